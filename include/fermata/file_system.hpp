@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fermata {
+
+using Path = std::filesystem::path;
+using Bytes = std::span<const std::byte>;
+
+inline Bytes bytesOf(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+/// Takes a file's content, from first byte to last.
+class ByteSink {
+ public:
+  virtual ~ByteSink() = default;
+  virtual void append(Bytes bytes) = 0;
+};
+
+class WritableFile : public ByteSink {
+ public:
+  /// Makes the content durable. The name becomes so only when its directory is synced.
+  virtual void sync() = 0;
+};
+
+class ReadableFile {
+ public:
+  virtual ~ReadableFile() = default;
+  virtual std::uint64_t size() = 0;
+  /// Returns the number of bytes read, which falls short only at the end of the file.
+  virtual std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) = 0;
+};
+
+/// Released when it is destroyed or its process dies.
+class FileLock {
+ public:
+  virtual ~FileLock() = default;
+};
+
+/// Every call that checkpointing makes to the operating system, so that a test can fail any of them
+/// or lose what wasn't synced. Failures throw `std::system_error`, naming the path. Any thread may
+/// call the file system; an open file belongs to one thread at a time.
+class FileSystem {
+ public:
+  /// The real one. It lives as long as the process.
+  static FileSystem& posix();
+
+  virtual ~FileSystem() = default;
+
+  /// Fails if the name is taken, so it never writes through a link.
+  virtual std::unique_ptr<WritableFile> create(const Path& file) = 0;
+  virtual std::unique_ptr<ReadableFile> open(const Path& file) = 0;
+  virtual bool exists(const Path& path) = 0;
+  /// The names in a directory, in no particular order.
+  virtual std::vector<std::string> list(const Path& directory) = 0;
+
+  /// The parent must exist. Does nothing if the directory does.
+  virtual void makeDirectory(const Path& directory) = 0;
+  virtual void syncDirectory(const Path& directory) = 0;
+  /// Replaces `to` atomically.
+  virtual void rename(const Path& from, const Path& to) = 0;
+  /// Makes a hard link, or returns false where there can be none.
+  virtual bool link(const Path& from, const Path& to) = 0;
+  /// Removes a file or an empty directory. Does nothing if there is none.
+  virtual void remove(const Path& path) = 0;
+
+  /// Locks `file`, which it creates if need be, or returns null if somebody else holds the lock.
+  /// Where the file system has no locks, the error is `std::errc::no_lock_available`.
+  virtual std::unique_ptr<FileLock> tryLock(const Path& file) = 0;
+};
+
+/// The whole of a small file.
+std::string readFile(FileSystem& files, const Path& file);
+
+/// These two put a synced file in place of `to` with one rename, by way of `to` + ".tmp". The
+/// caller syncs the directory. `linkIntoPlace` copies where it can't link.
+void writeIntoPlace(FileSystem& files, std::string_view content, const Path& to);
+void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to);
+
+/// The directory that holds `path`: "." for a bare name.
+Path directoryOf(const Path& path);
+
+}  // namespace fermata

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fermata/prefetch.hpp"
+
+// Plain values: what a run has done, and what it is to do when.
+namespace fermata {
+
+enum class Unit { Updates, Labels, Epochs };
+
+/// A stretch of training. A count of 0 means "never".
+struct Amount {
+  std::uint64_t count = 0;
+  Unit unit = Unit::Updates;
+
+  bool operator==(const Amount&) const = default;
+};
+
+/// Reads "5000", "2ku", "10e" or "1.5Gt": a number, then perhaps k, M or G, then perhaps u for
+/// updates (the default), t for labels or e for epochs. Throws `InputError`.
+Amount parseAmount(std::string_view text);
+
+/// Everything that the scheduler carries across a resume.
+struct Progress {
+  std::uint64_t updates = 0;
+  std::uint64_t labels = 0;
+  std::uint64_t samplesInEpoch = 0;
+  Cursor cursor;  ///< Just after the last batch applied. Its epoch is the number of whole epochs.
+  bool finished = false;  ///< The schedule had ended. A longer schedule takes the run further.
+
+  std::uint64_t in(Unit unit) const;
+
+  bool operator==(const Progress&) const = default;
+};
+
+/// `Progress` as versioned YAML. Parsing throws `InputError`.
+std::string formatProgress(const Progress& progress);
+Progress parseProgress(std::string_view yaml);
+
+/// base × min(1, t / warmup) × min(1, √(inverseSqrt / t)), where t is the progress so far.
+struct LearningRate {
+  double base = 1e-4;
+  Amount warmup;
+  Amount inverseSqrt;
+  /// Moves the start of the decay here, keeping its shape. In the unit of `inverseSqrt`.
+  std::uint64_t inverseSqrtStart = 0;
+
+  /// The rate of the update that follows `progress`.
+  double at(const Progress& progress) const;
+};
+
+struct Schedule {
+  std::vector<Amount> endAfter;  ///< Whichever comes first. With none, only a stop ends the run.
+  Amount reportEvery;
+  std::uint64_t reportFirst = 0;  ///< Also report after each of this many first updates.
+  Amount saveEvery;
+  LearningRate learningRate;
+
+  bool endsAt(const Progress& progress) const;
+};
+
+}  // namespace fermata

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <utility>
+
+#include "fermata/checkpoint.hpp"
+#include "fermata/log.hpp"
+#include "fermata/prefetch.hpp"
+#include "fermata/schedule.hpp"
+#include "fermata/stop.hpp"
+
+namespace fermata {
+
+/// What both halves of a step are told.
+struct Step {
+  std::uint64_t update = 0;  ///< The updates before this one. Key random numbers by it.
+  double learningRate = 0;
+};
+
+/// What a batch adds to the progress.
+struct BatchSize {
+  std::uint64_t samples = 0;
+  std::uint64_t labels = 0;
+};
+
+struct SaveRequest {
+  Progress progress;
+  bool periodic = false;  ///< `Schedule::saveEvery` fell due, whatever else may also be the cause.
+};
+
+/// The part of `Job` that doesn't depend on the batch type.
+class JobBase {
+ public:
+  virtual ~JobBase() = default;
+
+  /// The second half of a step: changes the state by the gradients of the last `compute`. It is
+  /// never interrupted, so keep it short. A host whose step is one piece does all of it here.
+  virtual void apply(const Step& step) = 0;
+
+  /// Writes the state. It runs after a stop too, so it must not heed the token.
+  virtual void save(Draft& draft, const SaveRequest& request) = 0;
+  /// The generation is durable, and older ones are not yet dropped.
+  virtual void saved(const Generation& /*generation*/) {}
+
+  /// `Schedule::reportEvery` fell due.
+  virtual void report(const Progress& /*progress*/) {}
+  /// Called before `progress` moves on to the next epoch.
+  virtual void epochEnded(const Progress& /*progress*/) {}
+};
+
+/// What a host hands to the scheduler. All of it is called on the thread that calls `run`.
+template <class Batch>
+class Job : public JobBase {
+ public:
+  /// The first half of a step: reads the state and writes only gradients. It should call
+  /// `throwIfStopped` often. After a stop, its gradients are dropped however it ends.
+  virtual BatchSize compute(const Batch& batch, const Step& step, const StopToken& stop) = 0;
+};
+
+/// How a run ended. Either way, `progress` is saved.
+struct Outcome {
+  Progress progress;
+  StopReason reason;  ///< `Kind::None` if the run is finished.
+
+  int exitStatus() const noexcept { return reason.exitStatus(); }
+};
+
+/// The progress that the scheduler stored in `generation`, as "scheduler.yml". Throws `InputError`
+/// if there is none, or what the file system throws.
+Progress savedProgress(const CheckpointStore& store, const Generation& generation);
+
+/// Runs a job to the end of its schedule or to a stop, and saves it. It borrows `store` and `stop`,
+/// and is for one thread at a time.
+class Scheduler {
+ public:
+  Scheduler(Schedule schedule, CheckpointStore& store, StopSource& stop, LogSink log = discardLog);
+
+  /// To resume, restore the job from `store.latest()` and pass its `savedProgress`. A run that was
+  /// already finished returns at once and writes nothing.
+  ///
+  /// Throws `SaveError`, `InputError` for an epoch without a batch, or whatever the job or the
+  /// source throws. The state is then in doubt and is not saved; the last checkpoint stands.
+  template <class Batch>
+  Outcome run(Job<Batch>& job, BatchSource<Batch> source, const std::optional<Progress>& resumed,
+              PrefetchOptions prefetch = {}) {
+    const StopToken& token = stop_.token();
+    Prefetcher<Batch> batches(std::move(source), resumed ? resumed->cursor : Cursor{}, token,
+                              prefetch);
+    std::optional<Batch> batch;  // Lives on through `apply`.
+    return drive(job, resumed, [&](const Step& step) -> Computed {
+      batch.reset();
+      if (auto fetched = batches.next()) {
+        return {job.compute(batch.emplace(std::move(*fetched)), step, token), batches.cursor()};
+      }
+      return {std::nullopt, batches.cursor()};
+    });
+  }
+
+ private:
+  struct Computed {
+    std::optional<BatchSize> size;  // Nothing at the end of an epoch.
+    Cursor cursor;
+  };
+  using ComputeNext = std::function<Computed(const Step&)>;
+
+  Outcome drive(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute);
+  void advance(JobBase& job, const ComputeNext& compute);
+  void serveWhatIsDue(JobBase& job, const Progress& before);
+  void save(JobBase& job, bool periodic);
+
+  Schedule schedule_;
+  CheckpointStore& store_;
+  StopSource& stop_;
+  LogSink log_;
+  Progress progress_;
+  std::optional<Progress> saved_;
+};
+
+}  // namespace fermata

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+namespace fermata {
+
+enum class SignalAction {
+  SaveAndExit,      ///< Stops every `StopSource` that follows the signals.
+  ExitImmediately,  ///< Ends the process from the handler. The last checkpoint stands.
+  SaveAndContinue,
+  Report,  ///< Logs the position.
+};
+
+struct SignalPolicy {
+  /// Overrides, by signal number, for SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2 and SIGXCPU.
+  /// SIGUSR1 defaults to `SaveAndContinue` and the others to `SaveAndExit`, except that a signal
+  /// which was being ignored, as under `nohup`, stays so unless it is listed here.
+  std::map<int, SignalAction> actions;
+  /// The status of an immediate exit, in place of 128 + the signal.
+  std::optional<int> exitStatus;
+};
+
+/// Catches the signals above for as long as it lives, and unblocks them in the calling thread.
+///
+/// Each handler sets a process-wide flag, then calls the handler that the host had installed, if
+/// any. A repeated stop signal changes nothing, except that a second SIGINT exits at once. The
+/// destructor restores handlers and mask and clears the flags; a source that has seen a stop keeps
+/// it. Create, use and destroy the object on one thread.
+///
+/// There is one per process, for any number of runs: a second throws `std::logic_error`.
+class SignalHandlers {
+ public:
+  /// Throws `std::invalid_argument` if `policy` names any other signal.
+  explicit SignalHandlers(const SignalPolicy& policy = {});
+
+  /// Holds signals until `obey`: for the first line of `main`, before options are read.
+  struct Hold {};
+  explicit SignalHandlers(Hold);
+
+  SignalHandlers(const SignalHandlers&) = delete;
+  SignalHandlers& operator=(const SignalHandlers&) = delete;
+  ~SignalHandlers();
+
+  /// Puts `policy` in force, and acts on the signals held so far. Fails as the constructor does.
+  void obey(const SignalPolicy& policy);
+};
+
+}  // namespace fermata

@@ -1,0 +1,31 @@
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+add_library(fermata
+  checkpoint/checksum.cpp
+  checkpoint/draft.cpp
+  checkpoint/file_system.cpp
+  checkpoint/layout.cpp
+  checkpoint/manifest.cpp
+  checkpoint/posix_file_system.cpp
+  checkpoint/store.cpp
+  prefetch/prefetch.cpp
+  prefetch/task_pool.cpp
+  schedule/amount.cpp
+  schedule/progress.cpp
+  schedule/schedule.cpp
+  schedule/scheduler.cpp
+  stop/errors.cpp
+  stop/signals.cpp
+  stop/stop.cpp
+  stop/wakeup.cpp)
+add_library(fermata::fermata ALIAS fermata)
+set_target_properties(fermata PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(fermata PUBLIC cxx_std_20)
+target_include_directories(fermata PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(fermata SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(fermata PRIVATE TBB::tbb yaml-cpp::yaml-cpp Threads::Threads)
+
+if(FERMATA_SANITIZE MATCHES "thread") # The file says why.
+  set_source_files_properties(prefetch/task_pool.cpp PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS FERMATA_ANNOTATE_FOR_TSAN)
+endif()

@@ -1,0 +1,88 @@
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "checkpoint/layout.hpp"
+#include "checkpoint/manifest.hpp"
+#include "fermata/checkpoint.hpp"
+#include "fermata/checksum.hpp"
+
+namespace fermata {
+namespace {
+
+class RecordingSink final : public ByteSink {
+ public:
+  explicit RecordingSink(WritableFile& file) : file_(file) {}
+
+  void append(Bytes bytes) override {
+    // In pieces that are still in the cache when they are copied to the file.
+    constexpr std::size_t kPiece = 1 << 20;
+    for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
+      const Bytes piece = bytes.subspan(done, std::min(kPiece, bytes.size() - done));
+      checksum_.append(piece);
+      file_.append(piece);
+    }
+    size_ += bytes.size();
+  }
+
+  FileRecord record() const { return {size_, checksum_.hex()}; }
+
+ private:
+  WritableFile& file_;
+  Checksum checksum_;
+  std::uint64_t size_ = 0;
+};
+
+}  // namespace
+
+Draft::Draft(CheckpointStore& store, Generation generation)
+    : store_(store), generation_(std::move(generation)) {}
+
+Draft::~Draft() {
+  if (committed_) return;
+  try {
+    detail::removeEntry(store_.fileSystem(), directory());
+  } catch (const std::exception& error) {
+    store_.options_.log(LogLevel::Warning,
+                        std::string("A draft is left for the next start to drop: ") + error.what());
+  }
+}
+
+FileRecord Draft::write(const std::string& name, const std::function<void(ByteSink&)>& produce) {
+  if (committed_) throw std::logic_error("the draft is already committed");
+  if (!detail::isMemberName(name) || generation_.files.contains(name)) {
+    throw std::invalid_argument("a checkpoint can't take a file named '" + name + "'");
+  }
+  return detail::saving([&] {
+    const auto file = store_.fileSystem().create(directory() / name);
+    RecordingSink sink(*file);
+    produce(sink);
+    file->sync();
+    return generation_.files[name] = sink.record();
+  });
+}
+
+FileRecord Draft::write(const std::string& name, std::string_view content) {
+  return write(name, [&](ByteSink& sink) { sink.append(bytesOf(content)); });
+}
+
+Generation Draft::commit() {
+  if (committed_) throw std::logic_error("the draft is already committed");
+  FileSystem& files = store_.fileSystem();
+  detail::saving([&] {
+    const auto manifest = files.create(directory() / detail::kManifestName);
+    manifest->append(bytesOf(detail::formatManifest(generation_)));
+    manifest->sync();
+    files.syncDirectory(directory());
+
+    const Path home = store_.directory() / detail::StoreEntry{generation_.id}.name();
+    files.rename(directory(), home);
+    committed_ = true;
+    generation_.directory = home;
+    files.syncDirectory(store_.directory());
+  });
+  store_.current_ = generation_;
+  return generation_;
+}
+
+}  // namespace fermata

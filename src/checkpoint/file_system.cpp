@@ -1,0 +1,57 @@
+#include "fermata/file_system.hpp"
+
+#include <algorithm>
+
+#include "checkpoint/copy.hpp"
+
+namespace fermata {
+namespace {
+
+/// A free name beside `to`. An earlier attempt may have left a file there.
+Path temporaryFor(FileSystem& files, const Path& to) {
+  Path temporary = to.string() + ".tmp";
+  files.remove(temporary);
+  return temporary;
+}
+
+}  // namespace
+
+void detail::copyTo(ByteSink& sink, ReadableFile& file, const StopToken& stop) {
+  std::vector<std::byte> buffer(std::clamp<std::uint64_t>(file.size(), 1, 1 << 20));
+  std::uint64_t offset = 0;
+  while (const std::size_t count = file.readAt(offset, buffer)) {
+    stop.throwIfStopped();
+    sink.append(Bytes(buffer).first(count));
+    offset += count;
+  }
+}
+
+std::string readFile(FileSystem& files, const Path& file) {
+  const auto input = files.open(file);
+  std::string content(input->size(), '\0');
+  content.resize(input->readAt(0, std::as_writable_bytes(std::span(content))));
+  return content;
+}
+
+void writeIntoPlace(FileSystem& files, std::string_view content, const Path& to) {
+  const Path temporary = temporaryFor(files, to);
+  const auto output = files.create(temporary);
+  output->append(bytesOf(content));
+  output->sync();
+  files.rename(temporary, to);
+}
+
+void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to) {
+  const Path temporary = temporaryFor(files, to);
+  if (!files.link(syncedFile, temporary)) {
+    const auto output = files.create(temporary);
+    detail::copyTo(*output, *files.open(syncedFile), {});
+    output->sync();
+  }
+  files.rename(temporary, to);
+  files.remove(temporary);  // Renaming one link over another of the same file does nothing.
+}
+
+Path directoryOf(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+}  // namespace fermata

@@ -1,0 +1,32 @@
+#include "checkpoint/layout.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+namespace fermata::detail {
+
+std::string StoreEntry::name() const {
+  constexpr std::size_t kDigits = 8;
+  std::string text = std::to_string(id);
+  text.insert(0, kDigits - std::min(kDigits, text.size()), '0');
+  return draft ? text + ".draft" : text;
+}
+
+std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store) {
+  std::vector<StoreEntry> entries;
+  for (const std::string& name : files.list(store)) {
+    StoreEntry entry;
+    const char* end = name.data() + name.size();
+    entry.draft = std::from_chars(name.data(), end, entry.id).ptr != end;
+    if (entry.name() == name) entries.push_back(entry);
+  }
+  std::sort(entries.begin(), entries.end(), [](auto a, auto b) { return a.id > b.id; });
+  return entries;
+}
+
+void removeEntry(FileSystem& files, const Path& directory) {
+  for (const std::string& name : files.list(directory)) files.remove(directory / name);
+  files.remove(directory);
+}
+
+}  // namespace fermata::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "fermata/checkpoint.hpp"
+
+namespace fermata::detail {
+
+inline constexpr const char* kManifestName = "manifest.yml";
+
+/// A generation is not as it was committed.
+class Damaged : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Whether a generation may hold a file of this name.
+bool isMemberName(std::string_view name);
+
+std::string formatManifest(const Generation& generation);
+
+/// Reads the manifest of the generation in `directory`. Throws `Damaged`, or `InputError` if it is
+/// sound but of a later format.
+Generation parseManifest(std::string_view text, const Path& directory);
+
+}  // namespace fermata::detail

@@ -1,0 +1,188 @@
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <utility>
+
+#include "fermata/file_system.hpp"
+
+namespace fermata {
+namespace {
+
+[[noreturn]] void fail(const char* action, const Path& path, int error = errno) {
+  throw std::system_error(error, std::generic_category(),
+                          std::string("cannot ") + action + " '" + path.string() + "'");
+}
+
+template <class Call>
+auto retryInterrupted(Call call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+class Descriptor {
+ public:
+  Descriptor(Path path, int flags, const char* action)
+      : path_(std::move(path)),
+        value_(retryInterrupted([&] { return ::open(path_.c_str(), flags | O_CLOEXEC, 0666); })) {
+    if (value_ < 0) fail(action, path_);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { ::close(value_); }
+
+  int get() const { return value_; }
+  const Path& path() const { return path_; }
+  bool sync() const {
+    return retryInterrupted([&] { return ::fsync(value_); }) == 0;
+  }
+
+ private:
+  Path path_;
+  int value_;
+};
+
+class PosixWritableFile final : public WritableFile {
+ public:
+  explicit PosixWritableFile(const Path& path)
+      : file_(path, O_WRONLY | O_CREAT | O_EXCL, "create") {}
+
+  void append(Bytes bytes) override {
+    while (!bytes.empty()) {
+      const std::size_t step = std::min(bytes.size(), kWritebackStep);
+      const ssize_t count =
+          retryInterrupted([&] { return ::write(file_.get(), bytes.data(), step); });
+      if (count < 0) fail("write", file_.path());
+      bytes = bytes.subspan(static_cast<std::size_t>(count));
+      written_ += static_cast<std::size_t>(count);
+      startWriteback();
+    }
+  }
+
+  void sync() override {
+    if (!file_.sync()) fail("sync", file_.path());
+  }
+
+ private:
+  static constexpr std::size_t kWritebackStep = std::size_t{8} << 20;
+
+  /// Lets the disk work while the rest is still being copied. Only a hint: `sync` reports errors.
+  /// It keeps to whole steps, since writing to a page that is on its way out may have to wait.
+  void startWriteback() {
+    for (; written_ - handedToDisk_ >= kWritebackStep; handedToDisk_ += kWritebackStep) {
+      ::sync_file_range(file_.get(), static_cast<off_t>(handedToDisk_), kWritebackStep,
+                        SYNC_FILE_RANGE_WRITE);
+    }
+  }
+
+  Descriptor file_;
+  std::uint64_t written_ = 0;
+  std::uint64_t handedToDisk_ = 0;
+};
+
+class PosixReadableFile final : public ReadableFile {
+ public:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer, deaf to the stop flag.
+  explicit PosixReadableFile(const Path& path) : file_(path, O_RDONLY | O_NONBLOCK, "open") {}
+
+  std::uint64_t size() override {
+    struct stat status {};
+    if (::fstat(file_.get(), &status) != 0) fail("inspect", file_.path());
+    return static_cast<std::uint64_t>(status.st_size);
+  }
+
+  std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) override {
+    std::size_t done = 0;
+    while (done < buffer.size()) {
+      const ssize_t count = retryInterrupted([&] {
+        return ::pread(file_.get(), buffer.data() + done, buffer.size() - done,
+                       static_cast<off_t>(offset + done));
+      });
+      if (count < 0) fail("read", file_.path());
+      if (count == 0) break;
+      done += static_cast<std::size_t>(count);
+    }
+    return done;
+  }
+
+ private:
+  Descriptor file_;
+};
+
+struct PosixLock final : FileLock {
+  explicit PosixLock(const Path& path) : file(path, O_RDWR | O_CREAT, "create") {}
+  Descriptor file;
+};
+
+class PosixFileSystem final : public FileSystem {
+ public:
+  std::unique_ptr<WritableFile> create(const Path& file) override {
+    return std::make_unique<PosixWritableFile>(file);
+  }
+
+  std::unique_ptr<ReadableFile> open(const Path& file) override {
+    return std::make_unique<PosixReadableFile>(file);
+  }
+
+  bool exists(const Path& path) override {
+    if (::access(path.c_str(), F_OK) == 0) return true;
+    if (errno != ENOENT && errno != ENOTDIR) fail("inspect", path);
+    return false;
+  }
+
+  std::vector<std::string> list(const Path& directory) override {
+    std::vector<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(directory)) {
+      names.push_back(entry.path().filename().string());
+    }
+    return names;
+  }
+
+  void makeDirectory(const Path& directory) override {
+    if (::mkdir(directory.c_str(), 0777) != 0 && errno != EEXIST) fail("create", directory);
+  }
+
+  void syncDirectory(const Path& directory) override {
+    const Descriptor handle(directory, O_RDONLY | O_DIRECTORY, "open");
+    // EINVAL: this file system has no such thing as syncing a directory.
+    if (!handle.sync() && errno != EINVAL) fail("sync", directory);
+  }
+
+  void rename(const Path& from, const Path& to) override {
+    if (::rename(from.c_str(), to.c_str()) != 0) fail("rename to", to);
+  }
+
+  bool link(const Path& from, const Path& to) override {
+    if (::link(from.c_str(), to.c_str()) == 0) return true;
+    for (const int unsupported : {EPERM, EOPNOTSUPP, ENOSYS, EXDEV, EMLINK}) {
+      if (errno == unsupported) return false;
+    }
+    fail("link", to);
+  }
+
+  void remove(const Path& path) override {
+    if (std::remove(path.c_str()) != 0 && errno != ENOENT) fail("remove", path);
+  }
+
+  std::unique_ptr<FileLock> tryLock(const Path& file) override {
+    auto lock = std::make_unique<PosixLock>(file);
+    if (::flock(lock->file.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+    if (errno == EWOULDBLOCK) return nullptr;
+    fail("lock", file, errno == ENOSYS || errno == EOPNOTSUPP ? ENOLCK : errno);
+  }
+};
+
+}  // namespace
+
+FileSystem& FileSystem::posix() {
+  static PosixFileSystem files;
+  return files;
+}
+
+}  // namespace fermata

@@ -1,0 +1,152 @@
+#include <stdexcept>
+#include <system_error>
+#include <utility>
+
+#include "checkpoint/layout.hpp"
+#include "checkpoint/manifest.hpp"
+#include "fermata/checkpoint.hpp"
+#include "fermata/checksum.hpp"
+
+namespace fermata {
+namespace {
+
+using detail::Damaged;
+using detail::StoreEntry;
+
+std::string quoted(const Path& path) { return "'" + path.string() + "'"; }
+
+/// Runs `read`. A file that is gone, or that the disk can't give back, is damage. Any other error,
+/// such as a lack of permission or descriptors, says nothing about the checkpoint, and passes.
+template <class Read>
+auto detectingDamage(Read read) {
+  try {
+    return read();
+  } catch (const std::system_error& error) {
+    using std::errc;
+    for (const errc damage : {errc::no_such_file_or_directory, errc::io_error,
+                              errc::not_a_directory, errc::is_a_directory}) {
+      if (error.code() == damage) throw Damaged(error.what());
+    }
+    throw;
+  }
+}
+
+Generation readManifest(FileSystem& files, const Path& store, StoreEntry entry) {
+  const Path directory = store / entry.name();
+  Generation generation = detail::parseManifest(
+      detectingDamage([&] { return readFile(files, directory / detail::kManifestName); }),
+      directory);
+  if (generation.id != entry.id) throw Damaged("its manifest is that of another generation");
+  return generation;
+}
+
+void verify(FileSystem& files, const Generation& generation, const StopToken& stop) {
+  for (const auto& [name, record] : generation.files) {
+    const Path file = generation.directory / name;
+    if (detectingDamage([&] { return checksumOfFile(files, file, stop); }) != record.checksum) {
+      throw Damaged(name + " doesn't match its checksum");
+    }
+  }
+}
+
+}  // namespace
+
+CheckpointStore::CheckpointStore(Path directory, const StopToken& stop, StoreOptions options)
+    : directory_(std::move(directory)), options_(std::move(options)) {
+  if (!directory_.has_filename()) directory_ = directory_.parent_path();  // A trailing slash.
+  detail::saving([&] {
+    fileSystem().makeDirectory(directory_);
+    fileSystem().syncDirectory(directoryOf(directory_));
+    lock(stop);
+    // A predecessor may have died between its rename and its sync. Its commit must be durable
+    // before anything older is dropped.
+    fileSystem().syncDirectory(directory_);
+  });
+}
+
+void CheckpointStore::lock(const StopToken& stop) {
+  const auto start = std::chrono::steady_clock::now();
+  for (bool announced = false;; announced = true) {
+    try {
+      lock_ = fileSystem().tryLock(directory_ / "lock");
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::no_lock_available) throw;
+      options_.log(LogLevel::Warning, "The file system of " + quoted(directory_) +
+                                          " has no locks: run only one process on it at a time");
+      return;
+    }
+    if (lock_) return;
+    if (std::chrono::steady_clock::now() - start >= options_.lockWait) {
+      throw std::runtime_error("another process is using " + quoted(directory_));
+    }
+    if (!announced) {
+      options_.log(LogLevel::Info,
+                   "Waiting for another process to let go of " + quoted(directory_));
+    }
+    if (!stop.sleepFor(std::chrono::milliseconds(20))) throw Stopped();
+  }
+}
+
+std::optional<Generation> CheckpointStore::latest(const StopToken& stop) {
+  bool sawDamage = false;
+  for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
+    if (entry.draft) continue;
+    try {
+      Generation generation = readManifest(fileSystem(), directory_, entry);
+      verify(fileSystem(), generation, stop);
+      return current_ = std::move(generation);
+    } catch (const Damaged& damage) {
+      sawDamage = true;
+      options_.log(LogLevel::Warning, "Checkpoint " + quoted(directory_ / entry.name()) +
+                                          " is damaged: " + damage.what());
+    }
+  }
+  if (sawDamage) {
+    throw InputError(
+        "every checkpoint in " + quoted(directory_) +
+        " is damaged; restore one from a backup, or move the folder away to start again");
+  }
+  return std::nullopt;
+}
+
+std::vector<Generation> CheckpointStore::generations() {
+  std::vector<Generation> found;
+  for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
+    try {
+      if (!entry.draft) found.push_back(readManifest(fileSystem(), directory_, entry));
+    } catch (const Damaged&) {
+      continue;
+    }
+  }
+  return found;
+}
+
+Draft CheckpointStore::begin() {
+  Generation generation = detail::saving([&] {
+    const std::vector<StoreEntry> entries = detail::listEntries(fileSystem(), directory_);
+    const StoreEntry draft{entries.empty() ? 1 : entries.front().id + 1, true};
+    fileSystem().makeDirectory(directory_ / draft.name());
+    return Generation{draft.id, current_.id, directory_ / draft.name(), {}};
+  });
+  return {*this, std::move(generation)};
+}
+
+void CheckpointStore::prune(const StopToken& stop) {
+  try {
+    // A host that commits without calling `latest` names no parent: it keeps the next newest.
+    std::uint64_t spare = current_.parent;
+    for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
+      if (stop.stopRequested()) return;
+      // A newer generation that failed to verify stays until there is a newer one still.
+      const bool older = !entry.draft && entry.id < current_.id;
+      if (older && spare == 0) spare = entry.id;
+      if (entry.draft || (older && entry.id != spare)) {
+        detail::removeEntry(fileSystem(), directory_ / entry.name());
+      }
+    }
+  } catch (const std::system_error& error) {
+    options_.log(LogLevel::Warning, std::string("Old checkpoints remain: ") + error.what());
+  }
+}
+
+}  // namespace fermata

@@ -1,0 +1,65 @@
+// ThreadSanitizer can't see the synchronisation inside a system's libtbb. So this file, which holds
+// nothing but the calls into it, is compiled without instrumentation, and declares the two
+// hand-overs that oneTBB guarantees: caller to task, and task to caller. The bodies stay checked,
+// against each other too.
+#include "prefetch/task_pool.hpp"
+
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+
+#ifdef FERMATA_ANNOTATE_FOR_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
+namespace fermata::detail {
+namespace {
+
+struct HandOver {
+#ifdef FERMATA_ANNOTATE_FOR_TSAN
+  void give() { __tsan_release(this); }
+  void take() { __tsan_acquire(this); }
+#else
+  void give() {}
+  void take() {}
+#endif
+};
+
+int usableThreads(int threads) {
+  const int available = tbb::info::default_concurrency();
+  return threads > 0 ? std::min(threads, available) : available;
+}
+
+}  // namespace
+
+struct TaskPool::Arena : tbb::task_arena {
+  using task_arena::task_arena;
+};
+
+TaskPool::TaskPool(int threads) : arena_(std::make_unique<Arena>(usableThreads(threads))) {}
+
+TaskPool::~TaskPool() = default;
+
+void TaskPool::forEach(std::size_t count, const std::function<void(std::size_t)>& body) {
+  HandOver fork;
+  HandOver join;
+  // Tasks draw their index from a counter, so that work starts in the order in which it is wanted.
+  std::atomic<std::size_t> next{0};
+  fork.give();
+  arena_->execute([&] {
+    tbb::parallel_for(
+        std::size_t{0}, count,
+        [&](std::size_t /*task*/) {
+          fork.take();
+          body(next++);
+          join.give();
+        },
+        tbb::simple_partitioner());
+  });
+  join.take();
+}
+
+}  // namespace fermata::detail

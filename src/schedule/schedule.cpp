@@ -1,0 +1,28 @@
+#include "fermata/schedule.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace fermata {
+
+double LearningRate::at(const Progress& progress) const {
+  double rate = base;
+  if (const std::uint64_t done = progress.in(warmup.unit); done < warmup.count) {
+    rate *= static_cast<double>(done) / static_cast<double>(warmup.count);
+  }
+  const std::uint64_t start = inverseSqrtStart > 0 ? inverseSqrtStart : inverseSqrt.count;
+  if (const std::uint64_t done = progress.in(inverseSqrt.unit);
+      inverseSqrt.count > 0 && done > start) {
+    rate *= std::sqrt(static_cast<double>(inverseSqrt.count) /
+                      static_cast<double>(done - start + inverseSqrt.count));
+  }
+  return rate;
+}
+
+bool Schedule::endsAt(const Progress& progress) const {
+  return std::any_of(endAfter.begin(), endAfter.end(), [&](const Amount& limit) {
+    return limit.count > 0 && progress.in(limit.unit) >= limit.count;
+  });
+}
+
+}  // namespace fermata

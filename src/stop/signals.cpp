@@ -1,0 +1,164 @@
+#include "fermata/signals.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <stdexcept>
+#include <string>
+
+#include "stop/stop_state.hpp"
+
+namespace fermata {
+namespace {
+
+/// Values of `Slot::action` beside those of `SignalAction`.
+constexpr int kHeld = -1;
+constexpr int kIgnored = -2;
+constexpr int kStatusFromSignal = -1;
+
+struct Slot {
+  int signal;
+  SignalAction byDefault;
+  std::atomic<int> action{kHeld};
+  std::atomic<int> pending{0};  // Arrivals not yet acted on.
+  std::atomic<bool> stoppedOnce{false};
+  struct sigaction previous {};
+  bool wasBlocked = false;
+};
+
+// Signal dispositions belong to the process, and so does everything that a handler touches.
+std::array<Slot, 6> slots{{{SIGTERM, SignalAction::SaveAndExit},
+                           {SIGINT, SignalAction::SaveAndExit},
+                           {SIGHUP, SignalAction::SaveAndExit},
+                           {SIGUSR1, SignalAction::SaveAndContinue},
+                           {SIGUSR2, SignalAction::SaveAndExit},
+                           {SIGXCPU, SignalAction::SaveAndExit}}};
+std::atomic<bool> installed{false};
+std::atomic<int> immediateStatus{kStatusFromSignal};
+std::atomic<detail::StopState*> processState{nullptr};
+
+Slot* slotOf(int signal) noexcept {
+  const auto found = std::find_if(slots.begin(), slots.end(),
+                                  [&](const Slot& slot) { return slot.signal == signal; });
+  return found == slots.end() ? nullptr : &*found;
+}
+
+[[noreturn]] void exitNow(int signal) noexcept {
+  const int status = immediateStatus.load();
+  ::_exit(status == kStatusFromSignal ? 128 + signal : status);
+}
+
+/// Async-signal-safe. The handler and `obey` may race here: each arrival goes to just one of them.
+void actOnPending(Slot& slot) noexcept {
+  const int action = slot.action.load();
+  if (action == kHeld) return;
+  const int arrivals = slot.pending.exchange(0);
+  if (arrivals == 0 || action == kIgnored) return;
+
+  detail::StopState& state = *processState.load();
+  switch (static_cast<SignalAction>(action)) {
+    case SignalAction::SaveAndExit: {
+      const bool repeated = slot.stoppedOnce.exchange(true) || arrivals > 1;
+      if (repeated && slot.signal == SIGINT) exitNow(slot.signal);
+      state.stop(slot.signal);
+      break;
+    }
+    case SignalAction::ExitImmediately: exitNow(slot.signal);
+    case SignalAction::SaveAndContinue: ++state.saveRequests; break;
+    case SignalAction::Report: ++state.reportRequests; break;
+  }
+}
+
+void handle(int signal, siginfo_t* info, void* context) {
+  Slot* slot = slotOf(signal);
+  if (slot == nullptr) return;
+  const int savedErrno = errno;
+  ++slot->pending;
+  actOnPending(*slot);
+
+  const struct sigaction& previous = slot->previous;
+  if (previous.sa_handler != SIG_DFL && previous.sa_handler != SIG_IGN) {
+    if ((previous.sa_flags & SA_SIGINFO) != 0) {
+      previous.sa_sigaction(signal, info, context);
+    } else {
+      previous.sa_handler(signal);
+    }
+  }
+  errno = savedErrno;
+}
+
+void catchSignal(const Slot& slot) noexcept {
+  struct sigaction action {};
+  action.sa_sigaction = handle;
+  action.sa_mask = slot.previous.sa_mask;  // The host's handler may rely on it.
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  ::sigaction(slot.signal, &action, nullptr);
+}
+
+/// Returns whether the signal was blocked before.
+bool changeMask(int how, int signal) noexcept {
+  sigset_t one;
+  sigset_t before;
+  ::sigemptyset(&one);
+  ::sigaddset(&one, signal);
+  ::pthread_sigmask(how, &one, &before);
+  return ::sigismember(&before, signal) == 1;
+}
+
+}  // namespace
+
+SignalHandlers::SignalHandlers(Hold /*tag*/) {
+  processState = detail::processStopState().get();
+  if (installed.exchange(true)) throw std::logic_error("SignalHandlers are already installed");
+  for (Slot& slot : slots) {
+    slot.action = kHeld;
+    slot.pending = 0;
+    slot.stoppedOnce = false;
+    ::sigaction(slot.signal, nullptr, &slot.previous);
+    catchSignal(slot);
+    slot.wasBlocked = changeMask(SIG_UNBLOCK, slot.signal);
+  }
+}
+
+SignalHandlers::SignalHandlers(const SignalPolicy& policy) : SignalHandlers(Hold{}) {
+  obey(policy);
+}
+
+SignalHandlers::~SignalHandlers() {
+  for (const Slot& slot : slots) {
+    if (slot.wasBlocked) changeMask(SIG_BLOCK, slot.signal);
+    ::sigaction(slot.signal, &slot.previous, nullptr);
+  }
+  detail::StopState& state = *processState.load();
+  state.wakeup.clear();
+  state.cause = detail::StopState::kRunning;
+  installed = false;
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): needs the handlers installed.
+void SignalHandlers::obey(const SignalPolicy& policy) {
+  for (const auto& [signal, action] : policy.actions) {
+    if (slotOf(signal) == nullptr) {
+      throw std::invalid_argument("signal " + std::to_string(signal) + " can't be given an action");
+    }
+  }
+  immediateStatus = policy.exitStatus.value_or(kStatusFromSignal);
+  for (Slot& slot : slots) {
+    const auto given = policy.actions.find(slot.signal);
+    const bool isGiven = given != policy.actions.end();
+    if (!isGiven && slot.previous.sa_handler == SIG_IGN) {
+      slot.action = kIgnored;
+      ::sigaction(slot.signal, &slot.previous, nullptr);  // So that children inherit it too.
+    } else {
+      slot.action = static_cast<int>(isGiven ? given->second : slot.byDefault);
+      catchSignal(slot);
+    }
+    actOnPending(slot);
+  }
+}
+
+}  // namespace fermata

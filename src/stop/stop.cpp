@@ -1,0 +1,138 @@
+#include "fermata/stop.hpp"
+
+#include <poll.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+#include <optional>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "stop/stop_state.hpp"
+
+namespace fermata {
+namespace {
+
+using detail::StopState;
+using Clock = std::chrono::steady_clock;
+using Counter = std::atomic<std::uint64_t> StopState::*;
+
+/// Copies an ancestor's cause down the chain, so that it outlasts the clearing of signal flags.
+int causeOf(StopState* state) noexcept {
+  if (state == nullptr) return StopState::kRunning;
+  if (const int own = state->cause.load(); own != StopState::kRunning) return own;
+  const int inherited = causeOf(state->parent.get());
+  if (inherited == StopState::kRunning) return inherited;
+  state->stop(inherited);
+  return state->cause.load();
+}
+
+bool takeRequest(const StopState* state, Counter counter, std::uint64_t& seen) noexcept {
+  std::uint64_t total = 0;
+  for (; state != nullptr; state = state->parent.get()) total += (state->*counter).load();
+  return std::exchange(seen, total) != total;
+}
+
+/// True once `target` is ready or `deadline` has passed; false if a stop comes first.
+bool wait(StopState* state, pollfd target, std::optional<Clock::time_point> deadline) {
+  std::vector<pollfd> watched{target};
+  for (const StopState* link = state; link != nullptr; link = link->parent.get()) {
+    watched.push_back({link->wakeup.descriptor(), POLLIN, 0});
+  }
+  while (true) {
+    const bool stopped = causeOf(state) != StopState::kRunning;
+    int timeoutMs = -1;
+    if (stopped) {
+      timeoutMs = 0;
+    } else if (deadline) {
+      const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline - Clock::now());
+      if (left.count() <= 0) return true;
+      timeoutMs = static_cast<int>(std::min<std::int64_t>(left.count(), INT_MAX));
+    }
+    if (::poll(watched.data(), watched.size(), timeoutMs) < 0) {
+      if (errno == EINTR) continue;
+      throw std::system_error(errno, std::generic_category(), "poll");
+    }
+    if (watched.front().revents != 0) return true;
+    if (stopped) return false;
+  }
+}
+
+}  // namespace
+
+const std::shared_ptr<StopState>& detail::processStopState() {
+  static const auto* const state = [] {
+    const auto* created = new std::shared_ptr<StopState>(std::make_shared<StopState>());
+    ::pthread_atfork(nullptr, nullptr, [] { processStopState()->wakeup.detachFromParent(); });
+    return created;
+  }();
+  return *state;
+}
+
+int StopReason::exitStatus() const noexcept {
+  if (kind == Kind::None) return kExitFinished;
+  return kind == Kind::Signal ? 128 + signal : kExitStopped;
+}
+
+std::string StopReason::name() const {
+  if (kind != Kind::Signal) return kind == Kind::Request ? "request" : "nothing";
+  const char* abbreviation = ::sigabbrev_np(signal);
+  return abbreviation != nullptr ? std::string("SIG") + abbreviation
+                                 : "signal " + std::to_string(signal);
+}
+
+StopToken::StopToken(std::shared_ptr<StopState> state) : state_(std::move(state)) {}
+
+bool StopToken::stopRequested() const noexcept {
+  return causeOf(state_.get()) != StopState::kRunning;
+}
+
+StopReason StopToken::reason() const noexcept {
+  const int cause = causeOf(state_.get());
+  if (cause == StopState::kRunning) return {};
+  if (cause == StopState::kRequested) return {StopReason::Kind::Request};
+  return {StopReason::Kind::Signal, cause};
+}
+
+bool StopToken::sleepFor(std::chrono::milliseconds time) const {
+  // Longer times would overflow the clock.
+  const std::chrono::milliseconds longest = std::chrono::years(100);
+  return wait(state_.get(), {-1, 0, 0}, Clock::now() + std::min(time, longest));
+}
+
+bool StopToken::waitReadable(int descriptor) const {
+  return wait(state_.get(), {descriptor, POLLIN, 0}, std::nullopt);
+}
+
+bool StopToken::waitWritable(int descriptor) const {
+  return wait(state_.get(), {descriptor, POLLOUT, 0}, std::nullopt);
+}
+
+StopSource::StopSource() : StopSource(StopToken(detail::processStopState())) {}
+
+StopSource::StopSource(const StopToken& parent) : token_(std::make_shared<StopState>()) {
+  token_.state_->parent = parent.state_;
+  // Earlier requests were meant for other runs.
+  takeSaveRequest();
+  takeReportRequest();
+}
+
+void StopSource::requestStop(int signal) noexcept {
+  if (!token_.stopRequested()) token_.state_->stop(signal > 0 ? signal : StopState::kRequested);
+}
+
+void StopSource::requestSave() noexcept { ++token_.state_->saveRequests; }
+
+bool StopSource::takeSaveRequest() noexcept {
+  return takeRequest(token_.state_.get(), &StopState::saveRequests, savesSeen_);
+}
+
+bool StopSource::takeReportRequest() noexcept {
+  return takeRequest(token_.state_.get(), &StopState::reportRequests, reportsSeen_);
+}
+
+}  // namespace fermata

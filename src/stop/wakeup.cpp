@@ -1,0 +1,38 @@
+#include "stop/wakeup.hpp"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+namespace fermata::detail {
+namespace {
+
+int openEvent() { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }
+
+}  // namespace
+
+Wakeup::Wakeup() : descriptor_(openEvent()) {
+  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
+}
+
+Wakeup::~Wakeup() { ::close(descriptor_); }
+
+void Wakeup::notify() const noexcept {
+  const int savedErrno = errno;
+  ::eventfd_write(descriptor_, 1);
+  errno = savedErrno;
+}
+
+void Wakeup::clear() const noexcept {
+  eventfd_t count = 0;
+  ::eventfd_read(descriptor_, &count);
+}
+
+void Wakeup::detachFromParent() noexcept {
+  ::close(descriptor_);
+  descriptor_ = openEvent();
+}
+
+}  // namespace fermata::detail

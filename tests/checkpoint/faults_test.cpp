@@ -1,0 +1,103 @@
+#include <gtest/gtest.h>
+
+#include "fermata/checkpoint.hpp"
+#include "support/memory_file_system.hpp"
+#include "support/scratch.hpp"
+
+namespace fermata {
+namespace {
+
+using test::MemoryFileSystem;
+using Loss = MemoryFileSystem::Loss;
+
+/// Resumes, saves `state` in two files, and drops old generations. Sets `committed` on the way.
+void resumeAndSave(MemoryFileSystem& files, const std::string& state, bool& committed) {
+  CheckpointStore store("store", {}, {&files});
+  store.latest({});
+  store.prune({});
+  Draft draft = store.begin();
+  draft.write("a", state);
+  draft.write("b", state);
+  draft.commit();
+  committed = true;
+  store.prune({});
+}
+
+std::string recover(MemoryFileSystem& files) {
+  std::string log;
+  CheckpointStore store("store", {}, {&files, test::logInto(log)});
+  const std::optional<Generation> latest = store.latest({});
+  EXPECT_EQ(log, "") << "a committed generation must never be found damaged";
+  if (!latest) return "nothing";
+  std::string state = readFile(files, latest->directory / "a");
+  EXPECT_EQ(readFile(files, latest->directory / "b"), state);
+  return state;
+}
+
+/// Returns false once `call` lies beyond the end of the save.
+bool survivesFailureOf(int call, bool forGood, Loss loss, int earlierSaves) {
+  MemoryFileSystem files;
+  bool committed = false;
+  for (int i = 0; i < earlierSaves; ++i) resumeAndSave(files, "old" + std::to_string(i), committed);
+  const std::string old = recover(files);
+
+  committed = false;
+  files.failCall(call, forGood);
+  try {
+    resumeAndSave(files, "new", committed);
+  } catch (const std::runtime_error&) {
+    EXPECT_FALSE(committed) << "failing to prune is no reason to fail";
+  }
+  const bool reached = files.hasFailed();
+  files.reboot(loss);
+
+  const std::string found = recover(files);
+  EXPECT_TRUE(found == "new" || (found == old && !committed)) << found << " after call " << call;
+
+  resumeAndSave(files, "next", committed);
+  EXPECT_EQ(recover(files), "next");
+  EXPECT_LE(files.list("store").size(), 2U) << "debris must be cleared";
+  return reached;
+}
+
+TEST(StoreFaults, AFailureOrPowerCutAtAnyCallLeavesTheOldStateOrTheNew) {
+  for (const int earlierSaves : {0, 1, 3}) {
+    for (const Loss loss : {Loss::Nothing, Loss::Data, Loss::DataAndNames}) {
+      for (const bool forGood : {false, true}) {
+        int call = 0;
+        while (survivesFailureOf(call, forGood, loss, earlierSaves)) ++call;
+        EXPECT_GT(call, 15);
+      }
+    }
+  }
+}
+
+TEST(StoreFaults, AFailedWriteIsASaveError) {
+  MemoryFileSystem files;
+  CheckpointStore store("store", {}, {&files});
+  Draft draft = store.begin();
+  files.failCall(1, false);
+  EXPECT_THROW(draft.write("a", "content"), SaveError);
+}
+
+TEST(StoreFaults, AFileIsPutInPlaceWholeOrNotAtAllWithOrWithoutLinks) {
+  for (const bool links : {true, false}) {
+    bool reached = true;
+    for (int call = 0; reached; ++call) {
+      MemoryFileSystem files;
+      files.supportsLinks = links;
+      writeIntoPlace(files, "new", "from");
+      writeIntoPlace(files, "old", "to");
+      files.failCall(call, true);
+      const std::string error =
+          test::messageOf<std::system_error>([&] { linkIntoPlace(files, "from", "to"); });
+      reached = files.hasFailed();
+      files.reboot(Loss::Data);
+      const std::string found = readFile(files, "to");
+      EXPECT_TRUE(found == "new" || (found == "old" && reached)) << error;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fermata

@@ -1,0 +1,175 @@
+#include <gmock/gmock.h>
+
+#include <future>
+#include <latch>
+
+#include "fermata/checkpoint.hpp"
+#include "fermata/checksum.hpp"
+#include "support/memory_file_system.hpp"
+#include "support/scratch.hpp"
+
+namespace fermata {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Store : public testing::Test {
+ protected:
+  CheckpointStore open() { return {home, {}, {.log = test::logInto(log)}}; }
+
+  static Generation commit(CheckpointStore& store, const std::string& content) {
+    Draft draft = store.begin();
+    draft.write("state", content);
+    return draft.commit();
+  }
+
+  void commitAll(const std::vector<std::string>& contents) {
+    CheckpointStore store = open();
+    for (const std::string& content : contents) commit(store, content);
+  }
+
+  std::string latestContent() {
+    const std::optional<Generation> latest = open().latest({});
+    return latest ? test::slurp(latest->directory / "state") : "(none)";
+  }
+
+  test::Scratch scratch;
+  Path home = scratch / "store";
+  std::string log;
+};
+
+TEST(Checksum, IsXxh3HoweverTheBytesAreCut) {
+  EXPECT_EQ(Checksum().hex(), "2d06800538d394c2");
+  const std::string text(5000, 'x');
+  Checksum whole;
+  Checksum pieces;
+  whole.append(bytesOf(text));
+  pieces.append(bytesOf(text).first(7));
+  pieces.append(bytesOf(text).subspan(7));
+  EXPECT_EQ(whole.hex(), pieces.hex());
+  EXPECT_NE(whole.hex(), Checksum().hex());
+}
+
+TEST_F(Store, OnlyACommitMakesACheckpoint) {
+  EXPECT_EQ(latestContent(), "(none)");
+  commitAll({"one"});
+  {
+    CheckpointStore store = open();
+    store.begin().write("state", "never committed");
+  }
+  EXPECT_EQ(latestContent(), "one");
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000001", "lock"));
+}
+
+TEST_F(Store, FileNamesStayText) {
+  const std::vector<std::string> names{"null", "a: b", "#x", "\"q\"\n", "größe", "~", "1e3"};
+  CheckpointStore store = open();
+  Draft draft = store.begin();
+  for (const std::string& name : names) draft.write(name, name);
+  for (const char* bad : {"", "..", "a/b", "manifest.yml", "null"}) {
+    EXPECT_THROW(draft.write(bad, "x"), std::invalid_argument) << bad;
+  }
+  draft.commit();
+  const Generation latest = store.latest({}).value();
+  for (const std::string& name : names) EXPECT_EQ(latest.files.at(name).size, name.size());
+}
+
+TEST_F(Store, PruningKeepsTheLastTwoAndWhatIsNotOurs) {
+  commitAll({"one", "two", "three", "four"});
+  std::filesystem::create_directory(home / "00000005.draft");
+  test::overwrite(home / "notes.txt", "mine");
+  CheckpointStore store = open();
+  store.latest({});
+
+  StopSource stopped;
+  stopped.requestStop();
+  store.prune(stopped.token());
+  EXPECT_EQ(test::namesIn(home).size(), 7U) << "a stop leaves them to the next start";
+  store.prune({});
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000003", "00000004", "lock", "notes.txt"));
+}
+
+TEST_F(Store, AFlippedBitAnywhereFallsBackToTheGenerationBefore) {
+  commitAll({"old", "new"});
+  for (const char* name : {"state", "manifest.yml"}) {
+    const Path file = home / "00000002" / name;
+    for (std::size_t byte = 0; byte < std::filesystem::file_size(file); ++byte) {
+      test::flipBit(file, byte);
+      log.clear();
+      ASSERT_EQ(latestContent(), "old") << name << " at " << byte;
+      ASSERT_THAT(log, HasSubstr("00000002' is damaged: " + std::string(name)));
+      test::flipBit(file, byte);
+    }
+  }
+  EXPECT_EQ(latestContent(), "new");
+}
+
+TEST_F(Store, ADamagedGenerationIsNotOneOfTheTwoThatAreKept) {
+  commitAll({"old", "new"});
+  std::filesystem::remove(home / "00000002/state");
+  CheckpointStore store = open();
+  store.latest({});
+  commit(store, "newer");
+  store.prune({});
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000001", "00000003", "lock"));
+}
+
+TEST_F(Store, ItRefusesToStartAgainWhenAllAreDamaged) {
+  commitAll({"only"});
+  test::overwrite(home / "00000001/manifest.yml", "");
+  EXPECT_THAT(test::messageOf<InputError>([&] { latestContent(); }), HasSubstr("every checkpoint"));
+}
+
+TEST_F(Store, ALaterFormatIsRefusedRatherThanSkipped) {
+  commitAll({"old", "new"});
+  const std::string body = "version: 2\n";
+  Checksum seal;
+  seal.append(bytesOf(body));
+  test::overwrite(home / "00000002/manifest.yml", body + "manifest-xxh3: \"" + seal.hex() + "\"\n");
+  EXPECT_THAT(test::messageOf<InputError>([&] { latestContent(); }), HasSubstr("version 2"));
+}
+
+TEST_F(Store, VerifyingHeedsAStop) {
+  commitAll({"one"});
+  StopSource stop;
+  stop.requestStop();
+  EXPECT_THROW(open().latest(stop.token()), Stopped);
+}
+
+TEST_F(Store, ASecondWriterWaitsAndThenSeesWhatTheFirstSaved) {
+  std::future<std::uint64_t> second;
+  std::latch waiting(1);
+  {
+    CheckpointStore first = open();
+    second = std::async(std::launch::async, [&] {
+      CheckpointStore store(home, {}, {.log = [&](auto, auto) { waiting.count_down(); }});
+      return store.latest({}).value().id;
+    });
+    waiting.wait();
+    commit(first, "saved late");
+  }
+  EXPECT_EQ(second.get(), 1U);
+}
+
+TEST_F(Store, TheWaitForTheLockIsBoundedAndHeedsAStop) {
+  const CheckpointStore first = open();
+  EXPECT_THAT(test::messageOf<std::runtime_error>(
+                  [&] { return CheckpointStore(home, {}, {.lockWait = {}}); }),
+              HasSubstr("another process"));
+  StopSource stop;
+  EXPECT_THROW(
+      CheckpointStore(home, stop.token(), {.log = [&](auto, auto) { stop.requestStop(); }}),
+      Stopped);
+}
+
+TEST_F(Store, AFileSystemWithoutLocksGetsAWarning) {
+  test::MemoryFileSystem files;
+  files.supportsLocks = false;
+  CheckpointStore store("store", {}, {&files, test::logInto(log)});
+  EXPECT_EQ(commit(store, "one").id, 1U);
+  EXPECT_THAT(log, HasSubstr("has no locks"));
+}
+
+}  // namespace
+}  // namespace fermata

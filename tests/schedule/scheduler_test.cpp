@@ -1,0 +1,196 @@
+#include "fermata/scheduler.hpp"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "fermata/signals.hpp"
+#include "support/memory_file_system.hpp"
+#include "support/scratch.hpp"
+
+namespace fermata {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+/// Two windows of two batches in each epoch.
+std::optional<Window<int>> fourBatches(std::uint64_t epoch, std::uint64_t window,
+                                       const StopToken& /*stop*/) {
+  if (window >= 2) return std::nullopt;
+  return Window<int>{2, [=](std::size_t batch, const StopToken&) {
+                       return static_cast<int>(epoch * 100 + window * 10 + batch);
+                     }};
+}
+
+/// A job whose state is the story of all that has happened to it.
+struct Story final : Job<int> {
+  BatchSize compute(const int& batch, const Step& step, const StopToken& /*stop*/) override {
+    gradient = std::to_string(batch) + "@" + std::to_string(step.learningRate);
+    onEvent("compute");
+    return {3, 10};
+  }
+  void apply(const Step& step) override {
+    onEvent("apply");
+    state += std::to_string(step.update) + ":" + gradient + " ";
+  }
+  void save(Draft& draft, const SaveRequest& request) override {
+    onEvent("save");
+    if (request.periodic) state += "periodic ";
+    saves.push_back(request.progress.updates);
+    draft.write("state", state);
+  }
+  void report(const Progress& progress) override {
+    onEvent("report");
+    state += "report ";
+    reports.push_back(progress.updates);
+  }
+  void epochEnded(const Progress& progress) override {
+    onEvent("epoch");
+    state += "seen " + std::to_string(progress.samplesInEpoch) + " ";
+  }
+
+  std::function<void(std::string_view)> onEvent = [](std::string_view) {};
+  std::string state, gradient;
+  std::vector<std::uint64_t> saves, reports;
+};
+
+/// What survives from one process to the next, and a way to start one.
+struct Machine {
+  using Hook = std::function<void(std::string_view event, StopSource&)>;
+
+  Outcome run(const Schedule& schedule, const Hook& hook = {},
+              const BatchSource<int>& source = fourBatches) {
+    StopSource stop;
+    job = {};
+    if (hook) job.onEvent = [&](std::string_view event) { hook(event, stop); };
+    CheckpointStore store("store", stop.token(), {&files});
+    std::optional<Progress> resumed;
+    if (const auto latest = store.latest(stop.token())) {
+      job.state = readFile(files, latest->directory / "state");
+      resumed = savedProgress(store, *latest);
+    }
+    return Scheduler(schedule, store, stop, test::logInto(log)).run(job, source, resumed);
+  }
+
+  test::MemoryFileSystem files;
+  Story job;
+  std::string log;
+};
+
+/// A hook that acts on the `n`th event of one kind, counting from 1.
+template <class Action>
+Machine::Hook at(std::string_view kind, int n, Action action) {
+  return [=](std::string_view event, StopSource& stop) mutable {
+    if (event == kind && --n == 0) action(stop);
+  };
+}
+
+void requestStop(StopSource& stop) { stop.requestStop(); }
+
+TEST(Scheduler, ItEndsAtWhicheverLimitComesFirst) {
+  EXPECT_EQ(Machine().run({.endAfter = {{6}}}).progress.updates, 6U);
+  EXPECT_EQ(Machine().run({.endAfter = {{2, Unit::Epochs}, {100}, {0}}}).progress.updates, 8U);
+  const Outcome outcome = Machine().run({.endAfter = {{45, Unit::Labels}}});
+  EXPECT_EQ(outcome.progress, (Progress{5, 50, 3, {1, 0, 1}, true}));
+  EXPECT_EQ(outcome.exitStatus(), 0);
+}
+
+TEST(Scheduler, ItReportsAndSavesWhenDueAndNeverSavesAStateTwice) {
+  Machine machine;
+  machine.run(
+      {.endAfter = {{9}}, .reportEvery = {35, Unit::Labels}, .reportFirst = 2, .saveEvery = {3}});
+  EXPECT_THAT(machine.job.reports, ElementsAre(1, 2, 4, 7));
+  EXPECT_THAT(machine.job.saves, ElementsAre(3, 6, 9));
+  EXPECT_THAT(machine.files.list("store"), ElementsAre("00000002", "00000003"));
+}
+
+TEST(Scheduler, AStopAtAnyEventResumesToTheSameStory) {
+  const Schedule schedule{.endAfter = {{3, Unit::Epochs}},
+                          .reportEvery = {2},
+                          .saveEvery = {4},
+                          .learningRate = {1, {3}, {5}}};
+  Machine undisturbed;
+  int events = 0;
+  const Outcome expected = undisturbed.run(schedule, [&](auto, auto&) { ++events; });
+
+  for (int stopAt = 0; stopAt < events; ++stopAt) {
+    Machine machine;
+    int event = 0;
+    const Outcome first = machine.run(schedule, [&](auto, StopSource& stop) {
+      if (event++ == stopAt) stop.requestStop();
+    });
+    EXPECT_EQ(first.exitStatus(), first.progress.finished ? 0 : 143);
+    EXPECT_EQ(first.progress.finished, stopAt >= events - 2) << "the last epoch's end and its save";
+    EXPECT_EQ(machine.run(schedule).progress, expected.progress);
+    EXPECT_EQ(machine.job.state, undisturbed.job.state) << "stopped at event " << stopAt;
+  }
+}
+
+TEST(Scheduler, AStopDropsTheGradientsInFlightButNeverHalfAnApply) {
+  EXPECT_EQ(Machine().run({}, at("compute", 3, requestStop)).progress.updates, 2U);
+  EXPECT_EQ(Machine().run({}, at("apply", 3, requestStop)).progress.updates, 3U);
+}
+
+TEST(Scheduler, AStopBeforeTheFirstUpdateSavesTheInitialStateOnce) {
+  Machine machine;
+  machine.run({}, at("compute", 1, requestStop));
+  EXPECT_THAT(machine.job.saves, ElementsAre(0));
+  machine.run({}, at("compute", 1, requestStop));
+  EXPECT_THAT(machine.job.saves, ElementsAre());
+}
+
+TEST(Scheduler, AFinishedRunWritesNothingUnlessItsScheduleGrows) {
+  Machine machine;
+  machine.run({.endAfter = {{5}}});
+  EXPECT_EQ(machine.run({.endAfter = {{5}}}).exitStatus(), 0);
+  EXPECT_THAT(machine.job.saves, ElementsAre());
+  machine.run({.endAfter = {{7}}});
+
+  Machine direct;
+  direct.run({.endAfter = {{7}}});
+  EXPECT_EQ(machine.job.state, direct.job.state);
+}
+
+TEST(Scheduler, SignalsSaveReportAndStopWithTheirOwnStatus) {
+  const SignalHandlers handlers({.actions = {{SIGUSR1, SignalAction::SaveAndContinue},
+                                             {SIGUSR2, SignalAction::Report},
+                                             {SIGHUP, SignalAction::SaveAndExit}}});
+  Machine machine;
+  std::vector<int> signals{SIGHUP, SIGUSR2, SIGUSR1};
+  const Outcome outcome = machine.run({}, [&](std::string_view event, StopSource&) {
+    if (event != "compute") return;
+    std::raise(signals.back());
+    signals.pop_back();
+  });
+  EXPECT_EQ(outcome.exitStatus(), 129);
+  EXPECT_THAT(machine.job.saves, ElementsAre(1, 2));
+  EXPECT_THAT(machine.log, HasSubstr("At update 2, 6 samples into epoch 1"));
+}
+
+TEST(Scheduler, AfterAFailureNothingDoubtfulIsSaved) {
+  Machine machine;
+  const Schedule schedule{.saveEvery = {2}};
+  EXPECT_THROW(machine.run(schedule, at("compute", 4, [](auto&) { throw std::domain_error(""); })),
+               std::domain_error);
+  EXPECT_THAT(machine.job.saves, ElementsAre(2));
+  EXPECT_THROW(machine.run(schedule, at("apply", 2, [](auto&) { throw Stopped(); })),
+               std::logic_error);
+  EXPECT_THAT(machine.job.saves, ElementsAre());
+}
+
+TEST(Scheduler, AFullDiskIsASaveErrorAndTheLastCheckpointStands) {
+  Machine machine;
+  const auto fillDisk = [&](auto&) { machine.files.failCall(0, true); };
+  EXPECT_THROW(machine.run({.saveEvery = {2}}, at("save", 2, fillDisk)), SaveError);
+  machine.files.reboot(test::MemoryFileSystem::Loss::Nothing);
+  EXPECT_EQ(machine.run({}, at("compute", 1, requestStop)).progress.updates, 2U);
+}
+
+TEST(Scheduler, AnEmptyEpochIsAnErrorAndNoEndlessLoop) {
+  const auto nothing = [](auto, auto, const StopToken&) { return std::optional<Window<int>>(); };
+  EXPECT_THROW(Machine().run({}, {}, nothing), InputError);
+}
+
+}  // namespace
+}  // namespace fermata

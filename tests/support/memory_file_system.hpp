@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "fermata/file_system.hpp"
+
+namespace fermata::test {
+
+/// A file system that knows what has been synced, and can fail any call. For one thread.
+class MemoryFileSystem final : public FileSystem {
+ public:
+  /// What a crash takes, of all that wasn't synced.
+  enum class Loss { Nothing, Data, DataAndNames };
+
+  /// Fails the `n`th call from now, counting from 0, and if `forGood`, all later ones too.
+  void failCall(int n, bool forGood);
+  /// Whether the call chosen by `failCall` was reached.
+  bool hasFailed() const { return failAt_ >= 0 && calls_ > failAt_; }
+  /// Restarts the machine, after which calls work again.
+  void reboot(Loss loss);
+
+  bool supportsLinks = true;
+  bool supportsLocks = true;
+
+  std::unique_ptr<WritableFile> create(const Path& file) override;
+  std::unique_ptr<ReadableFile> open(const Path& file) override;
+  bool exists(const Path& path) override;
+  std::vector<std::string> list(const Path& directory) override;
+  void makeDirectory(const Path& directory) override;
+  void syncDirectory(const Path& directory) override;
+  void rename(const Path& from, const Path& to) override;
+  bool link(const Path& from, const Path& to) override;
+  void remove(const Path& path) override;
+  std::unique_ptr<FileLock> tryLock(const Path& file) override;
+
+ private:
+  struct Node;
+  using NodePtr = std::shared_ptr<Node>;
+  struct Node {
+    std::string data, syncedData;
+    std::map<std::string, NodePtr> entries, syncedEntries;
+  };
+  class OpenFile;
+
+  void countCall();
+  NodePtr find(const Path& path) const;
+  NodePtr require(const Path& path) const;
+  void insert(const Path& path, NodePtr node);
+  static void lose(Node& node, Loss loss);
+
+  NodePtr root_ = std::make_shared<Node>();
+  int calls_ = 0;
+  int failAt_ = -1;
+  bool forGood_ = false;
+};
+
+}  // namespace fermata::test

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fermata/file_system.hpp"
+#include "fermata/log.hpp"
+
+namespace fermata::test {
+
+/// A temporary directory that goes away with all in it.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  const Path& path() const { return path_; }
+  std::string operator/(const Path& name) const { return path_ / name; }
+  /// Returns the file's path.
+  std::string write(const Path& name, std::string_view content) const;
+
+ private:
+  Path path_;
+};
+
+std::string slurp(const Path& file);
+/// Writes in place, through any link, as `cp` does.
+void overwrite(const Path& file, std::string_view content);
+void flipBit(const Path& file, std::size_t byte);
+std::vector<std::string> namesIn(const Path& directory);
+/// The checksum and modification time of each file under `directory`.
+std::map<std::string, std::string> snapshot(const Path& directory);
+
+/// A path in the source tree.
+Path sourcePath(const Path& relative);
+
+/// A sink that appends each line to `text`.
+LogSink logInto(std::string& text);
+
+/// The message of the `Error` that `action` throws.
+template <class Error, class Action>
+std::string messageOf(Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "(nothing was thrown)";
+}
+
+}  // namespace fermata::test
