@@ -43,6 +43,10 @@ if(NOT TARGET yaml-cpp::yaml-cpp) # Before 0.8, the target has no namespace.
 endif()
 
 add_subdirectory(src)
+if(FERMATA_BUILD_TRAINER)
+  add_subdirectory(kernels)
+  add_subdirectory(src/trainer)
+endif()
 if(FERMATA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

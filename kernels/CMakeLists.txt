@@ -1,0 +1,30 @@
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+# Debian and Ubuntu keep each build of OpenBLAS in a folder of its own. Linking the pthread build by
+# that path keeps the system's choice of alternative from swapping in another.
+find_path(OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas-pthread openblas REQUIRED)
+find_library(OPENBLAS_LIBRARY openblas PATH_SUFFIXES openblas-pthread REQUIRED)
+
+add_library(fermata_kernels STATIC
+  backend.cpp
+  cpu/activation.cpp
+  cpu/adam.cpp
+  cpu/attention.cpp
+  cpu/backend.cpp
+  cpu/blas.cpp
+  cpu/cross_entropy.cpp
+  cpu/dropout.cpp
+  cpu/embedding.cpp
+  cpu/fill.cpp
+  cpu/layer_norm.cpp
+  cpu/matmul.cpp
+  cpu/sums.cpp
+  cpu/team.cpp)
+target_include_directories(fermata_kernels PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(fermata_kernels SYSTEM
+  PUBLIC ${RANDOM123_INCLUDE_DIR} PRIVATE ${OPENBLAS_INCLUDE_DIR})
+# Random123's SSE types are of no use here, and their headers are slow to compile.
+target_compile_definitions(fermata_kernels PUBLIC R123_USE_SSE=0 R123_USE_AES_NI=0)
+# These let loops vectorise without letting the compiler reorder or fuse any arithmetic.
+target_compile_options(fermata_kernels PRIVATE
+  -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math)
+target_link_libraries(fermata_kernels PUBLIC fermata::fermata PRIVATE TBB::tbb ${OPENBLAS_LIBRARY})

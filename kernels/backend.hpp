@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "kernels/operations.hpp"
+
+namespace fermata::kernels {
+
+using ChunkVisitor = std::function<void(std::span<const std::byte>)>;
+
+/// A device: its own memory, which the host never touches, and a queue that runs in order. One
+/// thread at a time may call it. Results depend on shapes and values, never on timing or threads.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Uninitialised. Throws `std::bad_alloc`.
+  virtual void* allocate(std::size_t bytes) = 0;
+  /// Safe while queued operations still use the memory.
+  virtual void release(void* memory) noexcept = 0;
+
+  /// Queues a copy. `from` may be reused as soon as this returns.
+  virtual void upload(std::span<const std::byte> from, void* to) = 0;
+  /// Waits for the queue, then shows the bytes to `visit`, in order, in as many pieces as it likes.
+  /// It works after a stop too.
+  virtual void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) = 0;
+
+  /// Queues an operation. After a stop it throws `Stopped`, and the outputs of this and any queued
+  /// operations are undefined. `Adam` is the exception: it always runs to its end.
+  virtual void launch(const Operation& operation) = 0;
+
+  /// `read` into host memory.
+  void download(const void* from, std::span<std::byte> to);
+};
+
+/// Owns an array in a back end's memory, and must not outlive the back end.
+template <class T>
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Backend& backend, std::size_t size)
+      : memory_(static_cast<T*>(backend.allocate(size * sizeof(T))), Release{&backend}),
+        size_(size) {}
+
+  T* data() const { return memory_.get(); }
+  std::size_t size() const { return size_; }
+
+ private:
+  struct Release {
+    Backend* backend;
+    void operator()(T* memory) const noexcept { backend->release(memory); }
+  };
+
+  std::unique_ptr<T, Release> memory_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace fermata::kernels

@@ -1,0 +1,30 @@
+#include <cmath>
+
+#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/softmax.hpp"
+
+namespace fermata::kernels::cpu {
+namespace {
+
+/// The target gives 1 − ε to the label and spreads ε over all words. The loss is then
+/// log Σ eˣ − target · x, and its gradient is softmax(x) − target.
+FERMATA_VECTORISED float lossAndGradient(float* x, std::size_t size, int label, float smoothing) {
+  const float spread = smoothing / static_cast<float>(size);
+  const float aimedAt = (1 - smoothing) * x[label] + spread * sum(x, size);
+  const SoftmaxSums sums = exponentiate(x, size);
+  const float share = 1 / sums.total;
+#pragma omp simd
+  for (std::size_t i = 0; i < size; ++i) x[i] = x[i] * share - spread;
+  x[label] -= 1 - smoothing;
+  return (sums.largest - aimedAt) + std::log(sums.total);
+}
+
+}  // namespace
+
+void run(Team& team, const CrossEntropy& op) {
+  team.forRows(op.logits.rows, op.logits.cols, [&](int r) {
+    op.losses[r] = lossAndGradient(op.logits.row(r), op.logits.cols, op.labels[r], op.smoothing);
+  });
+}
+
+}  // namespace fermata::kernels::cpu

@@ -1,0 +1,63 @@
+#include "kernels/cpu/dropout.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/simd.hpp"
+
+namespace fermata::kernels::cpu {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "draws are read as halves of words");
+
+constexpr std::size_t kBlocks = 32;
+constexpr std::size_t kDraws = kBlocks * Dropout::kPerBlock;
+
+/// Works on the elements from `number` on, as far as one round of blocks goes, and says how many.
+FERMATA_VECTORISED std::size_t dropSome(Dropout dropout, std::uint64_t number, std::size_t size,
+                                        const float* in, float* out) {
+  std::array<std::uint32_t, kBlocks * 4> words;
+  for (std::size_t b = 0; b < kBlocks; ++b) {
+    const RandomBlock block = randomBlock(dropout.stream, number / Dropout::kPerBlock + b);
+    for (std::size_t w = 0; w < 4; ++w) words[4 * b + w] = block.v[w];
+  }
+  std::array<std::uint16_t, kDraws> draws;
+  std::memcpy(draws.data(), words.data(), sizeof draws);
+
+  const std::size_t skipped = number % Dropout::kPerBlock;
+  const std::size_t count = std::min(size, kDraws - skipped);
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i) out[i] = in[i] * dropout.factor(draws[skipped + i]);
+  return count;
+}
+
+FERMATA_VECTORISED void add(const float* from, float* to, std::size_t size) {
+#pragma omp simd
+  for (std::size_t i = 0; i < size; ++i) to[i] += from[i];
+}
+
+}  // namespace
+
+void applyDropout(const Dropout& dropout, std::size_t first, std::size_t size, const float* in,
+                  float* out) {
+  if (!dropout.active()) {
+    if (out != in) std::copy_n(in, size, out);
+    return;
+  }
+  for (std::size_t done = 0; done < size;) {
+    done +=
+        dropSome(dropout, dropout.firstElement + first + done, size - done, in + done, out + done);
+  }
+}
+
+void run(Team& team, const DropAndAdd& op) {
+  team.forElements(op.in.size(), [&](std::size_t begin, std::size_t end) {
+    applyDropout(op.dropout, begin, end - begin, op.in.data + begin, op.out.data + begin);
+    if (op.addend != nullptr) add(op.addend + begin, op.out.data + begin, end - begin);
+  });
+}
+
+}  // namespace fermata::kernels::cpu

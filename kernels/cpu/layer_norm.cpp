@@ -1,0 +1,71 @@
+#include <cmath>
+
+#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/simd.hpp"
+
+namespace fermata::kernels::cpu {
+namespace {
+
+FERMATA_VECTORISED void normaliseRow(const LayerNorm& op, int r) {
+  const std::size_t size = op.in.cols;
+  const float* x = op.in.row(r);
+  const float* scale = op.scale;
+  const float* bias = op.bias;
+  float* y = op.out.row(r);
+
+  const float mean = sum(x, size) / static_cast<float>(size);
+  const float squares = sumOf(size, [=](std::size_t i) { return (x[i] - mean) * (x[i] - mean); });
+  const float spread = 1 / std::sqrt(squares / static_cast<float>(size) + LayerNorm::kEpsilon);
+#pragma omp simd
+  for (std::size_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * spread * scale[i] + bias[i];
+  op.moments.row(r)[0] = mean;
+  op.moments.row(r)[1] = spread;
+}
+
+/// With z the normalised row and g = dy × scale: dx = (g − mean(g) − z × mean(g × z)) / σ. The two
+/// means take out of g what normalising makes irrelevant: a shift, and a stretch along z.
+FERMATA_VECTORISED void inputGradient(const LayerNormBackward& op, int r) {
+  const std::size_t size = op.dOut.cols;
+  const float* x = op.forward.in.row(r);
+  const float* scale = op.forward.scale;
+  const float* dy = op.dOut.row(r);
+  float* dx = op.dIn.row(r);
+  const float mean = op.forward.moments.row(r)[0];
+  const float spread = op.forward.moments.row(r)[1];
+
+  const auto z = [=](std::size_t i) { return (x[i] - mean) * spread; };
+  const float shift = dot(dy, scale, size) / static_cast<float>(size);
+  const float stretch = sumOf(size, [=](std::size_t i) { return dy[i] * scale[i] * z(i); }) /
+                        static_cast<float>(size);
+#pragma omp simd
+  for (std::size_t i = 0; i < size; ++i) {
+    dx[i] = (dy[i] * scale[i] - shift - z(i) * stretch) * spread;
+  }
+}
+
+FERMATA_VECTORISED void parameterGradients(LayerNormBackward op, int begin, int end) {
+  for (int r = 0; r < op.dOut.rows; ++r) {
+    const float* x = op.forward.in.row(r);
+    const float* dy = op.dOut.row(r);
+    const float mean = op.forward.moments.row(r)[0];
+    const float spread = op.forward.moments.row(r)[1];
+#pragma omp simd
+    for (int c = begin; c < end; ++c) {
+      op.dScale[c] += dy[c] * (x[c] - mean) * spread;
+      op.dBias[c] += dy[c];
+    }
+  }
+}
+
+}  // namespace
+
+void run(Team& team, const LayerNorm& op) {
+  team.forRows(op.in.rows, op.in.cols, [&](int r) { normaliseRow(op, r); });
+}
+
+void run(Team& team, const LayerNormBackward& op) {
+  team.forRows(op.dOut.rows, op.dOut.cols, [&](int r) { inputGradient(op, r); });
+  team.forColumns(op.dOut.cols, [&](int begin, int end) { parameterGradients(op, begin, end); });
+}
+
+}  // namespace fermata::kernels::cpu

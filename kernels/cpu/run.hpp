@@ -1,0 +1,25 @@
+#pragma once
+
+#include "kernels/cpu/team.hpp"
+#include "kernels/operations.hpp"
+
+namespace fermata::kernels::cpu {
+
+void run(Team& team, const Zero& op);
+void run(Team& team, const FillUniform& op);
+void run(Team& team, const Matmul& op);
+void run(Team& team, const AddRows& op);
+void run(Team& team, const AddTotal& op);
+void run(Team& team, const Embed& op);
+void run(Team& team, const EmbedBackward& op);
+void run(Team& team, const DropAndAdd& op);
+void run(Team& team, const LayerNorm& op);
+void run(Team& team, const LayerNormBackward& op);
+void run(Team& team, const Activate& op);
+void run(Team& team, const ActivateBackward& op);
+void run(Team& team, const Attend& op);
+void run(Team& team, const AttendBackward& op);
+void run(Team& team, const CrossEntropy& op);
+void run(Team& team, const Adam& op);
+
+}  // namespace fermata::kernels::cpu

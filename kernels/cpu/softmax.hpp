@@ -1,0 +1,23 @@
+#pragma once
+
+#include "kernels/cpu/simd.hpp"
+#include "kernels/element.hpp"
+
+namespace fermata::kernels::cpu {
+
+struct SoftmaxSums {
+  float largest;
+  float total;
+};
+
+/// Replaces x by e^(x − largest), which is its softmax times `total`. `size` is at least 1.
+FERMATA_ELEMENT SoftmaxSums exponentiate(float* x, std::size_t size) {
+  const float largest = reduce(
+      size, x[0], [=](std::size_t i) { return x[i]; },
+      [](float a, float b) { return a > b ? a : b; });
+#pragma omp simd
+  for (std::size_t i = 0; i < size; ++i) x[i] = exponential(x[i] - largest);
+  return {largest, sum(x, size)};
+}
+
+}  // namespace fermata::kernels::cpu

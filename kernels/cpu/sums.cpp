@@ -1,0 +1,44 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/simd.hpp"
+
+namespace fermata::kernels::cpu {
+namespace {
+
+FERMATA_VECTORISED void addColumns(AddRows op, int begin, int end) {
+  for (int r = 0; r < op.in.rows; ++r) {
+    const float* row = op.in.row(r);
+#pragma omp simd
+    for (int c = begin; c < end; ++c) op.sums[c] += row[c];
+  }
+}
+
+FERMATA_VECTORISED double totalOf(const float* x, std::size_t size, bool squares) {
+  constexpr std::size_t kRun = 1024;  // Short enough for float lanes to lose little.
+  double total = 0;
+  for (std::size_t done = 0; done < size; done += kRun) {
+    const std::size_t count = std::min(kRun, size - done);
+    total += squares ? dot(x + done, x + done, count) : sum(x + done, count);
+  }
+  return total;
+}
+
+}  // namespace
+
+void run(Team& team, const AddRows& op) {
+  team.forColumns(op.in.cols, [&](int begin, int end) { addColumns(op, begin, end); });
+}
+
+void run(Team& team, const AddTotal& op) {
+  std::array<double, 512> parts{};
+  const std::size_t step = std::max(Team::kPieceElements, op.size / parts.size() + 1);
+  team.forPieces(op.size, step, [&](std::size_t begin, std::size_t end) {
+    parts[begin / step] = totalOf(op.in + begin, end - begin, op.squares);
+  });
+  *op.total += std::accumulate(parts.begin(), parts.end(), 0.0);
+}
+
+}  // namespace fermata::kernels::cpu

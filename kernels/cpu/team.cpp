@@ -1,0 +1,75 @@
+#include "kernels/cpu/team.hpp"
+
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <optional>
+#include <utility>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#include "kernels/cpu/backend.hpp"
+
+namespace fermata::kernels::cpu {
+namespace {
+
+/// Fixes the floating-point mode while a thread works for us. Subnormal numbers count as zero:
+/// unlikely words and decaying moments are full of them, and they cost up to a hundred cycles each.
+class FloatMode {
+#ifdef __x86_64__
+ public:
+  FloatMode() { _mm_setcsr(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON | kSubnormalsAreZero); }
+  FloatMode(const FloatMode&) = delete;
+  FloatMode& operator=(const FloatMode&) = delete;
+  ~FloatMode() { _mm_setcsr(saved_); }
+
+ private:
+  static constexpr unsigned kSubnormalsAreZero = 0x40;
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+}  // namespace
+
+struct Team::Arena {
+  explicit Arena(int threads) : arena(threads) {
+    if (threads > availableCores()) {
+      permission.emplace(tbb::global_control::max_allowed_parallelism, threads);
+    }
+  }
+
+  std::optional<tbb::global_control> permission;  // For more threads than cores.
+  tbb::task_arena arena;
+};
+
+int availableCores() { return tbb::info::default_concurrency(); }
+
+Team::Team(int threads, StopToken stop)
+    : arena_(std::make_unique<Arena>(threads)), stop_(std::move(stop)) {}
+
+Team::~Team() = default;
+
+void Team::runPieces(std::size_t pieces, Call call, const void* context, OnStop onStop) {
+  const bool heed = onStop == OnStop::Abandon;
+  const auto runRange = [&](const tbb::blocked_range<std::size_t>& range) {
+    [[maybe_unused]] const FloatMode mode;
+    for (std::size_t piece = range.begin(); piece != range.end(); ++piece) {
+      if (heed && stop_.stopRequested()) return;
+      call(context, piece);
+    }
+  };
+  const tbb::blocked_range<std::size_t> all(0, pieces);
+  if (pieces > 1) {
+    arena_->arena.execute([&] { tbb::parallel_for(all, runRange); });
+  } else {
+    runRange(all);
+  }
+  if (heed) stop_.throwIfStopped();
+}
+
+}  // namespace fermata::kernels::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+
+#include "fermata/stop.hpp"
+
+namespace fermata::kernels::cpu {
+
+/// The threads of one back end. Work is cut into pieces by its shape alone, and no two pieces write
+/// to the same place, so the bits don't depend on which thread takes which.
+class Team {
+ public:
+  /// About as many elements as make a piece worth handing to another thread.
+  static constexpr std::size_t kPieceElements = 1 << 14;
+
+  enum class OnStop { Abandon, Finish };
+
+  Team(int threads, StopToken stop);
+  ~Team();
+
+  const StopToken& stop() const { return stop_; }
+
+  /// Calls `body(begin, end)` for each piece of `step` in [0, size). To abandon is to skip the
+  /// pieces not yet started and throw `Stopped`.
+  template <class Index, class Body>
+  void forPieces(Index size, Index step, const Body& body, OnStop onStop = OnStop::Abandon) {
+    const auto onePiece = [&](std::size_t piece) {
+      const Index begin = static_cast<Index>(piece) * step;
+      body(begin, begin + std::min(step, size - begin));
+    };
+    const auto call = [](const void* context, std::size_t piece) {
+      (*static_cast<const decltype(onePiece)*>(context))(piece);
+    };
+    runPieces((static_cast<std::size_t>(size) + step - 1) / step, call, &onePiece, onStop);
+  }
+
+  /// `forPieces` over the elements of an array.
+  template <class Body>
+  void forElements(std::size_t size, const Body& body, OnStop onStop = OnStop::Abandon) {
+    forPieces(size, kPieceElements, body, onStop);
+  }
+
+  /// Calls `body(row)` for each row of a matrix.
+  template <class Body>
+  void forRows(int rows, int cols, const Body& body) {
+    forPieces(rows, std::max(1, static_cast<int>(kPieceElements) / cols), [&](int begin, int end) {
+      for (int row = begin; row < end; ++row) body(row);
+    });
+  }
+
+  /// `forPieces` over the columns of a matrix, for sums down its rows.
+  template <class Body>
+  void forColumns(int cols, const Body& body) {
+    forPieces(cols, 64, body);
+  }
+
+ private:
+  // A plain function pointer keeps oneTBB's headers out of the kernels, and allocates nothing.
+  using Call = void (*)(const void* context, std::size_t piece);
+  void runPieces(std::size_t pieces, Call call, const void* context, OnStop onStop);
+
+  struct Arena;
+  std::unique_ptr<Arena> arena_;
+  StopToken stop_;
+};
+
+}  // namespace fermata::kernels::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/operations.hpp"
+#include "kernels/portable.hpp"
+
+// The maths of single elements, free of branches and calls so that loops over it vectorise.
+namespace fermata::kernels {
+
+/// eˣ to about one part in 10⁷. It is 0 below −87, levels off above 88, and passes NaN on.
+FERMATA_ELEMENT float exponential(float x) {
+  const float clamped = x > 88.0F ? 88.0F : x;
+  // Write x = n ln 2 + r, with |r| ≤ ln 2 / 2. Adding 1.5 × 2²³ rounds to a whole number, and
+  // leaves it in the low bits. ln 2 is split so that the first product is exact.
+  const float shifted = clamped * 1.44269504F + 0x1.8p23F;
+  const float n = shifted - 0x1.8p23F;
+  const float r = clamped - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
+  // eʳ by its Taylor series, in two halves that the processor can overlap.
+  const float r2 = r * r;
+  const float low = 1.0F / 2 + r * (1.0F / 6);
+  const float high = (1.0F / 24 + r * (1.0F / 120)) + r2 * (1.0F / 720 + r * (1.0F / 5040));
+  const float series = 1 + (r + r2 * (low + r2 * high));
+  const auto twoToTheN = std::bit_cast<float>((std::bit_cast<std::uint32_t>(shifted) + 127) << 23);
+  return x < -87.0F ? 0.0F : series * twoToTheN;
+}
+
+FERMATA_ELEMENT float sigmoid(float x) { return 1 / (1 + exponential(-x)); }
+
+FERMATA_ELEMENT float relu(float x) { return x < 0 ? 0.0F : x; }
+FERMATA_ELEMENT float reluSlope(float x) { return x > 0 ? 1.0F : 0.0F; }
+
+FERMATA_ELEMENT float swish(float x) { return x * sigmoid(x); }
+FERMATA_ELEMENT float swishSlope(float x) {
+  const float gate = sigmoid(x);
+  return gate * (1 + x * (1 - gate));
+}
+
+/// Updates both moments, and returns what to take from the weight.
+FERMATA_ELEMENT float adamStep(const AdamFactors& f, float gradient, float& moment1,
+                               float& moment2) {
+  const float g = gradient * f.gradientScale;
+  moment1 = f.beta1 * moment1 + (1 - f.beta1) * g;
+  moment2 = f.beta2 * moment2 + (1 - f.beta2) * (g * g);
+  return f.learningRate / f.correction1 * moment1 /
+         (std::sqrt(moment2 * (1 / f.correction2)) + f.epsilon);
+}
+
+}  // namespace fermata::kernels

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <Random123/philox.h>
+
+#include <cstdint>
+
+#include "kernels/portable.hpp"
+
+// Nothing random has state: each number is a function of where it is used, so it needs no saving,
+// and doesn't depend on how the work is split.
+namespace fermata::kernels {
+
+/// Keeps the streams of different uses apart.
+enum class Purpose : std::uint32_t { Dropout, InitialWeights, SentenceOrder, BatchOrder };
+
+struct RandomStream {
+  std::uint64_t seed = 0;
+  Purpose purpose = Purpose::Dropout;
+  std::uint32_t site = 0;  ///< The layer, tensor or window. Its low 30 bits count.
+  std::uint32_t time = 0;  ///< The update or epoch.
+};
+
+using RandomBlock = philox4x32_ctr_t;
+
+/// The 128 bits at `index` in `stream`.
+FERMATA_ELEMENT RandomBlock randomBlock(const RandomStream& stream, std::uint64_t index) {
+  const philox4x32_ctr_t counter{
+      {static_cast<std::uint32_t>(index), static_cast<std::uint32_t>(index >> 32),
+       (stream.site << 2) | static_cast<std::uint32_t>(stream.purpose), stream.time}};
+  const philox4x32_key_t key{
+      {static_cast<std::uint32_t>(stream.seed), static_cast<std::uint32_t>(stream.seed >> 32)}};
+  return philox4x32(counter, key);
+}
+
+/// Element `index` of a stream that is uniform in (−1, 1).
+FERMATA_ELEMENT float randomSigned(const RandomStream& stream, std::uint64_t index) {
+  const std::uint32_t bits = randomBlock(stream, index / 4).v[index % 4];
+  return (static_cast<float>(bits >> 9) + 0.5F) * 0x1p-22F - 1;
+}
+
+/// Each element draws 16 bits, low half of a word first, so one block serves eight elements.
+struct Dropout {
+  static constexpr std::uint32_t kLevels = 1U << 16;
+  static constexpr int kPerBlock = 8;
+
+  RandomStream stream;
+  /// An element is dropped if its draw is below this. 0 turns dropout off.
+  std::uint32_t threshold = 0;
+  /// The number, within the update's whole batch, of the operation's first element.
+  std::uint64_t firstElement = 0;
+
+  static constexpr std::uint32_t thresholdFor(double rate) {
+    return static_cast<std::uint32_t>(rate * kLevels);
+  }
+
+  FERMATA_ELEMENT bool active() const { return threshold > 0; }
+
+  /// The factor for an element with this draw. Its mean is exactly 1.
+  FERMATA_ELEMENT float factor(std::uint32_t draw) const {
+    const float kept = static_cast<float>(kLevels) / static_cast<float>(kLevels - threshold);
+    return draw < threshold ? 0.0F : kept;
+  }
+
+  /// The factor for the operation's `element`.
+  FERMATA_ELEMENT float factorAt(std::uint64_t element) const {
+    const std::uint64_t number = firstElement + element;
+    const std::uint32_t word = randomBlock(stream, number / kPerBlock).v[number % kPerBlock / 2];
+    return factor(number % 2 == 0 ? word % kLevels : word / kLevels);
+  }
+};
+
+}  // namespace fermata::kernels

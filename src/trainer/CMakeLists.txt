@@ -1,0 +1,59 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(SENTENCEPIECE REQUIRED sentencepiece)
+find_library(SENTENCEPIECE_LIBRARY sentencepiece HINTS ${SENTENCEPIECE_LIBRARY_DIRS} REQUIRED)
+find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)
+find_path(LIBDEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
+find_path(UTF8CPP_INCLUDE_DIR utf8/core.h PATH_SUFFIXES utf8cpp REQUIRED)
+
+add_library(fermata_trainer STATIC
+  cli/command_line.cpp
+  cli/help.cpp
+  cli/logger.cpp
+  cli/option_table.cpp
+  cli/options.cpp
+  cli/settings.cpp
+  cli/unknown_option.cpp
+  data/batch.cpp
+  data/batching.cpp
+  data/corpus.cpp
+  data/permutation.cpp
+  data/sentencepiece_vocabulary.cpp
+  data/vocabulary.cpp
+  formats/flat_yaml.cpp
+  formats/line_reader.cpp
+  formats/npz_reader.cpp
+  formats/npz_writer.cpp
+  model/arena.cpp
+  model/blocks.cpp
+  model/linear.cpp
+  model/optimizer.cpp
+  model/output.cpp
+  model/parameters.cpp
+  model/process.cpp
+  model/stack.cpp
+  model/transformer.cpp
+  train/facts.cpp
+  train/job.cpp
+  train/meter.cpp
+  train/progress_file.cpp
+  train/publisher.cpp
+  train/tensor_files.cpp
+  train/train.cpp)
+target_include_directories(fermata_trainer PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(fermata_trainer SYSTEM PRIVATE
+  ${SENTENCEPIECE_INCLUDE_DIRS} ${LIBDEFLATE_INCLUDE_DIR} ${UTF8CPP_INCLUDE_DIR})
+target_compile_definitions(fermata_trainer PUBLIC FERMATA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(fermata_trainer
+  PUBLIC fermata::fermata fermata_kernels fmt::fmt ZLIB::ZLIB
+  PRIVATE CLI11::CLI11 spdlog::spdlog yaml-cpp::yaml-cpp PkgConfig::LIBZIP
+          ${SENTENCEPIECE_LIBRARY} ${LIBDEFLATE_LIBRARY})
+
+add_executable(fermata_program cli/main.cpp)
+target_link_libraries(fermata_program PRIVATE fermata_trainer)
+set_target_properties(fermata_program PROPERTIES
+  OUTPUT_NAME fermata RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

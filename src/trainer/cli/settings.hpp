@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fermata/signals.hpp"
+#include "trainer/cli/logger.hpp"
+#include "trainer/cli/options.hpp"
+#include "trainer/train/settings.hpp"
+
+namespace fermata::trainer {
+
+/// The options as typed values. Nothing past this point looks one up by name.
+struct Settings {
+  SignalPolicy signals;
+  LogConfig log;
+  int threads = 1;
+  TrainSettings train;
+  std::vector<std::string> remarks;  ///< For the log: what was chosen, and what has no effect.
+};
+
+/// Throws an `InputError` that names the option at fault.
+Settings makeSettings(const Options& options);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,102 @@
+#include "trainer/data/batch.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "kernels/operations.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+using SideOf = std::span<const Token> SentencePair::*;
+
+class SlicePacker {
+ public:
+  SlicePacker(std::span<const SentencePair> pairs, const StopToken& stop)
+      : pairs_(pairs), stop_(stop) {}
+
+  Slice pack(const Slice& before) && {
+    constexpr SideOf kSource = &SentencePair::source;
+    constexpr SideOf kTarget = &SentencePair::target;
+    slice_.sentences = static_cast<int>(pairs_.size());
+    slice_.sourcePairs = packPairs(kSource, kSource, before.sourcePairs);
+    slice_.targetPairs = packPairs(kTarget, kTarget, before.targetPairs);
+    slice_.crossPairs = packPairs(kTarget, kSource, before.crossPairs);
+
+    const auto token = [](std::span<const Token> sentence, int i) { return sentence[i]; };
+    const auto previous = [](std::span<const Token> sentence, int i) {
+      return i > 0 ? sentence[i - 1] : kernels::kNoToken;
+    };
+    slice_.source = packSide(kSource, token, before.source);
+    slice_.target = packSide(kTarget, previous, before.target);
+    slice_.labels = perRow(kTarget, token);
+    return std::move(slice_);
+  }
+
+ private:
+  template <class Value>
+  Slice::Offset perRow(SideOf side, Value value) {
+    const Slice::Offset offset = slice_.words.size();
+    for (const SentencePair& pair : pairs_) {
+      stop_.throwIfStopped();
+      const int length = static_cast<int>((pair.*side).size());
+      for (int i = 0; i < length; ++i) slice_.words.push_back(value(pair.*side, i));
+      slice_.longest = std::max(slice_.longest, length);
+    }
+    return offset;
+  }
+
+  template <class Count>
+  Slice::Offset runningSum(Count count) {
+    const Slice::Offset offset = slice_.words.size();
+    std::size_t total = 0;
+    slice_.words.push_back(0);
+    for (const SentencePair& pair : pairs_) {
+      total += count(pair);
+      if (total > std::numeric_limits<std::int32_t>::max()) {
+        throw InputError("a batch is too large: lower --mini-batch or raise --optimizer-delay");
+      }
+      slice_.words.push_back(static_cast<std::int32_t>(total));
+    }
+    return offset;
+  }
+
+  template <class Value>
+  Slice::Side packSide(SideOf side, Value token, const Slice::Side& before) {
+    return {.tokens = perRow(side, token),
+            .positions = perRow(side, [](auto /*sentence*/, int i) { return i; }),
+            .starts = runningSum([&](const SentencePair& pair) { return (pair.*side).size(); }),
+            .rows = slice_.words.back(),
+            .rowsBefore = before.rowsBefore + before.rows};
+  }
+
+  Slice::Pairs packPairs(SideOf queries, SideOf keys, const Slice::Pairs& before) {
+    return {.starts = runningSum([&](const SentencePair& pair) {
+              return (pair.*queries).size() * (pair.*keys).size();
+            }),
+            .count = slice_.words.back(),
+            .countBefore = before.countBefore + before.count};
+  }
+
+  std::span<const SentencePair> pairs_;
+  const StopToken& stop_;
+  Slice slice_;
+};
+
+}  // namespace
+
+Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop) {
+  const std::size_t parts = std::min<std::size_t>(slices, pairs.size());
+  const Slice none;
+  Batch batch{.size = {.samples = pairs.size()}};
+  for (std::size_t part = 0; part < parts; ++part) {
+    const std::size_t begin = pairs.size() * part / parts;
+    const std::size_t end = pairs.size() * (part + 1) / parts;
+    batch.slices.push_back(SlicePacker(pairs.subspan(begin, end - begin), stop)
+                               .pack(part == 0 ? none : batch.slices.back()));
+    batch.size.labels += batch.slices.back().target.rows;
+  }
+  return batch;
+}
+
+}  // namespace fermata::trainer

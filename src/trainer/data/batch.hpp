@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "fermata/scheduler.hpp"
+#include "trainer/data/corpus.hpp"
+
+namespace fermata::trainer {
+
+/// The sentences of one forward and backward pass, end to end with no padding. All the arrays that
+/// kernels need lie in `words`, so that one copy takes them to a device.
+struct Slice {
+  using Offset = std::size_t;  ///< Where an array starts in `words`.
+
+  struct Side {
+    Offset tokens;     ///< For each row. The target's are shifted: each predicts its label.
+    Offset positions;  ///< For each row.
+    Offset starts;     ///< The first row of each sentence, then `rows`.
+    int rows;
+    std::uint64_t rowsBefore;  ///< In the batch's earlier slices. Dropout counts from there.
+  };
+
+  /// The pairs of a query and a key that one kind of attention forms.
+  struct Pairs {
+    Offset starts;  ///< The first pair of each sentence, then `count`.
+    int count;
+    std::uint64_t countBefore;
+  };
+
+  std::vector<std::int32_t> words;
+  int sentences = 0;
+  int longest = 0;
+  Side source{}, target{};
+  Offset labels = 0;
+  Pairs sourcePairs{}, targetPairs{}, crossPairs{};
+};
+
+/// The sentences of one update.
+struct Batch {
+  std::vector<Slice> slices;
+  BatchSize size;
+};
+
+/// Cuts `pairs` into `slices` nearly equal parts, or fewer if there are fewer pairs. Throws
+/// `Stopped`, or `InputError` if a slice is too large to index.
+Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,52 @@
+#include "trainer/data/sentencepiece_vocabulary.hpp"
+
+#include <fmt/core.h>
+#include <sentencepiece_processor.h>
+
+#include <stdexcept>
+
+#include "trainer/formats/line_reader.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+class SentencePieceVocabulary final : public Vocabulary {
+ public:
+  SentencePieceVocabulary(const Path& file, int wantedSize) {
+    const auto refusal = [&](std::string_view why) {
+      return InputError(fmt::format("the vocabulary '{}' {}", file.string(), why));
+    };
+    requireReadableFile(file);
+    if (!model_.LoadFromSerializedProto(readFile(FileSystem::posix(), file)).ok()) {
+      throw refusal("is not a SentencePiece model");
+    }
+    if (model_.eos_id() != kEnd || model_.unk_id() != kUnknown) {
+      throw refusal(
+          "must have </s> as 0 and <unk> as 1: train it with --eos_id=0 --unk_id=1 --bos_id=-1");
+    }
+    if (wantedSize > 0 && wantedSize != size()) {
+      throw refusal(fmt::format("has {} pieces, but --dim-vocabs asks for {}", size(), wantedSize));
+    }
+  }
+
+  int size() const override { return model_.GetPieceSize(); }
+
+  void encode(std::string_view text, std::vector<Token>& tokens) const override {
+    std::vector<int> ids;
+    if (const auto status = model_.Encode({text.data(), text.size()}, &ids); !status.ok()) {
+      throw std::runtime_error("SentencePiece failed: " + status.ToString());
+    }
+    tokens.insert(tokens.end(), ids.begin(), ids.end());
+  }
+
+ private:
+  sentencepiece::SentencePieceProcessor model_;
+};
+
+}  // namespace
+
+std::unique_ptr<Vocabulary> loadSentencePiece(const Path& file, int size) {
+  return std::make_unique<SentencePieceVocabulary>(file, size);
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "trainer/data/vocabulary.hpp"
+
+namespace fermata::trainer {
+
+/// `Vocabulary::load` for a SentencePiece model.
+std::unique_ptr<Vocabulary> loadSentencePiece(const Path& file, int size);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "fermata/file_system.hpp"
+#include "fermata/stop.hpp"
+
+namespace fermata::trainer {
+
+using Token = std::int32_t;
+
+/// Any number of threads may use one.
+class Vocabulary {
+ public:
+  static constexpr Token kEnd = 0;      ///< `</s>`
+  static constexpr Token kUnknown = 1;  ///< `<unk>`
+  static constexpr int kLargest = 1 << 24;
+
+  /// Goes by the file's ending: `.spm` for SentencePiece; `.yml`, `.yaml` or `.json` for a mapping
+  /// from token to id; otherwise one token a line. A `size` above 0 cuts or pads a list of tokens,
+  /// and must be that of a SentencePiece model. Throws `InputError` or `Stopped`.
+  static std::unique_ptr<Vocabulary> load(const Path& file, int size, const StopToken& stop);
+
+  virtual ~Vocabulary() = default;
+  virtual int size() const = 0;
+  /// Appends the tokens of `text`, without `kEnd`.
+  virtual void encode(std::string_view text, std::vector<Token>& tokens) const = 0;
+};
+
+}  // namespace fermata::trainer

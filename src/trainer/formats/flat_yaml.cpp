@@ -1,0 +1,132 @@
+#include "trainer/formats/flat_yaml.hpp"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <map>
+#include <sstream>
+
+#include "trainer/formats/line_reader.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+constexpr std::size_t kLargestFile = 64 << 20;
+
+/// Takes the parser's events one at a time, so that a stop or an error ends the reading at once.
+class Collector final : public YAML::EventHandler {
+ public:
+  Collector(const Path& file, std::string_view text, const StopToken& stop,
+            const std::function<void(const YamlEntry&)>& visit)
+      : file_(file), text_(text), stop_(stop), visit_(visit) {}
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // The parser makes empty documents without end out of some stray characters.
+    if (mark.pos == documentStart_) refuse(mark);
+    documentStart_ = mark.pos;
+  }
+  void OnDocumentEnd() override {}
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {
+    if (expecting_ != Expecting::Map) refuse(mark);
+    expecting_ = Expecting::Key;
+  }
+  void OnMapEnd() override { expecting_ = Expecting::Nothing; }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    if (expecting_ != Expecting::Value) refuse(mark);
+    expecting_ = Expecting::Item;
+    listAnchor_ = anchor;
+  }
+  void OnSequenceEnd() override {
+    if (listAnchor_ != YAML::NullAnchor) anchors_[listAnchor_] = entry_.values;
+    finishEntry();
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                const std::string& value) override {
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = {value};
+    if (expecting_ == Expecting::Key) {
+      entry_ = {value, {}, lineOf(mark)};
+      expecting_ = Expecting::Value;
+    } else {
+      addValues(mark, {value});
+    }
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (expecting_ == Expecting::Item && anchors_[anchor].size() != 1) refuse(mark);
+    addValues(mark, anchors_[anchor]);
+  }
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (expecting_ == Expecting::Map || expecting_ == Expecting::Nothing) return;
+    if (expecting_ == Expecting::Value) return addValues(mark, {});
+    // The parser keeps no spelling of a null, but to a vocabulary these are four different words.
+    const std::string_view source = text_.substr(std::min<std::size_t>(mark.pos, text_.size()));
+    for (const char* spelling : {"null", "Null", "NULL", "~"}) {
+      if (source.starts_with(spelling)) return OnScalar(mark, "", anchor, spelling);
+    }
+    refuse(mark);
+  }
+
+ private:
+  enum class Expecting { Map, Key, Value, Item, Nothing };
+
+  static std::uint64_t lineOf(const YAML::Mark& mark) { return mark.line + 1; }
+
+  [[noreturn]] void refuse(const YAML::Mark& mark) const {
+    if (expecting_ == Expecting::Value || expecting_ == Expecting::Item) {
+      throw errorAt(file_, lineOf(mark), "'" + entry_.key + "' needs a value or a list of values");
+    }
+    throw errorAt(file_, lineOf(mark), "expected one YAML mapping, with lines like 'name: value'");
+  }
+
+  void addValues(const YAML::Mark& mark, const std::vector<std::string>& values) {
+    stop_.throwIfStopped();
+    if (expecting_ != Expecting::Value && expecting_ != Expecting::Item) refuse(mark);
+    entry_.values.insert(entry_.values.end(), values.begin(), values.end());
+    if (expecting_ == Expecting::Value) finishEntry();
+  }
+
+  void finishEntry() {
+    visit_(entry_);
+    expecting_ = Expecting::Key;
+  }
+
+  const Path& file_;
+  std::string_view text_;
+  const StopToken& stop_;
+  const std::function<void(const YamlEntry&)>& visit_;
+
+  Expecting expecting_ = Expecting::Map;
+  YamlEntry entry_;
+  int documentStart_ = -1;
+  YAML::anchor_t listAnchor_ = YAML::NullAnchor;
+  std::map<YAML::anchor_t, std::vector<std::string>> anchors_;
+};
+
+}  // namespace
+
+void readFlatYaml(const Path& file, const StopToken& stop,
+                  const std::function<void(const YamlEntry&)>& visit) {
+  std::string text;
+  LineReader reader(file, kLargestFile);  // JSON may be all on one line.
+  for (std::string line; reader.next(line, stop);) {
+    text.append(line).push_back('\n');
+    if (text.size() > kLargestFile) throw errorAt(file, reader.count(), "the file is over 64 MiB");
+  }
+  try {
+    std::istringstream input(text);
+    YAML::Parser parser(input);
+    Collector collector(file, text, stop, visit);
+    while (parser.HandleNextDocument(collector)) stop.throwIfStopped();
+  } catch (const YAML::Exception& error) {
+    throw errorAt(file, error.mark.line + 1, "not valid YAML: " + error.msg);
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,193 @@
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+#include <zip.h>
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "trainer/formats/npz.hpp"
+#include "trainer/formats/number.hpp"
+
+namespace fermata::trainer {
+
+/// libzip, reading through the file-system seam.
+class NpzReader::Archive {
+ public:
+  Archive(FileSystem& files, const Path& path, StopToken stop)
+      : path_(path), stop_(std::move(stop)), file_(files.open(path)), size_(file_->size()) {
+    ::zip_error_init(&sourceError_);
+    zip_source_t* source = ::zip_source_function_create(serve, this, nullptr);
+    if (source == nullptr) throw std::bad_alloc();
+    zip_.reset(::zip_open_from_source(source, ZIP_RDONLY, nullptr));
+    if (!zip_) ::zip_source_free(source);
+    if (!zip_ || ::zip_get_num_entries(get(), 0) == 0) fail("it is not a whole npz file");
+  }
+
+  zip_t* get() const { return zip_.get(); }
+
+  /// Throws what made a read fail, if anything did. Otherwise the file itself is at fault.
+  [[noreturn]] void fail(std::string_view why) {
+    if (interruption_) std::rethrow_exception(std::exchange(interruption_, nullptr));
+    throw InputError(fmt::format("cannot load '{}': {}", path_.string(), why));
+  }
+
+ private:
+  struct Discard {
+    void operator()(zip_t* zip) const { ::zip_discard(zip); }
+  };
+
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    auto& archive = *static_cast<Archive*>(self);
+    try {
+      return archive.obey(command, data, size);
+    } catch (...) {  // No exception may pass through C.
+      archive.interruption_ = std::current_exception();
+      ::zip_error_set(&archive.sourceError_, ZIP_ER_CANCELLED, 0);
+      return -1;
+    }
+  }
+
+  zip_int64_t obey(zip_source_cmd_t command, void* data, zip_uint64_t size) {
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      case ZIP_SOURCE_OPEN: offset_ = 0; return 0;
+      case ZIP_SOURCE_TELL: return offset_;
+      case ZIP_SOURCE_ERROR: return ::zip_error_to_data(&sourceError_, data, size);
+      case ZIP_SOURCE_READ: {
+        stop_.throwIfStopped();
+        const std::span buffer(static_cast<std::byte*>(data), size);
+        const auto count = static_cast<zip_int64_t>(file_->readAt(offset_, buffer));
+        offset_ += count;
+        return count;
+      }
+      case ZIP_SOURCE_SEEK: {
+        const zip_int64_t target =
+            ::zip_source_seek_compute_offset(offset_, size_, data, size, &sourceError_);
+        if (target < 0) return -1;
+        offset_ = target;
+        return 0;
+      }
+      case ZIP_SOURCE_STAT: {
+        auto* status = static_cast<zip_stat_t*>(data);
+        status->size = size_;
+        status->valid |= ZIP_STAT_SIZE;
+        return sizeof *status;
+      }
+      default: return 0;
+    }
+  }
+
+  Path path_;
+  StopToken stop_;
+  std::unique_ptr<ReadableFile> file_;
+  std::uint64_t size_;
+  zip_int64_t offset_ = 0;
+  zip_error_t sourceError_{};
+  std::exception_ptr interruption_;
+  std::unique_ptr<zip_t, Discard> zip_;
+};
+
+class NpzReader::Member {
+ public:
+  Member(Archive& archive, std::string name)
+      : archive_(archive),
+        name_(std::move(name)),
+        file_(::zip_fopen(archive.get(), name_.c_str(), 0)) {
+    if (!file_) fail(::zip_strerror(archive.get()));
+  }
+
+  [[noreturn]] void fail(std::string_view why) { archive_.fail(fmt::format("{}: {}", name_, why)); }
+
+  ArrayForm readHeader() {
+    const std::string preamble = readExactly(10);
+    if (!preamble.starts_with("\x93NUMPY\1")) fail("not an array in NumPy's format 1");
+    const auto byteAt = [&](int i) { return static_cast<unsigned char>(preamble[i]); };
+    std::string fields = readExactly(byteAt(8) + 256 * byteAt(9));
+    // With brackets for its tuple, this Python literal is YAML.
+    std::replace(fields.begin(), fields.end(), '(', '[');
+    std::replace(fields.begin(), fields.end(), ')', ']');
+    try {
+      const YAML::Node header = YAML::Load(fields);
+      if (header["fortran_order"].as<bool>()) fail("stored in Fortran order");
+      return {header["descr"].as<std::string>(), header["shape"].as<std::vector<std::uint64_t>>()};
+    } catch (const YAML::Exception&) {
+      fail("its header is malformed");
+    }
+  }
+
+  /// Reads to the end, where libzip checks the CRC. Returns the number of bytes.
+  std::uint64_t readRest(std::uint64_t most, const ByteVisitor& visit) {
+    std::vector<std::byte> buffer(std::clamp<std::uint64_t>(most, 1, 1 << 20));
+    std::uint64_t total = 0;
+    while (const std::size_t count = readSome(buffer.data(), buffer.size())) {
+      total += count;
+      if (total > most) fail("longer than it should be");
+      visit(Bytes(buffer).first(count));
+    }
+    return total;
+  }
+
+ private:
+  struct Close {
+    void operator()(zip_file_t* file) const { ::zip_fclose(file); }
+  };
+
+  std::size_t readSome(void* buffer, std::size_t size) {
+    const zip_int64_t count = ::zip_fread(file_.get(), buffer, size);
+    if (count < 0) fail(::zip_file_strerror(file_.get()));
+    return count;
+  }
+
+  std::string readExactly(std::size_t size) {
+    std::string text(size, '\0');
+    if (readSome(text.data(), size) != size) fail("cut short");
+    return text;
+  }
+
+  Archive& archive_;
+  std::string name_;
+  std::unique_ptr<zip_file_t, Close> file_;
+};
+
+NpzReader::NpzReader(FileSystem& files, const Path& file, const StopToken& stop)
+    : archive_(std::make_unique<Archive>(files, file, stop)) {}
+
+NpzReader::~NpzReader() = default;
+
+bool NpzReader::has(const std::string& name) const {
+  return ::zip_name_locate(archive_->get(), (name + ".npy").c_str(), 0) >= 0;
+}
+
+void NpzReader::read(const std::string& name, const ArrayForm& expected, const ByteVisitor& visit) {
+  Member member(*archive_, name + ".npy");
+  if (const ArrayForm form = member.readHeader(); form != expected) {
+    archive_->fail(fmt::format("{} is {}, but the model needs {}", name, form.describe(),
+                               expected.describe()));
+  }
+  std::uint64_t size = parseNumber<std::uint64_t>(expected.type.substr(2)).value();
+  for (const std::uint64_t extent : expected.shape) size *= extent;
+  if (member.readRest(size, visit) != size) member.fail("cut short");
+}
+
+std::string NpzReader::readText(const std::string& name) {
+  Member member(*archive_, name + ".npy");
+  member.readHeader();
+  std::string text;
+  member.readRest(1 << 20, [&](Bytes bytes) {
+    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  });
+  return text.substr(0, text.find('\0'));
+}
+
+void NpzReader::verify() {
+  for (zip_int64_t i = 0; i < ::zip_get_num_entries(archive_->get(), 0); ++i) {
+    const char* name = ::zip_get_name(archive_->get(), i, 0);
+    if (name == nullptr) archive_->fail("a member has no name");
+    Member member(*archive_, name);
+    member.readHeader();
+    member.readRest(UINT64_MAX, [](Bytes /*bytes*/) {});
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,24 @@
+#include "trainer/model/arena.hpp"
+
+#include <algorithm>
+
+namespace fermata::trainer {
+
+void Arena::reset() {
+  extras_.clear();
+  used_ = 0;
+  if (peak_ <= block_.size()) return;
+  block_ = {};  // First, so that the old and the new never exist together.
+  block_ = {backend_, peak_ + peak_ / 8};
+}
+
+void* Arena::take(std::size_t bytes) {
+  constexpr std::size_t kAlignment = 256;
+  const std::size_t start = used_;
+  used_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  peak_ = std::max(peak_, used_);
+  if (used_ <= block_.size()) return block_.data() + start;
+  return extras_.emplace_back(backend_, bytes).data();
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/operations.hpp"
+
+namespace fermata::trainer {
+
+/// What a set of weights means. It can't change during a run.
+struct ModelConfig {
+  int sourceVocabulary = 0;
+  int targetVocabulary = 0;
+  int width = 0;
+  int feedForwardWidth = 0;
+  int heads = 0;
+  int encoderDepth = 0;
+  int decoderDepth = 0;
+  kernels::Activation activation = kernels::Activation::Swish;
+
+  /// Steps in order: d for dropout, a to add the residual, n to normalise.
+  std::string preprocess;
+  std::string postprocess = "dan";
+  std::string postprocessEmbedding = "d";
+  std::string postprocessTop;
+
+  bool tieOutput = false;  ///< The output layer uses the target embeddings.
+  bool tieSource = false;  ///< Source and target share their embeddings.
+  bool tieAll = false;     ///< Both.
+
+  bool sharesEmbeddings() const { return tieSource || tieAll; }
+};
+
+struct Regularisation {
+  double dropout = 0;
+  double attentionDropout = 0;
+  double feedForwardDropout = 0;
+  double labelSmoothing = 0;
+};
+
+}  // namespace fermata::trainer

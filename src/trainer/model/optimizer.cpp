@@ -1,0 +1,55 @@
+#include "trainer/model/optimizer.hpp"
+
+#include <algorithm>
+
+namespace fermata::trainer {
+
+Optimizer::Optimizer(Parameters& optimised, const OptimizerConfig& settings)
+    : parameters(optimised),
+      config(settings),
+      moment1(parameters.backend(), parameters.size()),
+      moment2(parameters.backend(), parameters.size()) {
+  if (smooths()) average = {parameters.backend(), parameters.size()};
+}
+
+void Optimizer::reset() {
+  parameters.backend().launch(kernels::Zero{moment1.data(), moment1.size()});
+  parameters.backend().launch(kernels::Zero{moment2.data(), moment2.size()});
+  corrections = {};
+  resetAverage();
+}
+
+void Optimizer::resetAverage() {
+  if (!smooths()) return;
+  const auto asMatrix = [&](float* flat) {
+    constexpr int kCols = Parameters::kPadding;
+    return kernels::Matrix{flat, static_cast<int>(parameters.size() / kCols), kCols};
+  };
+  parameters.backend().launch(
+      kernels::DropAndAdd{.in = asMatrix(parameters.values()), .out = asMatrix(average.data())});
+}
+
+void Optimizer::apply(const Step& step, double gradientNorm) {
+  corrections[0] = config.beta1 * corrections[0] + (1 - config.beta1);
+  corrections[1] = config.beta2 * corrections[1] + (1 - config.beta2);
+  const bool clip = config.clipNorm > 0 && gradientNorm > config.clipNorm;
+  // Early on, the average follows the weights closely, so that it forgets the random start.
+  const auto t = static_cast<double>(step.update);
+  const double averaging = std::max(config.smoothing, 1 - (t + 1) / (t + 10));
+
+  const auto single = [](double value) { return static_cast<float>(value); };
+  const kernels::AdamFactors factors{
+      .gradientScale = single(clip ? config.clipNorm / gradientNorm : 1),
+      .learningRate = single(step.learningRate),
+      .beta1 = single(config.beta1),
+      .beta2 = single(config.beta2),
+      .epsilon = single(config.epsilon),
+      .correction1 = single(corrections[0]),
+      .correction2 = single(corrections[1]),
+      .averaging = single(averaging)};
+  parameters.backend().launch(kernels::Adam{parameters.size(), parameters.gradients(),
+                                            parameters.values(), moment1.data(), moment2.data(),
+                                            average.data(), factors});
+}
+
+}  // namespace fermata::trainer

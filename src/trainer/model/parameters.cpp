@@ -1,0 +1,50 @@
+#include "trainer/model/parameters.hpp"
+
+#include <cmath>
+#include <vector>
+
+namespace fermata::trainer {
+
+const Parameter& Parameters::declare(const std::string& name, int rows, int cols, Initial initial) {
+  const kernels::Matrix shape{nullptr, rows, cols};
+  return byName_.try_emplace(name, Parameter{shape, shape, initial}).first->second;
+}
+
+void Parameters::allocate() {
+  std::size_t total = 0;
+  for (auto& [name, parameter] : byName_) {
+    parameter.offset = total;
+    total += (parameter.value.size() + kPadding - 1) / kPadding * kPadding;
+  }
+  values_ = {backend_, total};
+  gradients_ = {backend_, total};
+  for (auto& [name, parameter] : byName_) {
+    parameter.value.data = values() + parameter.offset;
+    parameter.gradient.data = gradients() + parameter.offset;
+  }
+}
+
+void Parameters::initialise(std::uint64_t seed) {
+  backend_.launch(kernels::Zero{values(), size()});
+  kernels::RandomStream stream{seed, kernels::Purpose::InitialWeights};
+  for (const auto& [name, parameter] : byName_) {
+    const kernels::Matrix& value = parameter.value;
+    const auto fillUniform = [&](double variance) {
+      backend_.launch(
+          kernels::FillUniform{value, static_cast<float>(std::sqrt(3 * variance)), stream});
+    };
+    switch (parameter.initial) {
+      case Initial::Zeros: break;
+      case Initial::Ones: {
+        const std::vector<float> ones(value.size(), 1);
+        backend_.upload(std::as_bytes(std::span(ones)), value.data);
+        break;
+      }
+      case Initial::Glorot: fillUniform(2.0 / (value.rows + value.cols)); break;
+      case Initial::Embedding: fillUniform(1.0 / value.cols); break;
+    }
+    ++stream.site;
+  }
+}
+
+}  // namespace fermata::trainer

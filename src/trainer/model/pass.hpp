@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/backend.hpp"
+#include "trainer/model/arena.hpp"
+#include "trainer/model/config.hpp"
+#include "trainer/model/parameters.hpp"
+
+// What every layer is given. A layer's `forward` keeps what its `backward` needs, and `backward`
+// adds to the gradients of its weights. All matrices live in the pass's arena.
+namespace fermata::trainer {
+
+using kernels::Matrix;
+
+/// One place in the model where elements are dropped.
+struct DropoutSite {
+  std::uint32_t number;
+  std::uint32_t threshold;
+};
+
+/// For constructing layers.
+struct Blueprint {
+  const ModelConfig& config;
+  const Regularisation& regularisation;
+  Parameters& parameters;
+  std::uint32_t dropoutSites = 0;
+
+  DropoutSite newDropoutSite(double rate) {
+    return {dropoutSites++, kernels::Dropout::thresholdFor(rate)};
+  }
+};
+
+/// One kind of attention within a slice.
+struct Pairs {
+  kernels::Pairing pairing;
+  std::size_t count;
+  std::uint64_t countBefore;
+};
+
+/// For running the encoder or the decoder on one slice.
+struct Pass {
+  kernels::Backend& backend;
+  Arena& arena;
+  std::uint64_t seed;
+  std::uint64_t update;
+
+  int rows;
+  std::uint64_t rowsBefore;
+  const std::int32_t* tokens;
+  const std::int32_t* positions;
+  Matrix positionSignals;
+  Pairs selfPairs;
+
+  /// For the decoder alone: the encoder's output, and where its gradient is summed.
+  Pairs crossPairs{};
+  Matrix memory{};
+  Matrix dMemory{};
+
+  kernels::Dropout dropout(DropoutSite site, std::uint64_t firstElement) const {
+    return {{seed, kernels::Purpose::Dropout, site.number, static_cast<std::uint32_t>(update)},
+            site.threshold,
+            firstElement};
+  }
+};
+
+}  // namespace fermata::trainer

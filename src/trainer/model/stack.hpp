@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "trainer/model/blocks.hpp"
+#include "trainer/model/process.hpp"
+
+namespace fermata::trainer {
+
+/// The encoder or the decoder: embeddings, then layers of sublayers.
+class Stack {
+ public:
+  enum class Kind { Encoder, Decoder };
+
+  Stack(Blueprint& blueprint, Kind kind);
+
+  const Parameter& embeddings() const { return embeddings_; }
+
+  Matrix forward(const Pass& pass);
+  void backward(const Pass& pass, const Matrix& dy);
+
+ private:
+  /// y = after(block(before(x)), residual x)
+  struct Sublayer {
+    Process before;
+    std::unique_ptr<Block> block;
+    Process after;
+  };
+
+  void addSublayer(Blueprint& blueprint, std::unique_ptr<Block> block,
+                   const std::string& normPrefix);
+
+  std::string name_;
+  const Parameter& embeddings_;
+  float embeddingScale_;
+  Process afterEmbedding_;
+  std::vector<Sublayer> sublayers_;
+  Process top_;
+};
+
+}  // namespace fermata::trainer

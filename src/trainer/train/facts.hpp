@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace fermata::trainer {
+
+/// Names with their values as text, for telling what has changed since a checkpoint.
+using Facts = std::map<std::string, std::string>;
+
+/// The entries of a YAML mapping, with the items of a list joined by spaces. Anything else has
+/// none.
+Facts factsOf(const std::string& yaml);
+
+/// "--NAME is 'NOW' but was 'BEFORE'" for each option that both have, with different values.
+std::vector<std::string> changedOptions(const Facts& before, const Facts& now);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "fermata/file_system.hpp"
+
+namespace fermata::trainer {
+
+/// A generation holds Marian's set of files, as if the model were called this.
+inline const std::string kModelFile = "model.npz";
+inline const std::string kOptimizerFile = kModelFile + ".optimizer.npz";
+inline const std::string kProgressFile = kModelFile + ".progress.yml";
+inline const std::string kOptionsFile = kModelFile + ".yml";
+inline const std::string kDecoderFile = kModelFile + ".decoder.yml";
+
+/// Where one of those is published, for the `model` that the user named.
+inline Path publishedPath(const Path& model, const std::string& file) {
+  return model.string() + file.substr(kModelFile.size());
+}
+
+inline Path storePath(const Path& model) { return model.string() + ".checkpoints"; }
+
+}  // namespace fermata::trainer

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "fermata/checkpoint.hpp"
+
+namespace fermata::trainer {
+
+/// Shows the newest generation under Marian's names, beside the store.
+class Publisher {
+ public:
+  Publisher(FileSystem& files, Path model, LogSink log);
+
+  /// For a run with no checkpoint: throws `InputError` if it would overwrite another's files.
+  void requireFreeNames() const;
+
+  /// For the start of a run. Completes a publish that was cut short, and replaces damaged files.
+  /// Throws `Stopped`, `SaveError`, or `InputError` if the user has replaced or removed the model.
+  void recover(CheckpointStore& store, const Generation& latest, const StopToken& stop) const;
+
+  /// These two throw `std::system_error`.
+  void publish(const Generation& generation) const;
+  /// Publishes the draft's model as MODEL.iterN.npz.
+  void keepNumbered(const Draft& draft, std::uint64_t update) const;
+
+ private:
+  enum class Found { Current, Other, Missing, Damaged, Foreign };
+
+  Found inspect(const std::string& file, CheckpointStore& store, const Generation& latest,
+                const StopToken& stop) const;
+  bool isSound(const Path& path, const StopToken& stop) const;
+  Path marker() const;
+
+  FileSystem& files_;
+  Path model_;
+  LogSink log_;
+};
+
+}  // namespace fermata::trainer

@@ -1,0 +1,140 @@
+#include "trainer/train/tensor_files.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+
+namespace fermata::trainer {
+namespace {
+
+const std::string kDescription = "special:model.yml";
+const std::string kMoment1 = "adam_mt";
+const std::string kMoment2 = "adam_vt";
+const std::string kCorrections = "adam_denoms";
+const std::string kWeights = "master_parameters";
+const std::string kAverage = "exp_smoothing";
+
+const ArrayForm kCorrectionsForm{"<f8", {1, 2}};
+
+/// What Marian can vary and Fermata doesn't. Marian and the tools around it expect to find them.
+constexpr const char* kFixedOptions = R"(type: transformer
+output-omit-bias: false
+right-left: false
+transformer-decoder-autoreg: self-attention
+transformer-decoder-dim-ffn: 0
+transformer-decoder-ffn-depth: 0
+transformer-disable-position-embeddings: false
+transformer-ffn-depth: 2
+transformer-guided-alignment-layer: last
+transformer-no-affine: false
+transformer-no-bias: false
+transformer-no-projection: false
+transformer-tied-layers: []
+transformer-train-position-embeddings: false
+)";
+
+void writeFloats(NpzWriter& file, kernels::Backend& backend, const std::string& name,
+                 const float* data, std::uint64_t rows, std::uint64_t cols) {
+  file.add(name, floatMatrix(rows, cols), [&](const ByteVisitor& visit) {
+    backend.read(data, rows * cols * sizeof(float), visit);
+  });
+}
+
+void readFloats(NpzReader& file, kernels::Backend& backend, const std::string& name, float* data,
+                std::uint64_t rows, std::uint64_t cols) {
+  auto* to = reinterpret_cast<std::byte*>(data);
+  file.read(name, floatMatrix(rows, cols), [&](Bytes bytes) {
+    backend.upload(bytes, to);
+    to += bytes.size();
+  });
+}
+
+}  // namespace
+
+std::string describeModel(const ModelConfig& config) {
+  YAML::Emitter out;
+  out << YAML::BeginMap;
+  out << "dim-vocabs" << YAML::Flow << YAML::BeginSeq << config.sourceVocabulary
+      << config.targetVocabulary << YAML::EndSeq;
+  out << "dim-emb" << config.width;
+  out << "enc-depth" << config.encoderDepth;
+  out << "dec-depth" << config.decoderDepth;
+  out << "tied-embeddings" << config.tieOutput;
+  out << "tied-embeddings-src" << config.tieSource;
+  out << "tied-embeddings-all" << config.tieAll;
+  out << "transformer-dim-ffn" << config.feedForwardWidth;
+  out << "transformer-heads" << config.heads;
+  out << "transformer-ffn-activation"
+      << (config.activation == kernels::Activation::Relu ? "relu" : "swish");
+  // Quoted, since a bare n is a boolean to some readers.
+  out << "transformer-preprocess" << YAML::DoubleQuoted << config.preprocess;
+  out << "transformer-postprocess" << YAML::DoubleQuoted << config.postprocess;
+  out << "transformer-postprocess-emb" << YAML::DoubleQuoted << config.postprocessEmbedding;
+  out << "transformer-postprocess-top" << YAML::DoubleQuoted << config.postprocessTop;
+  out << YAML::EndMap;
+  return std::string(out.c_str()) + "\n" + kFixedOptions;
+}
+
+std::string readModelDescription(NpzReader& model) {
+  return model.has(kDescription) ? model.readText(kDescription) : "";
+}
+
+void writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfig& config) {
+  const Parameters& parameters = optimizer.parameters;
+  NpzWriter file(sink);
+  for (const auto& [name, parameter] : parameters.byName()) {
+    writeFloats(file, parameters.backend(), name, optimizer.bestWeights() + parameter.offset,
+                parameter.value.rows, parameter.value.cols);
+  }
+  const std::string description =
+      describeModel(config) + "version: Fermata " FERMATA_VERSION "\n" + '\0';
+  file.add(kDescription, {"<i1", {description.size()}}, bytesOf(description));
+  file.finish();
+}
+
+std::vector<std::string> readModelFile(NpzReader& model, const Parameters& parameters) {
+  std::vector<std::string> missing;
+  for (const auto& [name, parameter] : parameters.byName()) {
+    if (model.has(name)) {
+      const kernels::Matrix& value = parameter.value;
+      readFloats(model, parameters.backend(), name, value.data, value.rows, value.cols);
+    } else {
+      missing.push_back(name);
+    }
+  }
+  return missing;
+}
+
+void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer) {
+  const Parameters& parameters = optimizer.parameters;
+  NpzWriter file(sink);
+  const auto write = [&](const std::string& name, const float* data) {
+    writeFloats(file, parameters.backend(), name, data, 1, parameters.size());
+  };
+  if (optimizer.smooths()) write(kAverage, optimizer.average.data());
+  write(kMoment1, optimizer.moment1.data());
+  write(kMoment2, optimizer.moment2.data());
+  file.add(kCorrections, kCorrectionsForm, std::as_bytes(std::span(optimizer.corrections)));
+  write(kWeights, parameters.values());
+  file.finish();
+}
+
+void readOptimizerFile(NpzReader& file, Optimizer& optimizer) {
+  const Parameters& parameters = optimizer.parameters;
+  const auto read = [&](const std::string& name, float* data) {
+    readFloats(file, parameters.backend(), name, data, 1, parameters.size());
+  };
+  read(kMoment1, optimizer.moment1.data());
+  read(kMoment2, optimizer.moment2.data());
+  auto* to = reinterpret_cast<std::byte*>(optimizer.corrections.data());
+  file.read(kCorrections, kCorrectionsForm,
+            [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+  read(kWeights, parameters.values());
+  if (optimizer.smooths() && file.has(kAverage)) {
+    read(kAverage, optimizer.average.data());
+  } else {
+    optimizer.resetAverage();
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "trainer/formats/npz.hpp"
+#include "trainer/model/config.hpp"
+#include "trainer/model/optimizer.hpp"
+
+// Marian's two npz files. Both are written straight from the back end's memory.
+namespace fermata::trainer {
+
+/// The model's options as YAML, as the model file holds them.
+std::string describeModel(const ModelConfig& config);
+/// The same from a model file, or nothing if it has none.
+std::string readModelDescription(NpzReader& model);
+
+void writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfig& config);
+void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer);
+
+/// Restores weights and optimizer state. Smoothing that is new starts from the weights.
+void readOptimizerFile(NpzReader& file, Optimizer& optimizer);
+
+/// Loads the tensors that `model` has, and returns the names of the others.
+std::vector<std::string> readModelFile(NpzReader& model, const Parameters& parameters);
+
+}  // namespace fermata::trainer
