@@ -14,7 +14,8 @@ function(fermata_add_tests label)
   if(NOT FERMATA_SANITIZE) # Tests spend their time in the product; this shortens the build.
     target_compile_options(${label}_tests PRIVATE -O1)
   endif()
-  gtest_discover_tests(${label}_tests DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${label} TIMEOUT 300)
+  gtest_discover_tests(${label}_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${label} TIMEOUT 300)
 endfunction()
 
 fermata_add_tests(component SOURCES
@@ -25,3 +26,37 @@ fermata_add_tests(component SOURCES
   schedule/scheduler_test.cpp
   stop/signals_test.cpp
   stop/stop_test.cpp)
+
+if(NOT FERMATA_BUILD_TRAINER)
+  return()
+endif()
+
+add_library(trainer_support STATIC support/in_process.cpp support/process.cpp support/toy_task.cpp)
+target_link_libraries(trainer_support PUBLIC test_support fermata_trainer)
+target_compile_definitions(trainer_support PRIVATE FERMATA_PROGRAM="$<TARGET_FILE:fermata_program>")
+add_dependencies(trainer_support fermata_program)
+
+fermata_add_tests(kernels LIBRARIES fermata_kernels SOURCES
+  kernels/element_test.cpp
+  kernels/operations_test.cpp)
+
+fermata_add_tests(trainer LIBRARIES trainer_support SOURCES
+  trainer/cli/options_test.cpp
+  trainer/data/batching_test.cpp
+  trainer/data/corpus_test.cpp
+  trainer/data/vocabulary_test.cpp
+  trainer/formats/npz_test.cpp
+  trainer/model/transformer_test.cpp
+  trainer/train/learning_test.cpp
+  trainer/train/publisher_test.cpp
+  trainer/train/resume_test.cpp)
+
+fermata_add_tests(allocation LIBRARIES trainer_support SOURCES trainer/model/allocation_test.cpp)
+
+fermata_add_tests(program LIBRARIES trainer_support SOURCES
+  program/signals_test.cpp
+  program/statuses_test.cpp)
+
+add_executable(sgemm_rate benchmarks/sgemm_rate.cpp)
+target_include_directories(sgemm_rate SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIR})
+target_link_libraries(sgemm_rate PRIVATE ${OPENBLAS_LIBRARY})

@@ -107,7 +107,8 @@ void Scheduler::save(JobBase& job, bool periodic) {
   log_(LogLevel::Info,
        "Saved update " + std::to_string(progress_.updates) + " in " +
            std::to_string(std::chrono::round<std::chrono::milliseconds>(time).count()) + " ms");
-  store_.prune(stop_.token());
+  // A stop leaves this to the next start, but a finished run has none.
+  store_.prune(progress_.finished ? StopToken() : stop_.token());
 }
 
 }  // namespace fermata

@@ -1,0 +1,320 @@
+// Each operation against a plain reference in double precision.
+#include <numeric>
+
+#include "device.hpp"
+#include "kernels/cpu/backend.hpp"
+
+namespace fermata::kernels {
+namespace {
+
+DeviceKind cpuWith(int threads) {
+  return {"Cpu" + std::to_string(threads),
+          [=](const StopToken& stop) { return cpu::makeBackend(threads, stop); }};
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Device, testing::Values(cpuWith(1), cpuWith(3)),
+                         [](const auto& kind) { return kind.param.name; });
+
+struct Shape {
+  int rows, cols;
+};
+const std::vector<Shape> kShapes{{1, 1}, {3, 17}, {67, 300}, {2, 20011}};
+
+Doubles softmax(Doubles x) {
+  const double largest = *std::max_element(x.begin(), x.end());
+  for (double& value : x) value = std::exp(value - largest);
+  const double total = std::accumulate(x.begin(), x.end(), 0.0);
+  for (double& value : x) value /= total;
+  return x;
+}
+
+TEST_P(Device, MatmulTransposesAddsABiasAndAccumulates) {
+  struct Sizes {
+    int m, n, k;
+  };
+  for (const Sizes s : {Sizes{1, 1, 1}, {5, 7, 3}, {530, 259, 9}, {6, 33, 2100}}) {
+    for (int variant = 0; variant < 12; ++variant) {
+      const bool transposeA = (variant & 1) != 0;
+      const bool transposeB = (variant & 2) != 0;
+      const Matrix bias = random(1, s.n);
+      const Matmul op{transposeA ? random(s.k, s.m) : random(s.m, s.k),
+                      transposeB ? random(s.n, s.k) : random(s.k, s.n),
+                      variant / 4 == 1 ? random(s.m, s.n) : blank(s.m, s.n),
+                      transposeA,
+                      transposeB,
+                      variant / 4 == 1,
+                      variant / 4 == 2 ? bias.data : nullptr};
+      const Doubles a = get(op.a);
+      const Doubles b = get(op.b);
+      const Doubles shift = op.bias != nullptr ? get(bias) : Doubles(s.n);
+      Doubles expected = op.accumulate ? get(op.c) : Doubles(op.c.size());
+      for (int at = 0; at < s.m * s.n; ++at) {
+        const int i = at / s.n;
+        const int j = at % s.n;
+        expected[at] += shift[j];
+        for (int k = 0; k < s.k; ++k) {
+          expected[at] +=
+              a[transposeA ? k * s.m + i : i * s.k + k] * b[transposeB ? j * s.k + k : k * s.n + j];
+        }
+      }
+      backend->launch(op);
+      expectNear(op.c, expected, 1e-4);
+    }
+  }
+}
+
+TEST_P(Device, SumsAddToWhatIsThere) {
+  for (const Shape shape : kShapes) {
+    const Matrix in = random(shape.rows, shape.cols);
+    const Matrix sums = random(1, shape.cols);
+    const Doubles x = get(in);
+    Doubles expected = get(sums);
+    for (std::size_t i = 0; i < x.size(); ++i) expected[i % shape.cols] += x[i];
+    backend->launch(AddRows{in, sums.data});
+    expectNear(sums, expected);
+
+    Doubles totals{1, 2};
+    double* onDevice = put(totals);
+    backend->launch(AddTotal{in.data, in.size(), false, onDevice});
+    backend->launch(AddTotal{in.data, in.size(), true, onDevice + 1});
+    backend->download(onDevice, std::as_writable_bytes(std::span(totals)));
+    EXPECT_NEAR(totals[0], std::accumulate(x.begin(), x.end(), 1.0), 1e-3);
+    EXPECT_NEAR(totals[1], std::inner_product(x.begin(), x.end(), x.begin(), 2.0), 1e-3);
+  }
+}
+
+TEST_P(Device, FillsAreZeroOrUniform) {
+  const Matrix out = blank(100, 1001);
+  backend->launch(FillUniform{out, 3, {.seed = 1}});
+  const Doubles x = get(out);
+  const auto size = static_cast<double>(x.size());
+  EXPECT_NEAR(std::accumulate(x.begin(), x.end(), 0.0) / size, 0, 0.02);
+  EXPECT_NEAR(std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / size, 3, 0.03);
+  EXPECT_LE(*std::max_element(x.begin(), x.end()), 3);
+  backend->launch(Zero{out.data, out.size()});
+  expectNear(out, Doubles(out.size()), 0);
+}
+
+TEST_P(Device, EmbeddingHandlesRepeatedAndAbsentTokens) {
+  const std::vector<std::int32_t> tokens{kNoToken, 2, 0, 2, 2, kNoToken, 4};
+  const std::vector<std::int32_t> positions{0, 1, 2, 3, 4, 0, 1};
+  for (const int width : {1, 70}) {
+    const Embed op{random(5, width), put(tokens),    3,
+                   random(5, width), put(positions), blank(7, width)};
+    const EmbedBackward back{random(7, width), op.tokens, 3, random(5, width)};
+    const Doubles table = get(op.table);
+    const Doubles signals = get(op.signals);
+    const Doubles dOut = get(back.dOut);
+    Doubles out(op.out.size());
+    Doubles dTable = get(back.dTable);
+    for (int at = 0; at < 7 * width; ++at) {
+      out[at] = signals[positions[at / width] * width + at % width];
+      if (tokens[at / width] == kNoToken) continue;
+      out[at] += 3 * table[tokens[at / width] * width + at % width];
+      dTable[tokens[at / width] * width + at % width] += 3 * dOut[at];
+    }
+    backend->launch(op);
+    backend->launch(back);
+    expectNear(op.out, out);
+    expectNear(back.dTable, dTable);
+  }
+}
+
+TEST_P(Device, DropoutFollowsTheGeneratorElementByElement) {
+  for (const Shape shape : kShapes) {
+    for (const double rate : {0.0, 0.3}) {
+      const Matrix in = random(shape.rows, shape.cols);
+      const Matrix addend = random(shape.rows, shape.cols);
+      const Doubles x = get(in);
+      Doubles expected = get(addend);
+      for (std::size_t i = 0; i < x.size(); ++i) expected[i] += x[i] * dropout(rate).factorAt(i);
+      backend->launch(DropAndAdd{in, dropout(rate), addend.data, in});
+      expectNear(in, expected);
+    }
+  }
+}
+
+TEST_P(Device, ActivationsAndTheirSlopesHoldFarFromZeroToo) {
+  for (const Activation activation : {Activation::Relu, Activation::Swish}) {
+    const auto f = [&](double x) {
+      return activation == Activation::Relu ? std::max(x, 0.0) : x / (1 + std::exp(-x));
+    };
+    for (const float limit : {4.0F, 200.0F}) {
+      const Activate op{activation, random(67, 300, limit), dropout(0.2), blank(67, 300)};
+      const ActivateBackward back{op, random(67, 300)};
+      Doubles out = get(op.in);
+      Doubles gradient = get(back.gradient);
+      for (std::size_t i = 0; i < out.size(); ++i) {
+        gradient[i] *= op.dropout.factorAt(i) * (f(out[i] + 1e-7) - f(out[i] - 1e-7)) / 2e-7;
+        out[i] = op.dropout.factorAt(i) * f(out[i]);
+      }
+      backend->launch(op);
+      backend->launch(back);
+      expectNear(op.out, out, 1e-6);
+      expectNear(back.gradient, gradient);
+    }
+  }
+}
+
+TEST_P(Device, LayerNormAndItsGradients) {
+  for (const Shape shape : {Shape{1, 4}, {5, 17}, {3, 131}}) {
+    const int n = shape.cols;
+    const Matrix scale = random(1, n);
+    const Matrix bias = random(1, n);
+    const LayerNorm op{random(shape.rows, n), scale.data, bias.data, blank(shape.rows, 2),
+                       blank(shape.rows, n)};
+    Doubles x = get(op.in);
+    Doubles g = get(scale);
+    Doubles b = get(bias);
+    const auto reference = [&] {
+      Doubles y(x.size());
+      for (std::size_t row = 0; row < x.size(); row += n) {
+        const double mean = std::accumulate(&x[row], &x[row] + n, 0.0) / n;
+        double variance = 0;
+        for (int i = 0; i < n; ++i) variance += (x[row + i] - mean) * (x[row + i] - mean) / n;
+        for (int i = 0; i < n; ++i)
+          y[row + i] = (x[row + i] - mean) / std::sqrt(variance + 1e-6) * g[i] + b[i];
+      }
+      return y;
+    };
+    const Matrix dScale{put(std::vector<float>(n)), 1, n};
+    const Matrix dBias{put(std::vector<float>(n)), 1, n};
+    const LayerNormBackward back{op, random(shape.rows, n), blank(op.in), dScale.data, dBias.data};
+    backend->launch(op);
+    backend->launch(back);
+    expectNear(op.out, reference());
+    expectNear(back.dIn, gradientOf(reference, x, get(back.dOut)));
+    expectNear(dScale, gradientOf(reference, g, get(back.dOut)));
+    expectNear(dBias, gradientOf(reference, b, get(back.dOut)));
+  }
+}
+
+struct AttentionReference {
+  static constexpr int kHeads = 2;
+  static constexpr int kHeadWidth = 3;
+  static constexpr int kWidth = kHeads * kHeadWidth;
+
+  Doubles operator()() const {
+    Doubles out(q.size());
+    std::size_t element = 0;
+    for (std::size_t s = 0; s + 1 < queryStarts.size(); ++s) {
+      for (int column = 0; column < kWidth; column += kHeadWidth) {
+        for (int query = queryStarts[s]; query < queryStarts[s + 1]; ++query) {
+          const Doubles weights = softmax(scores(s, query, column));
+          for (int key = keyStarts[s]; key < keyStarts[s + 1]; ++key) {
+            const double kept = weights[key - keyStarts[s]] * dropout.factorAt(element++);
+            for (int c = column; c < column + kHeadWidth; ++c)
+              out[query * kWidth + c] += kept * v[key * kWidth + c];
+          }
+        }
+      }
+    }
+    return out;
+  }
+
+  Doubles scores(std::size_t sentence, int query, int column) const {
+    Doubles row;
+    for (int key = keyStarts[sentence]; key < keyStarts[sentence + 1]; ++key) {
+      double dot = 0;
+      for (int c = column; c < column + kHeadWidth; ++c)
+        dot += q[query * kWidth + c] * k[key * kWidth + c];
+      row.push_back(causal && key > query ? -1e30 : dot / std::sqrt(kHeadWidth));
+    }
+    return row;
+  }
+
+  bool causal;
+  Dropout dropout;
+  std::vector<std::int32_t> queryStarts, keyStarts;
+  Doubles q, k, v;
+};
+
+TEST_P(Device, AttentionOverPackedSentencesAndItsGradients) {
+  for (const bool causal : {false, true}) {
+    constexpr int kWidth = AttentionReference::kWidth;
+    AttentionReference reference{causal, dropout(0.25), {0, 1, 20, 23}, {0, 5, 6, 24}};
+    if (causal) reference.keyStarts = reference.queryStarts;
+    const auto pairStarts = causal ? std::vector{0, 1, 362, 371} : std::vector{0, 5, 24, 78};
+    const int keys = reference.keyStarts.back();
+    const Attend op{
+        {3, put(reference.queryStarts), put(reference.keyStarts), put(pairStarts), causal},
+        AttentionReference::kHeads,
+        random(23, kWidth, 2),
+        random(keys, kWidth, 2),
+        random(keys, kWidth),
+        reference.dropout,
+        blank(2, pairStarts.back()).data,
+        blank(2, pairStarts.back()).data,
+        blank(23, kWidth)};
+    const AttendBackward back{op, random(23, kWidth), blank(op.q), blank(op.k), blank(op.v)};
+    reference.q = get(op.q);
+    reference.k = get(op.k);
+    reference.v = get(op.v);
+    backend->launch(op);
+    backend->launch(back);
+    expectNear(op.out, reference());
+    expectNear(back.dQ, gradientOf(std::ref(reference), reference.q, get(back.dOut)));
+    expectNear(back.dK, gradientOf(std::ref(reference), reference.k, get(back.dOut)));
+    expectNear(back.dV, gradientOf(std::ref(reference), reference.v, get(back.dOut)));
+  }
+}
+
+TEST_P(Device, CrossEntropySmoothsItsLabelsAndSurvivesLargeLogits) {
+  for (const Shape shape : kShapes) {
+    const int n = shape.cols;
+    std::vector<std::int32_t> labels(shape.rows);
+    for (int r = 0; r < shape.rows; ++r) labels[r] = (r * 7 + n - 1) % n;
+    const Matrix losses = blank(1, shape.rows);
+    const CrossEntropy op{random(shape.rows, n, n == 17 ? 150 : 5), put(labels), 0.1F, losses.data};
+    Doubles gradient = get(op.logits);
+    Doubles expected(shape.rows);
+    for (int r = 0; r < shape.rows; ++r) {
+      double* row = &gradient[static_cast<std::size_t>(r) * n];
+      const Doubles p = softmax({row, row + n});
+      for (int i = 0; i < n; ++i) {
+        const double target = 0.1 / n + (i == labels[r] ? 0.9 : 0);
+        expected[r] -= target * std::log(p[i]);
+        row[i] = p[i] - target;
+      }
+    }
+    backend->launch(op);
+    expectNear(losses, expected);
+    expectNear(op.logits, gradient, 1e-6);
+  }
+}
+
+TEST_P(Device, AdamRunsToItsEndAfterAStopAndNothingElseStarts) {
+  constexpr int kSize = 40009;
+  const Matrix gradients = random(1, kSize);
+  const Matrix weights = random(1, kSize);
+  const Matrix moment1 = random(1, kSize);
+  const Matrix moment2{put(std::vector<float>(kSize, 0.25F)), 1, kSize};
+  const Matrix average = random(1, kSize);
+  const Doubles g = get(gradients);
+  Doubles w = get(weights);
+  Doubles m = get(moment1);
+  Doubles v = get(moment2);
+  Doubles a = get(average);
+  for (int i = 0; i < kSize; ++i) {
+    m[i] = 0.9 * m[i] + 0.1 * (0.5 * g[i]);
+    v[i] = 0.98 * v[i] + 0.02 * (0.25 * g[i] * g[i]);
+    w[i] -= 0.1 * (m[i] / 0.3) / (std::sqrt(v[i] / 0.2) + 0.01);
+    a[i] += 0.4 * (w[i] - a[i]);
+  }
+  stop.requestStop();
+  backend->launch(Adam{kSize,
+                       gradients.data,
+                       weights.data,
+                       moment1.data,
+                       moment2.data,
+                       average.data,
+                       {0.5F, 0.1F, 0.9F, 0.98F, 0.01F, 0.3F, 0.2F, 0.4F}});
+  EXPECT_THROW(backend->launch(Zero{weights.data, kSize}), Stopped);
+  expectNear(weights, w);
+  expectNear(moment1, m);
+  expectNear(moment2, v);
+  expectNear(average, a);
+}
+
+}  // namespace
+}  // namespace fermata::kernels

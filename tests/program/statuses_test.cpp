@@ -1,0 +1,80 @@
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "support/process.hpp"
+
+namespace fermata::test {
+namespace {
+
+using testing::HasSubstr;
+
+class ProgramStatuses : public testing::Test {
+ protected:
+  ToyTask task{40};
+};
+
+TEST_F(ProgramStatuses, BadInputGivesOneErrorStatus2AndNoFiles) {
+  const std::string source = task.scratch / "src.txt";
+  const std::vector<std::pair<Arguments, std::string>> cases{
+      {{"--sigtrem", "save-and-exit"}, "unknown option --sigtrem; did you mean --sigterm?"},
+      {{"--mini-batch", "many"}, "--mini-batch takes a whole number"},
+      {{"-t", source, "no\nsuch"}, "cannot read 'no\\x0asuch': No such file or directory"},
+      {{"-v", "absent.spm", "absent.spm"}, "cannot read 'absent.spm'"},
+      {{"--pretrained-model", source}, "src.txt': it is not a whole npz file"},
+      {{"--log", task.scratch / "no/log"}, "cannot write --log"},
+      {{"-t", source, task.scratch.write("short.txt", "w1\n")}, "src.txt' has 40 lines and"}};
+  for (const auto& [arguments, message] : cases) {
+    Process process(task.arguments("run", "--quiet") + arguments);
+    EXPECT_EQ(process.finish(), 2);
+    EXPECT_THAT(process.output(), HasSubstr(message));
+    EXPECT_THAT(process.output(),
+                testing::MatchesRegex("\\[[-0-9]{10} [:0-9]{8}\\] Error: [^\n]*\n"));
+    EXPECT_THAT(namesIn(task.scratch / "run"), testing::IsEmpty());
+  }
+}
+
+TEST_F(ProgramStatuses, AFailedSaveGives74AndTheLastCheckpointStands) {
+  ASSERT_EQ(Process(task.arguments("run", "--after 2u")).finish(), 0);
+  const auto before = snapshot(task.scratch / "run");
+  Process limited(task.arguments("run", "--after 4u"), [] {
+    const rlimit limit{50'000, 50'000};
+    ::setrlimit(RLIMIT_FSIZE, &limit);
+  });
+  EXPECT_EQ(limited.finish(), 74);
+  EXPECT_THAT(limited.output(), HasSubstr("File too large"));
+  EXPECT_EQ(snapshot(task.scratch / "run"), before);
+}
+
+TEST_F(ProgramStatuses, ACostThatIsNotFiniteGives1AndIsNotSaved) {
+  ASSERT_EQ(Process(task.arguments("run", "--after 2u")).finish(), 0);
+  const std::string before = task.state("run");
+  Process diverging(task.arguments("run", "--after 50u --learn-rate 1e30"));
+  EXPECT_EQ(diverging.finish(), 1);
+  EXPECT_THAT(diverging.output(), HasSubstr("is no longer finite at update"));
+  EXPECT_EQ(task.state("run"), before);
+}
+
+TEST_F(ProgramStatuses, TheLogFileIsAppendedToEvenWithTheStandardStreamsClosed) {
+  for (const char* after : {"--after 1u", "--after 2u"}) {
+    Process process(task.arguments("run", after) + Arguments{"--log", task.scratch / "log"}, [] {
+      for (const int stream : {0, 1, 2}) ::close(stream);
+    });
+    EXPECT_EQ(process.finish(), 0);
+  }
+  EXPECT_EQ(costsIn(slurp(task.scratch / "log")).size(), 2U);
+}
+
+TEST_F(ProgramStatuses, HelpTellsOfOptionsAndStatuses) {
+  Process help({"--help"});
+  EXPECT_EQ(help.finish(), 0);
+  for (const char* text : {"--sigterm ACTION", "-t, --train-sets SRC TRG", "[0.0001]", "143"}) {
+    EXPECT_THAT(help.output(), HasSubstr(text));
+  }
+  Process bare({});
+  EXPECT_EQ(bare.finish(), 2);
+  EXPECT_THAT(bare.output(), HasSubstr("--train-sets is required; see --help"));
+}
+
+}  // namespace
+}  // namespace fermata::test

@@ -1,0 +1,66 @@
+after: 3u
+after-batches: 0
+after-epochs: 0
+beam-size: 12
+clip-norm: 1
+cost-type: ce-sum
+cpu-threads: 0
+data-threads: 0
+dec-depth: 1
+dim-emb: 4
+dim-vocabs:
+  - 0
+  - 0
+disp-first: 0
+disp-freq: 2
+disp-label-counts: true
+enc-depth: 1
+exponential-smoothing: 0.01
+label-smoothing: 0
+learn-rate: 0.01
+log: ""
+log-level: info
+lr-decay-inv-sqrt:
+  - 0
+lr-report: false
+lr-warmup: 0
+max-length: 50
+max-length-crop: false
+maxi-batch: 2
+maxi-batch-sort: trg
+mini-batch: 2
+model: "model.npz"
+no-restore-corpus: false
+normalize: 0
+optimizer: adam
+optimizer-delay: 1
+optimizer-params:
+  - 0.9
+  - 0.98
+  - 0.001
+overwrite: false
+pretrained-model: ""
+quiet: true
+save-freq: 10000u
+seed: 1
+shuffle: data
+tied-embeddings: false
+tied-embeddings-all: true
+tied-embeddings-src: false
+train-sets:
+  - "text.txt"
+  - "text.txt"
+transformer-dim-ffn: 4
+transformer-dropout: 0.1
+transformer-dropout-attention: 0
+transformer-dropout-ffn: 0
+transformer-ffn-activation: swish
+transformer-heads: 2
+transformer-postprocess: "dan"
+transformer-postprocess-emb: "d"
+transformer-postprocess-top: ""
+transformer-preprocess: ""
+type: transformer
+vocabs:
+  - "words.txt"
+  - "words.txt"

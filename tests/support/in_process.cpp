@@ -1,0 +1,42 @@
+#include "support/in_process.hpp"
+
+#include "kernels/cpu/backend.hpp"
+#include "trainer/cli/command_line.hpp"
+#include "trainer/cli/settings.hpp"
+#include "trainer/train/train.hpp"
+
+namespace fermata::test {
+
+WatchedBackend::WatchedBackend(int threads, const StopToken& stop)
+    : inner_(kernels::cpu::makeBackend(threads, stop)) {}
+
+void* WatchedBackend::allocate(std::size_t bytes) {
+  ++allocations;
+  // All ones is a NaN, so that a read of what was never written shows.
+  void* memory = inner_->allocate(bytes);
+  inner_->upload(bytesOf(std::string(bytes, '\xFF')), memory);
+  return memory;
+}
+
+void WatchedBackend::release(void* memory) noexcept { inner_->release(memory); }
+
+void WatchedBackend::upload(Bytes from, void* to) { inner_->upload(from, to); }
+
+void WatchedBackend::read(const void* from, std::size_t bytes, const kernels::ChunkVisitor& visit) {
+  inner_->read(from, bytes, visit);
+}
+
+void WatchedBackend::launch(const kernels::Operation& operation) {
+  if (onLaunch) onLaunch(operation);
+  inner_->launch(operation);
+}
+
+Outcome InProcess::run(const Arguments& arguments) {
+  const trainer::Settings settings = trainer::makeSettings(trainer::readOptions(arguments));
+  StopSource stop;
+  WatchedBackend backend(settings.threads, stop.token());
+  if (onLaunch) backend.onLaunch = [&](const kernels::Operation& op) { onLaunch(op, stop); };
+  return trainer::train(settings.train, {stop, backend, *files, logInto(log)});
+}
+
+}  // namespace fermata::test

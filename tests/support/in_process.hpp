@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "fermata/scheduler.hpp"
+#include "kernels/backend.hpp"
+#include "support/toy_task.hpp"
+
+namespace fermata::test {
+
+/// The CPU back end, with a look at each operation before it runs.
+class WatchedBackend final : public kernels::Backend {
+ public:
+  WatchedBackend(int threads, const StopToken& stop);
+
+  void* allocate(std::size_t bytes) override;
+  void release(void* memory) noexcept override;
+  void upload(Bytes from, void* to) override;
+  void read(const void* from, std::size_t bytes, const kernels::ChunkVisitor& visit) override;
+  void launch(const kernels::Operation& operation) override;
+
+  std::function<void(const kernels::Operation&)> onLaunch;
+  int allocations = 0;
+
+ private:
+  std::unique_ptr<kernels::Backend> inner_;
+};
+
+/// Runs the trainer as `main` does, but in this process.
+struct InProcess {
+  Outcome run(const Arguments& arguments);
+
+  std::function<void(const kernels::Operation&, StopSource&)> onLaunch;
+  FileSystem* files = &FileSystem::posix();
+  std::string log;  ///< Of all runs.
+};
+
+}  // namespace fermata::test

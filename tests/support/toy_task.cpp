@@ -1,0 +1,96 @@
+#include "support/toy_task.hpp"
+
+#include <cstdlib>
+#include <iterator>
+#include <random>
+#include <sstream>
+
+#include "fermata/checksum.hpp"
+
+namespace fermata::test {
+
+Arguments words(const std::string& text) {
+  std::istringstream in(text);
+  return {std::istream_iterator<std::string>(in), {}};
+}
+
+Arguments operator+(Arguments first, const Arguments& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+ToyTask::ToyTask(int pairs) {
+  constexpr int kWords = 20;
+  std::string vocabulary = "</s>\n<unk>\n";
+  for (int word = 0; word < kWords; ++word) vocabulary += "w" + std::to_string(word) + "\n";
+  std::mt19937 random(1);
+  std::string source;
+  std::string target;
+  for (int pair = 0; pair < pairs; ++pair) {
+    const std::size_t start = target.size();
+    for (auto left = 1 + random() % 9; left > 0; --left) {
+      const std::string word = "w" + std::to_string(random() % kWords) + " ";
+      source += word;
+      target.insert(start, word);
+    }
+    source.back() = target.back() = '\n';
+  }
+  scratch.write("vocab.txt", vocabulary);
+  scratch.write("src.txt", source);
+  scratch.write("trg.txt", target);
+}
+
+Arguments ToyTask::arguments(const std::string& folder, const std::string& more) const {
+  std::filesystem::create_directories(scratch / folder);
+  return Arguments{"-t", scratch / "src.txt",   scratch / "trg.txt",
+                   "-v", scratch / "vocab.txt", scratch / "vocab.txt",
+                   "-m", model(folder)} +
+         words(
+             "--dim-emb 16 --transformer-dim-ffn 32 --transformer-heads 2 --tied-embeddings-all "
+             "--transformer-dropout 0.1 --transformer-dropout-attention 0.1 "
+             "--transformer-dropout-ffn 0.1 --label-smoothing 0.1 --exponential-smoothing 0.01 "
+             "--learn-rate 0.01 --lr-warmup 3 --lr-decay-inv-sqrt 4 --optimizer-delay 2 "
+             "--mini-batch 8 --maxi-batch 2 --disp-freq 1 --lr-report --overwrite --seed 1 "
+             "--cpu-threads 1 " +
+             more);
+}
+
+std::string ToyTask::state(const std::string& folder) const {
+  std::string checksums;
+  for (const char* ending : {"", ".optimizer.npz", ".progress.yml"}) {
+    checksums += checksumOfFile(FileSystem::posix(), model(folder).string() + ending, {}) + " ";
+  }
+  return checksums;
+}
+
+std::vector<std::string> trainingLines(const std::string& log) {
+  std::vector<std::string> lines;
+  std::istringstream in(log);
+  for (std::string line; std::getline(in, line);) {
+    if (line.starts_with("[2")) line.erase(0, line.find("] ") + 2);
+    if (line.starts_with("Ep. ")) {
+      const std::size_t time = line.find("Time ");
+      lines.push_back(line.erase(time, line.find("gNorm") - time));
+    } else if (line.starts_with("Seen ")) {
+      lines.push_back(line);
+    }
+  }
+  return lines;
+}
+
+std::vector<double> costsIn(const std::string& log) {
+  const std::string label = " : Cost ";
+  std::vector<double> costs;
+  for (auto at = log.find(label); at != std::string::npos; at = log.find(label, at + 1)) {
+    costs.push_back(std::stod(log.substr(at + label.size(), 32)));
+  }
+  return costs;
+}
+
+Path referenceData() {
+  const char* given = std::getenv("FERMATA_TEST_DATA");
+  const Path folder = given != nullptr ? given : sourcePath("../shared/data");
+  return std::filesystem::exists(folder / "marian") ? folder : Path();
+}
+
+}  // namespace fermata::test

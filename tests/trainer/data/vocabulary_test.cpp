@@ -1,0 +1,88 @@
+#include "trainer/data/vocabulary.hpp"
+
+#include <gmock/gmock.h>
+
+#include "support/toy_task.hpp"
+#include "trainer/formats/line_reader.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::vector<Token> encode(const Vocabulary& vocabulary, std::string_view text) {
+  std::vector<Token> tokens;
+  vocabulary.encode(text, tokens);
+  return tokens;
+}
+
+std::unique_ptr<Vocabulary> load(const std::string& name, std::string_view content, int size = 0) {
+  return Vocabulary::load(test::Scratch().write(name, content), size, {});
+}
+
+TEST(Vocabulary, EveryFormatGivesTheSameIdsAndWordsStayText) {
+  const std::map<std::string, std::string> files{
+      {"v.txt", "\xEF\xBB\xBF</s>\r\n<unk>\r\nnull \r\n~\r\nyes\r\n1.0\r\nö:\r\nNULL\r\n\r\n"},
+      {"v.yml", "</s>: 0\n<unk>: 1\nnull: 2\n~: 3\nyes: 4\n1.0: 5\n\"ö:\": 6\nNULL: 7"},
+      {"v.json",
+       R"({"NULL": 7, "</s>": 0, "<unk>": 1, "null": 2, "~": 3, "yes": 4, "1.0": 5, "\u00f6:": 6})"}};
+  for (const auto& [name, content] : files) {
+    const auto vocabulary = load(name, content);
+    EXPECT_EQ(vocabulary->size(), 8) << name;
+    EXPECT_THAT(encode(*vocabulary, " null  ~ yes 1.0 ö: NULL other "),
+                ElementsAre(2, 3, 4, 5, 6, 7, 1))
+        << name;
+  }
+}
+
+TEST(Vocabulary, ASizeCutsOrPadsIt) {
+  EXPECT_THAT(encode(*load("v.txt", "</s>\n<unk>\na\nb\n", 3), "a b"), ElementsAre(2, 1));
+  EXPECT_EQ(load("v.txt", "</s>\n<unk>\n", 10)->size(), 10);
+}
+
+TEST(Vocabulary, EachFaultNamesItsFileAndLine) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"v.txt", "a\n</s>\n<unk>\n", "v.txt' must give </s> the id 0"},
+      {"v.txt", "</s>\n<unk>\n\na\n", "v.txt:3: a blank line"},
+      {"v.txt", "</s>\n<unk>\na\na\n", "v.txt:4: 'a' is listed twice"},
+      {"v.yml", "</s>: 0\n<unk>: 1\na: 1\n", "v.yml:3: id 1 is given twice"},
+      {"v.yml", "</s>: 0\n<unk>: one\n", "v.yml:2: '<unk>' needs an id"},
+      {"v.yml", "</s>: 0\n<unk>: 99999999999\n", "v.yml:2: '<unk>' needs an id"},
+      {"v.yml", "- a\n- b\n", "v.yml:1: expected one YAML mapping"},
+      {"v.yml", "</s>: 0\na: b: 1\n", "v.yml:2: not valid YAML"},
+      {"v.yml", ",", "v.yml:1: expected one YAML mapping"},
+      {"v.spm", "words", "v.spm' is not a SentencePiece model"}};
+  for (const auto& fault : cases) {
+    EXPECT_THAT(test::messageOf<InputError>([&] { load(fault[0], fault[1]); }),
+                HasSubstr(fault[2]));
+  }
+}
+
+TEST(Vocabulary, SentencePieceEncodesRawText) {
+  const Path file = test::sourcePath("tests/samples/numbers.spm");
+  const auto vocabulary = Vocabulary::load(file, 0, {});
+  EXPECT_EQ(vocabulary->size(), 40);
+  EXPECT_THAT(encode(*vocabulary, "hundred"), ElementsAre(testing::Gt(1)));
+  EXPECT_THAT(encode(*vocabulary, "hundred ☃"), testing::Contains(Vocabulary::kUnknown));
+  EXPECT_THAT(test::messageOf<InputError>([&] { Vocabulary::load(file, 41, {}); }),
+              HasSubstr("has 40 pieces, but --dim-vocabs asks for 41"));
+}
+
+TEST(Vocabulary, MariansThreeFormatsAgreeOnRealText) {
+  if (test::referenceData().empty()) GTEST_SKIP() << "no reference data";
+  const Path folder = test::referenceData() / "marian";
+  const auto pieces = Vocabulary::load(folder / "vocab.spm", 0, {});
+  const auto mapping = Vocabulary::load(folder / "vocab.yml", 0, {});
+  const auto list = Vocabulary::load(folder / "vocab.txt", 0, {});
+  LineReader raw(folder / "trg.raw.txt");
+  LineReader split(folder / "trg.txt");
+  for (std::string rawLine, splitLine; raw.next(rawLine, {}) && split.next(splitLine, {});) {
+    EXPECT_EQ(encode(*pieces, rawLine), encode(*mapping, splitLine));
+    EXPECT_EQ(encode(*pieces, rawLine), encode(*list, splitLine));
+  }
+  EXPECT_EQ(raw.count(), 50U);
+}
+
+}  // namespace
+}  // namespace fermata::trainer

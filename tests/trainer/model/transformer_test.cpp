@@ -1,0 +1,171 @@
+#include "trainer/model/transformer.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <optional>
+#include <random>
+
+#include "support/in_process.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+constexpr Regularisation kAllOn{0.1, 0.1, 0.1, 0.1};
+const ModelConfig kSmall{11, 11, 8, 12, 2, 2, 2};
+
+std::vector<float> fetch(kernels::Backend& backend, const float* data, std::size_t size) {
+  std::vector<float> values(size);
+  backend.download(data, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+/// A model with random weights, the norms' and biases too, and random sentences for it.
+class Rig {
+ public:
+  Rig(const ModelConfig& config, int sentences, int threads = 1)
+      : backend_(threads, {}), model_(backend_, config, kAllOn), weights(parameters().size()) {
+    backend_.onLaunch = [this](const kernels::Operation& op) { recordReluSigns(op); };
+    std::mt19937 random(1);
+    for (float& weight : weights) weight = std::uniform_real_distribution(-0.5F, 0.5F)(random);
+    for (int i = 0; i < 2 * sentences; ++i) {
+      auto& sentence = tokens_.emplace_back(i == 0 ? 1 : 1 + random() % 6);
+      const int size = i % 2 == 0 ? config.sourceVocabulary : config.targetVocabulary;
+      for (Token& token : sentence) token = static_cast<Token>(random() % size);
+    }
+    for (std::size_t i = 0; i < tokens_.size(); i += 2)
+      pairs_.push_back({tokens_[i], tokens_[i + 1]});
+  }
+
+  const Parameters& parameters() { return model_.parameters(); }
+
+  BatchResult compute(int slices = 1, std::uint64_t update = 3) {
+    reluSigns_.clear();
+    backend_.upload(std::as_bytes(std::span(weights)), parameters().values());
+    return model_.computeGradients(packBatch(pairs_, slices, {}), 1, update);
+  }
+
+  std::vector<float> gradients() {
+    return fetch(backend_, parameters().gradients(), weights.size());
+  }
+
+  /// The slope of the loss along one weight, by central differences. Nothing if the input of a relu
+  /// changes sign on the way: the loss has a kink there, and no difference gives its slope.
+  std::optional<double> slope(std::size_t index, float step) {
+    const float original = weights[index];
+    weights[index] = original + step;
+    const double above = compute().loss;
+    const std::vector<bool> signsAbove = reluSigns_;
+    weights[index] = original - step;
+    const double below = compute().loss;
+    weights[index] = original;
+    if (reluSigns_ != signsAbove) return std::nullopt;
+    return (above - below) / (2 * step);
+  }
+
+ private:
+  void recordReluSigns(const kernels::Operation& operation) {
+    const auto* op = std::get_if<kernels::Activate>(&operation);
+    if (op == nullptr || op->activation != kernels::Activation::Relu) return;
+    for (const float x : fetch(backend_, op->in.data, op->in.size())) reluSigns_.push_back(x > 0);
+  }
+
+  test::WatchedBackend backend_;
+  std::vector<bool> reluSigns_;
+  Transformer model_;
+  std::vector<std::vector<Token>> tokens_;
+  std::vector<SentencePair> pairs_;
+
+ public:
+  std::vector<float> weights;
+};
+
+/// Every weight of every tensor, with all dropouts on.
+void checkGradients(const ModelConfig& config) {
+  Rig rig(config, 3);
+  rig.compute();
+  const std::vector<float> gradients = rig.gradients();
+  for (const auto& [name, parameter] : rig.parameters().byName()) {
+    std::size_t checked = 0;
+    for (std::size_t i = parameter.offset; i < parameter.offset + parameter.value.size(); ++i) {
+      const std::optional<double> slope = rig.slope(i, 2e-3F);
+      if (!slope) continue;
+      ASSERT_NEAR(gradients[i], *slope, 2e-3 + 5e-3 * std::abs(gradients[i]))
+          << name << " at " << i - parameter.offset;
+      ++checked;
+    }
+    EXPECT_GT(checked, parameter.value.size() / 2) << name;
+  }
+}
+
+TEST(Gradients, MatchFiniteDifferencesPostNormAndTied) {
+  ModelConfig config = kSmall;
+  config.tieAll = true;
+  checkGradients(config);
+}
+
+TEST(Gradients, MatchFiniteDifferencesPreNormUntiedWithRelu) {
+  ModelConfig config = kSmall;
+  config.sourceVocabulary = 7;
+  config.activation = kernels::Activation::Relu;
+  config.preprocess = config.postprocessTop = "n";
+  config.postprocess = "da";
+  checkGradients(config);
+}
+
+TEST(Gradients, MatchFiniteDifferencesWithUnusualSteps) {
+  ModelConfig config = kSmall;
+  config.encoderDepth = config.decoderDepth = 1;
+  config.tieOutput = true;
+  config.preprocess = "dn";
+  config.postprocess = "nad";
+  config.postprocessEmbedding = "nd";
+  config.postprocessTop = "a";
+  checkGradients(config);
+}
+
+/// Large enough that every operation is cut into pieces, and the logits into rounds.
+const ModelConfig kWide{300, 300, 144, 272, 4, 1, 1};
+
+TEST(Transformer, GivesTheSameBitsOnAnyNumberOfThreads) {
+  Rig one(kWide, 330, 1);
+  const BatchResult expected = one.compute();
+  for (const int threads : {2, 5}) {
+    Rig many(kWide, 330, threads);
+    const BatchResult result = many.compute();
+    EXPECT_EQ(result.loss, expected.loss);
+    EXPECT_EQ(result.gradientNorm, expected.gradientNorm);
+    EXPECT_TRUE(many.gradients() == one.gradients());
+  }
+}
+
+TEST(Transformer, ADelayedUpdateDropsTheSameElementsAndGivesTheSameGradient) {
+  Rig rig(kWide, 330);
+  const BatchResult whole = rig.compute(1);
+  const std::vector<float> expected = rig.gradients();
+  EXPECT_NEAR(rig.compute(7).loss / whole.loss, 1, 1e-6);
+  const std::vector<float> gradients = rig.gradients();
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    ASSERT_NEAR(gradients[i], expected[i], 1e-5 * whole.gradientNorm) << i;
+  }
+  EXPECT_GT(std::abs(rig.compute(1, 4).loss / whole.loss - 1), 1e-4) << "another update's masks";
+}
+
+TEST(Parameters, StartAsInMarian) {
+  test::WatchedBackend backend(1, {});
+  Transformer model(backend, kWide, {});
+  model.parameters().initialise(1);
+  const auto largest = [&](const std::string& name) {
+    const Matrix& value = model.parameters().byName().at(name).value;
+    const std::vector<float> values = fetch(backend, value.data, value.size());
+    return *std::max_element(values.begin(), values.end());
+  };
+  EXPECT_NEAR(largest("encoder_Wemb"), std::sqrt(3.0 / 144), 1e-4);
+  EXPECT_NEAR(largest("decoder_l1_ffn_W1"), std::sqrt(6.0 / (144 + 272)), 1e-4);
+  EXPECT_NE(largest("decoder_l1_self_Wq"), largest("decoder_l1_self_Wk"));
+  EXPECT_EQ(largest("decoder_l1_ffn_b1"), 0);
+  EXPECT_EQ(largest("decoder_l1_ffn_ffn_ln_scale"), 1);
+}
+
+}  // namespace
+}  // namespace fermata::trainer
