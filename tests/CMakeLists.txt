@@ -27,6 +27,13 @@ fermata_add_tests(component SOURCES
   stop/signals_test.cpp
   stop/stop_test.cpp)
 
+add_executable(fit_line ${PROJECT_SOURCE_DIR}/examples/fit_line.cpp)
+target_link_libraries(fit_line PRIVATE fermata::fermata)
+add_test(NAME Example.FitsALine COMMAND sh -c [[dir=$(mktemp -d) && "$0" "$dir"; rm -r "$dir"]]
+                                        $<TARGET_FILE:fit_line>)
+set_tests_properties(Example.FitsALine PROPERTIES
+  LABELS component PASS_REGULAR_EXPRESSION "^y = 3.000 x . 2.000\n$")
+
 if(NOT FERMATA_BUILD_TRAINER)
   return()
 endif()
@@ -58,5 +65,4 @@ fermata_add_tests(program LIBRARIES trainer_support SOURCES
   program/statuses_test.cpp)
 
 add_executable(sgemm_rate benchmarks/sgemm_rate.cpp)
-target_include_directories(sgemm_rate SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIR})
-target_link_libraries(sgemm_rate PRIVATE ${OPENBLAS_LIBRARY})
+target_link_libraries(sgemm_rate PRIVATE fermata_kernels Threads::Threads)
