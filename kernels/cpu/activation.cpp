@@ -6,25 +6,27 @@
 namespace fermata::kernels::cpu {
 namespace {
 
+template <class Function>
+FERMATA_ELEMENT void forEach(std::size_t size, Function function) {
+#pragma omp simd
+  for (std::size_t i = 0; i < size; ++i) function(i);
+}
+
 FERMATA_VECTORISED void activate(Activation activation, const float* in, float* out,
                                  std::size_t size) {
-  if (activation == Activation::Relu) {
-#pragma omp simd
-    for (std::size_t i = 0; i < size; ++i) out[i] = relu(in[i]);
-  } else {
-#pragma omp simd
-    for (std::size_t i = 0; i < size; ++i) out[i] = swish(in[i]);
+  switch (activation) {
+    case Activation::Relu: return forEach(size, [=](std::size_t i) { out[i] = relu(in[i]); });
+    case Activation::Swish: return forEach(size, [=](std::size_t i) { out[i] = swish(in[i]); });
   }
 }
 
 FERMATA_VECTORISED void multiplyBySlope(Activation activation, const float* in, float* gradient,
                                         std::size_t size) {
-  if (activation == Activation::Relu) {
-#pragma omp simd
-    for (std::size_t i = 0; i < size; ++i) gradient[i] *= reluSlope(in[i]);
-  } else {
-#pragma omp simd
-    for (std::size_t i = 0; i < size; ++i) gradient[i] *= swishSlope(in[i]);
+  switch (activation) {
+    case Activation::Relu:
+      return forEach(size, [=](std::size_t i) { gradient[i] *= reluSlope(in[i]); });
+    case Activation::Swish:
+      return forEach(size, [=](std::size_t i) { gradient[i] *= swishSlope(in[i]); });
   }
 }
 

@@ -28,6 +28,22 @@ Doubles softmax(Doubles x) {
   return x;
 }
 
+void addProduct(const Matmul& op, const Doubles& a, const Doubles& b, const Doubles& bias,
+                Doubles& c) {
+  const int m = op.c.rows;
+  const int n = op.c.cols;
+  const int depth = op.transposeA ? op.a.rows : op.a.cols;
+  for (int i = 0; i < m; ++i) {
+    for (int j = 0; j < n; ++j) {
+      c[i * n + j] += bias[j];
+      for (int k = 0; k < depth; ++k) {
+        c[i * n + j] += a[op.transposeA ? k * m + i : i * depth + k] *
+                        b[op.transposeB ? j * depth + k : k * n + j];
+      }
+    }
+  }
+}
+
 TEST_P(Device, MatmulTransposesAddsABiasAndAccumulates) {
   struct Sizes {
     int m, n, k;
@@ -44,19 +60,8 @@ TEST_P(Device, MatmulTransposesAddsABiasAndAccumulates) {
                       transposeB,
                       variant / 4 == 1,
                       variant / 4 == 2 ? bias.data : nullptr};
-      const Doubles a = get(op.a);
-      const Doubles b = get(op.b);
-      const Doubles shift = op.bias != nullptr ? get(bias) : Doubles(s.n);
       Doubles expected = op.accumulate ? get(op.c) : Doubles(op.c.size());
-      for (int at = 0; at < s.m * s.n; ++at) {
-        const int i = at / s.n;
-        const int j = at % s.n;
-        expected[at] += shift[j];
-        for (int k = 0; k < s.k; ++k) {
-          expected[at] +=
-              a[transposeA ? k * s.m + i : i * s.k + k] * b[transposeB ? j * s.k + k : k * s.n + j];
-        }
-      }
+      addProduct(op, get(op.a), get(op.b), op.bias != nullptr ? get(bias) : Doubles(s.n), expected);
       backend->launch(op);
       expectNear(op.c, expected, 1e-4);
     }

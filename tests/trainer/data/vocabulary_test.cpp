@@ -50,7 +50,7 @@ TEST(Vocabulary, EachFaultNamesItsFileAndLine) {
       {"v.yml", "</s>: 0\n<unk>: one\n", "v.yml:2: '<unk>' needs an id"},
       {"v.yml", "</s>: 0\n<unk>: 99999999999\n", "v.yml:2: '<unk>' needs an id"},
       {"v.yml", "- a\n- b\n", "v.yml:1: expected one YAML mapping"},
-      {"v.yml", "</s>: 0\na: b: 1\n", "v.yml:2: not valid YAML"},
+      {"v.yml", "</s>: 0\n\"\\q\": 1\n", "v.yml:2: not valid YAML"},
       {"v.yml", ",", "v.yml:1: expected one YAML mapping"},
       {"v.spm", "words", "v.spm' is not a SentencePiece model"}};
   for (const auto& fault : cases) {

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <optional>
 #include <random>
 
 #include "support/in_process.hpp"
@@ -25,7 +24,6 @@ class Rig {
  public:
   Rig(const ModelConfig& config, int sentences, int threads = 1)
       : backend_(threads, {}), model_(backend_, config, kAllOn), weights(parameters().size()) {
-    backend_.onLaunch = [this](const kernels::Operation& op) { recordReluSigns(op); };
     std::mt19937 random(1);
     for (float& weight : weights) weight = std::uniform_real_distribution(-0.5F, 0.5F)(random);
     for (int i = 0; i < 2 * sentences; ++i) {
@@ -40,7 +38,6 @@ class Rig {
   const Parameters& parameters() { return model_.parameters(); }
 
   BatchResult compute(int slices = 1, std::uint64_t update = 3) {
-    reluSigns_.clear();
     backend_.upload(std::as_bytes(std::span(weights)), parameters().values());
     return model_.computeGradients(packBatch(pairs_, slices, {}), 1, update);
   }
@@ -49,29 +46,19 @@ class Rig {
     return fetch(backend_, parameters().gradients(), weights.size());
   }
 
-  /// The slope of the loss along one weight, by central differences. Nothing if the input of a relu
-  /// changes sign on the way: the loss has a kink there, and no difference gives its slope.
-  std::optional<double> slope(std::size_t index, float step) {
+  /// The slope of the loss along one weight, by central differences.
+  double slope(std::size_t index, float step) {
     const float original = weights[index];
     weights[index] = original + step;
     const double above = compute().loss;
-    const std::vector<bool> signsAbove = reluSigns_;
     weights[index] = original - step;
     const double below = compute().loss;
     weights[index] = original;
-    if (reluSigns_ != signsAbove) return std::nullopt;
     return (above - below) / (2 * step);
   }
 
  private:
-  void recordReluSigns(const kernels::Operation& operation) {
-    const auto* op = std::get_if<kernels::Activate>(&operation);
-    if (op == nullptr || op->activation != kernels::Activation::Relu) return;
-    for (const float x : fetch(backend_, op->in.data, op->in.size())) reluSigns_.push_back(x > 0);
-  }
-
   test::WatchedBackend backend_;
-  std::vector<bool> reluSigns_;
   Transformer model_;
   std::vector<std::vector<Token>> tokens_;
   std::vector<SentencePair> pairs_;
@@ -83,18 +70,19 @@ class Rig {
 /// Every weight of every tensor, with all dropouts on.
 void checkGradients(const ModelConfig& config) {
   Rig rig(config, 3);
+  // No difference gives the slope at relu's kink, so these biases put each unit well to one side.
+  for (const auto& [name, bias] : rig.parameters().byName()) {
+    if (config.activation != kernels::Activation::Relu || !name.ends_with("_b1")) continue;
+    for (int i = 0; i < bias.value.cols; ++i)
+      rig.weights[bias.offset + i] = i % 2 == 0 ? 1.5F : -1.5F;
+  }
   rig.compute();
   const std::vector<float> gradients = rig.gradients();
   for (const auto& [name, parameter] : rig.parameters().byName()) {
-    std::size_t checked = 0;
     for (std::size_t i = parameter.offset; i < parameter.offset + parameter.value.size(); ++i) {
-      const std::optional<double> slope = rig.slope(i, 2e-3F);
-      if (!slope) continue;
-      ASSERT_NEAR(gradients[i], *slope, 2e-3 + 5e-3 * std::abs(gradients[i]))
+      ASSERT_NEAR(gradients[i], rig.slope(i, 2e-3F), 2e-3 + 5e-3 * std::abs(gradients[i]))
           << name << " at " << i - parameter.offset;
-      ++checked;
     }
-    EXPECT_GT(checked, parameter.value.size() / 2) << name;
   }
 }
 
