@@ -25,8 +25,8 @@ class Backend {
 
   /// Queues a copy. `from` may be reused as soon as this returns.
   virtual void upload(std::span<const std::byte> from, void* to) = 0;
-  /// Waits for the queue, then shows the bytes to `visit`, in order, in as many pieces as it likes.
-  /// It works after a stop too.
+  /// Waits for the queue, then shows the bytes to `visit`, in order, in pieces that split no
+  /// element. It works after a stop too.
   virtual void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) = 0;
 
   /// Queues an operation. After a stop it throws `Stopped`, and the outputs of this and any queued

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_library(test_support STATIC support/memory_file_system.cpp support/scratch.cpp)
-target_include_directories(test_support PUBLIC .)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC fermata::fermata GTest::gmock Threads::Threads)
 target_compile_definitions(test_support PRIVATE FERMATA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

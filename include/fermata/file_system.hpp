@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "fermata/stop.hpp"
+
 namespace fermata {
 
 using Path = std::filesystem::path;
@@ -78,10 +80,12 @@ class FileSystem {
 /// The whole of a small file.
 std::string readFile(FileSystem& files, const Path& file);
 
-/// These two put a synced file in place of `to` with one rename, by way of `to` + ".tmp". The
-/// caller syncs the directory. `linkIntoPlace` copies where it can't link.
+/// These put a synced file in place of `to` with one rename, by way of `to` + ".tmp". The caller
+/// syncs the directory. `linkIntoPlace` copies where it can't link. A copy throws `Stopped`.
 void writeIntoPlace(FileSystem& files, std::string_view content, const Path& to);
-void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to);
+void copyIntoPlace(FileSystem& files, const Path& from, const Path& to, const StopToken& stop = {});
+void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to,
+                   const StopToken& stop = {});
 
 /// The directory that holds `path`: "." for a bare name.
 Path directoryOf(const Path& path);

@@ -14,6 +14,15 @@ Path temporaryFor(FileSystem& files, const Path& to) {
   return temporary;
 }
 
+template <class Produce>
+void produceIntoPlace(FileSystem& files, const Path& to, Produce produce) {
+  const Path temporary = temporaryFor(files, to);
+  const auto output = files.create(temporary);
+  produce(*output);
+  output->sync();
+  files.rename(temporary, to);
+}
+
 }  // namespace
 
 void detail::copyTo(ByteSink& sink, ReadableFile& file, const StopToken& stop) {
@@ -34,20 +43,18 @@ std::string readFile(FileSystem& files, const Path& file) {
 }
 
 void writeIntoPlace(FileSystem& files, std::string_view content, const Path& to) {
-  const Path temporary = temporaryFor(files, to);
-  const auto output = files.create(temporary);
-  output->append(bytesOf(content));
-  output->sync();
-  files.rename(temporary, to);
+  produceIntoPlace(files, to, [&](ByteSink& sink) { sink.append(bytesOf(content)); });
 }
 
-void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to) {
+void copyIntoPlace(FileSystem& files, const Path& from, const Path& to, const StopToken& stop) {
+  produceIntoPlace(files, to,
+                   [&](ByteSink& sink) { detail::copyTo(sink, *files.open(from), stop); });
+}
+
+void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to,
+                   const StopToken& stop) {
   const Path temporary = temporaryFor(files, to);
-  if (!files.link(syncedFile, temporary)) {
-    const auto output = files.create(temporary);
-    detail::copyTo(*output, *files.open(syncedFile), {});
-    output->sync();
-  }
+  if (!files.link(syncedFile, temporary)) return copyIntoPlace(files, syncedFile, to, stop);
   files.rename(temporary, to);
   files.remove(temporary);  // Renaming one link over another of the same file does nothing.
 }

@@ -24,8 +24,11 @@ std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store) {
   return entries;
 }
 
-void removeEntry(FileSystem& files, const Path& directory) {
-  for (const std::string& name : files.list(directory)) files.remove(directory / name);
+void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop) {
+  for (const std::string& name : files.list(directory)) {
+    if (stop.stopRequested()) return;
+    files.remove(directory / name);
+  }
   files.remove(directory);
 }
 

@@ -141,7 +141,7 @@ void CheckpointStore::prune(const StopToken& stop) {
       const bool older = !entry.draft && entry.id < current_.id;
       if (older && spare == 0) spare = entry.id;
       if (entry.draft || (older && entry.id != spare)) {
-        detail::removeEntry(fileSystem(), directory_ / entry.name());
+        detail::removeEntry(fileSystem(), directory_ / entry.name(), stop);
       }
     }
   } catch (const std::system_error& error) {

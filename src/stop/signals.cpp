@@ -134,8 +134,9 @@ SignalHandlers::~SignalHandlers() {
     ::sigaction(slot.signal, &slot.previous, nullptr);
   }
   detail::StopState& state = *processState.load();
-  state.wakeup.clear();
+  // In this order, a handler still running on another thread can't leave a wake-up with no cause.
   state.cause = detail::StopState::kRunning;
+  state.wakeup.clear();
   installed = false;
 }
 

@@ -13,7 +13,7 @@ int openEvent() { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }
 
 }  // namespace
 
-Wakeup::Wakeup() : descriptor_(openEvent()) {
+Wakeup::Wakeup() : descriptor_(openEvent()), owner_(::getpid()) {
   if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
 }
 
@@ -21,18 +21,21 @@ Wakeup::~Wakeup() { ::close(descriptor_); }
 
 void Wakeup::notify() const noexcept {
   const int savedErrno = errno;
-  ::eventfd_write(descriptor_, 1);
+  ::eventfd_write(descriptor(), 1);
   errno = savedErrno;
 }
 
 void Wakeup::clear() const noexcept {
   eventfd_t count = 0;
-  ::eventfd_read(descriptor_, &count);
+  ::eventfd_read(descriptor(), &count);
 }
 
 void Wakeup::detachFromParent() noexcept {
   ::close(descriptor_);
   descriptor_ = openEvent();
+  owner_ = ::getpid();
 }
+
+int Wakeup::descriptor() const noexcept { return ::getpid() == owner_ ? descriptor_ : -1; }
 
 }  // namespace fermata::detail

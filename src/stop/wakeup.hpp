@@ -1,9 +1,14 @@
 #pragma once
 
+#include <sys/types.h>
+
 namespace fermata::detail {
 
 /// A descriptor that is readable from `notify` until `clear`. Unlike a condition variable, it can
 /// be set from a signal handler, and waited for together with others.
+///
+/// The child of a fork shares the descriptor, so there it is inert: neither process wakes the
+/// other.
 class Wakeup {
  public:
   Wakeup();
@@ -14,13 +19,15 @@ class Wakeup {
   /// Async-signal-safe, and leaves errno alone.
   void notify() const noexcept;
   void clear() const noexcept;
-  /// For the child of a fork, which would otherwise share the descriptor with its parent.
+  /// Gives the child of a fork a descriptor of its own.
   void detachFromParent() noexcept;
 
-  int descriptor() const noexcept { return descriptor_; }
+  /// Negative, which `poll` ignores, while inert.
+  int descriptor() const noexcept;
 
  private:
   int descriptor_;
+  pid_t owner_;
 };
 
 }  // namespace fermata::detail

@@ -52,6 +52,9 @@ TEST_F(ProgramStatuses, ACostThatIsNotFiniteGives1AndIsNotSaved) {
   Process diverging(task.arguments("run", "--after 50u --learn-rate 1e30"));
   EXPECT_EQ(diverging.finish(), 1);
   EXPECT_THAT(diverging.output(), HasSubstr("is no longer finite at update"));
+  Process overflowing(task.arguments("run", "--after 3u --learn-rate 3e38"));
+  EXPECT_EQ(overflowing.finish(), 1);
+  EXPECT_THAT(overflowing.output(), HasSubstr("weights are no longer finite at update 3"));
   EXPECT_EQ(task.state("run"), before);
 }
 

@@ -1,11 +1,15 @@
 #include "fermata/stop.hpp"
 
 #include <gtest/gtest.h>
+#include <poll.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 #include <future>
+
+#include "stop/wakeup.hpp"
 
 namespace fermata {
 namespace {
@@ -68,6 +72,20 @@ TEST(Stop, AStopWakesEveryKindOfWait) {
   EXPECT_TRUE(source.token().waitWritable(ends[1])) << "what is ready counts after a stop too";
   ::close(ends[0]);
   ::close(ends[1]);
+}
+
+TEST(Stop, AStopInAForkedChildDoesNotWakeItsParent) {
+  const detail::Wakeup wakeup;
+  const pid_t child = ::fork();
+  if (child == 0) {
+    wakeup.notify();
+    ::_exit(0);
+  }
+  ASSERT_EQ(::waitpid(child, nullptr, 0), child);
+  pollfd event{wakeup.descriptor(), POLLIN, 0};
+  EXPECT_EQ(::poll(&event, 1, 0), 0);
+  wakeup.notify();
+  EXPECT_EQ(::poll(&event, 1, 0), 1);
 }
 
 TEST(Stop, SaveRequestsAreTakenOnceAndDoNotStop) {

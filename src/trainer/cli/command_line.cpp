@@ -43,8 +43,14 @@ std::vector<GivenOption> readFlags(const std::vector<std::string>& words) {
           ->trigger_on_parse();
     }
   }
+  std::vector<std::string> backwards;
+  for (auto word = words.rbegin(); word != words.rend(); ++word) {
+    // To CLI11, "--name=" has no value, rather than an empty one.
+    if (word->starts_with("--") && word->find('=') == word->size() - 1) backwards.emplace_back();
+    backwards.push_back(*word);
+  }
   try {
-    app.parse(std::vector(words.rbegin(), words.rend()));
+    app.parse(backwards);
   } catch (const CLI::ParseError& error) {
     throw InputError(error.what());
   }

@@ -14,7 +14,21 @@ namespace {
 
 constexpr std::size_t kLargestFile = 64 << 20;
 
-/// Takes the parser's events one at a time, so that a stop or an error ends the reading at once.
+/// Text that ends early on a stop. The parser scans all of a JSON object before its first event.
+class StoppableText final : public std::stringbuf {
+ public:
+  StoppableText(const std::string& text, const StopToken& stop)
+      : std::stringbuf(text), stop_(stop) {}
+
+ private:
+  std::streamsize xsgetn(char* to, std::streamsize count) override {
+    return stop_.stopRequested() ? 0 : std::stringbuf::xsgetn(to, count);
+  }
+
+  const StopToken& stop_;
+};
+
+/// Takes the parser's events one at a time, so that a stop or an error ends the reading there.
 class Collector final : public YAML::EventHandler {
  public:
   Collector(const Path& file, std::string_view text, const StopToken& stop,
@@ -79,6 +93,7 @@ class Collector final : public YAML::EventHandler {
   static std::uint64_t lineOf(const YAML::Mark& mark) { return mark.line + 1; }
 
   [[noreturn]] void refuse(const YAML::Mark& mark) const {
+    stop_.throwIfStopped();
     if (expecting_ == Expecting::Value || expecting_ == Expecting::Item) {
       throw errorAt(file_, lineOf(mark), "'" + entry_.key + "' needs a value or a list of values");
     }
@@ -120,13 +135,17 @@ void readFlatYaml(const Path& file, const StopToken& stop,
     if (text.size() > kLargestFile) throw errorAt(file, reader.count(), "the file is over 64 MiB");
   }
   try {
-    std::istringstream input(text);
+    StoppableText source(text, stop);
+    std::istream input(&source);
     YAML::Parser parser(input);
     Collector collector(file, text, stop, visit);
-    while (parser.HandleNextDocument(collector)) stop.throwIfStopped();
+    while (parser.HandleNextDocument(collector)) {
+    }
   } catch (const YAML::Exception& error) {
+    stop.throwIfStopped();
     throw errorAt(file, error.mark.line + 1, "not valid YAML: " + error.msg);
   }
+  stop.throwIfStopped();
 }
 
 }  // namespace fermata::trainer

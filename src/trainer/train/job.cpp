@@ -10,6 +10,17 @@
 #include "trainer/train/tensor_files.hpp"
 
 namespace fermata::trainer {
+namespace {
+
+void requireFinite(bool finite, const char* subject, std::uint64_t update) {
+  if (finite) return;
+  throw std::runtime_error(fmt::format(
+      "the {} no longer finite at update {}, so nothing more is saved; try a lower --learn-rate "
+      "or a longer --lr-warmup",
+      subject, update));
+}
+
+}  // namespace
 
 TranslationJob::TranslationJob(const TrainSettings& settings, Learner& learner, RunRecord start,
                                const Publisher& publisher, const LogSink& log)
@@ -23,12 +34,8 @@ TranslationJob::TranslationJob(const TrainSettings& settings, Learner& learner, 
 // The back end watches the same stop flag, in and between its operations.
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
   result_ = learner_.model.computeGradients(batch, start_.seed, step.update);
-  if (!std::isfinite(result_.loss) || !std::isfinite(result_.gradientNorm)) {
-    throw std::runtime_error(fmt::format(
-        "the {} is no longer finite at update {}, so nothing more is saved; try a lower "
-        "--learn-rate or a longer --lr-warmup",
-        std::isfinite(result_.loss) ? "gradient" : "cost", step.update + 1));
-  }
+  requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
+  requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
   return size_ = batch.size;
 }
 
@@ -39,6 +46,7 @@ void TranslationJob::apply(const Step& step) {
 
 void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   const Progress& progress = request.progress;
+  requireFinite(learner_.optimizer.weightsAreFinite(), "weights are", progress.updates);
   RunSummary summary{.batchesInEpoch = progress.cursor.window * settings_.batching.maxiBatch +
                                        progress.cursor.batch,
                      .learningRate = settings_.schedule.learningRate.at(progress)};

@@ -1,6 +1,6 @@
 #include "trainer/train/publisher.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <system_error>
 #include <utility>
@@ -8,19 +8,23 @@
 
 #include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
-#include "trainer/train/facts.hpp"
 #include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-bool holds(const Generation& generation, const std::string& file, const std::string& checksum) {
-  const auto record = generation.files.find(file);
-  return record != generation.files.end() && record->second.checksum == checksum;
-}
+/// The receipt lists the checksums of what was last published, and under `kComplete` the generation
+/// that it all came from. It tells our files from the user's, even when that generation is lost.
+constexpr const char* kReceiptFile = "published.yml";
+constexpr const char* kComplete = "generation";
 
-std::string markerText(const Generation& generation) {
-  return generation.directory.filename().string() + "\n";
+std::set<std::string> ourChecksums(CheckpointStore& store, const Facts& receipt) {
+  std::set<std::string> checksums;
+  for (const auto& [name, checksum] : receipt) checksums.insert(checksum);
+  for (const Generation& generation : store.generations()) {
+    for (const auto& [name, record] : generation.files) checksums.insert(record.checksum);
+  }
+  return checksums;
 }
 
 }  // namespace
@@ -28,8 +32,16 @@ std::string markerText(const Generation& generation) {
 Publisher::Publisher(FileSystem& files, Path model, LogSink log)
     : files_(files), model_(std::move(model)), log_(std::move(log)) {}
 
-/// Names the last generation whose publishing was completed.
-Path Publisher::marker() const { return storePath(model_) / "published"; }
+Facts Publisher::readReceipt() const {
+  const Path file = storePath(model_) / kReceiptFile;
+  return files_.exists(file) ? factsOf(readFile(files_, file)) : Facts{};
+}
+
+void Publisher::writeReceipt(const Facts& receipt) const {
+  std::string yaml;
+  for (const auto& [name, value] : receipt) yaml += fmt::format("{}: \"{}\"\n", name, value);
+  writeIntoPlace(files_, yaml, storePath(model_) / kReceiptFile);
+}
 
 void Publisher::requireFreeNames() const {
   for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
@@ -43,32 +55,35 @@ void Publisher::requireFreeNames() const {
   }
 }
 
-void Publisher::publish(const Generation& generation) const {
-  // People edit small files in place, so those are copies: an edit must not reach the generation.
-  const auto copy = [&](const std::string& file) {
-    writeIntoPlace(files_, readFile(files_, generation.directory / file),
-                   publishedPath(model_, file));
+void Publisher::publish(const Generation& generation, const StopToken& stop) const {
+  Facts receipt{{kComplete, std::to_string(generation.id)}};
+  const auto place = [&](const std::string& file, auto intoPlace) {
+    intoPlace(files_, generation.directory / file, publishedPath(model_, file), stop);
+    receipt[file] = generation.files.at(file).checksum;
   };
-  for (const std::string& file : {kModelFile, kOptimizerFile}) {
-    linkIntoPlace(files_, generation.directory / file, publishedPath(model_, file));
-  }
-  copy(kOptionsFile);
-  copy(kDecoderFile);
+  place(kModelFile, linkIntoPlace);
+  place(kOptimizerFile, linkIntoPlace);
+  // People edit small files in place, so those are copies: an edit must not reach the generation.
+  place(kOptionsFile, copyIntoPlace);
+  place(kDecoderFile, copyIntoPlace);
   files_.syncDirectory(directoryOf(model_));
-  copy(kProgressFile);
+  place(kProgressFile, copyIntoPlace);
   files_.syncDirectory(directoryOf(model_));
-  // Should this be lost, the next start merely publishes again.
-  writeIntoPlace(files_, markerText(generation), marker());
+  writeReceipt(receipt);  // Should this be lost, the next start merely publishes again.
 }
 
 void Publisher::keepNumbered(const Draft& draft, std::uint64_t update) const {
+  // A link would be the published model too, and copying an earlier model over that would lose it.
   const Path numbered = Path(model_).replace_extension(fmt::format(".iter{}.npz", update));
-  linkIntoPlace(files_, draft.directory() / kModelFile, numbered);
+  copyIntoPlace(files_, draft.directory() / kModelFile, numbered);
   files_.syncDirectory(directoryOf(model_));
 }
 
 bool Publisher::isSound(const Path& path, const StopToken& stop) const {
-  if (path.extension() != ".npz") return !factsOf(readFile(files_, path)).empty();
+  if (path.extension() != ".npz") {
+    // Both Marian's progress file and ours end with this key, so one that was cut short lacks it.
+    return factsOf(readFile(files_, path)).contains("seed-corpus");
+  }
   try {
     NpzReader(files_, path, stop).verify();
     return true;
@@ -79,16 +94,16 @@ bool Publisher::isSound(const Path& path, const StopToken& stop) const {
 
 /// A file is known by its checksum alone. Copying over it keeps its inode, and writes through the
 /// link into the generation.
-Publisher::Found Publisher::inspect(const std::string& file, CheckpointStore& store,
-                                    const Generation& latest, const StopToken& stop) const {
+Publisher::Found Publisher::inspect(const std::string& file, const Generation& latest,
+                                    const std::set<std::string>& ours,
+                                    const StopToken& stop) const {
   const Path path = publishedPath(model_, file);
   if (!files_.exists(path)) return Found::Missing;
   try {
     const std::string checksum = checksumOfFile(files_, path, stop);
-    if (holds(latest, file, checksum)) return Found::Current;
-    for (const Generation& other : store.generations()) {
-      if (holds(other, file, checksum)) return Found::Other;
-    }
+    if (checksum == latest.files.at(file).checksum) return Found::Current;
+    if (ours.contains(checksum)) return Found::Ours;
+    if (file == kOptionsFile || file == kDecoderFile) return Found::Foreign;
     return isSound(path, stop) ? Found::Foreign : Found::Damaged;
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::io_error) throw;
@@ -98,46 +113,53 @@ Publisher::Found Publisher::inspect(const std::string& file, CheckpointStore& st
 
 void Publisher::recover(CheckpointStore& store, const Generation& latest,
                         const StopToken& stop) const {
-  const bool completed =
-      files_.exists(marker()) && readFile(files_, marker()) == markerText(latest);
+  Facts receipt = readReceipt();
+  const bool completed = receipt[kComplete] == std::to_string(latest.id);
+  const std::set<std::string> ours = ourChecksums(store, receipt);
   bool current = completed;
-  std::vector<Path> damaged;
+  std::vector<std::string> damaged;
+  std::vector<std::string> objections;
 
-  for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
-    const Found found = inspect(file, store, latest, stop);
+  for (const std::string& file :
+       {kModelFile, kOptimizerFile, kProgressFile, kOptionsFile, kDecoderFile}) {
+    const Found found = inspect(file, latest, ours, stop);
     const std::string path = publishedPath(model_, file);
-    const bool removed = found == Found::Missing && completed;
-    if (found == Found::Foreign || (removed && file == kModelFile)) {
-      throw InputError(fmt::format(
-          "'{}' has been {} since this run saved it. To resume the run, copy '{}' there; to start "
-          "afresh, remove '{}' with the model's other files, or name a new --model",
-          path, removed ? "removed" : "changed", (latest.directory / file).string(),
-          store.directory().string()));
+    const bool removed = found == Found::Missing && completed && file == kModelFile;
+    if (found == Found::Foreign && (file == kOptionsFile || file == kDecoderFile)) {
+      log_(LogLevel::Warning,
+           fmt::format("'{}' was edited, but it is not read and each save replaces it", path));
+    } else if (found == Found::Foreign || removed) {
+      objections.push_back(fmt::format("'{}' has been {} (this run's is '{}')", path,
+                                       removed ? "removed" : "changed",
+                                       (latest.directory / file).string()));
+    } else if (found != Found::Current) {
+      current = false;
+      if (found == Found::Damaged) damaged.push_back(path);
     }
-    if (found == Found::Damaged) damaged.emplace_back(path);
-    current = current && found == Found::Current;
   }
-  for (const std::string& file : {kOptionsFile, kDecoderFile}) {
-    if (inspect(file, store, latest, stop) != Found::Foreign) continue;
-    log_(LogLevel::Warning,
-         fmt::format("'{}' was edited, but it is not read and each save replaces it",
-                     publishedPath(model_, file).string()));
+  if (!objections.empty()) {
+    throw InputError(
+        fmt::format("{}. To resume the run, move any changed file away and copy this run's in its "
+                    "place. To start "
+                    "afresh, remove '{}' with the model's other files, or name a new --model",
+                    fmt::join(objections, "; "), store.directory().string()));
   }
   if (current) return;
 
   log_(completed ? LogLevel::Warning : LogLevel::Info,
-       fmt::format("Restoring '{}' and its fellows from '{}'", model_.string(),
+       fmt::format("Publishing the files of '{}' again, from '{}'", model_.string(),
                    latest.directory.string()));
+  store.prune(stop);  // A full disk may be what cut the last attempt short.
   try {
-    // Without the marker, a crash from here on doesn't look like the user's doing.
-    files_.remove(marker());
+    // From here on, a missing file must not look like the user's doing.
+    receipt.erase(kComplete);
+    writeReceipt(receipt);
     files_.syncDirectory(store.directory());
-    for (const Path& path : damaged) {
-      files_.rename(path, path.string() + ".damaged");
-      log_(LogLevel::Warning,
-           fmt::format("'{0}' is damaged, and is now '{0}.damaged'", path.string()));
+    for (const std::string& path : damaged) {
+      files_.rename(path, path + ".damaged");
+      log_(LogLevel::Warning, fmt::format("'{0}' is damaged, and is now '{0}.damaged'", path));
     }
-    publish(latest);
+    publish(latest, stop);
   } catch (const std::system_error& error) {
     throw SaveError(error.what());
   }

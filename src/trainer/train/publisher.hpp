@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "fermata/checkpoint.hpp"
+#include "trainer/train/facts.hpp"
 
 namespace fermata::trainer {
 
@@ -20,17 +22,18 @@ class Publisher {
   void recover(CheckpointStore& store, const Generation& latest, const StopToken& stop) const;
 
   /// These two throw `std::system_error`.
-  void publish(const Generation& generation) const;
-  /// Publishes the draft's model as MODEL.iterN.npz.
+  void publish(const Generation& generation, const StopToken& stop = {}) const;
+  /// Copies the draft's model to MODEL.iterN.npz.
   void keepNumbered(const Draft& draft, std::uint64_t update) const;
 
  private:
-  enum class Found { Current, Other, Missing, Damaged, Foreign };
+  enum class Found { Current, Ours, Missing, Damaged, Foreign };
 
-  Found inspect(const std::string& file, CheckpointStore& store, const Generation& latest,
-                const StopToken& stop) const;
+  Found inspect(const std::string& file, const Generation& latest,
+                const std::set<std::string>& ours, const StopToken& stop) const;
   bool isSound(const Path& path, const StopToken& stop) const;
-  Path marker() const;
+  Facts readReceipt() const;
+  void writeReceipt(const Facts& receipt) const;
 
   FileSystem& files_;
   Path model_;

@@ -38,9 +38,9 @@ class Run {
     CheckpointStore store(storePath(settings_.model), stop_, {&env_.files, env_.log});
     std::optional<Progress> resumed;
     if (const std::optional<Generation> latest = store.latest(stop_)) {
-      publisher_.recover(store, *latest, stop_);
       start = readProgressFile(env_.files, latest->directory / kProgressFile);
       requireSameModel(*latest, *start);
+      publisher_.recover(store, *latest, stop_);
       if (start->progress.finished && settings_.schedule.endsAt(start->progress)) {
         store.prune(stop_);
         info(fmt::format("The run ended at update {}; raise --after to go on",
@@ -148,15 +148,21 @@ class Run {
     record.orderOptions = settings_.orderOptions;
   }
 
+  void logChangesOfOptions(const Generation& latest) const {
+    Facts before = factsOf(readFile(env_.files, latest.directory / kOptionsFile));
+    Facts now = factsOf(settings_.optionsYaml);
+    // An option with no default is listed only when it is given.
+    for (const auto& option : before) now.try_emplace(option.first);
+    for (const auto& option : now) before.try_emplace(option.first);
+    for (const std::string& change : changedOptions(before, now)) info(change);
+  }
+
   void resume(const Generation& latest, RunRecord& record) {
     info(fmt::format("Resuming at update {} from '{}'", record.progress.updates,
                      latest.directory.string()));
     loadCorpus();
     followChangesOfData(record);
-    const Facts savedOptions = factsOf(readFile(env_.files, latest.directory / kOptionsFile));
-    for (const std::string& change : changedOptions(savedOptions, factsOf(settings_.optionsYaml))) {
-      info(change);
-    }
+    logChangesOfOptions(latest);
     NpzReader state(env_.files, latest.directory / kOptimizerFile, stop_);
     readOptimizerFile(state, learner_.optimizer);
   }

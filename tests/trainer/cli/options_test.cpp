@@ -58,6 +58,11 @@ TEST(Options, RecipesSpellingsAreUnderstood) {
   }
 }
 
+TEST(Options, AnEqualsSignAloneGivesAnEmptyValue) {
+  EXPECT_EQ(settingsOf({"--transformer-postprocess=", "--seed=3"}).train.architecture.postprocess,
+            "");
+}
+
 TEST(Options, LaterFilesWinAndFlagsWinOverAll) {
   const test::Scratch scratch;
   const std::string first = scratch.write(

@@ -38,7 +38,7 @@ TEST_F(Publishing, FilesHaveMariansNames) {
                           "model.npz.checkpoints", "model.npz.decoder.yml",
                           "model.npz.optimizer.npz", "model.npz.progress.yml", "model.npz.yml"));
   EXPECT_THAT(test::namesIn(model + ".checkpoints"),
-              ElementsAre("00000002", "00000003", "lock", "published"));
+              ElementsAre("00000002", "00000003", "lock", "published.yml"));
   process.run(task.arguments("short", "--after 2u"));
   EXPECT_EQ(test::slurp(task.scratch / "run/model.iter2.npz"), test::slurp(task.model("short")));
 }
@@ -54,11 +54,42 @@ TEST_F(Publishing, AFlippedBitIsSetAsideAndTheRunFallsBack) {
   EXPECT_EQ(task.state("run"), expected);
 }
 
+TEST_F(Publishing, ALostManifestOrGenerationFallsBackToo) {
+  run();
+  const std::string expected = task.state("run");
+  for (const char* lost : {"00000002/manifest.yml", "00000003"}) {
+    ASSERT_GT(fs::remove_all(Path(model + ".checkpoints") / lost), 0U);
+    process.log.clear();
+    run();
+    EXPECT_THAT(process.log, HasSubstr("Resuming at update 2"));
+    EXPECT_EQ(task.state("run"), expected);
+  }
+}
+
+TEST_F(Publishing, SmallFilesThatAreCutShortOrMissingComeBack) {
+  run();
+  const std::string expected = task.state("run");
+  fs::resize_file(model + ".progress.yml", 100);
+  run();
+  EXPECT_EQ(task.state("run"), expected);
+  fs::remove(model + ".decoder.yml");
+  run();
+  EXPECT_TRUE(fs::exists(model + ".decoder.yml"));
+}
+
+TEST_F(Publishing, CopyingOverTheModelSparesTheNumberedOnes) {
+  run("--overwrite false");
+  const std::string last = test::slurp(model);
+  test::overwrite(model, "something else");
+  EXPECT_TRUE(test::slurp(task.scratch / "run/model.iter4.npz") == last);
+}
+
 TEST_F(Publishing, AModelThatTheUserCopiedOverOursIsNeverOverwritten) {
   run();
   process.run(task.arguments("other", "--after 1u --seed 5"));
   test::overwrite(model, test::slurp(task.model("other")));
-  EXPECT_THAT(refusal(), ContainsRegex("model.npz' has been changed.*copy '.*00000001/model.npz'"));
+  EXPECT_THAT(refusal(),
+              ContainsRegex("model.npz' has been changed.*this run's is '.*00000001/model.npz'"));
 }
 
 TEST_F(Publishing, ARemovedModelIsNotBroughtBackInSilence) {

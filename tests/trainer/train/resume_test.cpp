@@ -128,9 +128,10 @@ TEST_F(Resume, WhatTheSavedStateCannotFollowIsRefusedWithBothValues) {
 
   InProcess process;
   const Outcome outcome =
-      process.run(task.arguments("run", "--no-restore-corpus --after 3u -l 0.5"));
+      process.run(task.arguments("run", "--no-restore-corpus --after 3u -l 0.5 --sighup report"));
   EXPECT_EQ(outcome.progress.samplesInEpoch, 8U);
   EXPECT_THAT(process.log, HasSubstr("--learn-rate is '0.5' but was '0.01'"));
+  EXPECT_THAT(process.log, HasSubstr("--sighup is 'report' but was ''"));
   EXPECT_EQ(InProcess()
                 .run(task.arguments("run", "--no-restore-corpus --after 4u"))
                 .progress.samplesInEpoch,
