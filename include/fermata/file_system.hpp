@@ -43,6 +43,8 @@ class ReadableFile {
 class FileLock {
  public:
   virtual ~FileLock() = default;
+  /// Whether the file has been removed, so that the lock keeps nobody out.
+  virtual bool isVoid() const { return false; }
 };
 
 /// Every call that checkpointing makes to the operating system, so that a test can fail any of them

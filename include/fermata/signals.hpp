@@ -24,9 +24,9 @@ struct SignalPolicy {
 /// Catches the signals above for as long as it lives, and unblocks them in the calling thread.
 ///
 /// Each handler sets a process-wide flag, then calls the handler that the host had installed, if
-/// any. A repeated stop signal changes nothing, except that a second SIGINT exits at once. The
-/// destructor restores handlers and mask and clears the flags; a source that has seen a stop keeps
-/// it. Create, use and destroy the object on one thread.
+/// any. A repeated stop signal changes nothing, except that a second SIGINT, 0.1 s or more after
+/// the first, exits at once. The destructor restores handlers and mask and clears the flags; a
+/// source that has seen a stop keeps it. Create, use and destroy the object on one thread.
 ///
 /// There is one per process, for any number of runs: a second throws `std::logic_error`.
 class SignalHandlers {

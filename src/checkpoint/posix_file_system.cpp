@@ -117,7 +117,16 @@ class PosixReadableFile final : public ReadableFile {
 
 struct PosixLock final : FileLock {
   explicit PosixLock(const Path& path) : file(path, O_RDWR | O_CREAT, "create") {}
+
+  bool isVoid() const override { return countsLinks && hasNoLinks(); }
+
+  bool hasNoLinks() const {
+    struct stat status {};
+    return ::fstat(file.get(), &status) == 0 && status.st_nlink == 0;
+  }
+
   Descriptor file;
+  bool countsLinks = !hasNoLinks();  // Some network file systems always say 0.
 };
 
 class PosixFileSystem final : public FileSystem {

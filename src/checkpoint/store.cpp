@@ -122,6 +122,10 @@ std::vector<Generation> CheckpointStore::generations() {
 }
 
 Draft CheckpointStore::begin() {
+  if (lock_ && lock_->isVoid()) {
+    // Another run may have taken the name by now.
+    throw SaveError(quoted(directory_) + " or its lock was removed while this run was using it");
+  }
   Generation generation = detail::saving([&] {
     const std::vector<StoreEntry> entries = detail::listEntries(fileSystem(), directory_);
     const StoreEntry draft{entries.empty() ? 1 : entries.front().id + 1, true};

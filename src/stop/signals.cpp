@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdint>
+#include <ctime>
 #include <stdexcept>
 #include <string>
 
@@ -19,13 +21,14 @@ namespace {
 constexpr int kHeld = -1;
 constexpr int kIgnored = -2;
 constexpr int kStatusFromSignal = -1;
+constexpr std::int64_t kNever = -1;
 
 struct Slot {
   int signal;
   SignalAction byDefault;
   std::atomic<int> action{kHeld};
-  std::atomic<int> pending{0};  // Arrivals not yet acted on.
-  std::atomic<bool> stoppedOnce{false};
+  std::atomic<bool> pending{false};  // It has arrived, and is not yet acted on.
+
   struct sigaction previous {};
   bool wasBlocked = false;
 };
@@ -38,6 +41,7 @@ std::array<Slot, 6> slots{{{SIGTERM, SignalAction::SaveAndExit},
                            {SIGUSR2, SignalAction::SaveAndExit},
                            {SIGXCPU, SignalAction::SaveAndExit}}};
 std::atomic<bool> installed{false};
+std::atomic<std::int64_t> firstInterruptMs{kNever};
 std::atomic<int> immediateStatus{kStatusFromSignal};
 std::atomic<detail::StopState*> processState{nullptr};
 
@@ -52,21 +56,29 @@ Slot* slotOf(int signal) noexcept {
   ::_exit(status == kStatusFromSignal ? 128 + signal : status);
 }
 
+/// A wrapper such as `timeout` forwards the Ctrl-C that the terminal has just sent to its whole
+/// group. Nobody presses twice that fast, so a SIGINT on the heels of the first is the same one.
+bool isSecondCtrlC() noexcept {
+  constexpr std::int64_t kEchoMs = 100;
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC, &now);
+  const std::int64_t nowMs = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+  std::int64_t first = kNever;
+  return !firstInterruptMs.compare_exchange_strong(first, nowMs) && nowMs - first >= kEchoMs;
+}
+
 /// Async-signal-safe. The handler and `obey` may race here: each arrival goes to just one of them.
 void actOnPending(Slot& slot) noexcept {
   const int action = slot.action.load();
   if (action == kHeld) return;
-  const int arrivals = slot.pending.exchange(0);
-  if (arrivals == 0 || action == kIgnored) return;
+  if (!slot.pending.exchange(false) || action == kIgnored) return;
 
   detail::StopState& state = *processState.load();
   switch (static_cast<SignalAction>(action)) {
-    case SignalAction::SaveAndExit: {
-      const bool repeated = slot.stoppedOnce.exchange(true) || arrivals > 1;
-      if (repeated && slot.signal == SIGINT) exitNow(slot.signal);
+    case SignalAction::SaveAndExit:
+      if (slot.signal == SIGINT && isSecondCtrlC()) exitNow(slot.signal);
       state.stop(slot.signal);
       break;
-    }
     case SignalAction::ExitImmediately: exitNow(slot.signal);
     case SignalAction::SaveAndContinue: ++state.saveRequests; break;
     case SignalAction::Report: ++state.reportRequests; break;
@@ -77,7 +89,7 @@ void handle(int signal, siginfo_t* info, void* context) {
   Slot* slot = slotOf(signal);
   if (slot == nullptr) return;
   const int savedErrno = errno;
-  ++slot->pending;
+  slot->pending = true;
   actOnPending(*slot);
 
   const struct sigaction& previous = slot->previous;
@@ -114,10 +126,11 @@ bool changeMask(int how, int signal) noexcept {
 SignalHandlers::SignalHandlers(Hold /*tag*/) {
   processState = detail::processStopState().get();
   if (installed.exchange(true)) throw std::logic_error("SignalHandlers are already installed");
+  firstInterruptMs = kNever;
   for (Slot& slot : slots) {
     slot.action = kHeld;
-    slot.pending = 0;
-    slot.stoppedOnce = false;
+    slot.pending = false;
+
     ::sigaction(slot.signal, nullptr, &slot.previous);
     catchSignal(slot);
     slot.wasBlocked = changeMask(SIG_UNBLOCK, slot.signal);

@@ -163,6 +163,14 @@ TEST_F(Store, TheWaitForTheLockIsBoundedAndHeedsAStop) {
       Stopped);
 }
 
+TEST_F(Store, ARunWhoseStoreWasRemovedDoesNotWriteIntoItsSuccessors) {
+  CheckpointStore orphan = open();
+  std::filesystem::remove_all(home);
+  commitAll({"the new run's"});
+  EXPECT_THROW(commit(orphan, "the old run's"), SaveError);
+  EXPECT_EQ(latestContent(), "the new run's");
+}
+
 TEST_F(Store, AFileSystemWithoutLocksGetsAWarning) {
   test::MemoryFileSystem files;
   files.supportsLocks = false;

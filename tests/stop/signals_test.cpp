@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <future>
+#include <thread>
 
 #include "fermata/stop.hpp"
 
@@ -51,7 +52,7 @@ TEST_F(Signals, EachStopSignalStopsEveryRunAndGivesItsStatus) {
 TEST_F(Signals, ARepeatedStopSignalChangesNothing) {
   const SignalHandlers handlers;
   const StopSource source;
-  for (const int signal : {SIGTERM, SIGTERM, SIGHUP, SIGINT, SIGTERM}) std::raise(signal);
+  for (const int signal : {SIGTERM, SIGTERM, SIGHUP, SIGINT, SIGINT}) std::raise(signal);
   EXPECT_EQ(source.token().reason().signal, SIGTERM);
 }
 
@@ -159,7 +160,10 @@ TEST_F(Signals, MisuseIsRefusedAndLeavesNothingInstalled) {
 
 void raiseUnder(const SignalPolicy& policy, int signal, int times) {
   const SignalHandlers handlers(policy);
-  for (int i = 0; i < times; ++i) std::raise(signal);
+  for (int i = 0; i < times; ++i) {
+    std::raise(signal);
+    std::this_thread::sleep_for(std::chrono::milliseconds(101));  // No echo comes this late.
+  }
 }
 
 TEST_F(Signals, ExitImmediatelyAndASecondCtrlCEndTheProcessWithAStatus) {

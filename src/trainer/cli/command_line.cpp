@@ -45,6 +45,9 @@ std::vector<GivenOption> readFlags(const std::vector<std::string>& words) {
   }
   std::vector<std::string> backwards;
   for (auto word = words.rbegin(); word != words.rend(); ++word) {
+    if (word->starts_with('-') && findOption(word->substr(1)) != nullptr) {
+      throw InputError(fmt::format("unknown option {0}; did you mean -{0}?", *word));
+    }
     // To CLI11, "--name=" has no value, rather than an empty one.
     if (word->starts_with("--") && word->find('=') == word->size() - 1) backwards.emplace_back();
     backwards.push_back(*word);

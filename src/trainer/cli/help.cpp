@@ -13,12 +13,12 @@ with 143, and the same command then carries on, bit for bit.
 )";
 
 constexpr const char* kClosing = R"(
-An AMOUNT is a number, perhaps with k, M or G, of updates (5000, 2ku), target labels (1Gt) or
-epochs (10e). A switch takes true or false, and is true when bare.
+An AMOUNT is a number, perhaps with k, M or G, of updates (5000, 2ku) or target labels (1Gt);
+--after and --save-freq also take epochs (10e). A switch takes true or false, and is true when bare.
 
 Exit status:
   0             Training is finished
-  128 + signal  Stopped and saved: 143 for SIGTERM. Run the same command to resume
+  128 + signal  Stopped early: 143 for SIGTERM. Run the same command to resume
   74            The state could not be saved; the previous checkpoint stands
   2             Bad options or input; nothing was changed
   1             Any other failure

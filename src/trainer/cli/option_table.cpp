@@ -27,7 +27,7 @@ constexpr auto kGeneral = std::to_array<OptionSpec>({
 constexpr auto kSignals = std::to_array<OptionSpec>({
     {"sigterm", Value, "ACTION", nullptr,
      "save-and-exit (the default), exit-immediately, save-and-continue or report"},
-    {"sigint", Value, "ACTION", nullptr, "As --sigterm. A second Ctrl-C exits at once"},
+    {"sigint", Value, "ACTION", nullptr, "As --sigterm. A second Ctrl-C exits without saving"},
     {"sighup", Value, "ACTION", nullptr,
      "As --sigterm. Under nohup it is ignored unless this is given"},
     {"sigusr1", Value, "ACTION", nullptr, "As --sigterm, but save-and-continue by default"},
@@ -42,7 +42,7 @@ constexpr auto kData = std::to_array<OptionSpec>({
     {"vocabs", Texts, "SRC TRG", nullptr,
      "Vocabularies: .spm, .yml, .yaml, .json, or one token a line", 'v'},
     {"dim-vocabs", Values, "N N", "0 0",
-     "Cut or pad the vocabularies to these sizes. 0 keeps a size"},
+     "Cut or pad word vocabularies; an .spm must match. 0 keeps a size"},
     {"max-length", Value, "N", "50",
      "Skip pairs with more tokens than this on a side, counting </s>"},
     {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
@@ -95,8 +95,8 @@ constexpr auto kTraining = std::to_array<OptionSpec>({
 
 constexpr auto kSchedule = std::to_array<OptionSpec>({
     {"after", Value, "AMOUNT,...", "0e", "End at the first of these. 0 for never", 'a'},
-    {"after-epochs", Value, "N", "0", "As --after Ne", 'e'},
-    {"after-batches", Value, "N", "0", "As --after Nu"},
+    {"after-epochs", Value, "N", "0", "Also end after N epochs", 'e'},
+    {"after-batches", Value, "N", "0", "Also end after N updates"},
     {"save-freq", Value, "AMOUNT", "10000u", "Save this often"},
     {"overwrite", Flag, "", "false", "Don't keep MODEL.iterN.npz at each --save-freq"},
     {"disp-freq", Value, "AMOUNT", "1000u", "Log the cost this often"},

@@ -56,8 +56,9 @@ Options::Options(const std::vector<GivenOption>& given) {
     if (const OptionSpec* spec = findOption(option.name)) {
       take(option, *spec);
     } else if (isUnsupportedMarianOption(option.name)) {
-      unsupported.push_back("--" + option.name +
-                            (option.place.empty() ? "" : " (" + option.place + ")"));
+      unsupported.push_back("--" + option.name);
+      if (unsupported.size() == 1 && !option.place.empty())
+        unsupported[0] += " (" + option.place + ")";
     } else {
       throw unknownOption(option);
     }

@@ -1,6 +1,6 @@
 #include "trainer/cli/settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
@@ -105,6 +105,19 @@ int chooseThreads(const Options& options, std::vector<std::string>& remarks) {
   remarks.push_back(
       fmt::format("Using the CPU, with {} thread{}", threads, threads == 1 ? "" : "s"));
   return threads;
+}
+
+std::string describeEnd(const Schedule& schedule) {
+  std::vector<std::string> limits;
+  for (const Amount& limit : schedule.endAfter) {
+    const char* unit = limit.unit == Unit::Updates  ? "update"
+                       : limit.unit == Unit::Epochs ? "epoch"
+                                                    : "target label";
+    if (limit.count > 0) limits.push_back(fmt::format("{} {}", unit, limit.count));
+  }
+  if (limits.empty()) return "There is no --after, so only a signal ends the run";
+  return fmt::format("The run ends after {}{}", fmt::join(limits, " or "),
+                     limits.size() > 1 ? ", whichever comes first" : "");
 }
 
 void remarkOnIdleOptions(const Options& options, std::vector<std::string>& remarks) {
@@ -213,6 +226,14 @@ Schedule schedule(const Options& options) {
   std::istringstream limits(options.text("after") + ",");
   for (std::string limit; std::getline(limits >> std::ws, limit, ',');) {
     result.endAfter.push_back(amount(options, "after", limit));
+    if (limit != options.text("after") && !limit.ends_with('u') && !limit.ends_with('t') &&
+        !limit.ends_with('e')) {
+      throw options.error(
+          "after",
+          fmt::format(
+              "takes a list such as 10e,300Ku, in which '{}' needs a unit; numbers have no commas",
+              limit));
+    }
   }
   return result;
 }
@@ -282,6 +303,7 @@ Settings makeSettings(const Options& options) {
   Settings settings{.signals = signalPolicy(options), .log = logConfig(options)};
   settings.threads = chooseThreads(options, settings.remarks);
   settings.train = trainSettings(options, settings.threads);
+  settings.remarks.push_back(describeEnd(settings.train.schedule));
   remarkOnIdleOptions(options, settings.remarks);
   return settings;
 }

@@ -72,9 +72,9 @@ bool isUnsupportedMarianOption(std::string_view name) {
 std::string nearestOption(std::string_view name) {
   constexpr std::size_t kLongestName = 100;
   if (name.size() > kLongestName) return "";
-  // A name that differs in more than about a third of its letters is another name. Failing a close
-  // one, take one that has the given name in it, as for "dropout".
-  std::size_t best = name.size() / 3 + 2;
+  // A name that differs in more than about a quarter of its letters is another name. Failing a
+  // close one, take one that has the given name in it, as for "dropout".
+  std::size_t best = name.size() / 4 + 2;
   std::string nearest;
   std::string containing;
   for (const OptionGroup& group : optionGroups()) {
@@ -84,7 +84,9 @@ std::string nearestOption(std::string_view name) {
         best = distance;
         nearest = known;
       }
-      if (containing.empty() && known.find(name) != std::string_view::npos) containing = known;
+      if (containing.empty() && name.size() > 3 && known.find(name) != std::string_view::npos) {
+        containing = known;
+      }
     }
   }
   return nearest.empty() ? containing : nearest;

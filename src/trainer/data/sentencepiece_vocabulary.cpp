@@ -39,6 +39,8 @@ class SentencePieceVocabulary final : public Vocabulary {
     tokens.insert(tokens.end(), ids.begin(), ids.end());
   }
 
+  std::string_view spelling(Token token) const override { return model_.IdToPiece(token); }
+
  private:
   sentencepiece::SentencePieceProcessor model_;
 };

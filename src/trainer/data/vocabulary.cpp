@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "fermata/checksum.hpp"
 #include "trainer/data/sentencepiece_vocabulary.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/line_reader.hpp"
@@ -19,15 +20,14 @@ namespace {
 class WordVocabulary final : public Vocabulary {
  public:
   WordVocabulary(Path file, int size, const StopToken& stop) : file_(std::move(file)) {
-    const Path ending = file_.extension();
-    if (ending == ".yml" || ending == ".yaml" || ending == ".json") {
+    if (isMapping()) {
       readMapping(stop);
     } else {
       readList(stop);
     }
     requireId("</s>", kEnd);
     requireId("<unk>", kUnknown);
-    size_ = size > 0 ? size : static_cast<int>(taken_.size());
+    size_ = size > 0 ? size : static_cast<int>(words_.size());
   }
 
   int size() const override { return size_; }
@@ -42,10 +42,20 @@ class WordVocabulary final : public Vocabulary {
     }
   }
 
+  std::string_view spelling(Token token) const override {
+    const bool listed = token < static_cast<Token>(words_.size()) && words_[token] != nullptr;
+    return listed ? std::string_view(*words_[token]) : "";
+  }
+
  private:
   struct Hash : std::hash<std::string_view> {
     using is_transparent = void;
   };
+
+  bool isMapping() const {
+    const Path ending = file_.extension();
+    return ending == ".yml" || ending == ".yaml" || ending == ".json";
+  }
 
   void readMapping(const StopToken& stop) {
     readFlatYaml(file_, stop, [&](const YamlEntry& entry) {
@@ -70,24 +80,23 @@ class WordVocabulary final : public Vocabulary {
     if (id < 0 || id >= kLargest) {
       throw errorAt(file_, line, fmt::format("'{}' needs an id from 0 to {}", word, kLargest - 1));
     }
-    taken_.resize(std::max<std::size_t>(taken_.size(), id + 1));
-    if (taken_[id]) throw errorAt(file_, line, fmt::format("id {} is given twice", id));
-    taken_[id] = true;
-    if (!ids_.emplace(word, id).second) {
-      throw errorAt(file_, line, fmt::format("'{}' is listed twice", word));
-    }
+    words_.resize(std::max<std::size_t>(words_.size(), id + 1));
+    if (words_[id] != nullptr) throw errorAt(file_, line, fmt::format("id {} is given twice", id));
+    const auto [entry, isNew] = ids_.emplace(word, id);
+    if (!isNew) throw errorAt(file_, line, fmt::format("'{}' is listed twice", word));
+    words_[id] = &entry->first;
   }
 
   void requireId(std::string_view word, Token id) const {
-    if (const auto found = ids_.find(word); found == ids_.end() || found->second != id) {
-      throw InputError(
-          fmt::format("the vocabulary '{}' must give {} the id {}", file_.string(), word, id));
-    }
+    if (spelling(id) == word) return;
+    throw InputError(fmt::format(
+        "the vocabulary '{}' must give {} the id {}, which is '{:.40}' when it is read as {}",
+        file_.string(), word, id, spelling(id), isMapping() ? "a mapping" : "one token a line"));
   }
 
   Path file_;
   std::unordered_map<std::string, Token, Hash, std::equal_to<>> ids_;
-  std::vector<bool> taken_;  // By id.
+  std::vector<const std::string*> words_;  // By id; they point into `ids_`.
   int size_ = 0;
 };
 
@@ -95,7 +104,20 @@ class WordVocabulary final : public Vocabulary {
 
 std::unique_ptr<Vocabulary> Vocabulary::load(const Path& file, int size, const StopToken& stop) {
   if (file.extension() == ".spm") return loadSentencePiece(file, size);
+  if (file.extension() == ".model") {
+    throw InputError(fmt::format(
+        "the vocabulary '{}' must end in .spm to be read as a SentencePiece model", file.string()));
+  }
   return std::make_unique<WordVocabulary>(file, size, stop);
+}
+
+std::string Vocabulary::checksum() const {
+  Checksum checksum;
+  for (Token token = 0; token < size(); ++token) {
+    checksum.append(bytesOf(spelling(token)));
+    checksum.append(bytesOf("\n"));
+  }
+  return checksum.hex();
 }
 
 }  // namespace fermata::trainer

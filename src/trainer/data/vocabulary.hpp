@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,6 +29,11 @@ class Vocabulary {
   virtual int size() const = 0;
   /// Appends the tokens of `text`, without `kEnd`.
   virtual void encode(std::string_view text, std::vector<Token>& tokens) const = 0;
+  /// Empty for an id that no token has.
+  virtual std::string_view spelling(Token token) const = 0;
+
+  /// Of what each id means, whatever the file's format.
+  std::string checksum() const;
 };
 
 }  // namespace fermata::trainer

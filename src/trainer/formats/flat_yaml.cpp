@@ -1,5 +1,6 @@
 #include "trainer/formats/flat_yaml.hpp"
 
+#include <fmt/core.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
@@ -8,11 +9,33 @@
 #include <sstream>
 
 #include "trainer/formats/line_reader.hpp"
+#include "trainer/formats/number.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 constexpr std::size_t kLargestFile = 64 << 20;
+
+/// JSON is YAML, but for spelling a character beyond U+FFFF as two escapes. This makes them one.
+std::string joinSurrogates(std::string_view json) {
+  const auto unitAt = [&](std::size_t at) {
+    if (at + 6 > json.size() || json.substr(at, 2) != "\\u") return 0;
+    return parseNumber<int>(json.substr(at + 2, 4), 16).value_or(0);
+  };
+  const auto inRange = [](int offset) { return offset >= 0 && offset < 0x400; };
+  std::string yaml;
+  while (!json.empty()) {
+    const int high = unitAt(0) - 0xD800;
+    const int low = unitAt(6) - 0xDC00;
+    const bool pair = inRange(high) && inRange(low);
+    const std::string_view piece = json.substr(0, pair              ? 12
+                                                  : json[0] == '\\' ? 2
+                                                                    : json.find('\\'));
+    yaml += pair ? fmt::format("\\U{:08x}", 0x10000 + high * 0x400 + low) : std::string(piece);
+    json.remove_prefix(piece.size());
+  }
+  return yaml;
+}
 
 /// Text that ends early on a stop. The parser scans all of a JSON object before its first event.
 class StoppableText final : public std::stringbuf {
@@ -134,6 +157,8 @@ void readFlatYaml(const Path& file, const StopToken& stop,
     text.append(line).push_back('\n');
     if (text.size() > kLargestFile) throw errorAt(file, reader.count(), "the file is over 64 MiB");
   }
+  const bool isJson = file.extension() == ".json";
+  if (isJson) text = joinSurrogates(text);
   try {
     StoppableText source(text, stop);
     std::istream input(&source);
@@ -143,7 +168,8 @@ void readFlatYaml(const Path& file, const StopToken& stop,
     }
   } catch (const YAML::Exception& error) {
     stop.throwIfStopped();
-    throw errorAt(file, error.mark.line + 1, "not valid YAML: " + error.msg);
+    throw errorAt(file, error.mark.line + 1,
+                  (isJson ? "not valid JSON: " : "not valid YAML: ") + error.msg);
   }
   stop.throwIfStopped();
 }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kVersion = 1;
 
-/// Marian reads these, and Fermata has nothing to put in them.
+/// Marian reads these, and Fermata has nothing to put in them. They end the file.
 constexpr const char* kUnusedKeys = R"(stalled: 0
 stalled-max: 0
 validator: ""
@@ -67,6 +67,10 @@ std::string formatProgressFile(const RunRecord& record, const RunSummary& summar
   out << "version" << kVersion;
   out << "seed" << record.seed;
   out << "scheduler" << YAML::Load(formatProgress(progress));
+  out << "vocabs-xxh3" << YAML::Flow << YAML::BeginSeq;
+  for (const std::string& checksum : record.vocabularyChecksums)
+    out << YAML::DoubleQuoted << checksum;
+  out << YAML::EndSeq;
   out << "corpus-xxh3" << YAML::DoubleQuoted << record.corpusChecksum;
   emitFacts(out, "order", record.orderOptions);
   emitFacts(out, "files-xxh3", summary.checksums);
@@ -85,6 +89,7 @@ RunRecord readProgressFile(FileSystem& files, const Path& file) {
     }
     RunRecord record{.progress = parseProgress(YAML::Dump(ours["scheduler"])),
                      .seed = ours["seed"].as<std::uint64_t>(),
+                     .vocabularyChecksums = ours["vocabs-xxh3"].as<std::array<std::string, 2>>(),
                      .corpusChecksum = ours["corpus-xxh3"].as<std::string>(),
                      .orderOptions = ours["order"].as<Facts>()};
     forEachTally(record.tallies, [&]<class Value>(const char* key, Value& value) {

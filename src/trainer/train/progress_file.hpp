@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -14,6 +15,7 @@ struct RunRecord {
   Progress progress;
   Tallies tallies;
   std::uint64_t seed = 0;
+  std::array<std::string, 2> vocabularyChecksums;
   std::string corpusChecksum;
   Facts orderOptions;
 };

@@ -41,6 +41,7 @@ class Run {
       start = readProgressFile(env_.files, latest->directory / kProgressFile);
       requireSameModel(*latest, *start);
       publisher_.recover(store, *latest, stop_);
+      logChangesOfOptions(*latest);
       if (start->progress.finished && settings_.schedule.endsAt(start->progress)) {
         store.prune(stop_);
         info(fmt::format("The run ended at update {}; raise --after to go on",
@@ -76,6 +77,10 @@ class Run {
     return config;
   }
 
+  std::array<std::string, 2> vocabularyChecksums() const {
+    return {source_->checksum(), target_->checksum()};
+  }
+
   void loadCorpus() {
     if (!corpus_) corpus_.emplace(settings_.corpus, *source_, *target_, stop_, env_.log);
   }
@@ -93,7 +98,13 @@ class Run {
     learner_.model.parameters().initialise(seed);
     if (!settings_.pretrainedModel.empty()) loadPretrained();
     learner_.optimizer.reset();
+    const std::array<std::string, 2> vocabularies = vocabularyChecksums();
+    if (learner_.config.sharesEmbeddings() && vocabularies[0] != vocabularies[1]) {
+      env_.log(LogLevel::Warning,
+               "Source and target share their embeddings, but their --vocabs differ");
+    }
     return {.seed = seed,
+            .vocabularyChecksums = vocabularies,
             .corpusChecksum = corpus_->checksum(),
             .orderOptions = settings_.orderOptions};
   }
@@ -122,6 +133,9 @@ class Run {
     if (settings_.seed != 0 && settings_.seed != saved.seed) {
       changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_.seed, saved.seed));
     }
+    if (vocabularyChecksums() != saved.vocabularyChecksums) {
+      changes.emplace_back("--vocabs list other tokens, or give them other ids");
+    }
     if (!changes.empty()) {
       throw InputError(fmt::format("cannot resume '{}': {}. Use the saved values, or a new --model",
                                    settings_.model.string(), fmt::join(changes, "; ")));
@@ -132,7 +146,7 @@ class Run {
   void followChangesOfData(RunRecord& record) const {
     std::vector<std::string> changes = changedOptions(record.orderOptions, settings_.orderOptions);
     if (record.corpusChecksum != corpus_->checksum()) {
-      changes.emplace_back("the training text, a vocabulary or --max-length has changed");
+      changes.emplace_back("the training text or --max-length has changed");
     }
     if (changes.empty()) return;
     if (!settings_.acceptNewData) {
@@ -154,6 +168,7 @@ class Run {
     // An option with no default is listed only when it is given.
     for (const auto& option : before) now.try_emplace(option.first);
     for (const auto& option : now) before.try_emplace(option.first);
+    now.erase("seed");  // It can't have changed, however it is given.
     for (const std::string& change : changedOptions(before, now)) info(change);
   }
 
@@ -162,7 +177,7 @@ class Run {
                      latest.directory.string()));
     loadCorpus();
     followChangesOfData(record);
-    logChangesOfOptions(latest);
+
     NpzReader state(env_.files, latest.directory / kOptimizerFile, stop_);
     readOptimizerFile(state, learner_.optimizer);
   }

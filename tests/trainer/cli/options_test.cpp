@@ -100,6 +100,8 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"--dropout 0.1", "did you mean --transformer-dropout?"},
       {"--zzzzzzzz", "unknown option --zzzzzzzz; see --help"},
       {"-x", "unknown option -x"},
+      {"-learn-rate 1", "did you mean --learn-rate?"},
+      {"--after 10,000u", "'10' needs a unit"},
       {"--valid-sets a b --guided-alignment x",
        "doesn't support Marian's --valid-sets, --guided-alignment"},
       {"--learn-rate fast", "--learn-rate takes a number of 0 or more, not 'fast'"},

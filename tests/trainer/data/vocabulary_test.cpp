@@ -30,10 +30,17 @@ TEST(Vocabulary, EveryFormatGivesTheSameIdsAndWordsStayText) {
   for (const auto& [name, content] : files) {
     const auto vocabulary = load(name, content);
     EXPECT_EQ(vocabulary->size(), 8) << name;
+    EXPECT_EQ(vocabulary->checksum(), load("v.txt", files.at("v.txt"))->checksum()) << name;
     EXPECT_THAT(encode(*vocabulary, " null  ~ yes 1.0 ö: NULL other "),
                 ElementsAre(2, 3, 4, 5, 6, 7, 1))
         << name;
   }
+}
+
+TEST(Vocabulary, JsonMaySpellACharacterAsASurrogatePair) {
+  const auto vocabulary =
+      load("v.json", R"({"</s>": 0, "<unk>": 1, "a\ud83d\ude00": 2, "\\ud83d\\ude00": 3})");
+  EXPECT_THAT(encode(*vocabulary, "a😀 \\ud83d\\ude00"), ElementsAre(2, 3));
 }
 
 TEST(Vocabulary, ASizeCutsOrPadsIt) {
@@ -52,6 +59,7 @@ TEST(Vocabulary, EachFaultNamesItsFileAndLine) {
       {"v.yml", "- a\n- b\n", "v.yml:1: expected one YAML mapping"},
       {"v.yml", "</s>: 0\n\"\\q\": 1\n", "v.yml:2: not valid YAML"},
       {"v.yml", ",", "v.yml:1: expected one YAML mapping"},
+      {"v.model", "", "must end in .spm"},
       {"v.spm", "words", "v.spm' is not a SentencePiece model"}};
   for (const auto& fault : cases) {
     EXPECT_THAT(test::messageOf<InputError>([&] { load(fault[0], fault[1]); }),

@@ -122,6 +122,10 @@ TEST_F(Resume, WhatTheSavedStateCannotFollowIsRefusedWithBothValues) {
   EXPECT_THAT(errorOf("--seed 2"), HasSubstr("--seed is '2' but was '1'"));
   EXPECT_THAT(errorOf("--mini-batch 4"),
               ContainsRegex("--mini-batch is '4' but was '8'.*--no-restore-corpus"));
+  const std::string words = test::slurp(task.scratch / "vocab.txt");
+  task.scratch.write("vocab.txt", std::string(words).replace(words.find("w0\nw1"), 5, "w1\nw0"));
+  EXPECT_THAT(errorOf("--no-restore-corpus"), HasSubstr("--vocabs list other tokens"));
+  task.scratch.write("vocab.txt", words);
   std::string text = test::slurp(task.scratch / "trg.txt");
   task.scratch.write("trg.txt", text.insert(0, "w1 "));
   EXPECT_THAT(errorOf(""), ContainsRegex("training text.*has changed.*--no-restore-corpus"));

@@ -25,6 +25,7 @@ fermata:
     window: 1
     batch: 1
     finished: true
+  vocabs-xxh3: ["67c203935917dd91", "67c203935917dd91"]
   corpus-xxh3: "fd5ed053f2a3d4e9"
   order:
     maxi-batch: "2"

@@ -40,7 +40,7 @@ optimizer-params:
   - 0.001
 overwrite: false
 pretrained-model: ""
-quiet: true
+quiet: false
 save-freq: 10000u
 seed: 1
 shuffle: data

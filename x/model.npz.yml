@@ -1,0 +1,66 @@
+after: 0e
+after-batches: 0
+after-epochs: 0
+beam-size: 12
+clip-norm: 1
+cost-type: ce-sum
+cpu-threads: 1
+data-threads: 0
+dec-depth: 1
+dim-emb: 16
+dim-vocabs:
+  - 0
+  - 0
+disp-first: 0
+disp-freq: 3
+disp-label-counts: true
+enc-depth: 1
+exponential-smoothing: 0.0001
+label-smoothing: 0
+learn-rate: 0.0001
+log: "log"
+log-level: info
+lr-decay-inv-sqrt:
+  - 30
+lr-report: false
+lr-warmup: 20
+max-length: 50
+max-length-crop: false
+maxi-batch: 7
+maxi-batch-sort: trg
+mini-batch: 64
+model: "model.npz"
+no-restore-corpus: false
+normalize: 0
+optimizer: adam
+optimizer-delay: 2
+optimizer-params:
+  - 0.9
+  - 0.999
+  - 1e-08
+overwrite: false
+pretrained-model: ""
+quiet: true
+save-freq: 0
+seed: 1
+shuffle: data
+tied-embeddings: false
+tied-embeddings-all: false
+tied-embeddings-src: false
+train-sets:
+  - "/tmp/nu1/d/train.en"
+  - "/tmp/nu1/d/train.de"
+transformer-dim-ffn: 16
+transformer-dropout: 0.1
+transformer-dropout-attention: 0
+transformer-dropout-ffn: 0
+transformer-ffn-activation: swish
+transformer-heads: 2
+transformer-postprocess: "dan"
+transformer-postprocess-emb: "d"
+transformer-postprocess-top: ""
+transformer-preprocess: ""
+type: transformer
+vocabs:
+  - "/tmp/nu1/d/vocab.txt"
+  - "/tmp/nu1/d/vocab.txt"
