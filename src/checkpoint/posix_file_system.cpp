@@ -71,6 +71,7 @@ class PosixWritableFile final : public WritableFile {
 
  private:
   static constexpr std::size_t kWritebackStep = std::size_t{8} << 20;
+  static constexpr std::size_t kInFlight = 4 * kWritebackStep;
 
   /// Lets the disk work while the rest is still being copied. Only a hint: `sync` reports errors.
   /// It keeps to whole steps, since writing to a page that is on its way out may have to wait.
@@ -78,7 +79,23 @@ class PosixWritableFile final : public WritableFile {
     for (; written_ - handedToDisk_ >= kWritebackStep; handedToDisk_ += kWritebackStep) {
       ::sync_file_range(file_.get(), static_cast<off_t>(handedToDisk_), kWritebackStep,
                         SYNC_FILE_RANGE_WRITE);
+      if (handedToDisk_ >= kInFlight) dropFromCache(handedToDisk_ - kInFlight);
     }
+  }
+
+  /// Frees the pages of a step once it is on disk, for the next to use. Otherwise a save would need
+  /// as much fresh memory as it writes, which a virtual machine can take seconds to supply.
+  void dropFromCache(std::uint64_t start) {
+    const auto offset = static_cast<off_t>(start);
+    // Waiting takes delivery of a write error, which `sync` then doesn't see.
+    const int flags =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    if (retryInterrupted(
+            [&] { return ::sync_file_range(file_.get(), offset, kWritebackStep, flags); }) != 0) {
+      if (errno == ENOSYS || errno == EOPNOTSUPP || errno == EINVAL || errno == EPERM) return;
+      fail("write", file_.path());
+    }
+    ::posix_fadvise(file_.get(), offset, kWritebackStep, POSIX_FADV_DONTNEED);
   }
 
   Descriptor file_;
