@@ -1,6 +1,0 @@
-generation: "1"
-model.npz: "2377567f37f03101"
-model.npz.decoder.yml: "94b9692cd8a29c0e"
-model.npz.optimizer.npz: "53ed7fb5c062a040"
-model.npz.progress.yml: "595040c056437996"
-model.npz.yml: "2b82553abf713f4d"
