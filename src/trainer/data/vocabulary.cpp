@@ -111,9 +111,10 @@ std::unique_ptr<Vocabulary> Vocabulary::load(const Path& file, int size, const S
   return std::make_unique<WordVocabulary>(file, size, stop);
 }
 
-std::string Vocabulary::checksum() const {
+std::string Vocabulary::checksum(const StopToken& stop) const {
   Checksum checksum;
   for (Token token = 0; token < size(); ++token) {
+    stop.throwIfStopped();
     checksum.append(bytesOf(spelling(token)));
     checksum.append(bytesOf("\n"));
   }

@@ -32,8 +32,8 @@ class Vocabulary {
   /// Empty for an id that no token has.
   virtual std::string_view spelling(Token token) const = 0;
 
-  /// Of what each id means, whatever the file's format.
-  std::string checksum() const;
+  /// Of what each id means, whatever the file's format. Throws `Stopped`.
+  std::string checksum(const StopToken& stop) const;
 };
 
 }  // namespace fermata::trainer

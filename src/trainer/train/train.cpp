@@ -25,8 +25,8 @@ class Run {
       : settings_(settings),
         env_(environment),
         stop_(environment.stop.token()),
-        source_(Vocabulary::load(settings.vocabularies[0], settings.vocabularySizes[0], stop_)),
-        target_(Vocabulary::load(settings.vocabularies[1], settings.vocabularySizes[1], stop_)),
+        source_(loadVocabulary(0)),
+        target_(hasJointVocabulary() ? source_ : loadVocabulary(1)),
         learner_(environment.backend, architecture(), settings),
         publisher_(environment.files, settings.model, environment.log) {}
 
@@ -65,6 +65,15 @@ class Run {
  private:
   void info(const std::string& line) const { env_.log(LogLevel::Info, line); }
 
+  std::shared_ptr<const Vocabulary> loadVocabulary(std::size_t side) const {
+    return Vocabulary::load(settings_.vocabularies[side], settings_.vocabularySizes[side], stop_);
+  }
+
+  bool hasJointVocabulary() const {
+    return settings_.vocabularies[0] == settings_.vocabularies[1] &&
+           settings_.vocabularySizes[0] == settings_.vocabularySizes[1];
+  }
+
   ModelConfig architecture() const {
     ModelConfig config = settings_.architecture;
     config.sourceVocabulary = source_->size();
@@ -78,7 +87,7 @@ class Run {
   }
 
   std::array<std::string, 2> vocabularyChecksums() const {
-    return {source_->checksum(), target_->checksum()};
+    return {source_->checksum(stop_), target_->checksum(stop_)};
   }
 
   void loadCorpus() {
@@ -185,8 +194,8 @@ class Run {
   const TrainSettings& settings_;
   const Environment& env_;
   const StopToken& stop_;
-  std::unique_ptr<Vocabulary> source_;
-  std::unique_ptr<Vocabulary> target_;
+  std::shared_ptr<const Vocabulary> source_;
+  std::shared_ptr<const Vocabulary> target_;
   Learner learner_;
   Publisher publisher_;
   std::optional<Corpus> corpus_;  // A finished run doesn't need it.

@@ -30,11 +30,17 @@ TEST(Vocabulary, EveryFormatGivesTheSameIdsAndWordsStayText) {
   for (const auto& [name, content] : files) {
     const auto vocabulary = load(name, content);
     EXPECT_EQ(vocabulary->size(), 8) << name;
-    EXPECT_EQ(vocabulary->checksum(), load("v.txt", files.at("v.txt"))->checksum()) << name;
+    EXPECT_EQ(vocabulary->checksum({}), load("v.txt", files.at("v.txt"))->checksum({})) << name;
     EXPECT_THAT(encode(*vocabulary, " null  ~ yes 1.0 ö: NULL other "),
                 ElementsAre(2, 3, 4, 5, 6, 7, 1))
         << name;
   }
+}
+
+TEST(Vocabulary, AStopEndsTheChecksum) {
+  StopSource stop;
+  stop.requestStop();
+  EXPECT_THROW(load("v.txt", "</s>\n<unk>\n")->checksum(stop.token()), Stopped);
 }
 
 TEST(Vocabulary, JsonMaySpellACharacterAsASurrogatePair) {
