@@ -42,6 +42,7 @@ add_library(fermata_trainer STATIC
   train/meter.cpp
   train/progress_file.cpp
   train/publisher.cpp
+  train/receipt.cpp
   train/tensor_files.cpp
   train/train.cpp)
 target_include_directories(fermata_trainer PUBLIC ${PROJECT_SOURCE_DIR}/src)

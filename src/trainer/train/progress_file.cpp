@@ -5,6 +5,8 @@
 
 #include <limits>
 
+#include "trainer/train/own_yaml.hpp"
+
 namespace fermata::trainer {
 namespace {
 
@@ -36,12 +38,6 @@ void forEachTally(AnyTallies& tallies, Visit visit) {
   visit("disp-samples", tallies.samples);
   visit("disp-words", tallies.labels);
   visit("gradient-norm-avg", tallies.gradientNorm);
-}
-
-void emitFacts(YAML::Emitter& out, const char* key, const Facts& facts) {
-  out << key << YAML::BeginMap;
-  for (const auto& [name, value] : facts) out << name << YAML::DoubleQuoted << value;
-  out << YAML::EndMap;
 }
 
 }  // namespace
@@ -82,11 +78,7 @@ RunRecord readProgressFile(FileSystem& files, const Path& file) {
   try {
     const YAML::Node root = YAML::Load(readFile(files, file));
     const YAML::Node ours = root["fermata"];
-    if (const int version = ours["version"].as<int>(); version != kVersion) {
-      throw InputError(
-          fmt::format("'{}' has format version {}, which needs a later release of Fermata",
-                      file.string(), version));
-    }
+    requireVersion(ours, kVersion, file);
     RunRecord record{.progress = parseProgress(YAML::Dump(ours["scheduler"])),
                      .seed = ours["seed"].as<std::uint64_t>(),
                      .vocabularyChecksums = ours["vocabs-xxh3"].as<std::array<std::string, 2>>(),

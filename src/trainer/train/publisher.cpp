@@ -9,18 +9,17 @@
 #include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
 #include "trainer/train/file_names.hpp"
+#include "trainer/train/receipt.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-/// The receipt lists the checksums of what was last published, and under `kComplete` the generation
-/// that it all came from. It tells our files from the user's, even when that generation is lost.
-constexpr const char* kReceiptFile = "published.yml";
-constexpr const char* kComplete = "generation";
+/// Whether the file is published for people and other tools, who may edit it.
+bool isForOthers(const std::string& file) { return file == kOptionsFile || file == kDecoderFile; }
 
-std::set<std::string> ourChecksums(CheckpointStore& store, const Facts& receipt) {
+std::set<std::string> ourChecksums(CheckpointStore& store, const Receipt& receipt) {
   std::set<std::string> checksums;
-  for (const auto& [name, checksum] : receipt) checksums.insert(checksum);
+  for (const auto& [name, checksum] : receipt.checksums) checksums.insert(checksum);
   for (const Generation& generation : store.generations()) {
     for (const auto& [name, record] : generation.files) checksums.insert(record.checksum);
   }
@@ -31,17 +30,6 @@ std::set<std::string> ourChecksums(CheckpointStore& store, const Facts& receipt)
 
 Publisher::Publisher(FileSystem& files, Path model, LogSink log)
     : files_(files), model_(std::move(model)), log_(std::move(log)) {}
-
-Facts Publisher::readReceipt() const {
-  const Path file = storePath(model_) / kReceiptFile;
-  return files_.exists(file) ? factsOf(readFile(files_, file)) : Facts{};
-}
-
-void Publisher::writeReceipt(const Facts& receipt) const {
-  std::string yaml;
-  for (const auto& [name, value] : receipt) yaml += fmt::format("{}: \"{}\"\n", name, value);
-  writeIntoPlace(files_, yaml, storePath(model_) / kReceiptFile);
-}
 
 void Publisher::requireFreeNames() const {
   for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
@@ -56,10 +44,10 @@ void Publisher::requireFreeNames() const {
 }
 
 void Publisher::publish(const Generation& generation, const StopToken& stop) const {
-  Facts receipt{{kComplete, std::to_string(generation.id)}};
+  Receipt receipt{.generation = generation.id};
   const auto place = [&](const std::string& file, auto intoPlace) {
     intoPlace(files_, generation.directory / file, publishedPath(model_, file), stop);
-    receipt[file] = generation.files.at(file).checksum;
+    receipt.checksums[file] = generation.files.at(file).checksum;
   };
   place(kModelFile, linkIntoPlace);
   place(kOptimizerFile, linkIntoPlace);
@@ -69,7 +57,8 @@ void Publisher::publish(const Generation& generation, const StopToken& stop) con
   files_.syncDirectory(directoryOf(model_));
   place(kProgressFile, copyIntoPlace);
   files_.syncDirectory(directoryOf(model_));
-  writeReceipt(receipt);  // Should this be lost, the next start merely publishes again.
+  // Should this be lost, the next start merely publishes again.
+  writeReceipt(files_, storePath(model_), receipt);
 }
 
 void Publisher::keepNumbered(const Draft& draft, std::uint64_t update) const {
@@ -103,8 +92,7 @@ Publisher::Found Publisher::inspect(const std::string& file, const Generation& l
     const std::string checksum = checksumOfFile(files_, path, stop);
     if (checksum == latest.files.at(file).checksum) return Found::Current;
     if (ours.contains(checksum)) return Found::Ours;
-    if (file == kOptionsFile || file == kDecoderFile) return Found::Foreign;
-    return isSound(path, stop) ? Found::Foreign : Found::Damaged;
+    return isForOthers(file) || isSound(path, stop) ? Found::Foreign : Found::Damaged;
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::io_error) throw;
     return Found::Damaged;
@@ -113,8 +101,8 @@ Publisher::Found Publisher::inspect(const std::string& file, const Generation& l
 
 void Publisher::recover(CheckpointStore& store, const Generation& latest,
                         const StopToken& stop) const {
-  Facts receipt = readReceipt();
-  const bool completed = receipt[kComplete] == std::to_string(latest.id);
+  Receipt receipt = readReceipt(files_, store.directory());
+  const bool completed = receipt.generation == latest.id;
   const std::set<std::string> ours = ourChecksums(store, receipt);
   bool current = completed;
   std::vector<std::string> damaged;
@@ -125,7 +113,7 @@ void Publisher::recover(CheckpointStore& store, const Generation& latest,
     const Found found = inspect(file, latest, ours, stop);
     const std::string path = publishedPath(model_, file);
     const bool removed = found == Found::Missing && completed && file == kModelFile;
-    if (found == Found::Foreign && (file == kOptionsFile || file == kDecoderFile)) {
+    if (found == Found::Foreign && isForOthers(file)) {
       log_(LogLevel::Warning,
            fmt::format("'{}' was edited, but it is not read and each save replaces it", path));
     } else if (found == Found::Foreign || removed) {
@@ -138,11 +126,10 @@ void Publisher::recover(CheckpointStore& store, const Generation& latest,
     }
   }
   if (!objections.empty()) {
-    throw InputError(
-        fmt::format("{}. To resume the run, move any changed file away and copy this run's in its "
-                    "place. To start "
-                    "afresh, remove '{}' with the model's other files, or name a new --model",
-                    fmt::join(objections, "; "), store.directory().string()));
+    throw InputError(fmt::format(
+        "{}. To resume the run, move any changed file away and copy this run's in its place. To "
+        "start afresh, remove '{}' with the model's other files, or name a new --model",
+        fmt::join(objections, "; "), store.directory().string()));
   }
   if (current) return;
 
@@ -152,8 +139,8 @@ void Publisher::recover(CheckpointStore& store, const Generation& latest,
   store.prune(stop);  // A full disk may be what cut the last attempt short.
   try {
     // From here on, a missing file must not look like the user's doing.
-    receipt.erase(kComplete);
-    writeReceipt(receipt);
+    receipt.generation = 0;
+    writeReceipt(files_, store.directory(), receipt);
     files_.syncDirectory(store.directory());
     for (const std::string& path : damaged) {
       files_.rename(path, path + ".damaged");

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "fermata/checkpoint.hpp"
-#include "trainer/train/facts.hpp"
 
 namespace fermata::trainer {
 
@@ -32,8 +31,6 @@ class Publisher {
   Found inspect(const std::string& file, const Generation& latest,
                 const std::set<std::string>& ours, const StopToken& stop) const;
   bool isSound(const Path& path, const StopToken& stop) const;
-  Facts readReceipt() const;
-  void writeReceipt(const Facts& receipt) const;
 
   FileSystem& files_;
   Path model_;

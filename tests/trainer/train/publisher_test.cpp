@@ -114,6 +114,24 @@ TEST_F(Publishing, AnEditedDecoderConfigSurvivesARerun) {
   EXPECT_THAT(process.log, HasSubstr("decoder.yml' was edited"));
 }
 
+TEST_F(Publishing, AReceiptThatIsCutShortAnywhereCostsNothing) {
+  run();
+  const std::string expected = task.state("run");
+  const Path file = model + ".checkpoints/published.yml";
+  const std::string receipt = test::slurp(file);
+  for (std::size_t size = 0; size < receipt.size(); size += 5) {
+    test::overwrite(file, receipt.substr(0, size));
+    ASSERT_EQ(run().exitStatus(), 0) << size;
+    ASSERT_EQ(task.state("run"), expected) << size;
+  }
+}
+
+TEST_F(Publishing, AReceiptFromALaterReleaseIsRefused) {
+  run();
+  test::overwrite(model + ".checkpoints/published.yml", "version: 2\n");
+  EXPECT_THAT(refusal(), HasSubstr("published.yml' has format version 2"));
+}
+
 using test::MemoryFileSystem;
 
 /// Resumes from update 1 and goes on to 2, with a failure at `call`; then reboots and reruns.

@@ -171,6 +171,10 @@ TEST_F(Resume, TheCommittedSampleOfFormatVersion1Opens) {
                  task.scratch / model});
     return test::costsIn(process.log);
   };
+  // The sample's receipt says that the model was published, so its absence is noticed.
+  EXPECT_THAT(test::messageOf<InputError>([&] { run("model.npz"); }),
+              testing::HasSubstr("has been removed"));
+  std::filesystem::copy(sample / "model.npz.checkpoints/00000001/model.npz", task.scratch.path());
   // Another processor may round otherwise, so the costs are compared, not the bits.
   const std::vector<double> fresh = run("fresh.npz");
   ASSERT_EQ(fresh.size(), 4U);

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include "fermata/errors.hpp"
+#include "fermata/file_system.hpp"
+#include "trainer/train/facts.hpp"
+
+// What the YAML files that the trainer writes for itself have in common.
+
+namespace fermata::trainer {
+
+/// Throws `InputError` unless `node` has this version, or `YAML::Exception` if it has none.
+inline void requireVersion(const YAML::Node& node, int known, const Path& file) {
+  if (const int version = node["version"].as<int>(); version != known) {
+    throw InputError(
+        fmt::format("'{}' has format version {}, which needs a later release of Fermata",
+                    file.string(), version));
+  }
+}
+
+/// Values are quoted, since a checksum can look like a number.
+inline void emitFacts(YAML::Emitter& out, const char* key, const Facts& facts) {
+  out << key << YAML::BeginMap;
+  for (const auto& [name, value] : facts) out << name << YAML::DoubleQuoted << value;
+  out << YAML::EndMap;
+}
+
+}  // namespace fermata::trainer

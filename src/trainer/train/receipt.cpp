@@ -1,0 +1,35 @@
+#include "trainer/train/receipt.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include "trainer/train/own_yaml.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr const char* kReceiptFile = "published.yml";
+
+}  // namespace
+
+Receipt readReceipt(FileSystem& files, const Path& store) {
+  const Path file = store / kReceiptFile;
+  if (!files.exists(file)) return {};
+  try {
+    const YAML::Node root = YAML::Load(readFile(files, file));
+    requireVersion(root, kVersion, file);
+    return {root["generation"].as<std::uint64_t>(), root["files-xxh3"].as<Facts>()};
+  } catch (const YAML::Exception&) {
+    return {};
+  }
+}
+
+void writeReceipt(FileSystem& files, const Path& store, const Receipt& receipt) {
+  YAML::Emitter out;
+  out << YAML::BeginMap << "version" << kVersion << "generation" << receipt.generation;
+  emitFacts(out, "files-xxh3", receipt.checksums);
+  out << YAML::EndMap;
+  writeIntoPlace(files, std::string(out.c_str()) + "\n", store / kReceiptFile);
+}
+
+}  // namespace fermata::trainer
