@@ -17,6 +17,7 @@ add_library(fermata_trainer STATIC
   cli/option_table.cpp
   cli/options.cpp
   cli/settings.cpp
+  cli/train_settings.cpp
   cli/unknown_option.cpp
   data/batch.cpp
   data/batching.cpp

@@ -29,19 +29,17 @@ std::vector<GivenOption> readFlags(const std::vector<std::string>& words) {
   std::vector<GivenOption> flags;
   CLI::App app;
   app.allow_extras()->set_help_flag();
-  for (const OptionGroup& group : optionGroups()) {
-    for (const OptionSpec& spec : group.options) {
-      const auto take = [&flags, &spec](std::vector<std::string> values) {
-        std::erase(values, kBare);
-        flags.push_back({spec.name, std::move(values)});
-        return true;
-      };
-      const std::string letter = spec.letter != 0 ? fmt::format("-{},", spec.letter) : "";
-      app.add_option(letter + "--" + spec.name, take)
-          ->expected(0, static_cast<int>(words.size()) + 1)
-          ->default_str(kBare)
-          ->trigger_on_parse();
-    }
+  for (const OptionSpec& spec : allOptions()) {
+    const auto take = [&flags, &spec](std::vector<std::string> values) {
+      std::erase(values, kBare);
+      flags.push_back({spec.name, std::move(values)});
+      return true;
+    };
+    const std::string letter = spec.letter != 0 ? fmt::format("-{},", spec.letter) : "";
+    app.add_option(letter + "--" + spec.name, take)
+        ->expected(0, static_cast<int>(words.size()) + 1)
+        ->default_str(kBare)
+        ->trigger_on_parse();
   }
   std::vector<std::string> backwards;
   for (auto word = words.rbegin(); word != words.rend(); ++word) {

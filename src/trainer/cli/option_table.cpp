@@ -1,6 +1,7 @@
 #include "trainer/cli/option_table.hpp"
 
 #include <array>
+#include <vector>
 
 namespace fermata::trainer {
 namespace {
@@ -107,9 +108,12 @@ constexpr auto kSchedule = std::to_array<OptionSpec>({
     {"lr-report", Flag, "", "false", "Log the learning rate"},
 });
 
-constexpr auto kAccepted = std::to_array<OptionSpec>({
+constexpr auto kDecoding = std::to_array<OptionSpec>({
     {"beam-size", Value, "N", "12", "Goes into MODEL.decoder.yml", 'b'},
     {"normalize", Value, "[X]", "0", "Goes into MODEL.decoder.yml (bare: 1)", 'n', "1"},
+});
+
+constexpr auto kIdle = std::to_array<OptionSpec>({
     {"sync-sgd", Flag, "", nullptr, "No effect: updates are always synchronous"},
     {"workspace", Value, "MB", nullptr, "No effect: memory is taken as batches need it", 'w'},
     {"shuffle-in-ram", Flag, "", nullptr, "No effect: the corpus is always in memory"},
@@ -122,17 +126,29 @@ constexpr auto kGroups = std::to_array<OptionGroup>({{"General", kGeneral},
                                                      {"Model", kModel},
                                                      {"Training", kTraining},
                                                      {"Ending, saving and logging", kSchedule},
-                                                     {"Accepted from Marian recipes", kAccepted}});
+                                                     {"Decoding", kDecoding},
+                                                     {"Accepted from Marian recipes", kIdle}});
 
 }  // namespace
 
 std::span<const OptionGroup> optionGroups() { return kGroups; }
 
-const OptionSpec* findOption(std::string_view name) {
-  for (const OptionGroup& group : kGroups) {
-    for (const OptionSpec& option : group.options) {
-      if (name == option.name) return &option;
+std::span<const OptionSpec> idleOptions() { return kIdle; }
+
+std::span<const OptionSpec> allOptions() {
+  static const std::vector<OptionSpec> all = [] {
+    std::vector<OptionSpec> options;
+    for (const OptionGroup& group : kGroups) {
+      options.insert(options.end(), group.options.begin(), group.options.end());
     }
+    return options;
+  }();
+  return all;
+}
+
+const OptionSpec* findOption(std::string_view name) {
+  for (const OptionSpec& option : allOptions()) {
+    if (name == option.name) return &option;
   }
   return nullptr;
 }

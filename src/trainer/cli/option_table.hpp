@@ -24,8 +24,6 @@ struct OptionSpec {
   const char* ifBare = nullptr;  ///< The value of a `Value` that may be given without one.
 
   bool isList() const { return kind == OptionKind::Values || kind == OptionKind::Texts; }
-  /// Whether it is accepted only because it can't affect the result.
-  bool idle() const { return std::string_view(help).starts_with("No effect"); }
   bool isText() const { return kind == OptionKind::Text || kind == OptionKind::Texts; }
 };
 
@@ -35,6 +33,10 @@ struct OptionGroup {
 };
 
 std::span<const OptionGroup> optionGroups();
+/// Those of every group, in order.
+std::span<const OptionSpec> allOptions();
+/// Those that are accepted only because they can't affect the result.
+std::span<const OptionSpec> idleOptions();
 
 /// Null if there is none.
 const OptionSpec* findOption(std::string_view name);

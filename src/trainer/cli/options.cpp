@@ -46,10 +46,8 @@ std::vector<std::string> defaultValues(const OptionSpec& spec) {
 }  // namespace
 
 Options::Options(const std::vector<GivenOption>& given) {
-  for (const OptionGroup& group : optionGroups()) {
-    for (const OptionSpec& spec : group.options) {
-      if (spec.byDefault != nullptr) values_[spec.name] = {spec.name, defaultValues(spec)};
-    }
+  for (const OptionSpec& spec : allOptions()) {
+    if (spec.byDefault != nullptr) values_[spec.name] = {spec.name, defaultValues(spec)};
   }
   std::vector<std::string> unsupported;
   for (const GivenOption& option : given) {

@@ -77,16 +77,14 @@ std::string nearestOption(std::string_view name) {
   std::size_t best = name.size() / 4 + 2;
   std::string nearest;
   std::string containing;
-  for (const OptionGroup& group : optionGroups()) {
-    for (const OptionSpec& option : group.options) {
-      const std::string_view known = option.name;
-      if (const std::size_t distance = editDistance(name, known); distance < best) {
-        best = distance;
-        nearest = known;
-      }
-      if (containing.empty() && name.size() > 3 && known.find(name) != std::string_view::npos) {
-        containing = known;
-      }
+  for (const OptionSpec& option : allOptions()) {
+    const std::string_view known = option.name;
+    if (const std::size_t distance = editDistance(name, known); distance < best) {
+      best = distance;
+      nearest = known;
+    }
+    if (containing.empty() && name.size() > 3 && known.find(name) != std::string_view::npos) {
+      containing = known;
     }
   }
   return nearest.empty() ? containing : nearest;
