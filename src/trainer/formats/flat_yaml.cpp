@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kLargestFile = 64 << 20;
 
 /// JSON is YAML, but for spelling a character beyond U+FFFF as two escapes. This makes them one.
-std::string joinSurrogates(std::string_view json) {
+std::string joinSurrogates(std::string_view json, const StopToken& stop) {
   const auto unitAt = [&](std::size_t at) {
     if (at + 6 > json.size() || json.substr(at, 2) != "\\u") return 0;
     return parseNumber<int>(json.substr(at + 2, 4), 16).value_or(0);
@@ -25,14 +25,18 @@ std::string joinSurrogates(std::string_view json) {
   const auto inRange = [](int offset) { return offset >= 0 && offset < 0x400; };
   std::string yaml;
   while (!json.empty()) {
+    stop.throwIfStopped();
     const int high = unitAt(0) - 0xD800;
     const int low = unitAt(6) - 0xDC00;
-    const bool pair = inRange(high) && inRange(low);
-    const std::string_view piece = json.substr(0, pair              ? 12
-                                                  : json[0] == '\\' ? 2
-                                                                    : json.find('\\'));
-    yaml += pair ? fmt::format("\\U{:08x}", 0x10000 + high * 0x400 + low) : std::string(piece);
-    json.remove_prefix(piece.size());
+    if (inRange(high) && inRange(low)) {
+      yaml += fmt::format("\\U{:08x}", 0x10000 + high * 0x400 + low);
+      json.remove_prefix(12);
+    } else {
+      // An escape is copied whole, so that an escaped backslash can't start another.
+      const std::string_view piece = json.substr(0, json[0] == '\\' ? 2 : json.find('\\'));
+      yaml += piece;
+      json.remove_prefix(piece.size());
+    }
   }
   return yaml;
 }
@@ -158,7 +162,7 @@ void readFlatYaml(const Path& file, const StopToken& stop,
     if (text.size() > kLargestFile) throw errorAt(file, reader.count(), "the file is over 64 MiB");
   }
   const bool isJson = file.extension() == ".json";
-  if (isJson) text = joinSurrogates(text);
+  if (isJson) text = joinSurrogates(text, stop);
   try {
     StoppableText source(text, stop);
     std::istream input(&source);

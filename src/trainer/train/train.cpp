@@ -87,7 +87,8 @@ class Run {
   }
 
   std::array<std::string, 2> vocabularyChecksums() const {
-    return {source_->checksum(stop_), target_->checksum(stop_)};
+    const std::string source = source_->checksum(stop_);
+    return {source, target_ == source_ ? source : target_->checksum(stop_)};
   }
 
   void loadCorpus() {
