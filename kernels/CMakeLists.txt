@@ -17,6 +17,7 @@ add_library(fermata_kernels STATIC
   cpu/fill.cpp
   cpu/layer_norm.cpp
   cpu/matmul.cpp
+  cpu/search.cpp
   cpu/sums.cpp
   cpu/team.cpp)
 target_include_directories(fermata_kernels PUBLIC ${PROJECT_SOURCE_DIR})

@@ -22,6 +22,9 @@ class Backend {
   /// "CPU", or a card's make. Back ends that differ in it round differently.
   virtual std::string kind() const = 0;
 
+  /// All the memory that the device has, in bytes.
+  virtual std::size_t capacity() const = 0;
+
   /// Uninitialised. Throws `std::bad_alloc`.
   virtual void* allocate(std::size_t bytes) = 0;
   /// Safe while queued operations still use the memory.

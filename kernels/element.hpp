@@ -27,6 +27,17 @@ FERMATA_ELEMENT float exponential(float x) {
   return x < -87.0F ? 0.0F : series * twoToTheN;
 }
 
+/// Orders words by logit, and equal ones by id. No two have one rank, none has 0, and a NaN has its
+/// place too, so a search of a model that has diverged still picks real words.
+FERMATA_ELEMENT std::uint64_t rankOf(float logit, std::int32_t word) {
+  const auto bits = std::bit_cast<std::uint32_t>(logit);
+  const std::uint32_t rising = (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
+  return (std::uint64_t{rising} << 32) | ~static_cast<std::uint32_t>(word);
+}
+FERMATA_ELEMENT std::int32_t wordOfRank(std::uint64_t rank) {
+  return static_cast<std::int32_t>(~rank);
+}
+
 FERMATA_ELEMENT float sigmoid(float x) { return 1 / (1 + exponential(-x)); }
 
 FERMATA_ELEMENT float relu(float x) { return x < 0 ? 0.0F : x; }

@@ -104,6 +104,9 @@ struct LayerNormBackward {
   Matrix dIn;
   float* dScale;
   float* dBias;
+  /// Marian's formula, which applies the scale after it takes out the row's means. It is exact only
+  /// while all scales are equal.
+  bool scaleLast = false;
 };
 
 enum class Activation { Relu, Swish };
@@ -149,6 +152,31 @@ struct AttendBackward {
   Matrix dQ, dK, dV;
 };
 
+/// Attention for one new position of each hypothesis. Row r of `q` attends to the rows of `k` and
+/// `v` that row r of `history` lists, so hypotheses share a past without copying it.
+struct AttendToHistory {
+  int heads;
+  Matrix q, k, v;
+  const std::int32_t* history;
+  int length;      ///< Of each row of `history`.
+  float* scratch;  ///< For rows × heads × length.
+  Matrix out;
+};
+
+struct RankedWord {
+  std::int32_t word;
+  float logProbability;
+};
+
+/// The `count` likeliest words of each row, best first, and of equal ones the lowest first. There
+/// must be that many besides `banned`, which may be `kNoToken`.
+struct RankWords {
+  Matrix logits;
+  std::int32_t banned;
+  int count;
+  RankedWord* out;
+};
+
 /// Writes each row's label-smoothed loss, and replaces its logits by their gradient.
 struct CrossEntropy {
   Matrix logits;
@@ -176,8 +204,9 @@ struct Adam {
   AdamFactors factors;
 };
 
-using Operation = std::variant<Zero, FillUniform, Matmul, AddRows, AddTotal, Embed, EmbedBackward,
-                               DropAndAdd, LayerNorm, LayerNormBackward, Activate, ActivateBackward,
-                               Attend, AttendBackward, CrossEntropy, Adam>;
+using Operation =
+    std::variant<Zero, FillUniform, Matmul, AddRows, AddTotal, Embed, EmbedBackward, DropAndAdd,
+                 LayerNorm, LayerNormBackward, Activate, ActivateBackward, Attend, AttendBackward,
+                 AttendToHistory, RankWords, CrossEntropy, Adam>;
 
 }  // namespace fermata::kernels

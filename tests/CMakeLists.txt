@@ -64,6 +64,7 @@ add_dependencies(trainer_support fermata_program)
 fermata_add_suite(every_device_suite
   kernels/attention_test.cpp
   kernels/operations_test.cpp
+  kernels/search_test.cpp
   kernels/transfers_test.cpp
   program/preemption_test.cpp
   trainer/train/exact_resume_test.cpp

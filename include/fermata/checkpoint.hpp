@@ -104,4 +104,19 @@ class CheckpointStore {
   Generation current_;
 };
 
+/// What an onlooker sees of a store.
+struct StoreReport {
+  struct Entry {
+    Path directory;
+    std::string damage;  ///< Empty if the files match their checksums.
+  };
+
+  bool inUse = false;              ///< False too where the lock can't be tried.
+  std::vector<Entry> generations;  ///< Newest first.
+};
+
+/// Verifies every generation, and changes nothing. A run may be using the store meanwhile. Throws
+/// `Stopped`, `InputError` for a later format, or what the file system throws.
+StoreReport inspectStore(FileSystem& files, const Path& directory, const StopToken& stop);
+
 }  // namespace fermata

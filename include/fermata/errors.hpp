@@ -24,6 +24,13 @@ class SaveError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The run can't go on, but its state is sound. When a batch source, `compute` or `validate` throws
+/// it, the scheduler saves, and then passes it on.
+class Halted : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// Unwinds work that a stop has made pointless. It is no failure: let it pass.
 class Stopped : public std::exception {
  public:

@@ -32,6 +32,11 @@ struct Progress {
   Cursor cursor;  ///< Just after the last batch applied. Its epoch is the number of whole epochs.
   bool finished = false;  ///< The schedule had ended. A longer schedule takes the run further.
 
+  /// What this update is still owed, because a stop came during its validation.
+  bool validationDue = false;
+  bool saveDue = false;
+  bool validated = false;  ///< Since the last update.
+
   std::uint64_t in(Unit unit) const;
 
   bool operator==(const Progress&) const = default;
@@ -59,6 +64,8 @@ struct Schedule {
   std::uint64_t reportFirst = 0;  ///< Also report after each of this many first updates.
   Amount saveEvery;
   LearningRate learningRate;
+  /// A run that validates at all does so at its end too, unless it just has.
+  Amount validateEvery;
 
   bool endsAt(const Progress& progress) const;
 };

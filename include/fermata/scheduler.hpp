@@ -48,6 +48,12 @@ class JobBase {
   virtual void report(const Progress& /*progress*/) {}
   /// Called before `progress` moves on to the next epoch.
   virtual void epochEnded(const Progress& /*progress*/) {}
+
+  /// `Schedule::validateEvery` fell due. It may throw `Stopped`, provided that it has recorded no
+  /// score, and is then called again on resume, before the next step.
+  virtual void validate(const Progress& /*progress*/, const StopToken& /*stop*/) {}
+  /// Ends the run ahead of its schedule, as early stopping does. It must follow from saved state.
+  virtual bool isDone() const { return false; }
 };
 
 /// What a host hands to the scheduler. All of it is called on the thread that calls `run`.
@@ -81,7 +87,8 @@ class Scheduler {
   /// already finished returns at once and writes nothing.
   ///
   /// Throws `SaveError`, `InputError` for an epoch without a batch, or whatever the job or the
-  /// source throws. The state is then in doubt and is not saved; the last checkpoint stands.
+  /// source throws. Except after `Halted`, the state is then in doubt and is not saved; the last
+  /// checkpoint stands.
   template <class Batch>
   Outcome run(Job<Batch>& job, BatchSource<Batch> source, const std::optional<Progress>& resumed,
               PrefetchOptions prefetch = {}) {
@@ -107,7 +114,9 @@ class Scheduler {
 
   Outcome drive(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute);
   void advance(JobBase& job, const ComputeNext& compute);
-  void serveWhatIsDue(JobBase& job, const Progress& before);
+  void noteWhatIsDue(JobBase& job, const Progress& before);
+  void serveWhatIsDue(JobBase& job);
+  bool hasEnded(const JobBase& job) const { return schedule_.endsAt(progress_) || job.isDone(); }
   void save(JobBase& job, bool periodic);
 
   Schedule schedule_;

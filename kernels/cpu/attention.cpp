@@ -30,6 +30,7 @@ FERMATA_VECTORISED void softmaxBackward(const Head& head, const float* weights, 
 }
 
 void forward(const Attend& op, const Head& h) {
+  if (h.queries == 0) return;  // A search has finished this sentence.
   const int stride = op.q.cols;
   float* weights = op.weights + h.firstPair;
   float* kept = op.scratch + h.firstPair;

@@ -1,6 +1,7 @@
 #include "kernels/cpu/backend.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -17,6 +18,9 @@ class CpuBackend final : public Backend {
   CpuBackend(int threads, StopToken stop) : team_(threads, std::move(stop)) { setUpBlas(threads); }
 
   std::string kind() const override { return "CPU"; }
+  std::size_t capacity() const override {
+    return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  }
 
   void* allocate(std::size_t bytes) override {
     // Huge pages make large arrays quicker to fault in, to stride through, and to free on a stop.

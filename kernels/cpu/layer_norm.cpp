@@ -34,6 +34,16 @@ FERMATA_VECTORISED void inputGradient(const LayerNormBackward& op, int r) {
   const float spread = op.forward.moments.row(r)[1];
 
   const auto z = [=](std::size_t i) { return (x[i] - mean) * spread; };
+  if (op.scaleLast) {
+    const float shift = sum(dy, size) / static_cast<float>(size);
+    const float stretch =
+        sumOf(size, [=](std::size_t i) { return dy[i] * z(i); }) / static_cast<float>(size);
+#pragma omp simd
+    for (std::size_t i = 0; i < size; ++i) {
+      dx[i] = (dy[i] - shift - z(i) * stretch) * spread * scale[i];
+    }
+    return;
+  }
   const float shift = dot(dy, scale, size) / static_cast<float>(size);
   const float stretch = sumOf(size, [=](std::size_t i) { return dy[i] * scale[i] * z(i); }) /
                         static_cast<float>(size);

@@ -19,6 +19,8 @@ void run(Team& team, const Activate& op);
 void run(Team& team, const ActivateBackward& op);
 void run(Team& team, const Attend& op);
 void run(Team& team, const AttendBackward& op);
+void run(Team& team, const AttendToHistory& op);
+void run(Team& team, const RankWords& op);
 void run(Team& team, const CrossEntropy& op);
 void run(Team& team, const Adam& op);
 

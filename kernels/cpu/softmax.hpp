@@ -10,11 +10,16 @@ struct SoftmaxSums {
   float total;
 };
 
-/// Replaces x by e^(x − largest), which is its softmax times `total`. `size` is at least 1.
-FERMATA_ELEMENT SoftmaxSums exponentiate(float* x, std::size_t size) {
-  const float largest = reduce(
+/// `size` is at least 1, here and below.
+FERMATA_ELEMENT float largestOf(const float* x, std::size_t size) {
+  return reduce(
       size, x[0], [=](std::size_t i) { return x[i]; },
       [](float a, float b) { return a > b ? a : b; });
+}
+
+/// Replaces x by e^(x − largest), which is its softmax times `total`.
+FERMATA_ELEMENT SoftmaxSums exponentiate(float* x, std::size_t size) {
+  const float largest = largestOf(x, size);
 #pragma omp simd
   for (std::size_t i = 0; i < size; ++i) x[i] = exponential(x[i] - largest);
   return {largest, sum(x, size)};

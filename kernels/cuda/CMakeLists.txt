@@ -40,6 +40,7 @@ set(kernels
   fill.cu
   layer_norm.cu
   matmul.cu
+  search.cu
   sums.cu)
 list(TRANSFORM kernels REPLACE ".+" "#include \"kernels/cuda/\\0\"\n")
 string(JOIN "" all_kernels ${kernels})

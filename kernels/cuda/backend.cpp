@@ -26,10 +26,13 @@ class CudaBackend final : public Backend {
     launch(FillUniform{{queue_.scratch<float>(1), 1, 1}});
     blas_.emplace(device_, queue_.stream().get(), fp16);
     stop_.throwIfStopped();
-    make_ = device_.make();
+    const cudaDeviceProp properties = device_.properties();
+    make_ = properties.name;
+    capacity_ = properties.totalGlobalMem;
   }
 
   std::string kind() const override { return make_; }
+  std::size_t capacity() const override { return capacity_; }
 
   void* allocate(std::size_t bytes) override {
     device_.enter();
@@ -74,6 +77,7 @@ class CudaBackend final : public Backend {
   Transfers transfers_;
   std::optional<Blas> blas_;
   std::string make_;
+  std::size_t capacity_ = 0;
 };
 
 }  // namespace

@@ -42,10 +42,10 @@ Device::~Device() {
   }
 }
 
-std::string Device::make() {
+cudaDeviceProp Device::properties() {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, number_), "telling its properties");
-  return properties.name;
+  return properties;
 }
 
 void Device::enter() {

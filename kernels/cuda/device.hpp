@@ -19,8 +19,7 @@ class Device {
   /// Logs a failure that was never thrown.
   ~Device();
 
-  /// The card's product name.
-  std::string make();
+  cudaDeviceProp properties();
 
   /// Makes it the calling thread's device. Throws if anything has failed before.
   void enter();

@@ -33,13 +33,16 @@ FERMATA_KERNEL normalise(LayerNorm op) {
 
 FERMATA_DEVICE void inputGradient(const LayerNormBackward& op, int row) {
   const int size = op.dOut.cols;
-  const auto g = [&](int i) { return op.dOut.row(row)[i] * op.forward.scale[i]; };
+  const auto scaleIf = [&](bool now, int i) { return now ? op.forward.scale[i] : 1.0F; };
+  const auto g = [&](int i) { return op.dOut.row(row)[i] * scaleIf(!op.scaleLast, i); };
   const auto z = [&](int i) { return normalised(op.forward, row, i); };
   const float shift = meanByWarp(size, g);
   const float stretch = meanByWarp(size, [&](int i) { return g(i) * z(i); });
   const float spread = op.forward.moments.row(row)[1];
   float* __restrict__ dx = op.dIn.row(row);
-  for (int i = lane(); i < size; i += kLanes) dx[i] = (g(i) - shift - z(i) * stretch) * spread;
+  for (int i = lane(); i < size; i += kLanes) {
+    dx[i] = (g(i) - shift - z(i) * stretch) * spread * scaleIf(op.scaleLast, i);
+  }
 }
 
 FERMATA_KERNEL inputGradients(LayerNormBackward op) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "kernels/cuda/launch.cuh"
 
 // All threads of the warp or block must call these, and all get the same result.
@@ -14,6 +16,9 @@ struct Plus {
 
 struct Larger {
   FERMATA_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
+  FERMATA_DEVICE std::uint64_t operator()(std::uint64_t a, std::uint64_t b) const {
+    return a > b ? a : b;
+  }
 };
 
 template <class T, class Combine = Plus>

@@ -21,6 +21,8 @@ void run(Queue& queue, const Activate& op);
 void run(Queue& queue, const ActivateBackward& op);
 void run(Queue& queue, const Attend& op);
 void run(Queue& queue, const AttendBackward& op);
+void run(Queue& queue, const AttendToHistory& op);
+void run(Queue& queue, const RankWords& op);
 void run(Queue& queue, const CrossEntropy& op);
 void run(Queue& queue, const Adam& op);
 

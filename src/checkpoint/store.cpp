@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
@@ -12,6 +13,8 @@ namespace {
 
 using detail::Damaged;
 using detail::StoreEntry;
+
+constexpr const char* kLockName = "lock";
 
 std::string quoted(const Path& path) { return "'" + path.string() + "'"; }
 
@@ -68,7 +71,7 @@ void CheckpointStore::lock(const StopToken& stop) {
   const auto start = std::chrono::steady_clock::now();
   for (bool announced = false;; announced = true) {
     try {
-      lock_ = fileSystem().tryLock(directory_ / "lock");
+      lock_ = fileSystem().tryLock(directory_ / kLockName);
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::no_lock_available) throw;
       options_.log(LogLevel::Warning, "The file system of " + quoted(directory_) +
@@ -151,6 +154,30 @@ void CheckpointStore::prune(const StopToken& stop) {
   } catch (const std::system_error& error) {
     options_.log(LogLevel::Warning, std::string("Old checkpoints remain: ") + error.what());
   }
+}
+
+StoreReport inspectStore(FileSystem& files, const Path& directory, const StopToken& stop) {
+  StoreReport report;
+  try {
+    report.inUse = files.exists(directory / kLockName) && !files.tryLock(directory / kLockName);
+  } catch (const std::system_error&) {
+    // There are no locks here, or the store is somebody else's.
+  }
+  for (const StoreEntry entry : detail::listEntries(files, directory)) {
+    if (entry.draft) continue;
+    std::string damage;
+    try {
+      verify(files, readManifest(files, directory, entry), stop);
+    } catch (const Damaged& found) {
+      // A run drops a generation once it has two newer ones.
+      const auto entries = detail::listEntries(files, directory);
+      const auto isNewer = [&](StoreEntry other) { return !other.draft && other.id > entry.id; };
+      if (report.inUse && std::count_if(entries.begin(), entries.end(), isNewer) >= 2) continue;
+      damage = found.what();
+    }
+    report.generations.push_back({directory / entry.name(), damage});
+  }
+  return report;
 }
 
 }  // namespace fermata

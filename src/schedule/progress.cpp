@@ -19,6 +19,14 @@ void forEachField(AnyProgress& progress, Visit visit) {
   visit("finished", progress.finished);
 }
 
+/// These are stored only when they are true.
+template <class AnyProgress, class Visit>
+void forEachMark(AnyProgress& progress, Visit visit) {
+  visit("validation-due", progress.validationDue);
+  visit("save-due", progress.saveDue);
+  visit("validated", progress.validated);
+}
+
 }  // namespace
 
 std::uint64_t Progress::in(Unit unit) const {
@@ -30,6 +38,9 @@ std::string formatProgress(const Progress& progress) {
   YAML::Emitter out;
   out << YAML::BeginMap << "version" << kVersion;
   forEachField(progress, [&](const char* key, const auto& field) { out << key << field; });
+  forEachMark(progress, [&](const char* key, bool mark) {
+    if (mark) out << key << true;
+  });
   out << YAML::EndMap;
   return std::string(out.c_str()) + "\n";
 }
@@ -45,6 +56,7 @@ Progress parseProgress(std::string_view yaml) {
     forEachField(progress, [&]<class Field>(const char* key, Field& field) {
       field = root[key].as<Field>();
     });
+    forEachMark(progress, [&](const char* key, bool& mark) { mark = root[key].as<bool>(false); });
     return progress;
   } catch (const YAML::Exception& error) {
     throw InputError("the saved progress is malformed: " + error.msg);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 #include <system_error>
+#include <utility>
 
 namespace fermata {
 namespace {
@@ -37,17 +38,20 @@ Outcome Scheduler::drive(JobBase& job, const std::optional<Progress>& resumed,
                          const ComputeNext& compute) {
   saved_ = resumed;
   progress_ = resumed.value_or(Progress{});
-  progress_.finished = schedule_.endsAt(progress_);
+  progress_.finished = false;
   store_.prune(stop_.token());
 
   try {
-    while (!progress_.finished) {
+    for (serveWhatIsDue(job); !progress_.finished; serveWhatIsDue(job)) {
       const Progress before = progress_;
       advance(job, compute);
-      serveWhatIsDue(job, before);
+      noteWhatIsDue(job, before);
     }
   } catch (const Stopped&) {
     stop_.requestStop();  // Gives a reason, should the job have stopped by a token of its own.
+  } catch (const Halted&) {
+    save(job, /*periodic=*/false);
+    throw;
   }
   save(job, /*periodic=*/false);
   return {progress_, progress_.finished ? StopReason{} : stop_.token().reason()};
@@ -63,6 +67,7 @@ void Scheduler::advance(JobBase& job, const ComputeNext& compute) {
     if (computed.size) {
       job.apply(step);
       ++progress_.updates;
+      progress_.validated = false;
       progress_.labels += computed.size->labels;
       progress_.samplesInEpoch += computed.size->samples;
     } else {
@@ -74,17 +79,30 @@ void Scheduler::advance(JobBase& job, const ComputeNext& compute) {
     throw std::logic_error("the job heeded a stop while changing its state, which is now in doubt");
   }
   progress_.cursor = computed.cursor;
-  progress_.finished = schedule_.endsAt(progress_);
 }
 
 /// Never looks at the stop flag, so that nothing due at an update is skipped.
-void Scheduler::serveWhatIsDue(JobBase& job, const Progress& before) {
+void Scheduler::noteWhatIsDue(JobBase& job, const Progress& before) {
   const bool early =
       progress_.updates > before.updates && progress_.updates <= schedule_.reportFirst;
   if (early || fallsDue(schedule_.reportEvery, before, progress_)) job.report(progress_);
   if (stop_.takeReportRequest()) log_(LogLevel::Info, "At " + describe(progress_));
+  progress_.validationDue = fallsDue(schedule_.validateEvery, before, progress_);
+  progress_.saveDue = fallsDue(schedule_.saveEvery, before, progress_);
+}
 
-  const bool periodic = fallsDue(schedule_.saveEvery, before, progress_);
+/// Validates, then saves. A stop in the first leaves both due.
+void Scheduler::serveWhatIsDue(JobBase& job) {
+  if (schedule_.validateEvery.count > 0 && !progress_.validated &&
+      (progress_.validationDue || hasEnded(job))) {
+    progress_.validationDue = true;
+    job.validate(progress_, stop_.token());
+    progress_.validated = true;
+  }
+  progress_.validationDue = false;
+  progress_.finished = hasEnded(job);
+
+  const bool periodic = std::exchange(progress_.saveDue, false);
   if (stop_.takeSaveRequest() || periodic) save(job, periodic);
 }
 

@@ -112,7 +112,7 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
-  *prop = {.name = "Emulated"};
+  *prop = {.name = "Emulated", .totalGlobalMem = std::size_t{16} << 30};
   return beginCall();
 }
 

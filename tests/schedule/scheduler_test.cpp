@@ -50,6 +50,13 @@ struct Story final : Job<int> {
     state += "seen " + std::to_string(progress.samplesInEpoch) + " ";
   }
 
+  void validate(const Progress& progress, const StopToken& stop) override {
+    onEvent("validate");
+    stop.throwIfStopped();
+    state += "valid" + std::to_string(progress.updates) + " ";
+  }
+  bool isDone() const override { return state.find("valid21") != std::string::npos; }
+
   std::function<void(std::string_view)> onEvent = [](std::string_view) {};
   std::string state, gradient;
   std::vector<std::uint64_t> saves, reports;
@@ -109,7 +116,8 @@ TEST(Scheduler, AStopAtAnyEventResumesToTheSameStory) {
   const Schedule schedule{.endAfter = {{3, Unit::Epochs}},
                           .reportEvery = {2},
                           .saveEvery = {4},
-                          .learningRate = {1, {3}, {5}}};
+                          .learningRate = {1, {3}, {5}},
+                          .validateEvery = {4}};
   Machine undisturbed;
   int events = 0;
   const Outcome expected = undisturbed.run(schedule, [&](auto, auto&) { ++events; });
@@ -125,6 +133,29 @@ TEST(Scheduler, AStopAtAnyEventResumesToTheSameStory) {
     EXPECT_EQ(machine.run(schedule).progress, expected.progress);
     EXPECT_EQ(machine.job.state, undisturbed.job.state) << "stopped at event " << stopAt;
   }
+}
+
+TEST(Scheduler, ItValidatesWhenDueAndAtTheEndButNeverTwice) {
+  Machine machine;
+  const Schedule schedule{.endAfter = {{5}}, .saveEvery = {4}, .validateEvery = {2}};
+  EXPECT_EQ(machine.run(schedule, at("validate", 2, requestStop)).progress.updates, 4U);
+  EXPECT_FALSE(machine.run(schedule, at("validate", 2, requestStop)).progress.finished);
+  EXPECT_TRUE(machine.run(schedule).progress.finished);
+  machine.run(schedule);
+  EXPECT_THAT(machine.job.state,
+              testing::MatchesRegex("[^v]*valid2 [^v]*valid4 periodic [^v]*valid5 "));
+}
+
+TEST(Scheduler, AJobThatIsDoneEndsTheRun) {
+  const Outcome outcome = Machine().run({.validateEvery = {7}});
+  EXPECT_EQ(outcome.progress.updates, 21U);
+  EXPECT_TRUE(outcome.progress.finished);
+}
+
+TEST(Scheduler, AHaltIsPassedOnAfterASave) {
+  Machine machine;
+  EXPECT_THROW(machine.run({}, at("compute", 4, [](auto&) { throw Halted("dry"); })), Halted);
+  EXPECT_THAT(machine.job.saves, ElementsAre(3));
 }
 
 TEST(Scheduler, AStopDropsTheGradientsInFlightButNeverHalfAnApply) {

@@ -18,6 +18,7 @@ class WatchedBackend final : public kernels::Backend {
   WatchedBackend(int threads, const StopToken& stop);
 
   std::string kind() const override { return inner_->kind(); }
+  std::size_t capacity() const override { return inner_->capacity(); }
   void* allocate(std::size_t bytes) override;
   void release(void* memory) noexcept override;
   void upload(Bytes from, void* to) override;

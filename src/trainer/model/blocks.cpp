@@ -1,9 +1,35 @@
 #include "trainer/model/blocks.hpp"
 
+#include <utility>
+
 #include "trainer/model/linear.hpp"
 
 namespace fermata::trainer {
 namespace {
+
+/// Keys or values that the steps of a search share. The memory serves the next search too.
+class RowCache {
+ public:
+  /// Makes room for `more` rows after the first `kept`, and returns those.
+  Matrix extend(const Pass& pass, int kept, int more, int cols) {
+    const Matrix old{memory_.data(), kept, cols};
+    rows_ = {memory_.data(), kept + more, cols};
+    if (rows_.size() > memory_.size()) {
+      kernels::Buffer<float> larger(pass.backend, 2 * rows_.size());
+      rows_.data = larger.data();
+      if (kept > 0)
+        pass.backend.launch(kernels::DropAndAdd{old, {}, nullptr, rows_.rowRange(0, kept)});
+      memory_ = std::move(larger);
+    }
+    return rows_.rowRange(kept, more);
+  }
+
+  const Matrix& rows() const { return rows_; }
+
+ private:
+  kernels::Buffer<float> memory_;
+  Matrix rows_;
+};
 
 class Attention final : public Block {
  public:
@@ -18,11 +44,13 @@ class Attention final : public Block {
 
   Matrix forward(const Pass& pass, const Matrix& x) override {
     const Matrix& attended = cross_ ? pass.memory : x;
+    if (pass.history) cache(pass, attended);
+    if (pass.history && !cross_) return output_.forward(pass, attendToHistory(pass, x));
     attend_ = {.pairing = pairs(pass).pairing,
                .heads = heads_,
                .q = query_.forward(pass, x),
-               .k = key_.forward(pass, attended),
-               .v = value_.forward(pass, attended),
+               .k = pass.history ? keys_.rows() : key_.forward(pass, attended),
+               .v = pass.history ? values_.rows() : value_.forward(pass, attended),
                .dropout = pass.dropout(dropout_, pairs(pass).countBefore * heads_),
                .weights = newWeights(pass),
                .out = pass.arena.like(x)};
@@ -49,6 +77,28 @@ class Attention final : public Block {
   }
 
  private:
+  /// The source's keys and values are made once, and the target's a step at a time.
+  void cache(const Pass& pass, const Matrix& attended) {
+    const int kept = pass.history->cached;
+    if (cross_ && kept > 0) return;
+    key_.project(pass, attended, keys_.extend(pass, kept, attended.rows, attended.cols));
+    value_.project(pass, attended, values_.extend(pass, kept, attended.rows, attended.cols));
+  }
+
+  Matrix attendToHistory(const Pass& pass, const Matrix& x) {
+    const std::size_t weights = static_cast<std::size_t>(x.rows) * heads_ * pass.history->length;
+    const kernels::AttendToHistory op{.heads = heads_,
+                                      .q = query_.forward(pass, x),
+                                      .k = keys_.rows(),
+                                      .v = values_.rows(),
+                                      .history = pass.history->rows,
+                                      .length = pass.history->length,
+                                      .scratch = pass.arena.array<float>(weights),
+                                      .out = pass.arena.like(x)};
+    pass.backend.launch(op);
+    return op.out;
+  }
+
   const Pairs& pairs(const Pass& pass) const { return cross_ ? pass.crossPairs : pass.selfPairs; }
   float* newWeights(const Pass& pass) const {
     return pass.arena.array<float>(pairs(pass).count * heads_);
@@ -59,6 +109,7 @@ class Attention final : public Block {
   DropoutSite dropout_;
   Linear query_, key_, value_, output_;
   kernels::Attend attend_{};
+  RowCache keys_, values_;
 };
 
 class FeedForward final : public Block {

@@ -35,6 +35,8 @@ struct Regularisation {
   double attentionDropout = 0;
   double feedForwardDropout = 0;
   double labelSmoothing = 0;
+  double sourceWordDropout = 0;
+  double targetWordDropout = 0;
 };
 
 }  // namespace fermata::trainer

@@ -12,8 +12,12 @@ Linear::Linear(Blueprint& blueprint, const std::string& prefix, const std::strin
 Matrix Linear::forward(const Pass& pass, const Matrix& x) {
   x_ = x;
   const Matrix y = pass.arena.matrix(x.rows, weight_.value.cols);
-  pass.backend.launch(Matmul{.a = x, .b = weight_.value, .c = y, .bias = bias_.value.data});
+  project(pass, x, y);
   return y;
+}
+
+void Linear::project(const Pass& pass, const Matrix& x, const Matrix& y) const {
+  pass.backend.launch(Matmul{.a = x, .b = weight_.value, .c = y, .bias = bias_.value.data});
 }
 
 Matrix Linear::backward(const Pass& pass, const Matrix& dy) const {

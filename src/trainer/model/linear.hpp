@@ -13,6 +13,8 @@ class Linear {
          int out);
 
   Matrix forward(const Pass& pass, const Matrix& x);
+  /// The same into `y`, with no backward pass to follow.
+  void project(const Pass& pass, const Matrix& x, const Matrix& y) const;
   /// Returns the gradient of x.
   Matrix backward(const Pass& pass, const Matrix& dy) const;
   /// Adds the gradient of x to `dx`, for an input that has other uses too.

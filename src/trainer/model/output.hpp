@@ -7,14 +7,27 @@ namespace fermata::trainer {
 /// logits = y × Wᵀ + b, and their loss.
 class Output {
  public:
+  /// The logits are by far the largest matrix, so only this many of their rows exist at a time.
+  static constexpr int kMostRows = 1024;
+
   Output(Blueprint& blueprint, const Parameter& targetEmbeddings);
 
   /// Forward and backward in one: adds the loss of all rows to `*loss`, and returns the gradient of
-  /// `y`. The logits are by far the largest matrix, so only some of their rows exist at a time.
+  /// `y`.
   Matrix lossAndGradient(const Pass& pass, const Matrix& y, const std::int32_t* labels,
                          double* loss) const;
 
+  /// −log p of each row's label, without smoothing.
+  float* surprisals(const Pass& pass, const Matrix& y, const std::int32_t* labels) const;
+  /// The `count` likeliest words of each row. See `kernels::RankWords`.
+  kernels::RankedWord* rank(const Pass& pass, const Matrix& y, std::int32_t banned,
+                            int count) const;
+
  private:
+  /// Calls `use(first, logits)` for each stretch of rows.
+  template <class Use>
+  void forLogits(const Pass& pass, const Matrix& y, Use use) const;
+
   const Parameter& weight_;
   const Parameter& bias_;
   float smoothing_;

@@ -10,18 +10,21 @@ const Parameter& Parameters::declare(const std::string& name, int rows, int cols
   return byName_.try_emplace(name, Parameter{shape, shape, initial}).first->second;
 }
 
-void Parameters::allocate() {
+void Parameters::allocate(bool withGradients) {
   std::size_t total = 0;
   for (auto& [name, parameter] : byName_) {
     parameter.offset = total;
     total += (parameter.value.size() + kPadding - 1) / kPadding * kPadding;
   }
   values_ = {backend_, total};
+  pointAt(values());
+  if (!withGradients) return;
   gradients_ = {backend_, total};
-  for (auto& [name, parameter] : byName_) {
-    parameter.value.data = values() + parameter.offset;
-    parameter.gradient.data = gradients() + parameter.offset;
-  }
+  for (auto& [name, parameter] : byName_) parameter.gradient.data = gradients() + parameter.offset;
+}
+
+void Parameters::pointAt(float* weights) {
+  for (auto& [name, parameter] : byName_) parameter.value.data = weights + parameter.offset;
 }
 
 void Parameters::initialise(std::uint64_t seed) {

@@ -28,7 +28,8 @@ class Parameters {
   /// Before `allocate`. Declaring a name again gives the same tensor, which is how weights are
   /// tied. The reference stays valid.
   const Parameter& declare(const std::string& name, int rows, int cols, Initial initial);
-  void allocate();
+  /// A model that only translates has no gradients.
+  void allocate(bool withGradients);
   /// Sets every weight. Throws `Stopped`.
   void initialise(std::uint64_t seed);
 
@@ -39,7 +40,23 @@ class Parameters {
   float* values() const { return values_.data(); }
   float* gradients() const { return gradients_.data(); }
 
+  /// While it lives, the model reads other weights of the same layout, such as an average.
+  class Substitute {
+   public:
+    Substitute(Parameters& parameters, float* weights) : parameters_(parameters) {
+      parameters_.pointAt(weights);
+    }
+    Substitute(const Substitute&) = delete;
+    Substitute& operator=(const Substitute&) = delete;
+    ~Substitute() { parameters_.pointAt(parameters_.values()); }
+
+   private:
+    Parameters& parameters_;
+  };
+
  private:
+  void pointAt(float* weights);
+
   kernels::Backend& backend_;
   std::map<std::string, Parameter> byName_;
   kernels::Buffer<float> values_;

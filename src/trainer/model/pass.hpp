@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "kernels/backend.hpp"
 #include "trainer/model/arena.hpp"
@@ -38,27 +39,44 @@ struct Pairs {
   std::uint64_t countBefore;
 };
 
+/// What makes a pass one of training.
+struct Training {
+  std::uint64_t seed;
+  std::uint64_t update;
+  bool marianNormGradient = false;  ///< See `LayerNormBackward::scaleLast`.
+};
+
+/// For a step of a search, in which each row is one hypothesis's newest position.
+struct History {
+  const std::int32_t* rows;  ///< For each hypothesis, the cached rows of its positions so far.
+  int length;
+  int cached;  ///< The rows that earlier steps have cached. This step's go after them.
+};
+
 /// For running the encoder or the decoder on one slice.
 struct Pass {
   kernels::Backend& backend;
   Arena& arena;
-  std::uint64_t seed;
-  std::uint64_t update;
+  std::optional<Training> training;
 
   int rows;
   std::uint64_t rowsBefore;
   const std::int32_t* tokens;
   const std::int32_t* positions;
   Matrix positionSignals;
+  float embeddingGain = 1;  ///< Makes up for the words that were dropped.
   Pairs selfPairs;
 
   /// For the decoder alone: the encoder's output, and where its gradient is summed.
   Pairs crossPairs{};
   Matrix memory{};
   Matrix dMemory{};
+  std::optional<History> history{};
 
   kernels::Dropout dropout(DropoutSite site, std::uint64_t firstElement) const {
-    return {{seed, kernels::Purpose::Dropout, site.number, static_cast<std::uint32_t>(update)},
+    if (!training) return {};
+    const auto time = static_cast<std::uint32_t>(training->update);
+    return {{training->seed, kernels::Purpose::Dropout, site.number, time},
             site.threshold,
             firstElement};
   }

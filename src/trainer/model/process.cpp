@@ -45,7 +45,8 @@ Process::Gradients Process::backward(const Pass& pass, const Matrix& dy) const {
     if (*step == 'n') {
       const Matrix dx = pass.arena.like(dy);
       pass.backend.launch(kernels::LayerNormBackward{norm_, gradients.x, dx, scale_->gradient.data,
-                                                     bias_->gradient.data});
+                                                     bias_->gradient.data,
+                                                     pass.training->marianNormGradient});
       gradients.x = dx;
     } else if (*step == 'd') {
       gradients.x = dropAndAdd(pass, gradients.x, /*drop=*/true, nullptr);

@@ -46,8 +46,9 @@ void Stack::addSublayer(Blueprint& blueprint, std::unique_ptr<Block> block,
 
 Matrix Stack::forward(const Pass& pass) {
   const Matrix embedded = pass.arena.matrix(pass.rows, embeddings_.value.cols);
-  pass.backend.launch(kernels::Embed{embeddings_.value, pass.tokens, embeddingScale_,
-                                     pass.positionSignals, pass.positions, embedded});
+  pass.backend.launch(kernels::Embed{embeddings_.value, pass.tokens,
+                                     embeddingScale_ * pass.embeddingGain, pass.positionSignals,
+                                     pass.positions, embedded});
 
   Matrix x = afterEmbedding_.forward(pass, embedded);
   for (Sublayer& sublayer : sublayers_) {
@@ -71,8 +72,8 @@ void Stack::backward(const Pass& pass, const Matrix& dy) {
     sumInto(pass, dx, sublayer->before.backward(pass, dBlock).x, after.residual);
   }
   sumInto(pass, dx, afterEmbedding_.backward(pass, dx).x, top.residual);
-  pass.backend.launch(
-      kernels::EmbedBackward{dx, pass.tokens, embeddingScale_, embeddings_.gradient});
+  pass.backend.launch(kernels::EmbedBackward{dx, pass.tokens, embeddingScale_ * pass.embeddingGain,
+                                             embeddings_.gradient});
 }
 
 }  // namespace fermata::trainer

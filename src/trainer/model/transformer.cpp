@@ -10,28 +10,29 @@ namespace fermata::trainer {
 Transformer::Layers::Layers(Blueprint blueprint)
     : encoder(blueprint, Stack::Kind::Encoder),
       decoder(blueprint, Stack::Kind::Decoder),
-      output(blueprint, decoder.embeddings()) {}
+      output(blueprint, decoder.embeddings()),
+      sourceWords(blueprint.newDropoutSite(blueprint.regularisation.sourceWordDropout)),
+      targetWords(blueprint.newDropoutSite(blueprint.regularisation.targetWordDropout)) {}
 
 Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
-                         const Regularisation& regularisation)
+                         const std::optional<Regularisation>& regularisation)
     : backend_(backend),
-      width_(config.width),
+      config_(config),
       parameters_(backend),
       arena_(backend),
       totals_(backend, 2),
-      layers_({config, regularisation, parameters_}) {
-  parameters_.allocate();
+      layers_({config, regularisation.value_or(Regularisation{}), parameters_}) {
+  parameters_.allocate(regularisation.has_value());
 }
 
-BatchResult Transformer::computeGradients(const Batch& batch, std::uint64_t seed,
-                                          std::uint64_t update) {
+BatchResult Transformer::computeGradients(const Batch& batch, const Training& training) {
   std::array<double, 2> totals{};
   double* const loss = totals_.data();
   double* const squaredNorm = totals_.data() + 1;
   backend_.upload(std::as_bytes(std::span(totals)), totals_.data());
   backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.size()});
 
-  for (const Slice& slice : batch.slices) addSlice(slice, seed, update, loss);
+  for (const Slice& slice : batch.slices) addSlice(slice, training, loss);
 
   backend_.launch(
       kernels::AddTotal{parameters_.gradients(), parameters_.size(), true, squaredNorm});
@@ -39,11 +40,16 @@ BatchResult Transformer::computeGradients(const Batch& batch, std::uint64_t seed
   return {totals[0], std::sqrt(totals[1])};
 }
 
-void Transformer::addSlice(const Slice& slice, std::uint64_t seed, std::uint64_t update,
-                           double* loss) {
+std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {
+  auto* copy = arena_.array<std::int32_t>(words.size());
+  backend_.upload(std::as_bytes(words), copy);
+  return copy;
+}
+
+Transformer::Passes Transformer::place(const Slice& slice,
+                                       const std::optional<Training>& training) {
   arena_.reset();
-  auto* words = arena_.array<std::int32_t>(slice.words.size());
-  backend_.upload(std::as_bytes(std::span(slice.words)), words);
+  const std::int32_t* words = upload(slice.words);
   const Matrix signals = positionSignals(slice.longest);
 
   const auto pairsOf = [&](const Slice::Pairs& pairs, const Slice::Side& queries,
@@ -56,8 +62,7 @@ void Transformer::addSlice(const Slice& slice, std::uint64_t seed, std::uint64_t
   const auto passOver = [&](const Slice::Side& side, const Slice::Pairs& pairs, bool causal) {
     return Pass{.backend = backend_,
                 .arena = arena_,
-                .seed = seed,
-                .update = update,
+                .training = training,
                 .rows = side.rows,
                 .rowsBefore = side.rowsBefore,
                 .tokens = words + side.tokens,
@@ -68,10 +73,29 @@ void Transformer::addSlice(const Slice& slice, std::uint64_t seed, std::uint64_t
   const Pass encoding = passOver(slice.source, slice.sourcePairs, /*causal=*/false);
   Pass decoding = passOver(slice.target, slice.targetPairs, /*causal=*/true);
   decoding.crossPairs = pairsOf(slice.crossPairs, slice.target, slice.source, /*causal=*/false);
+  return {encoding, decoding, words + slice.labels};
+}
+
+/// A word that is dropped embeds as zeros, and keeps its position.
+void Transformer::dropWords(Pass& pass, DropoutSite site, const Token* tokens) {
+  const kernels::Dropout dropout = pass.dropout(site, pass.rowsBefore);
+  if (!dropout.active()) return;
+  keptWords_.assign(tokens, tokens + pass.rows);
+  for (int row = 0; row < pass.rows; ++row) {
+    if (dropout.factorAt(row) == 0) keptWords_[row] = kernels::kNoToken;
+  }
+  pass.tokens = upload(keptWords_);
+  pass.embeddingGain = dropout.factor(kernels::Dropout::kLevels);
+}
+
+void Transformer::addSlice(const Slice& slice, const Training& training, double* loss) {
+  auto [encoding, decoding, labels] = place(slice, training);
+  dropWords(encoding, layers_.sourceWords, &slice.words[slice.source.tokens]);
+  dropWords(decoding, layers_.targetWords, &slice.words[slice.target.tokens]);
 
   decoding.memory = layers_.encoder.forward(encoding);
   const Matrix y = layers_.decoder.forward(decoding);
-  const Matrix dy = layers_.output.lossAndGradient(decoding, y, words + slice.labels, loss);
+  const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, loss);
 
   decoding.dMemory = arena_.like(decoding.memory);
   backend_.launch(kernels::Zero{decoding.dMemory.data, decoding.dMemory.size()});
@@ -79,10 +103,73 @@ void Transformer::addSlice(const Slice& slice, std::uint64_t seed, std::uint64_t
   layers_.encoder.backward(encoding, decoding.dMemory);
 }
 
+std::vector<float> Transformer::score(const Slice& slice) {
+  auto [encoding, decoding, labels] = place(slice, std::nullopt);
+  decoding.memory = layers_.encoder.forward(encoding);
+  const float* losses =
+      layers_.output.surprisals(decoding, layers_.decoder.forward(decoding), labels);
+
+  std::vector<float> scores(slice.target.rows);
+  backend_.download(losses, std::as_writable_bytes(std::span(scores)));
+  for (float& score : scores) score = -score;
+  return scores;
+}
+
+void Transformer::beginSearch(const Slice& slice) {
+  const std::int32_t* starts = &slice.words[slice.source.starts];
+  search_ = {.memory = layers_.encoder.forward(place(slice, std::nullopt).encoding),
+             .sourceStarts = {starts, starts + slice.sentences + 1}};
+}
+
+std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& step, Token banned,
+                                                             int count) {
+  const std::size_t sentences = step.hypotheses.size();
+  const int rows = static_cast<int>(step.words.size());
+  std::vector<std::int32_t> queryStarts{0};
+  std::vector<std::int32_t> pairStarts{0};
+  for (std::size_t i = 0; i < sentences; ++i) {
+    const int keys = search_.sourceStarts[i + 1] - search_.sourceStarts[i];
+    queryStarts.push_back(queryStarts.back() + step.hypotheses[i]);
+    pairStarts.push_back(pairStarts.back() + step.hypotheses[i] * keys);
+  }
+
+  // One copy takes all the arrays to the device.
+  std::vector<std::int32_t> all;
+  const auto append = [&](const std::vector<std::int32_t>& array) {
+    all.insert(all.end(), array.begin(), array.end());
+    return all.size() - array.size();
+  };
+  const std::size_t tokens = append(step.words);
+  const std::size_t positions = append(std::vector(rows, search_.steps));
+  const std::size_t history = append(step.history);
+  const std::array starts{append(queryStarts), append(search_.sourceStarts), append(pairStarts)};
+  const Arena::Scope scope(arena_);
+  const std::int32_t* words = upload(all);
+
+  const int length = ++search_.steps;
+  const Pass pass{.backend = backend_,
+                  .arena = arena_,
+                  .rows = rows,
+                  .tokens = words + tokens,
+                  .positions = words + positions,
+                  .positionSignals = positionSignals(length),
+                  .crossPairs = {{static_cast<int>(sentences), words + starts[0], words + starts[1],
+                                  words + starts[2]},
+                                 static_cast<std::size_t>(pairStarts.back())},
+                  .memory = search_.memory,
+                  .history = History{words + history, length, search_.cached}};
+  search_.cached += rows;
+
+  std::vector<kernels::RankedWord> ranked(static_cast<std::size_t>(rows) * count);
+  backend_.download(layers_.output.rank(pass, layers_.decoder.forward(pass), banned, count),
+                    std::as_writable_bytes(std::span(ranked)));
+  return ranked;
+}
+
 /// Sines fill the first half of each row and cosines the second, at wavelengths from 2π to 10000 ×
 /// 2π.
 Matrix Transformer::positionSignals(int positions) {
-  const std::size_t width = width_;
+  const std::size_t width = config_.width;
   if (positions * width > positionSignals_.size()) {
     const std::size_t half = width / 2;
     const std::size_t rows = std::bit_ceil(static_cast<std::size_t>(positions));
@@ -98,7 +185,7 @@ Matrix Transformer::positionSignals(int positions) {
     positionSignals_ = {backend_, table.size()};
     backend_.upload(std::as_bytes(std::span(table)), positionSignals_.data());
   }
-  return {positionSignals_.data(), positions, width_};
+  return {positionSignals_.data(), positions, config_.width};
 }
 
 }  // namespace fermata::trainer

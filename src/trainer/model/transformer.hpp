@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "trainer/data/batch.hpp"
 #include "trainer/model/output.hpp"
@@ -14,36 +17,72 @@ struct BatchResult {
   double gradientNorm = 0;
 };
 
-/// Marian's Transformer, on any back end.
+/// One step of a search. Its hypotheses are in the order of their sentences.
+struct SearchStep {
+  std::vector<std::int32_t> hypotheses;  ///< How many each sentence has, perhaps none.
+  std::vector<Token> words;              ///< The last of each hypothesis.
+  /// For each hypothesis, one row for each step so far, this one included. Rows count through the
+  /// hypotheses of all steps.
+  std::vector<std::int32_t> history;
+};
+
+/// Marian's Transformer, on any back end. All that computes throws `Stopped`.
 class Transformer {
  public:
-  /// The weights are left for the caller to initialise or load.
+  /// The weights are left for the caller to initialise or load. Without `regularisation`, the model
+  /// can't be trained.
   Transformer(kernels::Backend& backend, const ModelConfig& config,
-              const Regularisation& regularisation);
+              const std::optional<Regularisation>& regularisation);
 
+  const ModelConfig& config() const { return config_; }
   Parameters& parameters() { return parameters_; }
   const Parameters& parameters() const { return parameters_; }
 
   /// Sets the gradients to those of the batch's summed loss, and changes nothing else that is
-  /// saved. Throws `Stopped`.
-  BatchResult computeGradients(const Batch& batch, std::uint64_t seed, std::uint64_t update);
+  /// saved.
+  BatchResult computeGradients(const Batch& batch, const Training& training);
+
+  /// The natural log of the probability of each label.
+  std::vector<float> score(const Slice& slice);
+
+  /// Encodes the sources of `slice`, for the steps that follow. Any other call ends the search.
+  void beginSearch(const Slice& slice);
+  /// The `count` likeliest next words of each hypothesis. See `kernels::RankWords`.
+  std::vector<kernels::RankedWord> continueSearch(const SearchStep& step, Token banned, int count);
 
  private:
-  void addSlice(const Slice& slice, std::uint64_t seed, std::uint64_t update, double* loss);
+  struct Passes {
+    Pass encoding, decoding;
+    const std::int32_t* labels;
+  };
+
+  Passes place(const Slice& slice, const std::optional<Training>& training);
+  std::int32_t* upload(std::span<const std::int32_t> words);
+  void dropWords(Pass& pass, DropoutSite site, const Token* tokens);
+  void addSlice(const Slice& slice, const Training& training, double* loss);
   Matrix positionSignals(int positions);
 
   kernels::Backend& backend_;
-  int width_;
+  ModelConfig config_;
   Parameters parameters_;
   Arena arena_;
   kernels::Buffer<float> positionSignals_;
   kernels::Buffer<double> totals_;
+  std::vector<Token> keptWords_;
+
+  struct Search {
+    Matrix memory;
+    std::vector<std::int32_t> sourceStarts;
+    int steps = 0;
+    int cached = 0;
+  } search_;
 
   struct Layers {
     explicit Layers(Blueprint blueprint);
     Stack encoder;
     Stack decoder;
     Output output;
+    DropoutSite sourceWords, targetWords;
   } layers_;
 };
 

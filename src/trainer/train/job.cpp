@@ -33,7 +33,7 @@ TranslationJob::TranslationJob(const TrainSettings& settings, Learner& learner, 
 
 // The back end watches the same stop flag, in and between its operations.
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
-  result_ = learner_.model.computeGradients(batch, start_.seed, step.update);
+  result_ = learner_.model.computeGradients(batch, {start_.seed, step.update});
   requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
   requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
   return size_ = batch.size;

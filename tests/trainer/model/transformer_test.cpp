@@ -10,7 +10,7 @@
 namespace fermata::trainer {
 namespace {
 
-constexpr Regularisation kAllOn{0.1, 0.1, 0.1, 0.1};
+constexpr Regularisation kAllOn{0.1, 0.1, 0.1, 0.1, 0.2, 0.2};
 const ModelConfig kSmall{11, 11, 8, 12, 2, 2, 2};
 
 std::vector<float> fetch(kernels::Backend& backend, const float* data, std::size_t size) {
@@ -39,7 +39,7 @@ class Rig {
 
   BatchResult compute(int slices = 1, std::uint64_t update = 3) {
     backend_.upload(std::as_bytes(std::span(weights)), parameters().values());
-    return model_.computeGradients(packBatch(pairs_, slices, {}), 1, update);
+    return model_.computeGradients(packBatch(pairs_, slices, {}), {1, update});
   }
 
   std::vector<float> gradients() {

@@ -75,7 +75,7 @@ TEST_P(Marian, ItsOptimizerStateContinuesPreNormUntiedAndClipped) {
 
   std::vector<double> costs;
   for (std::uint64_t update = 10; update < 10U + 10 / stride(); ++update) {
-    const BatchResult result = learner.model.computeGradients(batch, 1, update);
+    const BatchResult result = learner.model.computeGradients(batch, {1, update});
     learner.optimizer.apply({update, settings.schedule.learningRate.at({update})},
                             result.gradientNorm);
     costs.push_back(result.loss / static_cast<double>(batch.size.labels));

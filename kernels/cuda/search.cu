@@ -1,0 +1,80 @@
+#include <cfloat>
+
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/run.hpp"
+#include "kernels/element.hpp"
+
+namespace fermata::kernels::cuda {
+namespace {
+
+/// A warp takes one head of one row: its lanes share out first the positions, then the columns.
+FERMATA_KERNEL attendToHistory(AttendToHistory op) {
+  const bool idle = rowOfWarp() >= op.q.rows * op.heads;  // It must still come to the barrier.
+  const int task = idle ? 0 : rowOfWarp();
+  const int length = idle ? 0 : op.length;
+  const int row = task / op.heads;
+  const int width = op.q.cols / op.heads;
+  const int first = task % op.heads * width;
+  const std::int32_t* history = op.history + static_cast<std::size_t>(row) * op.length;
+  float* weights = op.scratch + static_cast<std::size_t>(task) * op.length;
+
+  const float* query = op.q.row(row) + first;
+  float largest = -FLT_MAX;
+  for (int i = lane(); i < length; i += kLanes) {
+    const float* key = op.k.row(history[i]) + first;
+    float product = 0;
+    for (int c = 0; c < width; ++c) product += query[c] * key[c];
+    weights[i] = product / sqrtf(static_cast<float>(width));
+    largest = fmaxf(largest, weights[i]);
+  }
+  largest = overWarp(largest, Larger{});
+  const float total =
+      sumByWarp(length, [&](int i) { return weights[i] = exponential(weights[i] - largest); });
+  __syncthreads();
+  if (idle) return;
+
+  for (int c = first + lane(); c < first + width; c += kLanes) {
+    float sum = 0;
+    for (int i = 0; i < length; ++i) sum += weights[i] * op.v.row(history[i])[c];
+    op.out.row(row)[c] = sum / total;
+  }
+}
+
+/// A block takes a row, and reads it once for each word that it picks.
+FERMATA_KERNEL rankWords(RankWords op) {
+  __shared__ float room[2][kWarps];
+  __shared__ std::uint64_t ranks[2][kWarps];  // Used in turn, so that one barrier a round will do.
+  const int size = op.logits.cols;
+  const float* x = op.logits.row(static_cast<int>(blockIdx.x));
+
+  float largest = -FLT_MAX;
+  for (int i = thread(); i < size; i += kThreads) largest = fmaxf(largest, x[i]);
+  largest = overBlock(room[0], largest, Larger{});
+  float total = 0;
+  for (int i = thread(); i < size; i += kThreads) total += exponential(x[i] - largest);
+  const float logTotal = logf(overBlock(room[1], total));
+
+  std::uint64_t last = 0;
+  for (int place = 0; place < op.count; ++place) {
+    std::uint64_t best = 0;
+    for (int i = thread(); i < size; i += kThreads) {
+      const std::uint64_t rank = rankOf(x[i], i);
+      if (i != op.banned && (place == 0 || rank < last) && rank > best) best = rank;
+    }
+    last = overBlock(ranks[place % 2], best, Larger{});
+    if (thread() == 0) {
+      const std::int32_t word = wordOfRank(last);
+      op.out[std::size_t{blockIdx.x} * op.count + place] = {word, x[word] - largest - logTotal};
+    }
+  }
+}
+
+}  // namespace
+
+void run(Queue& queue, const AttendToHistory& op) {
+  launch(queue, attendToHistory, gridForRows(op.q.rows * op.heads), op);
+}
+
+void run(Queue& queue, const RankWords& op) { launch(queue, rankWords, dim3(op.logits.rows), op); }
+
+}  // namespace fermata::kernels::cuda

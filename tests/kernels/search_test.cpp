@@ -1,0 +1,83 @@
+#include "kernels/device.hpp"
+
+namespace fermata::kernels {
+namespace {
+
+class SearchOperations : public Device {
+ protected:
+  std::vector<RankedWord> rank(const Matrix& logits, std::int32_t banned, int count) {
+    std::vector<RankedWord> ranked(static_cast<std::size_t>(logits.rows) * count);
+    const RankWords op{logits, banned, count, put(ranked)};
+    backend->launch(op);
+    backend->download(op.out, std::as_writable_bytes(std::span(ranked)));
+    return ranked;
+  }
+};
+FERMATA_ON_EACH_DEVICE(SearchOperations);
+
+TEST_P(SearchOperations, EachHypothesisAttendsToItsOwnHistory) {
+  constexpr int kCached = 50;
+  for (const auto& [rows, heads, width, length] :
+       {std::array{1, 1, 1, 1}, {5, 3, 7, 4}, {9, 2, 40, 70}}) {
+    const int cols = heads * width;
+    std::vector<std::int32_t> history(static_cast<std::size_t>(rows) * length);
+    for (std::size_t i = 0; i < history.size(); ++i) history[i] = static_cast<int>(i * i % kCached);
+    const AttendToHistory op{heads,
+                             random(rows, cols),
+                             random(kCached, cols),
+                             random(kCached, cols),
+                             put(history),
+                             length,
+                             blank(rows * heads, length).data,
+                             blank(rows, cols)};
+    const Doubles q = get(op.q);
+    const Doubles k = get(op.k);
+    const Doubles v = get(op.v);
+    Doubles expected(q.size());
+    for (int first = 0; first < rows * cols; first += width) {
+      const auto past = [&, length = length](int i) {
+        return history[first / cols * length + i] * cols + first % cols;
+      };
+      Doubles scores(length);
+      for (int i = 0; i < length; ++i) {
+        scores[i] =
+            std::inner_product(&q[first], &q[first] + width, &k[past(i)], 0.0) / std::sqrt(width);
+      }
+      const Doubles weights = softmax(scores);
+      for (int i = 0; i < length * width; ++i) {
+        expected[first + i % width] += weights[i / width] * v[past(i / width) + i % width];
+      }
+    }
+    backend->launch(op);
+    expectNear(op.out, expected);
+  }
+}
+
+TEST_P(SearchOperations, WordsAreRankedByTheirLogProbability) {
+  for (const auto& [size, count] : {std::pair{2, 1}, {6, 5}, {1103, 12}}) {
+    const Matrix logits = random(3, size, 20);
+    const Doubles x = get(logits);
+    const std::vector<RankedWord> ranked = rank(logits, 1, count);
+    for (int row = 0; row < logits.rows; ++row) {
+      const Doubles p = softmax({&x[row * size], &x[row * size] + size});
+      std::vector<int> order(size);
+      std::iota(order.begin(), order.end(), 0);
+      std::erase(order, 1);
+      std::sort(order.begin(), order.end(), [&](int a, int b) { return p[a] > p[b]; });
+      for (int i = 0; i < count; ++i) {
+        ASSERT_EQ(ranked[row * count + i].word, order[i]);
+        ASSERT_NEAR(ranked[row * count + i].logProbability, std::log(p[order[i]]), 1e-5);
+      }
+    }
+  }
+}
+
+TEST_P(SearchOperations, EqualLogitsAndNaNsRankTheLowestWordFirst) {
+  for (const Matrix& logits : {Matrix{put(std::vector<float>(300, -2)), 1, 300}, blank(1, 300)}) {
+    const std::vector<RankedWord> ranked = rank(logits, kNoToken, 3);
+    for (int i = 0; i < 3; ++i) EXPECT_EQ(ranked[i].word, i);
+  }
+}
+
+}  // namespace
+}  // namespace fermata::kernels
