@@ -57,7 +57,8 @@ if(NOT FERMATA_BUILD_TRAINER)
   return()
 endif()
 
-add_library(trainer_support STATIC support/in_process.cpp support/process.cpp support/toy_task.cpp)
+add_library(trainer_support STATIC
+  support/compression.cpp support/in_process.cpp support/process.cpp support/toy_task.cpp)
 target_link_libraries(trainer_support PUBLIC test_support fermata_trainer)
 add_dependencies(trainer_support fermata_program)
 
@@ -77,20 +78,26 @@ fermata_add_tests(cpu LIBRARIES every_device_suite fermata_no_cuda SOURCES
 fermata_add_tests(trainer LIBRARIES trainer_support fermata_no_cuda SOURCES
   trainer/cli/options_test.cpp
   trainer/data/batching_test.cpp
-  trainer/data/corpus_test.cpp
+  trainer/data/preparation_test.cpp
   trainer/data/vocabulary_test.cpp
+  trainer/formats/line_reader_test.cpp
   trainer/formats/npz_test.cpp
   trainer/model/transformer_test.cpp
+  trainer/search/beam_search_test.cpp
   trainer/train/learning_test.cpp
   trainer/train/publisher_test.cpp
-  trainer/train/resume_test.cpp)
+  trainer/train/resume_test.cpp
+  trainer/train/validation_test.cpp
+  trainer/valid/overlap_test.cpp)
 
 fermata_add_tests(allocation LIBRARIES trainer_support fermata_no_cuda SOURCES
   trainer/model/allocation_test.cpp)
 
 fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
   program/signals_test.cpp
-  program/statuses_test.cpp)
+  program/statuses_test.cpp
+  program/streams_test.cpp
+  program/tools_test.cpp)
 
 add_executable(sgemm_rate benchmarks/sgemm_rate.cpp)
 target_link_libraries(sgemm_rate PRIVATE fermata_kernels Threads::Threads)

@@ -4,57 +4,101 @@ find_package(spdlog REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(SENTENCEPIECE REQUIRED sentencepiece)
 find_library(SENTENCEPIECE_LIBRARY sentencepiece HINTS ${SENTENCEPIECE_LIBRARY_DIRS} REQUIRED)
+find_library(SENTENCEPIECE_TRAIN_LIBRARY sentencepiece_train
+             HINTS ${SENTENCEPIECE_LIBRARY_DIRS} REQUIRED)
 find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)
 find_path(LIBDEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_path(UTF8CPP_INCLUDE_DIR utf8/core.h PATH_SUFFIXES utf8cpp REQUIRED)
 
 add_library(fermata_trainer STATIC
   cli/command_line.cpp
+  cli/decode.cpp
   cli/device.cpp
   cli/help.cpp
   cli/logger.cpp
+  cli/marian_options.cpp
   cli/option_table.cpp
   cli/options.cpp
+  cli/printer.cpp
+  cli/progress_line.cpp
   cli/settings.cpp
+  cli/shared_options.cpp
+  cli/shared_settings.cpp
+  cli/status.cpp
+  cli/tool_options.cpp
+  cli/train_options.cpp
   cli/train_settings.cpp
-  cli/unknown_option.cpp
+  cli/trained_model.cpp
+  cli/vocab.cpp
   data/batch.cpp
   data/batching.cpp
   data/corpus.cpp
+  data/corpus_index.cpp
+  data/encoding.cpp
+  data/epochs.cpp
+  data/pair_reader.cpp
   data/permutation.cpp
+  data/preparation.cpp
+  data/records.cpp
   data/sentencepiece_vocabulary.cpp
+  data/stream.cpp
+  data/text_blocks.cpp
+  data/vocabularies.cpp
   data/vocabulary.cpp
+  data/vocabulary_builder.cpp
   formats/flat_yaml.cpp
+  formats/gzip.cpp
+  formats/input_file.cpp
   formats/line_reader.cpp
   formats/npz_reader.cpp
   formats/npz_writer.cpp
+  formats/sealed_yaml.cpp
+  formats/zstd.cpp
   model/arena.cpp
   model/blocks.cpp
+  model/footprint.cpp
   model/linear.cpp
   model/optimizer.cpp
   model/output.cpp
   model/parameters.cpp
   model/process.cpp
   model/stack.cpp
+  model/tensor_files.cpp
   model/transformer.cpp
+  os/child.cpp
+  os/output.cpp
+  search/beam_search.cpp
+  search/test_set.cpp
+  train/decoder_config.cpp
   train/facts.cpp
   train/job.cpp
   train/meter.cpp
   train/progress_file.cpp
   train/publisher.cpp
   train/receipt.cpp
-  train/tensor_files.cpp
-  train/train.cpp)
+  train/run_note.cpp
+  train/saved_run.cpp
+  train/status.cpp
+  train/train.cpp
+  train/training_data.cpp
+  train/validation.cpp
+  valid/overlap.cpp
+  valid/script.cpp
+  valid/standings.cpp
+  valid/validator.cpp
+  valid/worksheet.cpp)
 target_include_directories(fermata_trainer PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(fermata_trainer SYSTEM PRIVATE
   ${SENTENCEPIECE_INCLUDE_DIRS} ${LIBDEFLATE_INCLUDE_DIR} ${UTF8CPP_INCLUDE_DIR})
 target_compile_definitions(fermata_trainer PUBLIC FERMATA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fermata_trainer
-  PUBLIC fermata::fermata fermata_kernels fmt::fmt ZLIB::ZLIB
-  PRIVATE CLI11::CLI11 spdlog::spdlog yaml-cpp::yaml-cpp PkgConfig::LIBZIP
-          ${SENTENCEPIECE_LIBRARY} ${LIBDEFLATE_LIBRARY})
+  PUBLIC fermata::fermata fermata_kernels fmt::fmt ZLIB::ZLIB PkgConfig::ZSTD
+  PRIVATE CLI11::CLI11 spdlog::spdlog yaml-cpp::yaml-cpp PkgConfig::LIBZIP PkgConfig::RE2
+          ${SENTENCEPIECE_TRAIN_LIBRARY} ${SENTENCEPIECE_LIBRARY} ${LIBDEFLATE_LIBRARY})
 
 add_library(fermata_main OBJECT cli/main.cpp) # The tests link it with an emulated GPU too.
 target_link_libraries(fermata_main PUBLIC fermata_trainer)

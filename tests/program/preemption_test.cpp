@@ -60,7 +60,9 @@ class Preemption : public OnDevice {
 FERMATA_ON_EACH_DEVICE(Preemption);
 
 TEST_P(Preemption, SigtermsAtRandomMomentsLeaveTheSameBitsAndTheSameLog) {
-  std::string options = "--dim-emb 64 --mini-batch 16 --save-freq 5 --disp-freq 2";
+  std::string options =
+      "--dim-emb 64 --mini-batch 16 --save-freq 5 --disp-freq 2 --valid-freq 6 --early-stopping 0" +
+      task.validation();
   std::string log = interrupt(SIGTERM, options);
   options += endAfter(log);
   log += finish("run", options);
@@ -81,7 +83,7 @@ TEST_P(Preemption, SigkillsAtRandomMomentsLeaveTheSameBits) {
   finish("whole", options);
   EXPECT_EQ(task.state("run"), task.state("whole"));
   EXPECT_THAT(log, Not(HasSubstr("[warn]")));
-  EXPECT_LE(namesIn(task.model("run").string() + ".checkpoints").size(), 4U);
+  EXPECT_LE(namesIn(task.model("run").string() + ".checkpoints").size(), 5U);
 }
 
 }  // namespace

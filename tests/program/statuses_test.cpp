@@ -20,7 +20,9 @@ TEST_F(ProgramStatuses, BadInputGivesOneErrorStatus2AndNoFiles) {
       {{"--sigtrem", "save-and-exit"}, "unknown option --sigtrem; did you mean --sigterm?"},
       {{"--mini-batch", "many"}, "--mini-batch takes a whole number"},
       {{"-t", source, "no\nsuch"}, "cannot read 'no\\x0asuch': No such file or directory"},
-      {{"-v", "absent.spm", "absent.spm"}, "cannot read 'absent.spm'"},
+      {{"-v", "no/v.spm", "no/v.spm"}, "'no/v.spm' doesn't exist, and can't be built"},
+      {{"--valid-sets", source, "absent"}, "cannot read 'absent'"},
+      {{"--tsv", "-t", source}, "src.txt:1: the line has 1 field, but --tsv needs 2"},
       {{"--pretrained-model", source}, "src.txt': it is not a whole npz file"},
       {{"--log", task.scratch / "no/log"}, "cannot write --log"},
       {{"-t", source, task.scratch.write("short.txt", "w1\n")}, "src.txt' has 40 lines and"}};
@@ -48,14 +50,14 @@ TEST_F(ProgramStatuses, WithNoGpuTheCpuIsTakenUnlessAGpuWasAskedFor) {
 
 TEST_F(ProgramStatuses, AFailedSaveGives74AndTheLastCheckpointStands) {
   ASSERT_EQ(Process(task.arguments("run", "--after 2u")).finish(), 0);
-  const auto before = snapshot(task.scratch / "run");
+  const auto before = savedState(task.scratch / "run");
   Process limited(task.arguments("run", "--after 4u"), [] {
     const rlimit limit{50'000, 50'000};
     ::setrlimit(RLIMIT_FSIZE, &limit);
   });
   EXPECT_EQ(limited.finish(), 74);
   EXPECT_THAT(limited.output(), HasSubstr("File too large"));
-  EXPECT_EQ(snapshot(task.scratch / "run"), before);
+  EXPECT_EQ(savedState(task.scratch / "run"), before);
 }
 
 TEST_F(ProgramStatuses, ACostThatIsNotFiniteGives1AndIsNotSaved) {

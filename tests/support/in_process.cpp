@@ -38,7 +38,7 @@ Outcome InProcess::run(const Arguments& arguments) {
   WatchedBackend backend(
       trainer::openDevice(settings.device, settings.threads, stop.token(), logInto(log)));
   if (onLaunch) backend.onLaunch = [&](const kernels::Operation& op) { onLaunch(op, stop); };
-  return trainer::train(settings.train, {stop, backend, *files, logInto(log)});
+  return trainer::train(settings.train, {stop, backend, *files, {logInto(log)}});
 }
 
 }  // namespace fermata::test

@@ -11,7 +11,7 @@
 namespace fermata::test {
 
 /// A back end, with a look at each operation before it runs.
-class WatchedBackend final : public kernels::Backend {
+class WatchedBackend : public kernels::Backend {
  public:
   explicit WatchedBackend(std::unique_ptr<kernels::Backend> inner) : inner_(std::move(inner)) {}
   /// On the CPU.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <mutex>
 #include <stdexcept>
 
 #include "fermata/checksum.hpp"
@@ -57,10 +58,20 @@ std::map<std::string, std::string> snapshot(const Path& directory) {
   return files;
 }
 
+std::map<std::string, std::string> savedState(const Path& directory) {
+  std::map<std::string, std::string> files = snapshot(directory);
+  std::erase_if(files, [](const auto& file) { return file.first.ends_with("last-run.yml"); });
+  return files;
+}
+
 Path sourcePath(const Path& relative) { return FERMATA_SOURCE_DIR / relative; }
 
 LogSink logInto(std::string& text) {
-  return [&text](LogLevel /*level*/, std::string_view line) { text.append(line).append("\n"); };
+  return [&text](LogLevel /*level*/, std::string_view line) {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    text.append(line).push_back('\n');
+  };
 }
 
 }  // namespace fermata::test

@@ -35,6 +35,9 @@ std::vector<std::string> namesIn(const Path& directory);
 /// The checksum and modification time of each file under `directory`.
 std::map<std::string, std::string> snapshot(const Path& directory);
 
+/// The same, less the note of how a run's last process ended.
+std::map<std::string, std::string> savedState(const Path& directory);
+
 /// A path in the source tree.
 Path sourcePath(const Path& relative);
 

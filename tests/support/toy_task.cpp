@@ -38,6 +38,11 @@ ToyTask::ToyTask(int pairs) {
   scratch.write("vocab.txt", vocabulary);
   scratch.write("src.txt", source);
   scratch.write("trg.txt", target);
+  const auto firstLines = [](const std::string& text) {
+    return text.substr(0, text.find('\n', 100) + 1);
+  };
+  scratch.write("valid.src", firstLines(source));
+  scratch.write("valid.trg", firstLines(target));
 }
 
 Arguments ToyTask::arguments(const std::string& folder, const std::string& more) const {
@@ -49,16 +54,28 @@ Arguments ToyTask::arguments(const std::string& folder, const std::string& more)
              "--dim-emb 16 --transformer-dim-ffn 32 --transformer-heads 2 --tied-embeddings-all "
              "--transformer-dropout 0.1 --transformer-dropout-attention 0.1 "
              "--transformer-dropout-ffn 0.1 --label-smoothing 0.1 --exponential-smoothing 0.01 "
+             "--dropout-src 0.05 --dropout-trg 0.05 "
              "--learn-rate 0.01 --lr-warmup 3 --lr-decay-inv-sqrt 4 --optimizer-delay 2 "
              "--mini-batch 8 --maxi-batch 2 --disp-freq 1 --lr-report --overwrite --seed 1 "
              "--cpu-threads 1 " +
              more);
 }
 
+std::string ToyTask::validation() const {
+  return " --valid-sets " + (scratch / "valid.src") + " " + (scratch / "valid.trg") +
+         " --valid-metrics ce-mean-words chrf --valid-mini-batch 3 --keep-best --quiet-translation "
+         "--beam-size 2 --max-length-factor 0.5 ";
+}
+
 std::string ToyTask::state(const std::string& folder) const {
   std::string checksums;
   for (const char* ending : {"", ".optimizer.npz", ".progress.yml"}) {
     checksums += checksumOfFile(FileSystem::posix(), model(folder).string() + ending, {}) + " ";
+  }
+  for (const std::string& name : namesIn(scratch / folder)) {
+    if (name.find(".best-") == std::string::npos || !name.ends_with(".npz")) continue;
+    checksums +=
+        name + ":" + checksumOfFile(FileSystem::posix(), scratch.path() / folder / name, {}) + " ";
   }
   return checksums;
 }
@@ -71,7 +88,7 @@ std::vector<std::string> trainingLines(const std::string& log) {
     if (line.starts_with("Ep. ")) {
       const std::size_t time = line.find("Time ");
       lines.push_back(line.erase(time, line.find("gNorm") - time));
-    } else if (line.starts_with("Seen ")) {
+    } else if (line.starts_with("Seen ") || line.starts_with("[valid] ")) {
       lines.push_back(line);
     }
   }

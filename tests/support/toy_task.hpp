@@ -21,14 +21,17 @@ class ToyTask {
   /// With all that could break an exact resume switched on: dropout, smoothing, warm-up, decay,
   /// clipping, delay and shuffling. The model is `folder`/model.npz; the folder is created.
   Arguments arguments(const std::string& folder, const std::string& more = "") const;
+  /// Options to validate on the first few pairs, by a cost and by translating, and keep the best.
+  std::string validation() const;
   Path model(const std::string& folder) const { return scratch.path() / folder / "model.npz"; }
-  /// The checksums of all that must come out the same: weights, optimizer state and progress.
+  /// The checksums of all that must come out the same: weights, optimizer state, progress and
+  /// best models.
   std::string state(const std::string& folder) const;
 
   Scratch scratch;
 };
 
-/// The lines of `log` that report a cost or an epoch, without their times.
+/// The lines of `log` that report a cost, a score or an epoch, without their times.
 std::vector<std::string> trainingLines(const std::string& log);
 std::vector<double> costsIn(const std::string& log);
 

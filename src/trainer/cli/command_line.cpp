@@ -5,10 +5,12 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <set>
 
+#include "trainer/cli/marian_options.hpp"
 #include "trainer/formats/flat_yaml.hpp"
-#include "trainer/formats/line_reader.hpp"
+#include "trainer/formats/input_file.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -20,30 +22,43 @@ const std::string kBare(1, '\0');
 GivenOption unknownWord(const std::string& word) {
   if (word.starts_with("--")) return {word.substr(2, word.find('=') - 2)};
   if (word.starts_with('-')) throw InputError(fmt::format("unknown option {}; see --help", word));
-  throw InputError(fmt::format("unknown command '{}'; the only one is 'train'", word));
+  throw InputError(
+      fmt::format("'{}' belongs to no option, and is not one of the commands train, decode, score, "
+                  "vocab and status",
+                  word));
 }
 
 /// CLI11 only groups the words: as in Marian, an option takes all up to the next option. `Options`
 /// judges names and values, in the same way as it judges those from files.
-std::vector<GivenOption> readFlags(const std::vector<std::string>& words) {
+std::vector<GivenOption> readFlags(const Command& command, const std::vector<std::string>& words) {
   std::vector<GivenOption> flags;
   CLI::App app;
   app.allow_extras()->set_help_flag();
-  for (const OptionSpec& spec : allOptions()) {
-    const auto take = [&flags, &spec](std::vector<std::string> values) {
+  const auto add = [&](const std::string& name, char letter) {
+    const auto take = [&flags, name](std::vector<std::string> values) {
       std::erase(values, kBare);
-      flags.push_back({spec.name, std::move(values)});
+      flags.push_back({name, std::move(values)});
       return true;
     };
-    const std::string letter = spec.letter != 0 ? fmt::format("-{},", spec.letter) : "";
-    app.add_option(letter + "--" + spec.name, take)
+    app.add_option((letter != 0 ? fmt::format("-{},--", letter) : "--") + name, take)
         ->expected(0, static_cast<int>(words.size()) + 1)
         ->default_str(kBare)
         ->trigger_on_parse();
+  };
+  // Adding one takes time that grows with their number, so only those in use are added.
+  std::set<std::string> named;
+  for (const std::string& word : words) {
+    if (word.starts_with("--")) named.insert(unknownWord(word).name);
+  }
+  for (const OptionSpec* spec : command.options()) {
+    if (named.erase(spec->name) > 0 || spec->letter != 0) add(spec->name, spec->letter);
+  }
+  for (const std::string& name : named) {
+    if (marianOptions().contains(name)) add(name, 0);
   }
   std::vector<std::string> backwards;
   for (auto word = words.rbegin(); word != words.rend(); ++word) {
-    if (word->starts_with('-') && findOption(word->substr(1)) != nullptr) {
+    if (word->starts_with('-') && command.find(word->substr(1)) != nullptr) {
       throw InputError(fmt::format("unknown option {0}; did you mean -{0}?", *word));
     }
     // To CLI11, "--name=" has no value, rather than an empty one.
@@ -63,8 +78,46 @@ std::vector<GivenOption> readFlags(const std::vector<std::string>& words) {
   return flags;
 }
 
-void readConfigFile(const Path& file, std::vector<GivenOption>& options) {
+using GivenOptions = std::vector<GivenOption>;
+
+const GivenOption* lastOf(const GivenOptions& options, std::string_view name) {
+  const auto found = std::find_if(options.rbegin(), options.rend(),
+                                  [&](const auto& option) { return option.name == name; });
+  return found == options.rend() ? nullptr : &*found;
+}
+
+/// Nothing if it isn't given. `Options` judges a bad value later.
+std::optional<bool> switchIn(const GivenOptions& options, std::string_view name) {
+  const GivenOption* option = lastOf(options, name);
+  if (option == nullptr) return std::nullopt;
+  return option->values.empty() ||
+         parseBoolean(option->values[0]).value_or(option->values[0] == "1");
+}
+
+void append(GivenOptions& options, const GivenOptions& more) {
+  options.insert(options.end(), more.begin(), more.end());
+}
+
+void resolvePaths(const Command& command, const Path& folder, GivenOptions& options) {
+  for (GivenOption& option : options) {
+    const OptionSpec* spec = command.find(option.name);
+    if (spec == nullptr || !spec->isFile()) continue;
+    for (std::string& value : option.values) {
+      if (value.empty() || isStandardInput(value) || value == "stdout") continue;
+      const Path resolved = std::filesystem::absolute(folder == "." ? Path(value) : folder / value);
+      // A script may be a line for the shell.
+      std::error_code ignored;
+      if (option.name != "valid-script-path" || std::filesystem::exists(resolved, ignored))
+        value = resolved;
+    }
+  }
+}
+
+GivenOptions readConfigFile(const Command& command, const Path& file,
+                            std::optional<bool> relativePaths) {
+  GivenOptions options;
   std::set<std::string> seen;
+  requireReadableFile(file);  // Signals are held meanwhile, so this must not wait.
   readFlatYaml(file, {}, [&](const YamlEntry& entry) {
     if (entry.key == "config" || entry.key == "help" || entry.key == "version") {
       throw errorAt(file, entry.line, fmt::format("--{} is only for the command line", entry.key));
@@ -74,21 +127,95 @@ void readConfigFile(const Path& file, std::vector<GivenOption>& options) {
     }
     options.push_back({entry.key, entry.values, fmt::format("{}:{}", file.string(), entry.line)});
   });
+  if (relativePaths.value_or(switchIn(options, "relative-paths").value_or(false))) {
+    resolvePaths(command, directoryOf(file), options);
+  }
+  return options;
+}
+
+/// As in Marian, a run with no -c starts from the options that it saved.
+GivenOptions rememberedOptions(const GivenOptions& flags, std::vector<std::string>& remarks) {
+  const GivenOption* named = lastOf(flags, "model");
+  const std::string model =
+      named != nullptr && !named->values.empty() ? named->values[0] : "model.npz";
+  const Path file = model + ".yml";
+  std::error_code ignored;
+  if (lastOf(flags, "config") != nullptr || switchIn(flags, "no-reload").value_or(false) ||
+      !std::filesystem::exists(model, ignored) ||
+      !std::filesystem::is_regular_file(file, ignored)) {
+    return {};
+  }
+  GivenOptions options;
+  try {
+    options = readConfigFile(trainCommand(), file, std::nullopt);
+  } catch (const InputError& error) {
+    remarks.push_back(fmt::format("The saved options are left aside: {}", error.what()));
+    return {};
+  }
+  remarks.push_back(
+      fmt::format("There is no -c, so options that aren't given come from '{}'", file.string()));
+  // The choice of a device is made anew as a whole, or not at all.
+  const bool newDevice =
+      lastOf(flags, "devices") != nullptr || lastOf(flags, "cpu-threads") != nullptr;
+  std::erase_if(options, [&](const GivenOption& option) {
+    return isOneOff(option.name) || option.name == "model" || option.name == "task" ||
+           (newDevice && (option.name == "devices" || option.name == "cpu-threads"));
+  });
+  return options;
+}
+
+GivenOptions taskOptions(const GivenOptions& given) {
+  const GivenOption* task = lastOf(given, "task");
+  if (task == nullptr || task->values.empty()) return {};
+  GivenOptions options = optionsOfTask(task->values[0]);
+  if (options.empty()) {
+    throw InputError(fmt::format(
+        "{}{}--task takes transformer-base or transformer-big, each also with -prenorm, not '{}'",
+        task->place, task->place.empty() ? "" : ": ", task->values[0]));
+  }
+  return options;
+}
+
+const Command& takeCommand(std::vector<std::string>& arguments) {
+  for (const Command* command :
+       {&trainCommand(), &decodeCommand(), &scoreCommand(), &vocabCommand(), &statusCommand()}) {
+    if (arguments.empty() || arguments.front() != command->name) continue;
+    arguments.erase(arguments.begin());
+    return *command;
+  }
+  return trainCommand();
 }
 
 }  // namespace
 
-Options readOptions(std::vector<std::string> arguments) {
-  if (!arguments.empty() && arguments.front() == "train") arguments.erase(arguments.begin());
-  const std::vector<GivenOption> flags = readFlags(arguments);
+Invocation readOptions(std::vector<std::string> arguments) {
+  const Command& command = takeCommand(arguments);
+  for (std::size_t i = 0; &command == &statusCommand() && i < arguments.size(); ++i) {
+    const bool named = i > 0 && (arguments[i - 1] == "-m" || arguments[i - 1] == "--model");
+    if (!named && !arguments[i].starts_with('-')) arguments[i].insert(0, "--model=");
+  }
+  GivenOptions flags = readFlags(command, arguments);
+  if (switchIn(flags, "help").value_or(false)) return {{command, {{"help"}}}};
 
-  std::vector<GivenOption> options;
+  GivenOptions given;
   for (const GivenOption& flag : flags) {
     if (flag.name != "config") continue;
-    for (const std::string& file : flag.values) readConfigFile(file, options);
+    for (const std::string& file : flag.values) {
+      append(given, readConfigFile(command, file, switchIn(flags, "relative-paths")));
+    }
   }
-  options.insert(options.end(), flags.begin(), flags.end());
-  return Options(options);
+  append(given, flags);
+
+  GivenOptions all;
+  std::vector<std::string> remarks;
+  if (&command == &trainCommand()) {
+    all = rememberedOptions(flags, remarks);
+    append(all, taskOptions(given));
+  }
+  append(all, given);
+  // The saved options will say that their paths are relative to them, so none may be relative.
+  if (switchIn(all, "relative-paths").value_or(false)) resolvePaths(command, ".", all);
+  return {{command, all}, remarks};
 }
 
 }  // namespace fermata::trainer

@@ -7,8 +7,13 @@
 
 namespace fermata::trainer {
 
-/// Reads the arguments after the program's name, and the config files that they name.
-/// Throws `InputError`.
-Options readOptions(std::vector<std::string> arguments);
+struct Invocation {
+  Options options;
+  std::vector<std::string> remarks;  ///< For the log.
+};
+
+/// Reads the arguments after the program's name. From weakest to strongest, options come from their
+/// defaults, the run's last save, --task, config files and flags. Throws `InputError`.
+Invocation readOptions(std::vector<std::string> arguments);
 
 }  // namespace fermata::trainer

@@ -6,10 +6,13 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <climits>
+
 #include <mutex>
 #include <system_error>
 #include <utility>
+
+#include "trainer/cli/progress_line.hpp"
+#include "trainer/os/output.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -27,14 +30,7 @@ class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
   void sink_it_(const spdlog::details::log_msg& message) override {
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
-    // A pipe that is writable takes PIPE_BUF bytes without blocking.
-    for (std::string_view rest(line.data(), line.size());
-         !rest.empty() && stop_.waitWritable(descriptor_);) {
-      const ssize_t count =
-          ::write(descriptor_, rest.data(), std::min<size_t>(rest.size(), PIPE_BUF));
-      if (count < 0 && errno != EINTR && errno != EAGAIN) return;
-      rest.remove_prefix(std::max<ssize_t>(count, 0));
-    }
+    writeHeedingStop(descriptor_, {line.data(), line.size()}, stop_);
   }
   void flush_() override {}
 
@@ -42,11 +38,11 @@ class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
   StopToken stop_;
 };
 
-int openLogFile(const Path& file) {
+int openLogFile(const Path& file, const char* option) {
   const int descriptor =
       ::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
   if (descriptor < 0) {
-    throw InputError(fmt::format("cannot write --log '{}': {}", file.string(),
+    throw InputError(fmt::format("cannot write {} '{}': {}", option, file.string(),
                                  std::generic_category().message(errno)));
   }
   return descriptor;
@@ -72,18 +68,30 @@ std::string render(LogLevel level, std::string_view text) {
 
 }  // namespace
 
-LogSink makeLogger(const LogConfig& config, const StopToken& stop) {
-  const auto console = std::make_shared<DescriptorSink>(STDERR_FILENO, stop);
-  if (config.quiet) console->set_level(spdlog::level::err);
-  const auto logger = std::make_shared<spdlog::logger>("fermata", console);
-  if (!config.file.empty()) {
-    logger->sinks().push_back(std::make_shared<DescriptorSink>(openLogFile(config.file), stop));
-  }
-  logger->set_pattern("[%Y-%m-%d %T] %v");
-  logger->set_level(toSpdlog(config.least));
-  return [logger](LogLevel level, std::string_view text) {
-    logger->log(toSpdlog(level), "{}", render(level, text));
+Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
+  const auto general = std::make_shared<spdlog::logger>(
+      "general", std::make_shared<DescriptorSink>(STDERR_FILENO, stop));
+  const auto scores = std::make_shared<spdlog::logger>("scores");
+  if (config.quiet) general->sinks().front()->set_level(spdlog::level::err);
+  const auto addFile = [&](spdlog::logger& logger, const Path& file, const char* option) {
+    if (!file.empty())
+      logger.sinks().push_back(std::make_shared<DescriptorSink>(openLogFile(file, option), stop));
+    logger.set_pattern("[%Y-%m-%d %T] %v");
   };
+  addFile(*general, config.file, "--log");
+  addFile(*scores, config.validationFile == config.file ? Path() : config.validationFile,
+          "--valid-log");
+  general->set_level(toSpdlog(config.least));
+
+  const auto line = std::make_shared<ProgressLine>(stop);
+  Reporter reporter{[=](LogLevel level, std::string_view text) {
+    line->makeWayFor([&] { general->log(toSpdlog(level), "{}", render(level, text)); });
+    if (text.starts_with("[valid] ")) scores->info("{}", render(level, text));
+  }};
+  if (!config.quiet && ::isatty(STDERR_FILENO) != 0) {
+    reporter.progress = [line](std::string_view task, double share) { line->show(task, share); };
+  }
+  return reporter;
 }
 
 }  // namespace fermata::trainer

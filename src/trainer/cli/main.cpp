@@ -9,7 +9,9 @@
 #include "fermata/signals.hpp"
 #include "kernels/cuda/errors.hpp"
 #include "trainer/cli/command_line.hpp"
+#include "trainer/cli/printer.hpp"
 #include "trainer/cli/settings.hpp"
+#include "trainer/cli/tools.hpp"
 #include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
@@ -28,20 +30,17 @@ SignalHandlers& catchSignalsForGood() {
   return handlers;
 }
 
-int print(const std::string& text) {
-  return std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0 ? 0 : kExitFailure;
-}
-
-int trainToAnEnd(const Settings& settings, StopSource& stop, const LogSink& log) {
-  log(LogLevel::Info, "Fermata " FERMATA_VERSION);
-  for (const std::string& remark : settings.remarks) log(LogLevel::Info, remark);
-
+int trainToAnEnd(const Settings& settings, StopSource& stop, const Reporter& reporter) {
   std::string saved = "with nothing new to save";
   try {
-    const auto backend = openDevice(settings.device, settings.threads, stop.token(), log);
-    const Outcome outcome = train(settings.train, {stop, *backend, FileSystem::posix(), log});
-    if (outcome.progress.finished) {
-      log(LogLevel::Info, "Training finished");
+    const auto backend = openDevice(settings.device, settings.threads, stop.token(), reporter.log);
+    const Outcome outcome = train(settings.train, {stop, *backend, FileSystem::posix(), reporter});
+    if (outcome.exitStatus() == kExitFinished) {
+      reporter.info(outcome.progress.finished
+                        ? "Training finished"
+                        : fmt::format("No signal came. Update {} is saved, and the same command "
+                                      "trains on with more input",
+                                      outcome.progress.updates));
       return kExitFinished;
     }
     saved = fmt::format("with update {} saved", outcome.progress.updates);
@@ -49,8 +48,8 @@ int trainToAnEnd(const Settings& settings, StopSource& stop, const LogSink& log)
     // The stop came during start-up.
   }
   const StopReason reason = stop.token().reason();
-  log(LogLevel::Info, "Training interrupted (via signal).");
-  log(LogLevel::Info,
+  reporter.info("Training interrupted (via signal).");
+  reporter.info(
       fmt::format("Stopped by {} {}; run the same command to resume", reason.name(), saved));
   return settings.signals.exitStatus.value_or(reason.exitStatus());
 }
@@ -68,22 +67,53 @@ std::string explain(const std::exception& error, int status) {
   return error.what();
 }
 
+int runCommand(const Options& options, const Settings& settings, StopSource& stop,
+               const Reporter& reporter) {
+  const Command* command = &options.command();
+  if (command == &trainCommand()) reporter.info("Fermata " FERMATA_VERSION);
+  for (const std::string& remark : settings.remarks) reporter.info(remark);
+  if (command == &trainCommand()) return trainToAnEnd(settings, stop, reporter);
+  if (command == &statusCommand()) return runStatus(options, stop.token());
+  if (command == &vocabCommand()) {
+    runVocab(options, stop.token(), reporter);
+  } else {
+    (command == &decodeCommand() ? runDecode : runScore)(options, settings, stop.token(), reporter);
+  }
+  return kExitFinished;
+}
+
+/// What --help, --version or --dump-config asks for, if any does.
+std::string textToPrint(const Options& options) {
+  if (options.flag("help")) return options.command().help();
+  if (options.flag("version")) return "Fermata " FERMATA_VERSION "\n";
+  return options.has("dump-config") ? options.dump() : "";
+}
+
 int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
   StopSource stop;
-  LogSink log = makeLogger({}, stop.token());
+  Reporter reporter = makeReporter({}, stop.token());
   SignalPolicy policy;
   try {
-    const Options options = readOptions(arguments);
-    if (options.flag("help")) return print(helpText());
-    if (options.flag("version")) return print("Fermata " FERMATA_VERSION "\n");
-    const Settings settings = makeSettings(options);
+    const Invocation invocation = readOptions(arguments);
+    if (const std::string text = textToPrint(invocation.options); !text.empty()) {
+      handlers.obey(policy);
+      Printer("stdout", stop.token()).print(text);
+      return kExitFinished;
+    }
+    const Settings settings = makeSettings(invocation);
     handlers.obey(policy = settings.signals);
-    log = makeLogger(settings.log, stop.token());
-    return trainToAnEnd(settings, stop, log);
+    reporter = makeReporter(settings.log, stop.token());
+    return runCommand(invocation.options, settings, stop, reporter);
+  } catch (const Stopped&) {
+    reporter.info(
+        fmt::format("Stopped by {}, before the output was complete", stop.token().reason().name()));
+    return stop.token().reason().exitStatus();
+  } catch (const Printer::Unread&) {
+    return 128 + SIGPIPE;
   } catch (const std::exception& error) {
     handlers.obey(policy);  // Signals may still be held, and the log may be a full pipe.
     const int status = exitStatusFor(error);
-    log(LogLevel::Error, explain(error, status));
+    reporter.log(LogLevel::Error, explain(error, status));
     return status;
   }
 }

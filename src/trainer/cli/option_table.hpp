@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fermata::trainer {
 
@@ -10,8 +11,10 @@ enum class OptionKind {
   Flag,    ///< Bare, or true or false.
   Value,   ///< One number or keyword.
   Values,  ///< One or more.
-  Text,    ///< One piece of the user's own text, such as a path. It may be empty.
+  Text,    ///< One piece of the user's own text. It may be empty.
   Texts,
+  File,  ///< Text that --relative-paths applies to.
+  Files,
 };
 
 struct OptionSpec {
@@ -23,30 +26,45 @@ struct OptionSpec {
   char letter = 0;
   const char* ifBare = nullptr;  ///< The value of a `Value` that may be given without one.
 
-  bool isList() const { return kind == OptionKind::Values || kind == OptionKind::Texts; }
-  bool isText() const { return kind == OptionKind::Text || kind == OptionKind::Texts; }
+  bool isFile() const { return kind == OptionKind::File || kind == OptionKind::Files; }
+  bool isText() const { return isFile() || kind == OptionKind::Text || kind == OptionKind::Texts; }
+  bool isList() const {
+    return kind == OptionKind::Values || kind == OptionKind::Texts || kind == OptionKind::Files;
+  }
 };
 
 struct OptionGroup {
   const char* title;
   std::span<const OptionSpec> options;
+  bool idle = false;  ///< They are accepted only because they can't affect the result.
 };
 
-std::span<const OptionGroup> optionGroups();
-/// Those of every group, in order.
-std::span<const OptionSpec> allOptions();
-/// Those that are accepted only because they can't affect the result.
-std::span<const OptionSpec> idleOptions();
+struct Command {
+  const char* name;
+  const char* introduction;  ///< These two frame its help.
+  const char* closing;
+  std::vector<OptionGroup> groups;
 
-/// Null if there is none.
-const OptionSpec* findOption(std::string_view name);
+  /// Those of every group, in order.
+  std::vector<const OptionSpec*> options() const;
+  /// Null if there is none.
+  const OptionSpec* find(std::string_view option) const;
+  /// The option that `option` may be a slip for, or nothing.
+  std::string nearest(std::string_view option) const;
+  std::string help() const;
+};
 
-/// Whether Marian has this option, and Fermata doesn't.
-bool isUnsupportedMarianOption(std::string_view name);
+const Command& trainCommand();
+const Command& decodeCommand();
+const Command& scoreCommand();
+const Command& vocabCommand();
+const Command& statusCommand();
 
-/// The option that `name` may be a slip for, or nothing.
-std::string nearestOption(std::string_view name);
-
-std::string helpText();
+/// The groups that several commands have.
+OptionGroup generalOptions();
+OptionGroup deviceOptions();
+OptionGroup modelOptions();
+OptionGroup searchOptions();
+OptionGroup sentencePieceOptions();
 
 }  // namespace fermata::trainer

@@ -4,11 +4,13 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <limits>
 #include <optional>
 #include <sstream>
 
+#include "trainer/cli/marian_options.hpp"
 #include "trainer/formats/number.hpp"
 
 namespace fermata::trainer {
@@ -23,55 +25,123 @@ std::string spell(const GivenOption& option, std::string_view name) {
   return fmt::format(fmt::runtime(option.place.empty() ? "--{}" : "'{}'"), name);
 }
 
-InputError unknownOption(const GivenOption& option) {
-  const std::string nearest = nearestOption(option.name);
+InputError unknownOption(const Command& command, const GivenOption& option) {
+  const std::string nearest = command.nearest(option.name);
   return InputError(fmt::format(
       "{}unknown option {}; {}", prefixOf(option), spell(option, option.name),
       nearest.empty() ? "see --help" : fmt::format("did you mean {}?", spell(option, nearest))));
 }
 
-/// YAML's spellings: true, True, yes, on and so on.
+std::vector<std::string> wordsIn(std::string_view text) {
+  std::istringstream words{std::string(text)};
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+bool meanTheSame(const std::string& a, const std::string& b) {
+  const auto numberIn = [](const std::string& text) -> std::optional<double> {
+    if (const std::optional<bool> truth = parseBoolean(text)) return *truth ? 1 : 0;
+    return parseNumber<double>(text);
+  };
+  return a == b || (numberIn(a) && numberIn(a) == numberIn(b));
+}
+
+}  // namespace
+
+bool isOneOff(std::string_view name) {
+  return name == "no-reload" || name == "no-restore-corpus" || name == "no-optimizer-reload" ||
+         name == "valid-reset-stalled" || name == "valid-reset-all" || name == "dump-config";
+}
+
 std::optional<bool> parseBoolean(const std::string& text) {
   bool value = false;
   if (!YAML::convert<bool>::decode(YAML::Node(text), value)) return std::nullopt;
   return value;
 }
 
-std::vector<std::string> defaultValues(const OptionSpec& spec) {
-  if (!spec.isList()) return {spec.byDefault};
-  std::istringstream words(spec.byDefault);
-  return {std::istream_iterator<std::string>(words), {}};
-}
-
-}  // namespace
-
-Options::Options(const std::vector<GivenOption>& given) {
-  for (const OptionSpec& spec : allOptions()) {
-    if (spec.byDefault != nullptr) values_[spec.name] = {spec.name, defaultValues(spec)};
+Options::Options(const Command& command, const std::vector<GivenOption>& given)
+    : command_(&command), given_(given) {
+  for (const OptionSpec* spec : command.options()) {
+    if (spec->byDefault == nullptr) continue;
+    values_[spec->name] = {spec->name, spec->isList() ? wordsIn(spec->byDefault)
+                                                      : std::vector<std::string>{spec->byDefault}};
   }
-  std::vector<std::string> unsupported;
   for (const GivenOption& option : given) {
-    if (const OptionSpec* spec = findOption(option.name)) {
+    if (const OptionSpec* spec = command.find(option.name)) {
       take(option, *spec);
-    } else if (isUnsupportedMarianOption(option.name)) {
-      unsupported.push_back("--" + option.name);
-      if (unsupported.size() == 1 && !option.place.empty())
-        unsupported[0] += " (" + option.place + ")";
+    } else if (findMarianOption(option.name) != nullptr) {
+      marians_[option.name] = option;
     } else {
-      throw unknownOption(option);
+      throw unknownOption(command, option);
     }
   }
-  if (!unsupported.empty()) {
-    throw InputError(
-        fmt::format("Fermata doesn't support Marian's {}", fmt::join(unsupported, ", ")));
+  refuseWhatIsLacked();
+}
+
+Options Options::with(const std::vector<GivenOption>& more) const {
+  std::vector<GivenOption> all = given_;
+  all.insert(all.end(), more.begin(), more.end());
+  return {*command_, all};
+}
+
+void Options::refuseWhatIsLacked() const {
+  std::vector<std::string> refused;
+  const auto judge = [&](const GivenOption& option, std::string_view harmless) {
+    std::vector<std::string> values = option.values;
+    if (values.empty() && option.place.empty()) values = {"true"};
+    std::erase(values, "");
+    std::istringstream choices(std::string(harmless) + "|");
+    for (std::string choice; std::getline(choices, choice, '|');) {
+      const std::vector<std::string> wanted =
+          wordsIn(choice.starts_with('=') ? text(choice.substr(1)) : choice);
+      if (std::equal(values.begin(), values.end(), wanted.begin(), wanted.end(), meanTheSame))
+        return;
+    }
+    refused.push_back(fmt::format("--{}{}{}{}", option.name, option.values.empty() ? "" : " ",
+                                  fmt::join(option.values, " "),
+                                  option.place.empty() ? "" : " (" + option.place + ")"));
+  };
+  for (const char* name : {"type", "optimizer"}) {
+    if (has(name)) judge(values_.at(name), command_->find(name)->byDefault);
   }
+  for (const auto& [name, option] : marians_) {
+    if (const MarianOption* known = findMarianOption(name); !known->idle)
+      judge(option, known->harmless);
+  }
+  if (!refused.empty()) {
+    throw InputError(fmt::format("Fermata doesn't support Marian's {}", fmt::join(refused, ", ")));
+  }
+}
+
+bool Options::isGiven(std::string_view name) const {
+  return has(name) && std::any_of(given_.begin(), given_.end(),
+                                  [&](const GivenOption& option) { return option.name == name; });
+}
+
+std::vector<std::string> Options::idle() const {
+  std::vector<std::string> names;
+  for (const OptionGroup& group : command_->groups) {
+    for (const OptionSpec& spec : group.options) {
+      if (group.idle && has(spec.name)) names.emplace_back(spec.name);
+    }
+  }
+  for (const auto& [name, option] : marians_) {
+    if (findMarianOption(name)->idle) names.push_back(name);
+  }
+  return names;
 }
 
 void Options::take(GivenOption option, const OptionSpec& spec) {
   const bool fromFile = !option.place.empty();
+  // Marian dumps what isn't set as an empty list or text.
+  const bool blank =
+      option.values.empty() || (!spec.isText() && option.values == std::vector<std::string>{""});
+  if (fromFile && blank && spec.byDefault == nullptr && spec.kind != OptionKind::Flag) {
+    values_.erase(spec.name);
+    return;
+  }
   std::vector<std::string>& values = (values_[spec.name] = std::move(option)).values;
   if (values.empty()) {
-    if (fromFile && spec.kind == OptionKind::Text) values = {""};
+    if (fromFile && spec.isText() && !spec.isList()) values = {""};
     if (!fromFile && spec.kind == OptionKind::Flag) values = {"true"};
     if (!fromFile && spec.ifBare != nullptr) values = {spec.ifBare};
     if (values.empty()) throw error(spec.name, "needs a value");
@@ -86,7 +156,11 @@ void Options::take(GivenOption option, const OptionSpec& spec) {
     }
     values = {truth.value_or(given == "1") ? "true" : "false"};
   } else if (spec.ifBare != nullptr && truth) {
-    values = {*truth ? spec.ifBare : spec.byDefault};
+    if (const char* meant = *truth ? spec.ifBare : spec.byDefault) {
+      values = {meant};
+    } else {
+      values_.erase(spec.name);
+    }
   }
 }
 
@@ -112,7 +186,7 @@ const std::vector<std::string>& Options::list(std::string_view name, std::size_t
 
 double Options::real(std::string_view name, Range range, std::size_t index) const {
   const std::string& given = list(name, index + 1, SIZE_MAX)[index];
-  const double value = parseNumber<double>(given).value_or(-1);
+  const double value = parseNumber<double>(given).value_or(NAN);
   const auto require = [&](bool holds, const char* wanted) {
     if (!holds) throw error(name, fmt::format("takes a number {}, not '{}'", wanted, given));
   };
@@ -120,6 +194,7 @@ double Options::real(std::string_view name, Range range, std::size_t index) cons
   using Float = std::numeric_limits<float>;
   const bool fits = value >= 0 && value <= Float::max();
   switch (range) {
+    case Range::Any: require(std::abs(value) <= Float::max(), "such as -0.5"); break;
     case Range::NotNegative: require(fits, "of 0 or more"); break;
     case Range::Positive: require(fits && value >= Float::min(), "above 0"); break;
     case Range::BelowOne:
@@ -156,11 +231,23 @@ std::size_t Options::indexOfChoice(std::string_view name,
 }
 
 std::string Options::toYaml() const {
+  return toYaml([](const std::string& name) { return !isOneOff(name) && name != "task"; });
+}
+
+std::string Options::dump() const {
+  const bool full =
+      choice<bool>("dump-config", {{"full", true}, {"minimal", false}, {"expand", false}});
+  return toYaml([&](const std::string& name) {
+    return name != "dump-config" && name != "task" && (full || isGiven(name));
+  });
+}
+
+std::string Options::toYaml(const std::function<bool(const std::string&)>& wanted) const {
   YAML::Emitter out;
   out << YAML::BeginMap;
   for (const auto& [name, option] : values_) {
-    if (name == "config") continue;
-    const OptionSpec& spec = *findOption(name);
+    if (name == "config" || !wanted(name)) continue;
+    const OptionSpec& spec = *command_->find(name);
     out << name;
     if (spec.isList()) out << YAML::BeginSeq;
     for (const std::string& value : option.values) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,15 +22,30 @@ struct GivenOption {
   std::string place;  ///< "FILE:LINE", or empty for the command line.
 };
 
+/// Whether an option is meant for one start, so that it is neither saved nor taken from a save.
+bool isOneOff(std::string_view name);
+
+/// YAML's spellings: true, True, yes, on and so on.
+std::optional<bool> parseBoolean(const std::string& text);
+
 /// The real numbers that an option may take.
-enum class Range { NotNegative, Positive, BelowOne };
+enum class Range { Any, NotNegative, Positive, BelowOne };
 
 /// Every option's value, still as text. Each failure is an `InputError` that names the option, and
 /// the file and line if it came from one.
 class Options {
  public:
-  /// Starts from the defaults, and takes `given` in order.
-  explicit Options(const std::vector<GivenOption>& given);
+  /// Starts from the defaults, and takes `given` in order. All that asks for something of Marian's
+  /// that Fermata lacks is refused in one message.
+  Options(const Command& command, const std::vector<GivenOption>& given);
+
+  const Command& command() const { return *command_; }
+  /// Whether the user chose its value, in any way.
+  bool isGiven(std::string_view name) const;
+  /// Those that were given, and can't affect the result.
+  std::vector<std::string> idle() const;
+  /// These options, and then `more`.
+  Options with(const std::vector<GivenOption>& more) const;
 
   /// False for an option that wasn't given and has no default.
   bool has(std::string_view name) const { return values_.contains(name); }
@@ -52,14 +69,22 @@ class Options {
 
   InputError error(std::string_view name, std::string_view what) const;
 
-  /// A config file that gives the same run.
+  /// A config file that gives the same run. It leaves out what is meant for one start alone.
   std::string toYaml() const;
+  /// What --dump-config prints.
+  std::string dump() const;
 
  private:
   void take(GivenOption option, const OptionSpec& spec);
   std::size_t indexOfChoice(std::string_view name, const std::vector<const char*>& choices) const;
 
+  void refuseWhatIsLacked() const;
+  std::string toYaml(const std::function<bool(const std::string&)>& wanted) const;
+
+  const Command* command_;
+  std::vector<GivenOption> given_;
   std::map<std::string, GivenOption, std::less<>> values_;
+  std::map<std::string, GivenOption, std::less<>> marians_;
 };
 
 }  // namespace fermata::trainer

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <climits>
 #include <csignal>
 
 #include "kernels/cpu/backend.hpp"
+#include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/train_settings.hpp"
 
 namespace fermata::trainer {
@@ -35,6 +35,7 @@ SignalPolicy signalPolicy(const Options& options) {
 LogConfig logConfig(const Options& options) {
   using enum LogLevel;
   return {.file = options.text("log"),
+          .validationFile = options.has("valid-log") ? options.text("valid-log") : "",
           .quiet = options.flag("quiet"),
           .least = options.choice<LogLevel>("log-level", {{"trace", Info},
                                                           {"debug", Info},
@@ -46,8 +47,18 @@ LogConfig logConfig(const Options& options) {
                                                           {"off", Error}})};
 }
 
+bool asksForHalfPrecision(const Options& options) {
+  if (!options.has("precision")) return options.flag("fp16");
+  const std::vector<std::string>& types = options.list("precision", 1, 3);
+  for (const std::string& type : types) {
+    if (type != "float16" && type != "float32")
+      throw options.error("precision", fmt::format("takes float32 or float16, not '{}'", type));
+  }
+  return options.flag("fp16") || types[0] == "float16";
+}
+
 DeviceChoice chooseDevice(const Options& options, bool cpu, std::vector<std::string>& remarks) {
-  const bool fp16 = options.flag("fp16");
+  const bool fp16 = asksForHalfPrecision(options);
   if (cpu) {
     if (options.has("devices")) {
       remarks.emplace_back(
@@ -57,43 +68,28 @@ DeviceChoice chooseDevice(const Options& options, bool cpu, std::vector<std::str
   }
   if (!options.has("devices")) return {.gpu = 0, .orCpu = true, .fp16 = fp16};
   if (options.list("devices", 1, SIZE_MAX).size() > 1 || options.text("devices") == "all") {
-    throw options.error("devices", "takes one GPU; training on several is not supported");
+    throw options.error("devices", "takes one GPU; using several is not supported");
   }
   return {.gpu = options.integer("devices", 0, kMostGpus - 1), .fp16 = fp16};
 }
 
-std::string describeEnd(const Schedule& schedule) {
-  std::vector<std::string> limits;
-  for (const Amount& limit : schedule.endAfter) {
-    const char* unit = limit.unit == Unit::Updates  ? "update"
-                       : limit.unit == Unit::Epochs ? "epoch"
-                                                    : "target label";
-    if (limit.count > 0) limits.push_back(fmt::format("{} {}", unit, limit.count));
-  }
-  if (limits.empty()) return "There is no --after, so only a signal ends the run";
-  return fmt::format("The run ends after {}{}", fmt::join(limits, " or "),
-                     limits.size() > 1 ? ", whichever comes first" : "");
-}
-
-void remarkOnIdleOptions(const Options& options, std::vector<std::string>& remarks) {
-  if (options.has("workspace")) options.integer("workspace", INT_MIN, INT_MAX);
-  for (const OptionSpec& spec : idleOptions()) {
-    if (options.has(spec.name)) {
-      remarks.push_back(fmt::format("--{} is accepted. {}", spec.name, spec.help));
-    }
-  }
-}
-
 }  // namespace
 
-Settings makeSettings(const Options& options) {
-  Settings settings{.signals = signalPolicy(options), .log = logConfig(options)};
-  const int threads = options.integer("cpu-threads", 0, kMostThreads);
-  settings.device = chooseDevice(options, threads > 0, settings.remarks);
-  settings.threads = threads > 0 ? threads : kernels::cpu::availableCores();
-  settings.train = makeTrainSettings(options, settings.threads);
-  settings.remarks.push_back(describeEnd(settings.train.schedule));
-  remarkOnIdleOptions(options, settings.remarks);
+Settings makeSettings(const Invocation& invocation) {
+  const Options& options = invocation.options;
+  Settings settings{.signals = signalPolicy(options), .remarks = invocation.remarks};
+  if (options.has("log")) settings.log = logConfig(options);
+  if (options.has("cpu-threads")) {
+    const int threads = options.integer("cpu-threads", 0, kMostThreads);
+    settings.device = chooseDevice(options, threads > 0, settings.remarks);
+    settings.threads = threads > 0 ? threads : kernels::cpu::availableCores();
+  }
+  if (&options.command() == &trainCommand())
+    settings.train = makeTrainSettings(options, settings.threads, settings.remarks);
+  if (const std::vector<std::string> idle = options.idle(); !idle.empty()) {
+    settings.remarks.push_back(
+        fmt::format("Accepted, and without effect: --{}", fmt::join(idle, ", --")));
+  }
   return settings;
 }
 

@@ -4,24 +4,24 @@
 #include <vector>
 
 #include "fermata/signals.hpp"
+#include "trainer/cli/command_line.hpp"
 #include "trainer/cli/device.hpp"
 #include "trainer/cli/logger.hpp"
-#include "trainer/cli/options.hpp"
 #include "trainer/train/settings.hpp"
 
 namespace fermata::trainer {
 
-/// The options as typed values. Nothing past this point looks one up by name.
+/// The options as typed values. Nothing outside this folder looks one up by name.
 struct Settings {
   SignalPolicy signals;
   LogConfig log;
   DeviceChoice device;
-  int threads = 1;  ///< For training on the CPU, and by default for preparing data.
-  TrainSettings train;
+  int threads = 1;      ///< For training on the CPU, and by default for preparing data.
+  TrainSettings train;  ///< For that command alone.
   std::vector<std::string> remarks;  ///< For the log: what was chosen, and what has no effect.
 };
 
 /// Throws an `InputError` that names the option at fault.
-Settings makeSettings(const Options& options);
+Settings makeSettings(const Invocation& invocation);
 
 }  // namespace fermata::trainer

@@ -1,29 +1,17 @@
 #include "trainer/cli/train_settings.hpp"
 
-#include <fmt/core.h>
-#include <yaml-cpp/yaml.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
+#include <set>
 #include <sstream>
+
+#include "trainer/cli/shared_settings.hpp"
 
 namespace fermata::trainer {
 namespace {
-
-constexpr int kLargestSize = 1 << 20;
-
-int size(const Options& options, std::string_view name) {
-  return options.integer(name, 1, kLargestSize);
-}
-
-std::uint64_t count(const Options& options, std::string_view name) {
-  return options.integer<std::uint64_t>(name, 0, UINT64_MAX);
-}
-
-std::array<Path, 2> twoPaths(const Options& options, std::string_view name) {
-  const std::vector<std::string>& paths = options.list(name, 2, 2);
-  return {paths[0], paths[1]};
-}
 
 Amount amount(const Options& options, std::string_view name, std::string_view text) {
   try {
@@ -42,64 +30,25 @@ Amount fineAmount(const Options& options, std::string_view name, std::size_t ind
   return value;
 }
 
-std::string steps(const Options& options, std::string_view name, std::string_view allowed) {
-  const std::string& text = options.text(name);
-  for (const char step : text) {
-    if (allowed.find(step) == std::string_view::npos || text.find(step) != text.rfind(step)) {
-      throw options.error(
-          name, fmt::format("takes the letters '{}', each at most once, not '{}'", allowed, text));
-    }
-  }
-  return text;
-}
-
 Path modelPath(const Options& options) {
   Path model = options.text("model");
   if (model.extension() != ".npz") {
     throw options.error("model", fmt::format("must end in .npz, and '{}' doesn't", model.string()));
   }
-  if (std::error_code error; !std::filesystem::is_directory(directoryOf(model), error)) {
-    throw options.error("model", fmt::format("is in '{}', but there is no such folder",
-                                             directoryOf(model).string()));
-  }
+  requireFolderOf(options, "model");
   return model;
-}
-
-ModelConfig architecture(const Options& options) {
-  using kernels::Activation;
-  options.choice<bool>("type", {{"transformer", true}});
-  ModelConfig config{
-      .width = options.integer("dim-emb", 4, kLargestSize),
-      .feedForwardWidth = size(options, "transformer-dim-ffn"),
-      .heads = size(options, "transformer-heads"),
-      .encoderDepth = options.integer("enc-depth", 1, 1000),
-      .decoderDepth = options.integer("dec-depth", 1, 1000),
-      .activation = options.choice<Activation>(
-          "transformer-ffn-activation", {{"swish", Activation::Swish}, {"relu", Activation::Relu}}),
-      .preprocess = steps(options, "transformer-preprocess", "dn"),
-      .postprocess = steps(options, "transformer-postprocess", "dan"),
-      .postprocessEmbedding = steps(options, "transformer-postprocess-emb", "dn"),
-      .postprocessTop = steps(options, "transformer-postprocess-top", "dan"),
-      .tieOutput = options.flag("tied-embeddings"),
-      .tieSource = options.flag("tied-embeddings-src"),
-      .tieAll = options.flag("tied-embeddings-all")};
-  if (config.width % 2 != 0 || config.width % config.heads != 0) {
-    throw options.error("dim-emb",
-                        fmt::format("must be even and a multiple of --transformer-heads {}, not {}",
-                                    config.heads, config.width));
-  }
-  return config;
 }
 
 Regularisation regularisation(const Options& options) {
   return {.dropout = options.real("transformer-dropout", Range::BelowOne),
           .attentionDropout = options.real("transformer-dropout-attention", Range::BelowOne),
           .feedForwardDropout = options.real("transformer-dropout-ffn", Range::BelowOne),
-          .labelSmoothing = options.real("label-smoothing", Range::BelowOne)};
+          .labelSmoothing = options.real("label-smoothing", Range::BelowOne),
+          .sourceWordDropout = options.real("dropout-src", Range::BelowOne),
+          .targetWordDropout = options.real("dropout-trg", Range::BelowOne)};
 }
 
 OptimizerConfig optimizer(const Options& options) {
-  options.choice<bool>("optimizer", {{"adam", true}});
   OptimizerConfig config{.clipNorm = options.real("clip-norm", Range::NotNegative),
                          .smoothing = options.real("exponential-smoothing", Range::BelowOne)};
   const std::size_t given = options.list("optimizer-params", 1, 3).size();
@@ -120,7 +69,8 @@ BatchingConfig batching(const Options& options) {
           .sortBy = options.choice<SortBy>(
               "maxi-batch-sort",
               {{"trg", SortBy::Target}, {"src", SortBy::Source}, {"none", SortBy::Nothing}}),
-          .slices = static_cast<int>(std::min<double>(delay, kLargestSize))};
+          .slices = static_cast<int>(std::min<double>(delay, kLargestSize)),
+          .words = count(options, "mini-batch-words")};
 }
 
 LearningRate learningRate(const Options& options) {
@@ -171,53 +121,151 @@ DisplayConfig display(const Options& options) {
       .learningRate = options.flag("lr-report")};
 }
 
-std::string decoderYaml(const Options& options) {
-  YAML::Emitter out;
-  out << YAML::BeginMap << "relative-paths" << false;
-  for (const auto& [key, name] : {std::pair{"models", "model"}, {"vocabs", "vocabs"}}) {
-    out << key << YAML::BeginSeq;
-    for (const std::string& path : options.list(name, 1, 2)) out << YAML::DoubleQuoted << path;
-    out << YAML::EndSeq;
+Metric metric(const Options& options, const std::string& name) {
+  using enum Metric::Kind;
+  const Options one = options.with({{"valid-metrics", {name}}});
+  return {name, one.choice<Metric::Kind>("valid-metrics", {{"cross-entropy", CostPerSentence},
+                                                           {"ce-mean", CostPerSentence},
+                                                           {"ce-sum", CostSum},
+                                                           {"ce-mean-words", CostPerLabel},
+                                                           {"perplexity", Perplexity},
+                                                           {"bleu", Bleu},
+                                                           {"bleu-detok", Bleu},
+                                                           {"chrf", Chrf},
+                                                           {"translation", TranslationScript},
+                                                           {"valid-script", ModelScript}})};
+}
+
+void chooseMetrics(const Options& options, ValidationConfig& config,
+                   std::vector<std::string>& remarks) {
+  const bool hasText = !config.files.paths.empty();
+  std::set<std::string> seen;
+  for (const std::string& name : options.list("valid-metrics", 1, SIZE_MAX)) {
+    const Metric next = metric(options, name);
+    const bool modelScript = next.kind == Metric::Kind::ModelScript;
+    if (modelScript && config.script.empty())
+      throw options.error("valid-metrics", "has valid-script, which needs a --valid-script-path");
+    if (!seen.insert(name).second || (!hasText && !modelScript)) continue;
+    config.translate = config.translate || next.needsTranslations();
+    if (next.kind == Metric::Kind::TranslationScript && config.script.empty()) {
+      remarks.emplace_back(
+          "There is no --valid-script-path, so the metric translation translates but has no score");
+    } else {
+      config.metrics.push_back(next);
+    }
   }
-  out << "beam-size" << size(options, "beam-size");
-  out << "normalize" << fmt::format("{}", options.real("normalize", Range::NotNegative));
-  out << "word-penalty" << 0 << "mini-batch" << 32 << "maxi-batch" << 100 << "maxi-batch-sort"
-      << "src" << YAML::EndMap;
-  return std::string(out.c_str()) + "\n";
+  config.translate = hasText && (config.translate || !config.translationOutput.empty());
+  if (!config.isOn() && (options.flag("keep-best") || !seen.contains("cross-entropy"))) {
+    remarks.emplace_back("There are no --valid-sets, so nothing is validated");
+  }
+}
+
+ValidationConfig validation(const Options& options, std::vector<std::string>& remarks) {
+  using EndOn = ValidationConfig::EndOn;
+  using Reset = ValidationConfig::Reset;
+  ValidationConfig config{
+      .files = options.has("valid-sets") ? textFiles(options, "valid-sets") : TextFiles{},
+      .miniBatch = size(options, "valid-mini-batch"),
+      .maxLength = maxLength(options, "valid-max-length"),
+      .search = searchConfig(options),
+      .translationOutput = options.text("valid-translation-output"),
+      .quietTranslation = options.flag("quiet-translation"),
+      .keepBest = options.flag("keep-best"),
+      .patience = options.integer("early-stopping", 0, INT_MAX),
+      .endOn = options.choice<EndOn>(
+          "early-stopping-on", {{"first", EndOn::First}, {"all", EndOn::All}, {"any", EndOn::Any}}),
+      .reset = options.flag("valid-reset-all")       ? Reset::All
+               : options.flag("valid-reset-stalled") ? Reset::Stalled
+                                                     : Reset::Nothing};
+  if (const std::string& script = options.text("valid-script-path"); !script.empty()) {
+    if (options.has("valid-script-args"))
+      config.script = options.list("valid-script-args", 1, SIZE_MAX);
+    config.script.insert(config.script.begin(), script);
+  }
+  chooseMetrics(options, config, remarks);
+  if (config.translate && !config.translationOutput.empty())
+    requireFolderOf(options, "valid-translation-output");
+  return config;
+}
+
+std::string describeEnd(const TrainSettings& train) {
+  std::vector<std::string> limits;
+  for (const Amount& limit : train.schedule.endAfter) {
+    const char* unit = limit.unit == Unit::Updates  ? "update"
+                       : limit.unit == Unit::Epochs ? "epoch"
+                                                    : "target label";
+    if (limit.count > 0) limits.push_back(fmt::format("{} {}", unit, limit.count));
+  }
+  if (!train.validation.metrics.empty() && train.validation.patience > 0) {
+    limits.push_back(fmt::format("{} validations without a new best", train.validation.patience));
+  }
+  if (train.corpus.files.isStream()) limits.emplace_back("the end of its input");
+  if (limits.empty()) return "There is no --after, so only a signal ends the run";
+  return fmt::format("The run ends after {}{}", fmt::join(limits, " or "),
+                     limits.size() > 1 ? ", whichever comes first" : "");
+}
+
+Options spellOutNoShuffle(const Options& options) {
+  if (!options.flag("no-shuffle")) return options;
+  return options.with({{"shuffle", {"none"}}, {"no-shuffle", {"false"}}});
+}
+
+VocabularyFiles vocabularyFiles(const Options& options) {
+  VocabularyFiles files{vocabularyPaths(options)};
+  const std::size_t sizes = options.list("dim-vocabs", 1, 2).size();
+  for (std::size_t side = 0; side < 2; ++side)
+    files.sizes[side] = vocabularySize(options, "dim-vocabs", side % sizes);
+  return files;
 }
 
 }  // namespace
 
-TrainSettings makeTrainSettings(const Options& options, int threads) {
+TrainSettings makeTrainSettings(const Options& given, int threads,
+                                std::vector<std::string>& remarks) {
+  const Options options = spellOutNoShuffle(given);
   const int dataThreads = options.integer("data-threads", 0, kMostThreads);
-  TrainSettings train{.model = modelPath(options),
-                      .pretrainedModel = options.text("pretrained-model"),
-                      .overwrite = options.flag("overwrite"),
-                      .acceptNewData = options.flag("no-restore-corpus"),
-                      .seed = count(options, "seed"),
-                      .corpus = {.maxLength = options.integer("max-length", 2, kLargestSize),
-                                 .crop = options.flag("max-length-crop"),
-                                 .threads = dataThreads > 0 ? dataThreads : threads},
-                      .batching = batching(options),
-                      .architecture = architecture(options),
-                      .regularisation = regularisation(options),
-                      .optimizer = optimizer(options),
-                      .schedule = schedule(options),
-                      .display = display(options),
-                      .optionsYaml = options.toYaml()};
-  train.corpus.files = twoPaths(options, "train-sets");
-  train.vocabularies = twoPaths(options, "vocabs");
-  train.decoderYaml = decoderYaml(options);
+  TrainSettings train;
+  train.model = modelPath(options);
+  train.pretrainedModel = options.text("pretrained-model");
+  train.overwrite = options.flag("overwrite");
+  train.acceptNewData = options.flag("no-restore-corpus");
+  train.startAfresh = options.flag("no-reload");
+  train.seed = count(options, "seed");
+  train.vocabularyRecipe = vocabularyRecipe(options);
+  train.corpus.maxLength = maxLength(options, "max-length");
+  train.corpus.crop = options.flag("max-length-crop");
+  train.corpus.threads = dataThreads > 0 ? dataThreads : threads;
+  train.batching = batching(options);
+  train.architecture = architecture(options);
+  train.regularisation = regularisation(options);
+  train.optimizer = optimizer(options);
+  train.schedule = schedule(options);
+  train.display = display(options);
+  train.validation = validation(options, remarks);
+  train.optionsYaml = options.toYaml();
+  train.corpus.files = textFiles(options, "train-sets");
+  train.vocabularies = vocabularyFiles(options);
+  train.decoder = {train.vocabularies.paths, train.validation.search,
+                   options.flag("relative-paths")};
 
-  const std::size_t sizes = options.list("dim-vocabs", 1, 2).size();
-  for (std::size_t side = 0; side < 2; ++side) {
-    const int wanted = options.integer("dim-vocabs", 0, Vocabulary::kLargest, side % sizes);
-    if (wanted == 1) throw options.error("dim-vocabs", "must leave room for </s> and <unk>");
-    train.vocabularySizes[side] = wanted;
+  const Amount validFrequency = amount(options, "valid-freq", options.text("valid-freq"));
+  if (train.validation.isOn()) train.schedule.validateEvery = validFrequency;
+  const int workspace = options.integer("workspace", INT_MIN, INT_MAX);
+  if (options.flag("mini-batch-fit")) {
+    train.workspace = workspace;
+  } else if (options.isGiven("workspace")) {
+    remarks.emplace_back(
+        "--workspace has no effect without --mini-batch-fit: memory is taken as batches need it");
   }
-  for (const char* name : {"mini-batch", "maxi-batch", "maxi-batch-sort", "shuffle"}) {
+  if (options.has("layer-norm-gradient")) {
+    train.marianNormGradient =
+        options.choice<bool>("layer-norm-gradient", {{"exact", false}, {"marian", true}});
+  }
+  for (const char* name : {"mini-batch", "mini-batch-words", "mini-batch-fit", "maxi-batch",
+                           "maxi-batch-sort", "shuffle", "max-length", "max-length-crop"}) {
     train.orderOptions[name] = options.text(name);
   }
+  remarks.push_back(describeEnd(train));
   return train;
 }
 

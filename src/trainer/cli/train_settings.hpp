@@ -5,10 +5,9 @@
 
 namespace fermata::trainer {
 
-inline constexpr int kMostThreads = 4096;
-
 /// The model, data and schedule of a run that trains on `threads`. Throws an `InputError` that
-/// names the option at fault.
-TrainSettings makeTrainSettings(const Options& options, int threads);
+/// names the option at fault. What was chosen, and what has no effect, is added to `remarks`.
+TrainSettings makeTrainSettings(const Options& given, int threads,
+                                std::vector<std::string>& remarks);
 
 }  // namespace fermata::trainer

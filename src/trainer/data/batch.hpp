@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fermata/scheduler.hpp"
-#include "trainer/data/corpus.hpp"
+#include "trainer/data/records.hpp"
 
 namespace fermata::trainer {
 

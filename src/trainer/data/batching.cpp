@@ -1,65 +1,88 @@
 #include "trainer/data/batching.hpp"
 
 #include <algorithm>
-#include <memory>
+#include <numeric>
 #include <utility>
-#include <vector>
 
 #include "trainer/data/permutation.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-using kernels::Purpose;
-using kernels::RandomStream;
-
-void sortByLength(std::vector<SentencePair>& pairs, SortBy sortBy, const StopToken& stop) {
-  if (sortBy == SortBy::Nothing) return;
-  const auto key = [&](const SentencePair& pair) {
-    return sortBy == SortBy::Target ? std::pair(pair.target.size(), pair.source.size())
-                                    : std::pair(pair.source.size(), pair.target.size());
-  };
-  std::stable_sort(pairs.begin(), pairs.end(), [&](const SentencePair& a, const SentencePair& b) {
+/// A counting sort, which is stable.
+void sortByLength(std::vector<PackedPair>& pairs, std::uint32_t PackedPair::*length,
+                  const StopToken& stop) {
+  std::vector<std::size_t> starts;
+  for (const PackedPair& pair : pairs) {
+    if (pair.*length + 2 > starts.size()) starts.resize(pair.*length + 2);
+    ++starts[pair.*length + 1];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<PackedPair> sorted(pairs.size());
+  for (const PackedPair& pair : pairs) {
     stop.throwIfStopped();
-    return key(a) < key(b);
-  });
+    sorted[starts[pair.*length]++] = pair;
+  }
+  pairs = std::move(sorted);
+}
+
+struct BatchPlan {
+  std::size_t begin = 0;
+  std::size_t size = 0;
+  std::uint64_t words = 0;
+  std::uint64_t bytes = 0;
+};
+
+std::vector<BatchPlan> planBatches(const std::vector<PackedPair>& pairs,
+                                   const BatchingConfig& config) {
+  const auto isFull = [&](const BatchPlan& batch, std::uint64_t moreBytes) {
+    if (config.words > 0) return batch.words > config.words;
+    if (config.bytes > 0) return batch.bytes + moreBytes > config.bytes;
+    return batch.size == static_cast<std::size_t>(config.miniBatch);
+  };
+  std::vector<BatchPlan> plans;
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    const std::uint64_t bytes = config.footprint.of(pairs[i].sourceLength, pairs[i].targetLength);
+    if (plans.empty() || isFull(plans.back(), bytes)) plans.push_back({.begin = i});
+    plans.back().size += 1;
+    plans.back().words += pairs[i].sourceLength;
+    plans.back().bytes += bytes;
+  }
+  return plans;
 }
 
 }  // namespace
 
-BatchSource<Batch> batchesOf(const Corpus& corpus, const BatchingConfig& config,
-                             std::uint64_t seed) {
-  return [&corpus, config, seed](std::uint64_t epoch, std::uint64_t window,
-                                 const StopToken& reading) -> std::optional<Window<Batch>> {
-    const std::size_t batchSize = config.miniBatch;
-    const std::uint64_t windowSize = batchSize * config.maxiBatch;
-    const std::uint64_t begin = window * windowSize;
-    if (begin >= corpus.size()) return std::nullopt;
-    const std::uint64_t end = std::min(begin + windowSize, corpus.size());
-
-    const auto time = static_cast<std::uint32_t>(epoch);
-    const RandomStream sentenceOrder{seed, Purpose::SentenceOrder, 0, time};
-    const auto pairs = std::make_shared<std::vector<SentencePair>>();
-    pairs->reserve(end - begin);
-    for (std::uint64_t i = begin; i < end; ++i) {
-      reading.throwIfStopped();
-      const bool shuffle = config.shuffle == Shuffle::Data;
-      pairs->push_back(corpus[shuffle ? permuted(sentenceOrder, corpus.size(), i) : i]);
-    }
-    sortByLength(*pairs, config.sortBy, reading);
-
-    const RandomStream batchOrder{seed, Purpose::BatchOrder, static_cast<std::uint32_t>(window),
-                                  time};
-    const std::size_t batches = (pairs->size() + batchSize - 1) / batchSize;
-    return Window<Batch>{batches, [=](std::size_t batch, const StopToken& building) {
-                           if (config.shuffle != Shuffle::None) {
-                             batch = permuted(batchOrder, batches, batch);
-                           }
-                           const auto rest = std::span(*pairs).subspan(batch * batchSize);
-                           return packBatch(rest.first(std::min(batchSize, rest.size())),
-                                            config.slices, building);
-                         }};
+Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<const void> records,
+                              const BatchingConfig& config, std::uint64_t seed, Cursor window,
+                              const StopToken& stop) {
+  if (config.sortBy != SortBy::Nothing) {
+    const bool byTarget = config.sortBy == SortBy::Target;
+    sortByLength(pairs, byTarget ? &PackedPair::sourceLength : &PackedPair::targetLength, stop);
+    sortByLength(pairs, byTarget ? &PackedPair::targetLength : &PackedPair::sourceLength, stop);
+  }
+  struct Held {
+    std::vector<BatchPlan> plans;
+    std::vector<PackedPair> pairs;
+    std::shared_ptr<const void> records;
   };
+  const auto held = std::make_shared<Held>(planBatches(pairs, config));
+  held->pairs = std::move(pairs);
+  held->records = std::move(records);
+
+  const kernels::RandomStream order{seed, kernels::Purpose::BatchOrder,
+                                    static_cast<std::uint32_t>(window.window),
+                                    static_cast<std::uint32_t>(window.epoch)};
+  return {held->plans.size(), [=](std::size_t batch, const StopToken& building) {
+            if (config.shuffle != Shuffle::None) batch = permuted(order, held->plans.size(), batch);
+            const BatchPlan& plan = held->plans[batch];
+            const std::uint64_t toFit =
+                config.sliceBytes > 0 ? (plan.bytes - 1) / config.sliceBytes + 1 : 1;
+            std::vector<Token> tokens;
+            return packBatch(
+                unpack(std::span(held->pairs).subspan(plan.begin, plan.size), tokens, building),
+                std::max(config.slices, static_cast<int>(std::min(toFit, plan.size))), building);
+          }};
 }
 
 }  // namespace fermata::trainer

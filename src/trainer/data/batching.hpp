@@ -1,26 +1,50 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <vector>
 
 #include "fermata/prefetch.hpp"
 #include "trainer/data/batch.hpp"
-#include "trainer/data/corpus.hpp"
 
 namespace fermata::trainer {
 
 enum class Shuffle { Data, Batches, None };
 enum class SortBy { Target, Source, Nothing };
 
-struct BatchingConfig {
-  int miniBatch = 64;   ///< Sentences in a batch.
-  int maxiBatch = 100;  ///< Batches in a window, whose sentences are sorted by length.
-  Shuffle shuffle = Shuffle::Data;
-  SortBy sortBy = SortBy::Target;
-  int slices = 1;
+/// The bytes that a pair takes in a pass of training.
+struct Footprint {
+  std::uint64_t perSourceToken = 0;
+  std::uint64_t perTargetToken = 0;
+  std::uint64_t perSourcePair = 0;  ///< Of a query and a key, in the encoder.
+  std::uint64_t perTargetPair = 0;  ///< In either attention of the decoder.
+
+  std::uint64_t of(std::uint64_t source, std::uint64_t target) const {
+    return source * (perSourceToken + source * perSourcePair) +
+           target * (perTargetToken + (source + target) * perTargetPair);
+  }
 };
 
-/// The batches of each epoch, as a function of the seed alone. `corpus` must outlive the source.
-BatchSource<Batch> batchesOf(const Corpus& corpus, const BatchingConfig& config,
-                             std::uint64_t seed);
+struct BatchingConfig {
+  int miniBatch = 64;  ///< Sentences in a batch, unless one of the limits below is set.
+  int maxiBatch =
+      100;  ///< Times `miniBatch`, the sentences of a window, which are sorted by length.
+  Shuffle shuffle = Shuffle::Data;
+  SortBy sortBy = SortBy::Target;
+  int slices = 1;  ///< At the least.
+
+  std::uint64_t words = 0;       ///< A batch ends once it has more source tokens than this.
+  std::uint64_t bytes = 0;       ///< Failing that, it is as large as fits this.
+  std::uint64_t sliceBytes = 0;  ///< If set, there are enough slices for each to fit this.
+  Footprint footprint;
+
+  std::uint64_t windowSize() const { return static_cast<std::uint64_t>(miniBatch) * maxiBatch; }
+};
+
+/// Sorts `pairs` and cuts them into batches, whose order follows from the seed and the place of the
+/// window. `records` keeps alive what the pairs point to. Throws `Stopped`.
+Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<const void> records,
+                              const BatchingConfig& config, std::uint64_t seed, Cursor window,
+                              const StopToken& stop);
 
 }  // namespace fermata::trainer

@@ -1,151 +1,111 @@
 #include "trainer/data/corpus.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <memory>
+#include <bit>
+#include <numeric>
+#include <system_error>
+#include <utility>
 
-#include "fermata/checksum.hpp"
-#include "fermata/prefetch.hpp"
-#include "trainer/formats/line_reader.hpp"
+#include "trainer/formats/digest.hpp"
+#include "trainer/formats/number.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-constexpr std::size_t kBlockLines = 1024;
-constexpr std::size_t kWindowLines = 32 * kBlockLines;
-constexpr std::size_t kWindowBytes = 16 << 20;
+static_assert(std::endian::native == std::endian::little,
+              "pieces are stored as they lie in memory");
 
-using TextPair = std::array<std::string, 2>;
+std::uint64_t checksumOfBlock(std::span<const RecordUnit> records) {
+  return parseNumber<std::uint64_t>(digestOf(std::as_bytes(records)), 16).value();
+}
 
-struct EncodedBlock {
-  std::vector<Token> tokens;
-  std::vector<std::array<std::uint32_t, 2>> lengths;
-  std::uint64_t empty = 0;
-  std::uint64_t tooLong = 0;
-};
-
-bool isBlank(std::string_view line) { return line.find_first_not_of(" \t") == std::string::npos; }
-
-/// Reads two files side by side.
-class PairReader {
- public:
-  explicit PairReader(const std::array<Path, 2>& files) : source_(files[0]), target_(files[1]) {}
-
-  /// Empty at the end.
-  std::vector<TextPair> readWindow(const StopToken& stop) {
-    std::vector<TextPair> lines;
-    TextPair pair;
-    for (std::size_t bytes = 0; lines.size() < kWindowLines && bytes < kWindowBytes;) {
-      const bool hasSource = source_.next(pair[0], stop);
-      const bool hasTarget = target_.next(pair[1], stop);
-      if (!hasSource && !hasTarget) break;
-      if (hasSource == hasTarget) {
-        bytes += pair[0].size() + pair[1].size();
-        lines.push_back(pair);
-      } else if (!isBlank(pair[0]) || !isBlank(pair[1])) {  // Blank lines at the end do no harm.
-        refuseUnequalCounts(stop);
-      }
-    }
-    return lines;
+std::vector<BlockEntry> readTable(FileSystem& files, const Path& path, const PieceEntry& piece) {
+  try {
+    const auto file = files.open(path);
+    std::vector<BlockEntry> table(piece.blocks);
+    const auto bytes = std::as_writable_bytes(std::span(table));
+    if (file->size() >= bytes.size()) file->readAt(file->size() - bytes.size(), bytes);
+    if (digestOf(bytes) == piece.tableChecksum) return table;
+  } catch (const std::system_error& error) {
+    throw InputError(error.what());
   }
-
- private:
-  [[noreturn]] void refuseUnequalCounts(const StopToken& stop) {
-    for (std::string line; source_.next(line, stop) || target_.next(line, stop);) {
-    }
-    throw InputError(fmt::format(
-        "the training files differ in length: '{}' has {} lines and '{}' has {}",
-        source_.file().string(), source_.count(), target_.file().string(), target_.count()));
-  }
-
-  LineReader source_;
-  LineReader target_;
-};
-
-EncodedBlock encode(std::span<const TextPair> lines,
-                    const std::array<const Vocabulary*, 2>& vocabularies,
-                    const CorpusConfig& config, const StopToken& stop) {
-  const std::size_t mostWords = config.maxLength - 1;
-  EncodedBlock block;
-  std::array<std::vector<Token>, 2> words;
-  for (const TextPair& pair : lines) {
-    stop.throwIfStopped();
-    for (const int side : {0, 1}) {
-      words[side].clear();
-      if (!isBlank(pair[side])) vocabularies[side]->encode(pair[side], words[side]);
-      if (config.crop && words[side].size() > mostWords) words[side].resize(mostWords);
-    }
-    if (words[0].empty() || words[1].empty()) {
-      ++block.empty;
-    } else if (std::max(words[0].size(), words[1].size()) > mostWords) {
-      ++block.tooLong;
-    } else {
-      block.lengths.emplace_back();
-      for (const int side : {0, 1}) {
-        words[side].push_back(Vocabulary::kEnd);
-        block.tokens.insert(block.tokens.end(), words[side].begin(), words[side].end());
-        block.lengths.back()[side] = words[side].size();
-      }
-    }
-  }
-  block.tokens.shrink_to_fit();
-  return block;
+  throw InputError(fmt::format("'{}' is damaged", path.string()));
 }
 
 }  // namespace
 
-Corpus::Corpus(const CorpusConfig& config, const Vocabulary& source, const Vocabulary& target,
-               const StopToken& stop, const LogSink& log) {
-  // One epoch of a prefetcher: it reads on a thread of its own, encodes in parallel, keeps the
-  // order and heeds the stop.
-  PairReader reader(config.files);
-  const auto readWindow = [&](std::uint64_t /*epoch*/, std::uint64_t /*window*/,
-                              const StopToken& reading) -> std::optional<Window<EncodedBlock>> {
-    const auto lines = std::make_shared<const std::vector<TextPair>>(reader.readWindow(reading));
-    if (lines->empty()) return std::nullopt;
-    return Window<EncodedBlock>{(lines->size() + kBlockLines - 1) / kBlockLines,
-                                [&, lines](std::size_t block, const StopToken& encoding) {
-                                  const auto rest = std::span(*lines).subspan(block * kBlockLines);
-                                  return encode(rest.first(std::min(kBlockLines, rest.size())),
-                                                {&source, &target}, config, encoding);
-                                }};
-  };
-  Prefetcher<EncodedBlock> blocks(readWindow, {}, stop,
-                                  {.capacity = 64, .threads = config.threads});
+Path piecePath(const Path& folder, std::size_t number) {
+  return folder / fmt::format("{:06}.piece", number + 1);
+}
 
-  Checksum checksum;
-  std::uint64_t empty = 0;
-  std::uint64_t tooLong = 0;
-  std::uint64_t tokens = 0;
-  std::uint64_t unknown = 0;
-  while (std::optional<EncodedBlock> block = blocks.next()) {
-    empty += block->empty;
-    tooLong += block->tooLong;
-    std::span<const Token> rest = blocks_.emplace_back(std::move(block->tokens));
-    checksum.append(std::as_bytes(rest));
-    tokens += rest.size() - 2 * block->lengths.size();
-    unknown += std::count(rest.begin(), rest.end(), Vocabulary::kUnknown);
-    for (const auto& lengths : block->lengths) {
-      pairs_.push_back({rest.first(lengths[0]), rest.subspan(lengths[0], lengths[1])});
-      rest = rest.subspan(lengths[0] + lengths[1]);
+PieceWriter::PieceWriter(FileSystem& files, const Path& folder, std::size_t number) {
+  files.remove(piecePath(folder, number));  // The debris of a kill.
+  file_ = files.create(piecePath(folder, number));
+}
+
+void PieceWriter::add(const Records& records, std::uint64_t pairs) {
+  if (pairs == 0) return;
+  file_->append(std::as_bytes(std::span(records)));
+  bytes_ += std::span(records).size_bytes();
+  table_.push_back({static_cast<std::uint32_t>(records.size()), static_cast<std::uint32_t>(pairs),
+                    checksumOfBlock(records)});
+}
+
+PieceEntry PieceWriter::finish() {
+  const Bytes table = std::as_bytes(std::span(table_));
+  file_->append(table);
+  file_->sync();
+  return {table_.size(), digestOf(table)};
+}
+
+Corpus::Corpus(FileSystem& files, Path folder, std::span<const PieceEntry> pieces,
+               const StopToken& stop)
+    : files_(&files), folder_(std::move(folder)) {
+  for (std::uint32_t piece = 0; piece < pieces.size(); ++piece) {
+    stop.throwIfStopped();
+    std::uint32_t firstUnit = 0;
+    for (const BlockEntry& entry : readTable(files, piecePath(folder_, piece), pieces[piece])) {
+      blocks_.push_back({entry, piece, firstUnit});
+      firstUnit += entry.units;
+      pairs_ += entry.pairs;
     }
+    units_ += firstUnit;
   }
-  checksum_ = checksum.hex();
+}
 
-  const std::string skipped =
-      fmt::format("{} empty, {} longer than --max-length {}", fmt::group_digits(empty),
-                  fmt::group_digits(tooLong), config.maxLength);
-  if (pairs_.empty()) {
-    throw InputError(fmt::format("'{}' and '{}' hold no pair to train on ({})",
-                                 config.files[0].string(), config.files[1].string(), skipped));
+Records Corpus::read(std::span<const std::uint32_t> wanted, const StopToken& stop) const {
+  std::vector<std::pair<std::uint32_t, std::size_t>> places;  // A block, and where it goes.
+  std::size_t total = 0;
+  for (const std::uint32_t block : wanted) {
+    places.emplace_back(block, total);
+    total += blocks_[block].entry.units;
   }
-  const double unknownShare = static_cast<double>(unknown) / static_cast<double>(tokens);
-  log(LogLevel::Info, fmt::format("[data] {} sentence pairs, {:.1f}% unknown tokens; skipped {}",
-                                  fmt::group_digits(size()), 100 * unknownShare, skipped));
-  if (unknownShare > 0.25) {
-    log(LogLevel::Warning, "Over a quarter of the tokens are unknown: do --vocabs fit the text?");
+  std::sort(places.begin(), places.end());
+
+  Records records(total);
+  std::unique_ptr<ReadableFile> file;
+  Path path;
+  try {
+    for (const auto& [number, place] : places) {
+      stop.throwIfStopped();
+      const Block& block = blocks_[number];
+      if (Path next = piecePath(folder_, block.piece); next != path) {
+        file = files_->open(path = std::move(next));
+      }
+      const std::span to = std::span(records).subspan(place, block.entry.units);
+      file->readAt(block.firstUnit * sizeof(RecordUnit), std::as_writable_bytes(to));
+      if (checksumOfBlock(to) != block.entry.checksum) {
+        files_->remove(folder_ / kCorpusIndex);
+        throw Halted(
+            fmt::format("'{}' is damaged; the same command prepares it again", path.string()));
+      }
+    }
+  } catch (const std::system_error& error) {
+    throw Halted(fmt::format("the prepared corpus can't be read: {}", error.what()));
   }
+  return records;
 }
 
 }  // namespace fermata::trainer

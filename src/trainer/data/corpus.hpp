@@ -1,51 +1,73 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <deque>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "fermata/log.hpp"
-#include "trainer/data/vocabulary.hpp"
+#include "trainer/data/records.hpp"
 
 namespace fermata::trainer {
 
-/// Both sides end in `Vocabulary::kEnd`.
-struct SentencePair {
-  std::span<const Token> source;
-  std::span<const Token> target;
+/// What `corpus.yml` says of one piece: a file of blocks of records, and then their table.
+struct PieceEntry {
+  std::uint64_t blocks = 0;
+  std::string tableChecksum;
 };
 
-struct CorpusConfig {
-  std::array<Path, 2> files;  ///< Source and target.
-  int maxLength = 50;         ///< In tokens, with the end token.
-  bool crop = false;          ///< Cut longer sentences instead of skipping their pairs.
-  int threads = 0;
+/// An entry of a piece's table, as it is stored.
+struct BlockEntry {
+  std::uint32_t units;
+  std::uint32_t pairs;
+  std::uint64_t checksum;
 };
 
-/// A parallel corpus, as tokens in memory.
-class Corpus {
+/// Writes one piece. Throws `std::system_error`.
+class PieceWriter {
  public:
-  /// Reads and encodes all of it, in parallel. Pairs that are empty or too long are skipped and
-  /// counted in the log. Throws `InputError` or `Stopped`.
-  Corpus(const CorpusConfig& config, const Vocabulary& source, const Vocabulary& target,
-         const StopToken& stop, const LogSink& log);
-  Corpus(const Corpus&) = delete;
-  Corpus& operator=(const Corpus&) = delete;
+  PieceWriter(FileSystem& files, const Path& folder, std::size_t number);
 
-  std::uint64_t size() const { return pairs_.size(); }
-  const SentencePair& operator[](std::uint64_t index) const { return pairs_[index]; }
-
-  /// Of the tokens that training sees, so it doesn't change with line endings or compression.
-  const std::string& checksum() const { return checksum_; }
+  void add(const Records& records, std::uint64_t pairs);
+  std::uint64_t bytes() const { return bytes_; }
+  /// Syncs the file. Call it once.
+  PieceEntry finish();
 
  private:
-  // Neither moves its tokens or pairs as it grows, which a stop would have to wait for.
-  std::vector<std::vector<Token>> blocks_;
-  std::deque<SentencePair> pairs_;
-  std::string checksum_;
+  std::unique_ptr<WritableFile> file_;
+  std::vector<BlockEntry> table_;
+  std::uint64_t bytes_ = 0;
 };
+
+/// A prepared corpus: blocks of pairs on disk, of which only the table is in memory.
+class Corpus {
+ public:
+  /// Throws `Stopped`, or `InputError` if a piece is missing or its table is damaged.
+  Corpus(FileSystem& files, Path folder, std::span<const PieceEntry> pieces, const StopToken& stop);
+
+  std::uint64_t pairs() const { return pairs_; }
+  std::uint64_t units() const { return units_; }
+  std::size_t blocks() const { return blocks_.size(); }
+  std::uint32_t pairsIn(std::size_t block) const { return blocks_[block].entry.pairs; }
+
+  /// The records of `wanted`, in that order, read in the order of the disk. Throws `Stopped`, or
+  /// `Halted` for damage, after which the next start prepares the corpus again.
+  Records read(std::span<const std::uint32_t> wanted, const StopToken& stop) const;
+
+ private:
+  struct Block {
+    BlockEntry entry;
+    std::uint32_t piece;
+    std::uint32_t firstUnit;
+  };
+
+  FileSystem* files_;
+  Path folder_;
+  std::vector<Block> blocks_;
+  std::uint64_t pairs_ = 0;
+  std::uint64_t units_ = 0;
+};
+
+Path piecePath(const Path& folder, std::size_t number);
+inline constexpr const char* kCorpusIndex = "corpus.yml";
 
 }  // namespace fermata::trainer

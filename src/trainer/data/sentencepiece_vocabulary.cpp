@@ -5,8 +5,6 @@
 
 #include <stdexcept>
 
-#include "trainer/formats/line_reader.hpp"
-
 namespace fermata::trainer {
 namespace {
 
@@ -16,7 +14,6 @@ class SentencePieceVocabulary final : public Vocabulary {
     const auto refusal = [&](std::string_view why) {
       return InputError(fmt::format("the vocabulary '{}' {}", file.string(), why));
     };
-    requireReadableFile(file);
     if (!model_.LoadFromSerializedProto(readFile(FileSystem::posix(), file)).ok()) {
       throw refusal("is not a SentencePiece model");
     }
@@ -38,6 +35,12 @@ class SentencePieceVocabulary final : public Vocabulary {
     }
     tokens.insert(tokens.end(), ids.begin(), ids.end());
   }
+
+  std::string decode(std::span<const Token> tokens) const override {
+    return asOneLine(model_.DecodeIds({tokens.begin(), tokens.end()}));
+  }
+
+  bool splitsText() const override { return true; }
 
   std::string_view spelling(Token token) const override { return model_.IdToPiece(token); }
 

@@ -20,7 +20,7 @@ namespace {
 class WordVocabulary final : public Vocabulary {
  public:
   WordVocabulary(Path file, int size, const StopToken& stop) : file_(std::move(file)) {
-    if (isMapping()) {
+    if (isMappingFile(file_)) {
       readMapping(stop);
     } else {
       readList(stop);
@@ -33,14 +33,22 @@ class WordVocabulary final : public Vocabulary {
   int size() const override { return size_; }
 
   void encode(std::string_view text, std::vector<Token>& tokens) const override {
-    while (!text.empty()) {
-      const std::string_view word = text.substr(0, text.find(' '));
-      text.remove_prefix(std::min(text.size(), word.size() + 1));
-      if (word.empty()) continue;
+    forEachWord(text, [&](std::string_view word) {
       const auto found = ids_.find(word);
       tokens.push_back(found != ids_.end() && found->second < size_ ? found->second : kUnknown);
-    }
+    });
   }
+
+  std::string decode(std::span<const Token> tokens) const override {
+    std::string text;
+    for (const Token token : tokens) {
+      if (!text.empty()) text += ' ';
+      text += spelling(spelling(token).empty() ? kUnknown : token);
+    }
+    return asOneLine(std::move(text));
+  }
+
+  bool splitsText() const override { return false; }
 
   std::string_view spelling(Token token) const override {
     const bool listed = token < static_cast<Token>(words_.size()) && words_[token] != nullptr;
@@ -51,11 +59,6 @@ class WordVocabulary final : public Vocabulary {
   struct Hash : std::hash<std::string_view> {
     using is_transparent = void;
   };
-
-  bool isMapping() const {
-    const Path ending = file_.extension();
-    return ending == ".yml" || ending == ".yaml" || ending == ".json";
-  }
 
   void readMapping(const StopToken& stop) {
     readFlatYaml(file_, stop, [&](const YamlEntry& entry) {
@@ -91,7 +94,8 @@ class WordVocabulary final : public Vocabulary {
     if (spelling(id) == word) return;
     throw InputError(fmt::format(
         "the vocabulary '{}' must give {} the id {}, which is '{:.40}' when it is read as {}",
-        file_.string(), word, id, spelling(id), isMapping() ? "a mapping" : "one token a line"));
+        file_.string(), word, id, spelling(id),
+        isMappingFile(file_) ? "a mapping" : "one token a line"));
   }
 
   Path file_;
@@ -102,7 +106,13 @@ class WordVocabulary final : public Vocabulary {
 
 }  // namespace
 
+bool isMappingFile(const Path& file) {
+  const Path ending = file.extension();
+  return ending == ".yml" || ending == ".yaml" || ending == ".json";
+}
+
 std::unique_ptr<Vocabulary> Vocabulary::load(const Path& file, int size, const StopToken& stop) {
+  requireReadableFile(file);
   if (file.extension() == ".spm") return loadSentencePiece(file, size);
   if (file.extension() == ".model") {
     throw InputError(fmt::format(

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,11 +31,36 @@ class Vocabulary {
   virtual int size() const = 0;
   /// Appends the tokens of `text`, without `kEnd`.
   virtual void encode(std::string_view text, std::vector<Token>& tokens) const = 0;
+  /// One line of text. `tokens` don't end in `kEnd`.
+  virtual std::string decode(std::span<const Token> tokens) const = 0;
+  /// Whether it takes raw text, and not words between spaces.
+  virtual bool splitsText() const = 0;
   /// Empty for an id that no token has.
   virtual std::string_view spelling(Token token) const = 0;
 
   /// Of what each id means, whatever the file's format. Throws `Stopped`.
   std::string checksum(const StopToken& stop) const;
+
+ protected:
+  /// A model can spell a line break, say from bytes, which would shift all later lines.
+  static std::string asOneLine(std::string text) {
+    std::replace_if(
+        text.begin(), text.end(), [](char c) { return c == '\n' || c == '\r'; }, ' ');
+    return text;
+  }
 };
+
+/// Whether the ending is that of a mapping from token to id.
+bool isMappingFile(const Path& file);
+
+template <class Visit>
+void forEachWord(std::string_view text, Visit visit) {
+  // Words are short, so a plain loop beats a call of memchr for each.
+  for (auto begin = text.begin(); begin != text.end();) {
+    const auto end = std::find(begin, text.end(), ' ');
+    if (end != begin) visit(std::string_view(begin, end));
+    begin = end == text.end() ? end : end + 1;
+  }
+}
 
 }  // namespace fermata::trainer

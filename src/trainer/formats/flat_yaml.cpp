@@ -156,7 +156,7 @@ class Collector final : public YAML::EventHandler {
 void readFlatYaml(const Path& file, const StopToken& stop,
                   const std::function<void(const YamlEntry&)>& visit) {
   std::string text;
-  LineReader reader(file, kLargestFile);  // JSON may be all on one line.
+  LineReader reader(file, {kLargestFile});  // JSON may be all on one line.
   for (std::string line; reader.next(line, stop);) {
     text.append(line).push_back('\n');
     if (text.size() > kLargestFile) throw errorAt(file, reader.count(), "the file is over 64 MiB");

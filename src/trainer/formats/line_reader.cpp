@@ -1,95 +1,130 @@
 #include "trainer/formats/line_reader.hpp"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <utf8/core.h>
-#include <zlib.h>
 
-#include <cerrno>
-#include <system_error>
+#include <algorithm>
 #include <utility>
 
 namespace fermata::trainer {
 namespace {
 
-constexpr unsigned kBufferSize = 1 << 16;
+class PlainText final : public Decompressor {
+ public:
+  PlainText(InputFile& input, const RestartPoint& start) : input_(input) {
+    if (start.fileOffset > 0) input_.seek(start.fileOffset);
+  }
 
-InputError unreadable(const Path& file, std::string_view why) {
-  return InputError(fmt::format("cannot read '{}': {}", file.string(), why));
-}
+  std::string_view next(const StopToken& stop) override {
+    point_.fileOffset = point_.textOffset = input_.offset();
+    const std::string_view text = input_.peek(stop);
+    input_.consume(text.size());
+    return text;
+  }
 
-std::string lastSystemError() { return std::generic_category().message(errno); }
+  const RestartPoint& restartPoint() const override { return point_; }
+
+ private:
+  InputFile& input_;
+  RestartPoint point_;
+};
 
 /// What a file that starts so is, if it can't be our kind of text.
 const char* foreignFormat(std::string_view start) {
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) return "UTF-16";
-  if (start.starts_with("\x28\xB5\x2F\xFD")) return "compressed with zstd";
   if (start.starts_with("\xFD\x37zXZ")) return "compressed with xz";
+  if (start.starts_with("BZh") && start.find("1AY&SY") == 4) return "compressed with bzip2";
+  if (start.starts_with("PK\3\4")) return "a zip archive";
   return nullptr;
+}
+
+/// pzstd starts its files with a frame that is to be skipped.
+bool isZstd(std::string_view start) {
+  return start.starts_with("\x28\xB5\x2F\xFD") || start.find("\x2A\x4D\x18") == 1;
+}
+
+/// A loop without an early exit is vectorised.
+template <class Test>
+bool holdsAnywhere(std::size_t size, Test test) {
+  unsigned char any = 0;
+  for (std::size_t i = 0; i < size; ++i) any |= test(i);
+  return any != 0;
 }
 
 }  // namespace
 
-InputError errorAt(const Path& file, std::uint64_t line, std::string_view what) {
-  return InputError(fmt::format("{}:{}: {}", file.string(), line, what));
+LineReader::LineReader(const Path& file, LineOptions options)
+    : file_(file),
+      options_(std::move(options)),
+      input_(file),
+      end_(options_.start.point.textOffset),
+      count_(options_.start.lines) {}
+
+void LineReader::open(const StopToken& stop) {
+  // A short first line is no reason to wait for more of a stream.
+  std::string_view start = input_.peek(stop);
+  if (start.find('\n') == std::string_view::npos) start = input_.peek(stop, 4);
+  start = start.substr(0, 16);
+  if (const char* format = foreignFormat(start)) {
+    throw errorAt(file_, 1,
+                  fmt::format("the file is {}; give UTF-8 text: plain, gzip or zstd", format));
+  }
+  const RestartPoint& point = options_.start.point;
+  if (start.starts_with("\x1F\x8B")) {
+    text_ = readGzip(input_, point, stop);
+  } else if (isZstd(start)) {
+    text_ = readZstd(input_, point);
+  } else {
+    text_ = std::make_unique<PlainText>(input_, point);
+  }
 }
 
-void requireReadableFile(const Path& file) {
-  struct stat status {};
-  if (::stat(file.c_str(), &status) != 0 || ::access(file.c_str(), R_OK) != 0) {
-    throw unreadable(file, lastSystemError());
+bool LineReader::refill(const StopToken& stop) {
+  const std::uint64_t start = options_.start.textOffset;
+  try {
+    if (!text_) open(stop);
+    do {
+      unread_ = text_->next(stop);
+      end_ += unread_.size();
+    } while (!unread_.empty() && end_ <= start);
+  } catch (const BadCompression& fault) {
+    if (fault.cut) throw CutShort(placed(file_, count_ + 1, fault.what()));
+    throw errorAt(file_, count_ + 1, fault.what());
   }
-  if (S_ISDIR(status.st_mode)) throw unreadable(file, "it is a folder");
-  if (!S_ISREG(status.st_mode)) throw unreadable(file, "pipes and devices are not supported");
-}
-
-void LineReader::Close::operator()(gzFile_s* input) const { ::gzclose(input); }
-
-LineReader::LineReader(Path file, std::size_t longestLine)
-    : file_(std::move(file)), longestLine_(longestLine), buffer_(kBufferSize) {
-  requireReadableFile(file_);
-  input_.reset(::gzopen(file_.c_str(), "rbe"));
-  if (!input_) throw unreadable(file_, lastSystemError());
-  refill();
-  if (const char* format = foreignFormat(unread_)) {
-    throw errorAt(file_, 1, fmt::format("the file is {}; give UTF-8 text, plain or gzip", format));
+  if (!unread_.empty() && end_ - unread_.size() < start) {
+    unread_.remove_prefix(unread_.size() - (end_ - start));
   }
-}
-
-bool LineReader::refill() {
-  const int size = ::gzread(input_.get(), buffer_.data(), kBufferSize);
-  int status = Z_OK;
-  ::gzerror(input_.get(), &status);
-  if (status == Z_ERRNO) throw unreadable(file_, lastSystemError());
-  if (size <= 0 && status != Z_OK) {
-    throw errorAt(
-        file_, count_ + 1,
-        status == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged");
-  }
-  unread_ = {buffer_.data(), static_cast<std::size_t>(size)};
-  return size > 0;
+  return !unread_.empty();
 }
 
 bool LineReader::next(std::string& line, const StopToken& stop) {
   line.clear();
   for (bool complete = false; !complete;) {
     stop.throwIfStopped();
-    if (unread_.empty() && !refill()) {
+    if (unread_.empty() && !refill(stop)) {
       if (line.empty()) return false;
-      break;
+      if (!options_.needsFinalNewline) break;
+      throw CutShort(placed(file_, count_ + 1, "the input ends in the middle of this line"));
     }
     const std::size_t end = unread_.find('\n');
     complete = end != std::string_view::npos;
     line += unread_.substr(0, end);
     unread_.remove_prefix(complete ? end + 1 : unread_.size());
-    if (line.size() > longestLine_) {
-      throw errorAt(file_, count_ + 1, fmt::format("the line is over {} MiB", longestLine_ >> 20));
+    if (line.size() > options_.longestLine) {
+      throw errorAt(file_, count_ + 1,
+                    fmt::format("the line is over {} MiB", options_.longestLine >> 20));
     }
   }
   ++count_;
   clean(line);
   return true;
+}
+
+double LineReader::share() const {
+  if (input_.size() == 0) return 0;
+  // Of plain text, what is buffered has not been read.
+  const std::uint64_t done = input_.offset() - (input_.offset() == end_ ? unread_.size() : 0);
+  return static_cast<double>(done) / static_cast<double>(input_.size());
 }
 
 void LineReader::clean(std::string& line) const {
@@ -98,11 +133,23 @@ void LineReader::clean(std::string& line) const {
   if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
   while (line.ends_with('\r')) line.pop_back();
 
+  const auto* bytes = reinterpret_cast<const signed char*>(line.data());
+  if (!holdsAnywhere(line.size(), [=](std::size_t i) { return bytes[i] <= 0; })) return;
   if (line.find('\0') != std::string::npos) {
     throw errorAt(file_, count_, "the line holds a NUL byte, as UTF-16 does; give UTF-8 text");
   }
   if (const auto bad = utf8::find_invalid(line.begin(), line.end()); bad != line.end()) {
     throw errorAt(file_, count_, fmt::format("byte {} is not valid UTF-8", bad - line.begin() + 1));
+  }
+}
+
+void tidySpaces(std::string& sentence) {
+  sentence.erase(sentence.find_last_not_of(" \t") + 1).erase(0, sentence.find_first_not_of(" \t"));
+  const auto doubled = [](char a, char b) { return (a | b) == ' ' && (a & b) == ' '; };
+  const char* text = sentence.c_str();
+  if (holdsAnywhere(sentence.size(),
+                    [=](std::size_t i) { return doubled(text[i], text[i + 1]); })) {
+    sentence.erase(std::unique(sentence.begin(), sentence.end(), doubled), sentence.end());
   }
 }
 

@@ -13,11 +13,15 @@ inline const std::string kProgressFile = kModelFile + ".progress.yml";
 inline const std::string kOptionsFile = kModelFile + ".yml";
 inline const std::string kDecoderFile = kModelFile + ".decoder.yml";
 
+/// In the first generation after a start from somebody else's files: their checksums, one a line.
+inline const std::string kReplacedFile = "replaced.txt";
+
 /// Where one of those is published, for the `model` that the user named.
 inline Path publishedPath(const Path& model, const std::string& file) {
   return model.string() + file.substr(kModelFile.size());
 }
 
 inline Path storePath(const Path& model) { return model.string() + ".checkpoints"; }
+inline Path corpusPath(const Path& model) { return model.string() + ".corpus"; }
 
 }  // namespace fermata::trainer

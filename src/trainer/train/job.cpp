@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 #include <utility>
 
+#include "trainer/model/tensor_files.hpp"
 #include "trainer/train/file_names.hpp"
-#include "trainer/train/tensor_files.hpp"
+#include "trainer/train/validation.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -22,63 +24,95 @@ void requireFinite(bool finite, const char* subject, std::uint64_t update) {
 
 }  // namespace
 
-TranslationJob::TranslationJob(const TrainSettings& settings, Learner& learner, RunRecord start,
-                               const Publisher& publisher, const LogSink& log)
-    : settings_(settings),
-      learner_(learner),
-      publisher_(publisher),
-      log_(log),
-      start_(std::move(start)),
-      meter_(settings.display, start_.tallies) {}
+TranslationJob::TranslationJob(const Parts& parts, RunRecord start, Facts replaced)
+    : parts_(parts),
+      settings_(parts.settings),
+      reporter_(parts.environment.reporter),
+      record_(std::move(start)),
+      replaced_(std::move(replaced)),
+      meter_(settings_.display, record_.tallies) {}
 
 // The back end watches the same stop flag, in and between its operations.
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
-  result_ = learner_.model.computeGradients(batch, {start_.seed, step.update});
+  showProgress();
+  result_ = parts_.learner.model.computeGradients(
+      batch, {record_.seed, step.update, record_.marianNormGradient});
   requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
   requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
   return size_ = batch.size;
 }
 
 void TranslationJob::apply(const Step& step) {
-  learner_.optimizer.apply(step, result_.gradientNorm);
+  parts_.learner.optimizer.apply(step, result_.gradientNorm);
   meter_.add(step, size_, result_.loss, result_.gradientNorm);
+  ++record_.batchesInEpoch;
+  ++record_.progress.updates;
+  record_.progress.labels += size_.labels;
+  record_.progress.samplesInEpoch += size_.samples;
 }
 
+void TranslationJob::showProgress() const {
+  const Progress& progress = record_.progress;
+  double share = 0;
+  for (const Amount& end : settings_.schedule.endAfter) {
+    auto done = static_cast<double>(progress.in(end.unit));
+    if (end.unit == Unit::Epochs && parts_.pairsInEpoch > 0) {
+      done +=
+          static_cast<double>(progress.samplesInEpoch) / static_cast<double>(parts_.pairsInEpoch);
+    }
+    if (end.count > 0) share = std::max(share, done / static_cast<double>(end.count));
+  }
+  if (share > 0) reporter_.progress("Training", share);
+}
+
+void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*/) {
+  record_.progress = progress;
+  validateRun(parts_.validator, parts_.learner, record_, settings_, parts_.environment);
+}
+
+bool TranslationJob::isDone() const { return stopsEarly(record_.standings, settings_.validation); }
+
 void TranslationJob::save(Draft& draft, const SaveRequest& request) {
-  const Progress& progress = request.progress;
-  RunSummary summary{.batchesInEpoch = progress.cursor.window * settings_.batching.maxiBatch +
-                                       progress.cursor.batch,
-                     .learningRate = settings_.schedule.learningRate.at(progress)};
+  const Progress& progress = record_.progress = request.progress;
+  const Learner& learner = parts_.learner;
   const auto writeTensors = [&](const std::string& file, const auto& produce) {
-    summary.checksums[file] = draft.write(file, produce).checksum;
+    record_.fileChecksums[file] = draft.write(file, produce).checksum;
   };
   writeTensors(kModelFile, [&](ByteSink& sink) {
-    requireFinite(writeModelFile(sink, learner_.optimizer, learner_.config), "weights are",
+    requireFinite(writeModelFile(sink, learner.optimizer, learner.model.config()), "weights are",
                   progress.updates);
   });
   writeTensors(kOptimizerFile,
-               [&](ByteSink& sink) { writeOptimizerFile(sink, learner_.optimizer); });
+               [&](ByteSink& sink) { writeOptimizerFile(sink, learner.optimizer); });
 
-  RunRecord record = start_;
-  record.progress = progress;
-  record.tallies = meter_.tallies();
-  draft.write(kProgressFile, formatProgressFile(record, summary));
+  record_.tallies = meter_.tallies();
+  draft.write(kProgressFile,
+              formatProgressFile(record_, settings_.schedule.learningRate.at(progress),
+                                 settings_.validation));
   draft.write(kOptionsFile, settings_.optionsYaml);
-  draft.write(kDecoderFile, settings_.decoderYaml);
+  draft.write(kDecoderFile, settings_.decoder.yamlFor(settings_.model));
+  if (!replaced_.empty()) {
+    std::string lines;
+    for (const auto& [name, checksum] : std::exchange(replaced_, {})) lines += checksum + "\n";
+    draft.write(kReplacedFile, lines);
+  }
 
   // Before the commit, so that no run resumes past a numbered model that doesn't exist.
-  if (request.periodic && !settings_.overwrite) publisher_.keepNumbered(draft, progress.updates);
+  if (request.periodic && !settings_.overwrite)
+    parts_.publisher.keepNumbered(draft, progress.updates);
 }
 
-void TranslationJob::saved(const Generation& generation) { publisher_.publish(generation); }
+void TranslationJob::saved(const Generation& generation) { parts_.publisher.publish(generation); }
 
 void TranslationJob::report(const Progress& progress) {
-  log_(LogLevel::Info, meter_.takeLine(progress, settings_.schedule.learningRate.at(progress)));
+  reporter_.info(meter_.takeLine(progress, settings_.schedule.learningRate.at(progress)));
 }
 
 void TranslationJob::epochEnded(const Progress& progress) {
-  log_(LogLevel::Info, fmt::format("Seen {} samples", fmt::group_digits(progress.samplesInEpoch)));
-  log_(LogLevel::Info, fmt::format("Starting epoch {}", progress.cursor.epoch + 2));
+  reporter_.info(fmt::format("Seen {} samples", fmt::group_digits(progress.samplesInEpoch)));
+  reporter_.info(fmt::format("Starting epoch {}", progress.cursor.epoch + 2));
+  record_.progress.cursor = {progress.cursor.epoch + 1};
+  record_.progress.samplesInEpoch = record_.batchesInEpoch = 0;
 }
 
 }  // namespace fermata::trainer

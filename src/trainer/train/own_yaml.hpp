@@ -11,9 +11,9 @@
 
 namespace fermata::trainer {
 
-/// Throws `InputError` unless `node` has this version, or `YAML::Exception` if it has none.
+/// Throws `InputError` if `node` has a later version, or `YAML::Exception` if it has none.
 inline void requireVersion(const YAML::Node& node, int known, const Path& file) {
-  if (const int version = node["version"].as<int>(); version != known) {
+  if (const int version = node["version"].as<int>(); version > known) {
     throw InputError(
         fmt::format("'{}' has format version {}, which needs a later release of Fermata",
                     file.string(), version));

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "trainer/train/own_yaml.hpp"
@@ -10,14 +12,13 @@
 namespace fermata::trainer {
 namespace {
 
-constexpr int kProgressVersion = 1;
+constexpr int kProgressVersion = 2;
+
+/// With this as its best, Marian takes any score for a better one.
+constexpr double kNoBest = std::numeric_limits<float>::max();
 
 /// Marian reads these, and Fermata has nothing to put in them. They end the file.
-constexpr const char* kUnusedKeys = R"(stalled: 0
-stalled-max: 0
-validator: ""
-validators: ~
-reset: false
+constexpr const char* kUnusedKeys = R"(reset: false
 eta-factor: 1
 warmup-start: 0u
 loss-avg-slow: 0
@@ -40,24 +41,68 @@ void forEachTally(AnyTallies& tallies, Visit visit) {
   visit("gradient-norm-avg", tallies.gradientNorm);
 }
 
+void emitStandings(YAML::Emitter& out, const Standings& standings, const ValidationConfig& config) {
+  out << "stalled" << stallsOf(standings, config) << "stalled-max" << stallsOf(standings, config);
+  out << "validator" << YAML::DoubleQuoted
+      << (config.metrics.empty() ? "" : config.metrics[0].name);
+  out << "validators" << YAML::BeginMap;
+  for (const auto& [name, standing] : standings) {
+    const bool isCost = std::any_of(
+        config.metrics.begin(), config.metrics.end(),
+        [&, &name = name](const Metric& metric) { return metric.name == name && metric.isCost(); });
+    out << name << YAML::BeginMap << "last-best"
+        << standing.best.value_or(isCost ? kNoBest : -kNoBest);
+    out << "stalled" << standing.stalled << YAML::EndMap;
+  }
+  out << YAML::EndMap;
+}
+
+Standings parseStandings(const YAML::Node& validators) {
+  Standings standings;
+  for (const auto& entry : validators) {
+    Standing& standing = standings[entry.first.as<std::string>()];
+    standing.stalled = entry.second["stalled"].as<int>();
+    if (const auto best = entry.second["last-best"].as<double>(); std::abs(best) < kNoBest / 2)
+      standing.best = best;
+  }
+  return standings;
+}
+
+void parseOwnPart(const YAML::Node& ours, RunRecord& record) {
+  record.progress = parseProgress(YAML::Dump(ours["scheduler"]));
+  record.seed = ours["seed"].as<std::uint64_t>();
+  record.vocabularyChecksums = ours["vocabs-xxh3"].as<std::array<std::string, 2>>();
+  record.orderOptions = ours["order"].as<Facts>();
+  record.fileChecksums = ours["files-xxh3"].as<Facts>();
+  // Version 1 lacks these.
+  record.textChecksum = ours["text-xxh3"].as<std::string>("");
+  record.batchBytes = ours["batch-bytes"].as<std::uint64_t>(0);
+  record.marianNormGradient = ours["marian-norm-gradient"].as<bool>(false);
+  record.lastReset = ours["last-reset"].as<std::string>("");
+  record.device = ours["device"].as<std::string>("");
+}
+
 }  // namespace
 
-std::string formatProgressFile(const RunRecord& record, const RunSummary& summary) {
+std::string formatProgressFile(const RunRecord& record, double learningRate,
+                               const ValidationConfig& validation) {
   const Progress& progress = record.progress;
   YAML::Emitter out;
   out.SetDoublePrecision(std::numeric_limits<double>::max_digits10);  // Reads back exactly.
   out << YAML::BeginMap;
   out << "epochs" << progress.cursor.epoch + 1;
   out << "batches" << progress.updates;
-  out << "batches-epoch" << summary.batchesInEpoch;
+  out << "batches-epoch" << record.batchesInEpoch;
   out << "samples" << progress.samplesInEpoch;
   out << "labels-total" << progress.labels;
   out << "prev-epochs" << progress.cursor.epoch + 1;
   out << "prev-batches" << progress.updates;
   out << "prev-labels-total" << progress.labels;
-  out << "eta" << summary.learningRate;
+  out << "eta" << learningRate;
   out << "cost-count" << record.tallies.labels;
   forEachTally(record.tallies, [&](const char* key, const auto& value) { out << key << value; });
+
+  emitStandings(out, record.standings, validation);
 
   out << "fermata" << YAML::BeginMap;
   out << "version" << kProgressVersion;
@@ -68,9 +113,12 @@ std::string formatProgressFile(const RunRecord& record, const RunSummary& summar
   for (const std::string& checksum : record.vocabularyChecksums)
     out << YAML::DoubleQuoted << checksum;
   out << YAML::EndSeq;
-  out << "corpus-xxh3" << YAML::DoubleQuoted << record.corpusChecksum;
+  out << "text-xxh3" << YAML::DoubleQuoted << record.textChecksum;
+  out << "batch-bytes" << record.batchBytes;
+  out << "marian-norm-gradient" << record.marianNormGradient;
+  out << "last-reset" << YAML::DoubleQuoted << record.lastReset;
   emitFacts(out, "order", record.orderOptions);
-  emitFacts(out, "files-xxh3", summary.checksums);
+  emitFacts(out, "files-xxh3", record.fileChecksums);
   out << YAML::EndMap << YAML::EndMap;
   return std::string(out.c_str()) + "\n" + kUnusedKeys;
 }
@@ -78,17 +126,22 @@ std::string formatProgressFile(const RunRecord& record, const RunSummary& summar
 RunRecord readProgressFile(FileSystem& files, const Path& file) {
   try {
     const YAML::Node root = YAML::Load(readFile(files, file));
-    const YAML::Node ours = root["fermata"];
-    requireVersion(ours, kProgressVersion, file);
-    RunRecord record{.progress = parseProgress(YAML::Dump(ours["scheduler"])),
-                     .seed = ours["seed"].as<std::uint64_t>(),
-                     .vocabularyChecksums = ours["vocabs-xxh3"].as<std::array<std::string, 2>>(),
-                     .corpusChecksum = ours["corpus-xxh3"].as<std::string>(),
-                     .orderOptions = ours["order"].as<Facts>(),
-                     .device = ours["device"].as<std::string>("")};
+    RunRecord record{
+        .progress = {.updates = root["batches"].as<std::uint64_t>(),
+                     .labels = root["labels-total"].as<std::uint64_t>(),
+                     .samplesInEpoch = root["samples"].as<std::uint64_t>(),
+                     .cursor = {std::max(root["epochs"].as<std::uint64_t>(), 1UL) - 1}},
+        .batchesInEpoch = root["batches-epoch"].as<std::uint64_t>(),
+        .standings = parseStandings(root["validators"]),
+        .fromMarian = !root["fermata"]};
+    // Older releases of Marian lack some.
     forEachTally(record.tallies, [&]<class Value>(const char* key, Value& value) {
-      value = root[key].as<Value>();
+      value = record.fromMarian ? root[key].as<Value>(0) : root[key].as<Value>();
     });
+    if (!record.fromMarian) {
+      requireVersion(root["fermata"], kProgressVersion, file);
+      parseOwnPart(root["fermata"], record);
+    }
     return record;
   } catch (const YAML::Exception& error) {
     throw InputError(fmt::format("'{}' is malformed: {}", file.string(), error.msg));

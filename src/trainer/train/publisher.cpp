@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <sstream>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -22,6 +24,11 @@ std::set<std::string> ourChecksums(CheckpointStore& store, const Receipt& receip
   for (const auto& [name, checksum] : receipt.checksums) checksums.insert(checksum);
   for (const Generation& generation : store.generations()) {
     for (const auto& [name, record] : generation.files) checksums.insert(record.checksum);
+    // A kill may have come before the files that this generation took over were replaced.
+    const Path replaced = generation.directory / kReplacedFile;
+    if (receipt.generation >= generation.id || !store.fileSystem().exists(replaced)) continue;
+    std::istringstream lines(readFile(store.fileSystem(), replaced));
+    for (std::string line; std::getline(lines, line);) checksums.insert(line);
   }
   return checksums;
 }
@@ -31,16 +38,45 @@ std::set<std::string> ourChecksums(CheckpointStore& store, const Receipt& receip
 Publisher::Publisher(FileSystem& files, Path model, LogSink log)
     : files_(files), model_(std::move(model)), log_(std::move(log)) {}
 
-void Publisher::requireFreeNames() const {
+void Publisher::requireFreeNames(const StopToken& stop) const {
+  for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
+    if (inspect(file, "", {}, stop) == Found::Damaged) {
+      throw InputError(
+          fmt::format("'{}' is damaged, and there is no checkpoint to fall back on. Copy it "
+                      "again, or give --no-reload once to start afresh",
+                      publishedPath(model_, file).string()));
+    }
+  }
   for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
     if (const Path path = publishedPath(model_, file); files_.exists(path)) {
       throw InputError(fmt::format(
-          "'{}' exists, but '{}' has no checkpoint to resume. To train on from its weights, give "
-          "the model as --pretrained-model, with a new --model; to start afresh, move its files "
-          "away",
-          path.string(), storePath(model_).string()));
+          "'{}' exists, but there is no checkpoint to resume, nor a whole set of the model with "
+          "its "
+          ".optimizer.npz and .progress.yml. To train on from its weights, give the model as "
+          "--pretrained-model, with a new --model; to replace it, give --no-reload once",
+          path.string()));
     }
   }
+}
+
+Facts Publisher::checksums(const StopToken& stop) const {
+  Facts found;
+  for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
+    const Path path = publishedPath(model_, file);
+    if (files_.exists(path)) found[file] = checksumOfFile(files_, path, stop);
+  }
+  return found;
+}
+
+bool Publisher::holdsOtherRun(CheckpointStore& store, const StopToken& stop) const {
+  const std::set<std::string> ours =
+      store.generations().empty() ? std::set<std::string>()
+                                  : ourChecksums(store, readReceipt(files_, store.directory()));
+  // The small file comes first, and mostly settles it.
+  const std::array set{kProgressFile, kModelFile, kOptimizerFile};
+  return std::all_of(set.begin(), set.end(), [&](const std::string& file) {
+    return inspect(file, "", ours, stop) == Found::Foreign;
+  });
 }
 
 void Publisher::publish(const Generation& generation, const StopToken& stop) const {
@@ -83,14 +119,14 @@ bool Publisher::isSound(const Path& path, const StopToken& stop) const {
 
 /// A file is known by its checksum alone. Copying over it keeps its inode, and writes through the
 /// link into the generation.
-Publisher::Found Publisher::inspect(const std::string& file, const Generation& latest,
+Publisher::Found Publisher::inspect(const std::string& file, const std::string& current,
                                     const std::set<std::string>& ours,
                                     const StopToken& stop) const {
   const Path path = publishedPath(model_, file);
   if (!files_.exists(path)) return Found::Missing;
   try {
     const std::string checksum = checksumOfFile(files_, path, stop);
-    if (checksum == latest.files.at(file).checksum) return Found::Current;
+    if (checksum == current) return Found::Current;
     if (ours.contains(checksum)) return Found::Ours;
     return isForOthers(file) || isSound(path, stop) ? Found::Foreign : Found::Damaged;
   } catch (const std::system_error& error) {
@@ -110,13 +146,15 @@ void Publisher::recover(CheckpointStore& store, const Generation& latest,
 
   for (const std::string& file :
        {kModelFile, kOptimizerFile, kProgressFile, kOptionsFile, kDecoderFile}) {
-    const Found found = inspect(file, latest, ours, stop);
+    const Found found = inspect(file, latest.files.at(file).checksum, ours, stop);
     const std::string path = publishedPath(model_, file);
     const bool removed = found == Found::Missing && completed && file == kModelFile;
-    if (found == Found::Foreign && isForOthers(file)) {
-      log_(LogLevel::Warning,
-           fmt::format("'{}' was edited, but it is not read and each save replaces it", path));
-    } else if (found == Found::Foreign || removed) {
+    // Once a publish is complete, even an earlier model of ours is there by the user's hand.
+    const bool changed =
+        found == Found::Foreign || (found == Found::Ours && completed && file == kModelFile);
+    if (changed && isForOthers(file)) {
+      log_(LogLevel::Warning, fmt::format("'{}' was edited, and the next save replaces it", path));
+    } else if (changed || removed) {
       objections.push_back(fmt::format("'{}' has been {} (this run's is '{}')", path,
                                        removed ? "removed" : "changed",
                                        (latest.directory / file).string()));
@@ -128,8 +166,9 @@ void Publisher::recover(CheckpointStore& store, const Generation& latest,
   if (!objections.empty()) {
     throw InputError(fmt::format(
         "{}. To resume the run, move any changed file away and copy this run's in its place. To "
-        "start afresh, remove '{}' with the model's other files, or name a new --model",
-        fmt::join(objections, "; "), store.directory().string()));
+        "train on from other weights, give them as --pretrained-model with a new --model. To start "
+        "afresh, give --no-reload once",
+        fmt::join(objections, "; ")));
   }
   if (current) return;
 

@@ -1,16 +1,19 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "fermata/schedule.hpp"
 #include "trainer/data/batching.hpp"
-#include "trainer/data/corpus.hpp"
+#include "trainer/data/encoding.hpp"
+#include "trainer/data/vocabulary_builder.hpp"
 #include "trainer/model/config.hpp"
 #include "trainer/model/optimizer.hpp"
+#include "trainer/train/decoder_config.hpp"
 #include "trainer/train/facts.hpp"
 #include "trainer/train/meter.hpp"
+#include "trainer/valid/config.hpp"
 
 namespace fermata::trainer {
 
@@ -20,23 +23,27 @@ struct TrainSettings {
   Path pretrainedModel;    ///< May be empty.
   bool overwrite = false;  ///< No numbered models.
   bool acceptNewData = false;
-  std::uint64_t seed = 0;  ///< 0 draws one.
+  bool startAfresh = false;  ///< Whatever is saved.
+  std::uint64_t seed = 0;    ///< 0 draws one.
 
-  std::array<Path, 2> vocabularies;
-  std::array<int, 2> vocabularySizes{};  ///< 0 for the file's own.
+  VocabularyFiles vocabularies;
+  VocabularyRecipe vocabularyRecipe;
   CorpusConfig corpus;
-  BatchingConfig batching;
+  BatchingConfig batching;  ///< Still without what follows from the workspace.
+  /// In MiB, if batches are to fit it. Below 0, it is what to leave of the device's memory.
+  std::optional<int> workspace;
   ModelConfig architecture;  ///< Still without its vocabulary sizes.
   Regularisation regularisation;
   OptimizerConfig optimizer;
   Schedule schedule;
   DisplayConfig display;
+  ValidationConfig validation;
+  std::optional<bool> marianNormGradient;  ///< By default, as the run has had it.
 
   /// The options that give the cursor its meaning.
   Facts orderOptions;
-  /// The content of MODEL.yml and MODEL.decoder.yml.
-  std::string optionsYaml;
-  std::string decoderYaml;
+  std::string optionsYaml;  ///< The content of MODEL.yml.
+  DecoderConfig decoder;
 };
 
 }  // namespace fermata::trainer

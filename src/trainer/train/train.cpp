@@ -4,11 +4,17 @@
 
 #include <optional>
 #include <random>
+#include <system_error>
 
-#include "trainer/formats/line_reader.hpp"
+#include "trainer/data/stream.hpp"
+#include "trainer/model/tensor_files.hpp"
+#include "trainer/os/child.hpp"
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/job.hpp"
-#include "trainer/train/tensor_files.hpp"
+#include "trainer/train/run_note.hpp"
+#include "trainer/train/saved_run.hpp"
+#include "trainer/train/training_data.hpp"
+#include "trainer/train/validation.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -18,194 +24,233 @@ std::uint64_t drawSeed() {
   return std::uniform_int_distribution<std::uint32_t>(1)(entropy);
 }
 
+ModelConfig withSizes(ModelConfig config, const Vocabularies& vocabularies) {
+  config.sourceVocabulary = vocabularies[0].size();
+  config.targetVocabulary = vocabularies[1].size();
+  if (config.sharesEmbeddings() && config.sourceVocabulary != config.targetVocabulary) {
+    throw InputError(fmt::format("--tied-embeddings-{} needs --vocabs of one size, not {} and {}",
+                                 config.tieAll ? "all" : "src", config.sourceVocabulary,
+                                 config.targetVocabulary));
+  }
+  return config;
+}
+
 /// One process's share of a training run.
 class Run {
  public:
   Run(const TrainSettings& settings, const Environment& environment)
       : settings_(settings),
         env_(environment),
+        reporter_(environment.reporter),
         stop_(environment.stop.token()),
-        source_(loadVocabulary(0)),
-        target_(hasJointVocabulary() ? source_ : loadVocabulary(1)),
-        learner_(environment.backend, architecture(), settings),
-        publisher_(environment.files, settings.model, environment.log) {}
+        store_(storePath(settings.model), stop_, {&env_.files, reporter_.log}),
+        publisher_(environment.files, settings.model, reporter_.log) {}
 
   Outcome go() {
-    // Bad input must leave nothing behind, so a first start reads it all before there is a store.
-    std::optional<RunRecord> start;
-    if (!env_.files.exists(storePath(settings_.model))) start = startAfresh();
-
-    CheckpointStore store(storePath(settings_.model), stop_, {&env_.files, env_.log});
-    std::optional<Progress> resumed;
-    if (const std::optional<Generation> latest = store.latest(stop_)) {
-      start = readProgressFile(env_.files, latest->directory / kProgressFile);
-      requireSameModel(*latest, *start);
-      publisher_.recover(store, *latest, stop_);
-      logChangesOfOptions(*latest);
-      if (start->progress.finished && settings_.schedule.endsAt(start->progress)) {
-        store.prune(stop_);
-        info(fmt::format("The run ended at update {}; raise --after to go on",
-                         start->progress.updates));
-        return {start->progress};
-      }
-      resume(*latest, *start);
-      resumed = start->progress;
-    } else if (!start) {
-      start = startAfresh();
+    try {
+      return startAndTrain();
+    } catch (const Stopped&) {
+      if (started_ || !finishedBefore_) note(fmt::format("stopped by {}", stop_.reason().name()));
+      throw;
+    } catch (const InputError& error) {
+      if (started_) note(fmt::format("failed: {}", error.what()));
+      dropUnusedStore();
+      throw;
+    } catch (const std::exception& error) {
+      note(fmt::format("failed: {}", error.what()));
+      throw;
     }
-
-    start->device = env_.backend.kind();
-    info(fmt::format("Using seed {}", start->seed));
-    info("Training started");
-    TranslationJob job(settings_, learner_, *start, publisher_, env_.log);
-    return Scheduler(settings_.schedule, store, env_.stop, env_.log)
-        .run(job, batchesOf(*corpus_, settings_.batching, start->seed), resumed,
-             {.threads = settings_.corpus.threads});
   }
 
  private:
-  void info(const std::string& line) const { env_.log(LogLevel::Info, line); }
-
-  std::shared_ptr<const Vocabulary> loadVocabulary(std::size_t side) const {
-    return Vocabulary::load(settings_.vocabularies[side], settings_.vocabularySizes[side], stop_);
+  void note(const std::string& ending) const {
+    writeRunNote(env_.files, store_.directory(), ending);
   }
 
-  bool hasJointVocabulary() const {
-    return settings_.vocabularies[0] == settings_.vocabularies[1] &&
-           settings_.vocabularySizes[0] == settings_.vocabularySizes[1];
-  }
-
-  ModelConfig architecture() const {
-    ModelConfig config = settings_.architecture;
-    config.sourceVocabulary = source_->size();
-    config.targetVocabulary = target_->size();
-    if (config.sharesEmbeddings() && source_->size() != target_->size()) {
-      throw InputError(fmt::format("--tied-embeddings-{} needs --vocabs of one size, not {} and {}",
-                                   config.tieAll ? "all" : "src", source_->size(),
-                                   target_->size()));
+  /// Bad input leaves nothing behind.
+  void dropUnusedStore() const {
+    try {
+      std::vector<std::string> names = env_.files.list(store_.directory());
+      if (std::any_of(names.begin(), names.end(),
+                      [](const auto& name) { return name != "lock" && name != kRunNoteFile; })) {
+        return;
+      }
+      for (const std::string& name : names) env_.files.remove(store_.directory() / name);
+      env_.files.remove(store_.directory());
+    } catch (const std::system_error&) {
+      // An empty store does no harm.
     }
-    return config;
   }
 
-  std::array<std::string, 2> vocabularyChecksums() const {
-    const std::string source = source_->checksum(stop_);
-    return {source, target_ == source_ ? source : target_->checksum(stop_)};
-  }
-
-  void loadCorpus() {
-    if (!corpus_) corpus_.emplace(settings_.corpus, *source_, *target_, stop_, env_.log);
-  }
-
-  std::vector<std::string> changesOfArchitecture(NpzReader& model) const {
-    return changedOptions(factsOf(readModelDescription(model)),
-                          factsOf(describeModel(learner_.config)));
-  }
-
-  RunRecord startAfresh() {
-    publisher_.requireFreeNames();
-    if (!settings_.pretrainedModel.empty()) requireReadableFile(settings_.pretrainedModel);
-    loadCorpus();
-    const std::uint64_t seed = settings_.seed != 0 ? settings_.seed : drawSeed();
-    learner_.model.parameters().initialise(seed);
-    if (!settings_.pretrainedModel.empty()) loadPretrained();
-    learner_.optimizer.reset();
-    const std::array<std::string, 2> vocabularies = vocabularyChecksums();
-    if (learner_.config.sharesEmbeddings() && vocabularies[0] != vocabularies[1]) {
-      env_.log(LogLevel::Warning,
-               "Source and target share their embeddings, but their --vocabs differ");
+  Outcome startAndTrain() {
+    const std::optional<SavedRun> saved = findSavedRun();
+    finishedBefore_ = saved && saved->record().progress.finished;
+    const std::vector<TextPair> validationText = readValidationText(settings_.validation, stop_);
+    if (!saved) {
+      if (!settings_.pretrainedModel.empty()) requireReadableFile(settings_.pretrainedModel);
+      buildMissingVocabularies(settings_.vocabularies, settings_.corpus.files,
+                               settings_.vocabularyRecipe, stop_, reporter_);
     }
-    return {.seed = seed,
-            .vocabularyChecksums = vocabularies,
-            .corpusChecksum = corpus_->checksum(),
-            .orderOptions = settings_.orderOptions};
+    const Vocabularies vocabularies(settings_.vocabularies, stop_);
+    const ModelConfig architecture = withSizes(settings_.architecture, vocabularies);
+    if (saved) {
+      saved->requireSameModel(architecture, vocabularies);
+      if (saved->generation()) publisher_.recover(store_, *saved->generation(), stop_);
+      saved->logChangesOfOptions();
+      const bool resetIsOpen = settings_.validation.reset != ValidationConfig::Reset::Nothing;
+      if (isFinished(saved->record(), resetIsOpen)) return finished(saved->record());
+    }
+
+    const Validator validator(settings_.validation, validationText, vocabularies, reporter_, stop_);
+    Learner learner(env_.backend, architecture, settings_);
+    RunRecord record = recordToStartFrom(saved, vocabularies);
+    if (saved) {
+      saved->load(learner);
+    } else {
+      initialise(learner, record);
+    }
+    const TrainingData data(settings_, env_, vocabularies, architecture, record);
+    resetStandings(record, settings_.validation, validator.checksum(), reporter_);
+    if (isFinished(record, /*resetIsOpen=*/false)) return finished(record);
+
+    const Facts replaced = saved ? saved->takenOver() : publisher_.checksums(stop_);
+    TranslationJob job({settings_, env_, learner, validator, publisher_, data.pairs()}, record,
+                       replaced);
+    reporter_.info(fmt::format("Using seed {}", record.seed));
+    return schedule(job, data.source(record.seed),
+                    saved ? std::optional(record.progress) : std::nullopt);
   }
 
-  void loadPretrained() {
+  std::optional<SavedRun> findSavedRun() {
+    if (settings_.startAfresh) {
+      if (env_.files.exists(settings_.model)) {
+        reporter_.warn(fmt::format(
+            "--no-reload starts afresh, and the first save replaces '{}'. Leave it out to resume",
+            settings_.model.string()));
+      }
+      return std::nullopt;
+    }
+    std::optional<SavedRun> saved = SavedRun::find(store_, publisher_, settings_, env_);
+    if (!saved) publisher_.requireFreeNames(stop_);
+    return saved;
+  }
+
+  RunRecord recordToStartFrom(const std::optional<SavedRun>& saved,
+                              const Vocabularies& vocabularies) const {
+    RunRecord record = saved ? saved->record() : RunRecord{};
+    if (!saved || record.fromMarian) {
+      record.seed = settings_.seed != 0 ? settings_.seed : drawSeed();
+      record.vocabularyChecksums = vocabularies.checksums(stop_);
+      record.marianNormGradient = record.fromMarian;
+    }
+    record.device = env_.backend.kind();
+    record.marianNormGradient = settings_.marianNormGradient.value_or(record.marianNormGradient);
+    if (record.marianNormGradient) {
+      reporter_.info(
+          "Layer norm has Marian's approximate gradient; --layer-norm-gradient exact changes that");
+    }
+    return record;
+  }
+
+  void initialise(Learner& learner, const RunRecord& record) const {
+    learner.model.parameters().initialise(record.seed);
+    if (!settings_.pretrainedModel.empty()) loadPretrained(learner.model);
+    learner.optimizer.reset();
+    if (learner.model.config().sharesEmbeddings() &&
+        record.vocabularyChecksums[0] != record.vocabularyChecksums[1]) {
+      reporter_.warn("Source and target share their embeddings, but their --vocabs differ");
+    }
+  }
+
+  void loadPretrained(const Transformer& into) const {
     const std::string name = settings_.pretrainedModel;
-    const Parameters& parameters = learner_.model.parameters();
     NpzReader model(env_.files, name, stop_);
-    const std::vector<std::string> missing = readModelFile(model, parameters);
-    if (missing.size() == parameters.byName().size()) {
+    const std::vector<std::string> missing = readModelFile(model, into.parameters());
+    if (missing.size() == into.parameters().byName().size()) {
       throw InputError(fmt::format("--pretrained-model '{}' has no tensor of this model", name));
     }
-    info(fmt::format("Took the weights from '{}'", name));
-    for (const std::string& change : changesOfArchitecture(model)) {
-      env_.log(LogLevel::Warning, fmt::format("{} in '{}'", change, name));
+    reporter_.info(fmt::format("Took the weights from '{}'", name));
+    for (const std::string& change : changesOfArchitecture(model, into.config())) {
+      reporter_.warn(fmt::format("{} in '{}'", change, name));
     }
     if (!missing.empty()) {
-      env_.log(LogLevel::Warning, fmt::format("'{}' lacks these tensors, which start afresh: {}",
-                                              name, fmt::join(missing, ", ")));
+      reporter_.warn(fmt::format("'{}' lacks these tensors, which start afresh: {}", name,
+                                 fmt::join(missing, ", ")));
     }
   }
 
-  void requireSameModel(const Generation& latest, const RunRecord& saved) const {
-    NpzReader model(env_.files, latest.directory / kModelFile, stop_);
-    std::vector<std::string> changes = changesOfArchitecture(model);
-    if (settings_.seed != 0 && settings_.seed != saved.seed) {
-      changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_.seed, saved.seed));
-    }
-    if (vocabularyChecksums() != saved.vocabularyChecksums) {
-      changes.emplace_back("--vocabs list other tokens, or give them other ids");
-    }
-    if (!changes.empty()) {
-      throw InputError(fmt::format("cannot resume '{}': {}. Use the saved values, or a new --model",
-                                   settings_.model.string(), fmt::join(changes, "; ")));
-    }
+  /// A reset may yet undo early stopping, which can be told only once the data is known.
+  bool isFinished(const RunRecord& record, bool resetIsOpen) const {
+    if (!record.progress.finished) return false;
+    return settings_.schedule.endsAt(record.progress) ||
+           (!resetIsOpen && stopsEarly(record.standings, settings_.validation));
   }
 
-  /// The cursor means nothing in other data, or in another order.
-  void followChangesOfData(RunRecord& record) const {
-    std::vector<std::string> changes = changedOptions(record.orderOptions, settings_.orderOptions);
-    if (record.corpusChecksum != corpus_->checksum()) {
-      changes.emplace_back("the training text or --max-length has changed");
-    }
-    if (changes.empty()) return;
-    if (!settings_.acceptNewData) {
-      throw InputError(fmt::format(
-          "cannot resume '{}' at its place in the data: {}. Give --no-restore-corpus to go on from "
-          "the start of the epoch",
-          settings_.model.string(), fmt::join(changes, "; ")));
-    }
-    info(fmt::format("Starting the epoch again: {}", fmt::join(changes, "; ")));
-    record.progress.cursor = {.epoch = record.progress.cursor.epoch};
-    record.progress.samplesInEpoch = 0;
-    record.corpusChecksum = corpus_->checksum();
-    record.orderOptions = settings_.orderOptions;
+  std::string describeFinish(const Progress& progress) const {
+    if (settings_.schedule.endsAt(progress)) return "reached the end that --after sets";
+    return fmt::format("stopped early, after {} validations without a new best",
+                       settings_.validation.patience);
   }
 
-  void logChangesOfOptions(const Generation& latest) const {
-    Facts before = factsOf(readFile(env_.files, latest.directory / kOptionsFile));
-    Facts now = factsOf(settings_.optionsYaml);
-    // An option with no default is listed only when it is given.
-    for (const auto& option : before) now.try_emplace(option.first);
-    for (const auto& option : now) before.try_emplace(option.first);
-    now.erase("seed");  // It can't have changed, however it is given.
-    for (const std::string& change : changedOptions(before, now)) info(change);
+  Outcome finished(const RunRecord& record) {
+    store_.prune(stop_);
+    dropUnusedStore();
+    reporter_.info(fmt::format("The run ended at update {}; {} to go on", record.progress.updates,
+                               settings_.schedule.endsAt(record.progress)
+                                   ? "raise --after"
+                                   : "raise --early-stopping, or give --valid-reset-stalled,"));
+    return {record.progress};
   }
 
-  void resume(const Generation& latest, RunRecord& record) {
-    info(fmt::format("Resuming at update {} from '{}'", record.progress.updates,
-                     latest.directory.string()));
-    if (!record.device.empty() && record.device != env_.backend.kind()) {
-      env_.log(LogLevel::Warning, fmt::format("The device is '{}' but was '{}', so the run will "
-                                              "differ from an undisturbed one by rounding",
-                                              env_.backend.kind(), record.device));
+  Outcome schedule(TranslationJob& job, BatchSource<Batch> source,
+                   const std::optional<Progress>& resumed) {
+    started_ = true;
+    note("");
+    reporter_.info("Training started");
+    Outcome outcome;
+    try {
+      outcome = Scheduler(settings_.schedule, store_, env_.stop, reporter_.log)
+                    .run(job, std::move(source), resumed, {.threads = settings_.corpus.threads});
+    } catch (const StreamEnded& end) {
+      outcome = afterStream(end, job.progress());
+    } catch (const Halted& halt) {
+      throw halted(halt, job.progress());
     }
-    loadCorpus();
-    followChangesOfData(record);
+    if (outcome.progress.finished) {
+      if (job.isDone()) reporter_.info("The run " + describeFinish(outcome.progress));
+      note(describeFinish(outcome.progress));
+    } else {
+      note(stop_.stopRequested() ? "stopped by " + outcome.reason.name() : "its input ended");
+    }
+    return outcome;
+  }
 
-    NpzReader state(env_.files, latest.directory / kOptimizerFile, stop_);
-    readOptimizerFile(state, learner_.optimizer);
+  static Halted halted(const Halted& cause, const Progress& saved) {
+    return Halted(fmt::format("{}. Update {} is saved", cause.what(), saved.updates));
+  }
+
+  /// The preemption that killed the stream's writer must not pass for the end of training.
+  Outcome afterStream(const StreamEnded& end, Progress saved) const {
+    saved.finished = false;
+    if (end.how == StreamEnded::How::BadLine) throw halted(end, saved);
+    reporter_.info("The input has ended; waiting 2 s for a signal");
+    try {
+      awaitPreemption(stop_);
+    } catch (const Stopped&) {
+      return {saved, stop_.reason()};
+    }
+    if (end.how == StreamEnded::How::CutShort) throw halted(end, saved);
+    return {saved};
   }
 
   const TrainSettings& settings_;
   const Environment& env_;
+  const Reporter& reporter_;
   const StopToken& stop_;
-  std::shared_ptr<const Vocabulary> source_;
-  std::shared_ptr<const Vocabulary> target_;
-  Learner learner_;
+  CheckpointStore store_;
   Publisher publisher_;
-  std::optional<Corpus> corpus_;  // A finished run doesn't need it.
+  bool finishedBefore_ = false;
+  bool started_ = false;
 };
 
 }  // namespace

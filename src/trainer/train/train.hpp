@@ -2,6 +2,7 @@
 
 #include "fermata/scheduler.hpp"
 #include "kernels/backend.hpp"
+#include "trainer/os/reporter.hpp"
 #include "trainer/train/settings.hpp"
 
 namespace fermata::trainer {
@@ -10,12 +11,13 @@ namespace fermata::trainer {
 struct Environment {
   StopSource& stop;
   kernels::Backend& backend;  ///< Watches `stop`.
-  FileSystem& files;
-  LogSink log;
+  FileSystem& files;          ///< For the model's own files. Input comes from the real one.
+  Reporter reporter;
 };
 
-/// Starts the run, resumes it, or finds it finished. Throws `Stopped` if a stop comes while there
-/// is nothing new to save, and otherwise fails as `Scheduler::run` does.
+/// Starts the run, resumes it, or finds it finished. After the end of a stream, the outcome is
+/// neither finished nor stopped. Throws `Stopped` if a stop comes while there is nothing new to
+/// save, and otherwise fails as `Scheduler::run` does.
 Outcome train(const TrainSettings& settings, const Environment& environment);
 
 }  // namespace fermata::trainer

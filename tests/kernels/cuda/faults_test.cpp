@@ -69,11 +69,11 @@ class GpuRun : public testing::Test {
   /// Takes "run" from update 1 towards `end` on a machine that breaks, which must leave it there.
   template <class Error>
   void expectNothingSaved(const emulation::Machine& machine, int end, test::InProcess process) {
-    const auto before = test::snapshot(task.scratch / "run");
+    const auto before = test::savedState(task.scratch / "run");
     reboot(machine);
     EXPECT_THROW(process.run(arguments("run", end)), Error);
     EXPECT_EQ(counts().resources, 0);
-    EXPECT_EQ(test::snapshot(task.scratch / "run"), before);
+    EXPECT_EQ(test::savedState(task.scratch / "run"), before);
   }
 
   /// What the run from update 1 to 2 needs.

@@ -4,6 +4,7 @@
 
 #include "support/toy_task.hpp"
 #include "trainer/cli/command_line.hpp"
+#include "trainer/cli/marian_options.hpp"
 #include "trainer/cli/settings.hpp"
 #include "trainer/train/facts.hpp"
 
@@ -49,7 +50,7 @@ TEST(Options, RecipesSpellingsAreUnderstood) {
   EXPECT_THAT(train.schedule.endAfter, Contains(Amount{10, Unit::Epochs}));
   EXPECT_THAT(train.schedule.endAfter, Contains(Amount{300'000}));
   EXPECT_EQ(train.batching.slices, 2);
-  EXPECT_EQ(train.vocabularySizes, (std::array{9, 9}));
+  EXPECT_EQ(train.vocabularies.sizes, (std::array{9, 9}));
   EXPECT_EQ(train.architecture.postprocess, "");
   EXPECT_EQ(settings.threads, 3);
   EXPECT_EQ(settings.signals.actions.at(SIGTERM), SignalAction::ExitImmediately);
@@ -82,13 +83,13 @@ TEST(Options, LaterFilesWinAndFlagsWinOverAll) {
 TEST(Options, TheSavedOptionsAreAConfigInWhichTextStaysText) {
   const test::Scratch scratch;
   for (const char* path :
-       {"null", "[a,b]", "a: b # c", "%%", "{}", "\"q\"\\\n", " größe ", "1e3", "-"}) {
+       {"null", "[a,b]", "a: b # c", "%%", "{}", "\"q\"\\\n", " größe ", "1e3", "~"}) {
     const TrainSettings train = settingsOf({"-t", path, "x", "-v", "y", path, "--lr-report"}).train;
-    EXPECT_EQ(train.corpus.files[0], path);
-    EXPECT_EQ(factsOf(train.decoderYaml).at("vocabs"), std::string("y ") + path);
+    EXPECT_EQ(train.corpus.files.paths[0], path);
+    EXPECT_EQ(factsOf(train.decoder.yamlFor("m.npz")).at("vocabs"), std::string("y ") + path);
     const std::string saved = scratch.write("saved.yml", train.optionsYaml);
     const TrainSettings again = makeSettings(readOptions({"train", "-c", saved})).train;
-    EXPECT_EQ(again.vocabularies[1], path);
+    EXPECT_EQ(again.vocabularies.paths[1], path);
     EXPECT_EQ(again.optionsYaml, train.optionsYaml);
   }
 }
@@ -102,8 +103,11 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"-x", "unknown option -x"},
       {"-learn-rate 1", "did you mean --learn-rate?"},
       {"--after 10,000u", "'10' needs a unit"},
-      {"--valid-sets a b --guided-alignment x",
-       "doesn't support Marian's --valid-sets, --guided-alignment"},
+      {"--valid-metrics rouge", "--valid-metrics takes one of cross-entropy"},
+      {"--valid-metrics valid-script", "needs a --valid-script-path"},
+      {"--task tiny", "--task takes transformer-base"},
+      {"--tsv", "--train-sets takes 2 files, or with --tsv one"},
+      {"--precision int8", "--precision takes float32 or float16"},
       {"--learn-rate fast", "--learn-rate takes a number of 0 or more, not 'fast'"},
       {"--learn-rate nan", "--learn-rate takes a number"},
       {"--learn-rate", "--learn-rate needs a value"},
@@ -113,13 +117,13 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"--transformer-dropout 1", "--transformer-dropout takes a number from 0 to below 1"},
       {"--overwrite maybe", "--overwrite takes true or false, not 'maybe'"},
       {"--sigterm graceful", "--sigterm takes one of save-and-exit, exit-immediately"},
-      {"--type s2s", "--type takes only transformer, not 's2s'"},
+      {"--type s2s", "doesn't support Marian's --type s2s"},
       {"--after 10x", "--after has a bad value: '10x'"},
       {"--lr-warmup 2e", "--lr-warmup counts updates"},
       {"--transformer-postprocess dahn", "--transformer-postprocess takes the letters 'dan'"},
       {"--dim-emb 30", "--dim-emb must be even and a multiple of --transformer-heads 8"},
       {"--optimizer-params 0.9 0.98 0", "--optimizer-params takes a number above 0"},
-      {"-t one", "--train-sets takes 2 values"},
+      {"-t one", "--train-sets takes 2 files"},
       {"-m model.bin", "--model must end in .npz"},
       {"-m no/such/model.npz", "--model is in 'no/such', but there is no such folder"},
       {"--devices 0 1", "--devices takes one GPU"},
@@ -128,9 +132,9 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"-c absent.yml", "cannot read 'absent.yml': No such file"}};
   for (const auto& [flags, message] : cases) EXPECT_THAT(errorOf(words(flags)), HasSubstr(message));
   EXPECT_THAT(test::messageOf<InputError>([] {
-                readOptions({"decode", "-m", "x"});
+                readOptions({"translate", "-m", "x"});
               }),
-              HasSubstr("unknown command 'decode'"));
+              HasSubstr("'translate' belongs to no option"));
 }
 
 TEST(Options, EachFaultInAFileNamesItsLine) {
@@ -148,6 +152,69 @@ TEST(Options, EachFaultInAFileNamesItsLine) {
   for (const auto& [content, message] : cases) {
     EXPECT_THAT(errorOf({"-c", scratch.write("c.yml", content)}), HasSubstr(message));
   }
+}
+
+TEST(Options, AllThatIsLackedIsRefusedInOneMessageUnlessItAsksForNothing) {
+  const test::Scratch scratch;
+  const std::string file =
+      scratch.write("c.yml", "transformer-decoder-autoreg: rnn\nquantize-bits: 8\n");
+  const std::string message =
+      errorOf(Arguments{"-c", file} + words("--type s2s --guided-alignment a --data-weighting w "
+                                            "--sentencepiece-alphas 0.2 0 --right-left"));
+  for (const char* name :
+       {"--type s2s", "--guided-alignment a", "--data-weighting w", "--sentencepiece-alphas 0.2 0",
+        "--right-left", "--transformer-decoder-autoreg rnn", "c.yml:2"}) {
+    EXPECT_THAT(message, HasSubstr(name));
+  }
+  const Settings settings = settingsOf(
+      Arguments{"-c", file} + words("--transformer-decoder-autoreg self-attention --quantize-bits "
+                                    "0 --guided-alignment none --right-left False "
+                                    "--sentencepiece-alphas 0.0 0 --transformer-decoder-dim-ffn "
+                                    "2048 --enc-cell lstm --layer-normalization"));
+  EXPECT_THAT(settings.remarks, Contains(HasSubstr("--enc-cell, --layer-normalization")));
+}
+
+TEST(Options, ATaskGivesDefaultsThatFilesAndFlagsOverride) {
+  const test::Scratch scratch;
+  const std::string file = scratch.write("c.yml", "enc-depth: 3\ntask: transformer-big-prenorm\n");
+  const TrainSettings train = settingsOf({"-l", "0.5", "-c", file}).train;
+  EXPECT_EQ(train.architecture.width, 1024);
+  EXPECT_EQ(train.architecture.encoderDepth, 3);
+  EXPECT_EQ(train.architecture.decoderDepth, 6);
+  EXPECT_EQ(train.architecture.postprocessTop, "n");
+  EXPECT_EQ(train.optimizer.beta2, 0.998);
+  EXPECT_EQ(train.schedule.learningRate.base, 0.5);
+  EXPECT_EQ(train.workspace, 13000);
+}
+
+TEST(Options, RelativePathsStartFromTheirOwnFile) {
+  const test::Scratch scratch;
+  const std::string file =
+      scratch.write("c.yml", "vocabs: [v.yml, /v.yml]\nmodel: m.npz\ntrain-sets: stdin\n");
+  EXPECT_EQ(makeSettings(readOptions({"-c", file})).train.model, "m.npz");
+  const TrainSettings train = makeSettings(readOptions({"-c", file, "--relative-paths"})).train;
+  EXPECT_EQ(train.model, scratch / "m.npz");
+  EXPECT_EQ(train.vocabularies.paths, (std::array<Path, 2>{scratch / "v.yml", "/v.yml"}));
+  EXPECT_TRUE(train.corpus.files.isStream());
+  EXPECT_EQ(factsOf(train.decoder.yamlFor(train.model)).at("models"), "m.npz");
+}
+
+TEST(Options, ADumpIsAConfigForTheSameRun) {
+  const test::Scratch scratch;
+  const Arguments command =
+      words("-t s t -v a b --task transformer-base --seed 3 --valid-sets c d");
+  for (const char* what : {"full", "minimal", "expand"}) {
+    const std::string dump = readOptions(command + Arguments{"--dump-config", what}).options.dump();
+    EXPECT_EQ(factsOf(dump).contains("early-stopping"), what == std::string("full"));
+    EXPECT_EQ(readOptions({"-c", scratch.write("c.yml", dump)}).options.toYaml(),
+              readOptions(command).options.toYaml());
+  }
+}
+
+TEST(Options, TheManualNamesEveryOptionOfMarianThatIsKnown) {
+  const std::string manual = test::slurp(test::sourcePath("docs/marian.md"));
+  for (const auto& [name, option] : marianOptions())
+    EXPECT_THAT(manual, HasSubstr("`" + std::string(name) + "`"));
 }
 
 TEST(Options, TheShippedConfigsAreValid) {

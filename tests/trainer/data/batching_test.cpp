@@ -7,6 +7,7 @@
 #include <random>
 
 #include "support/scratch.hpp"
+#include "trainer/data/epochs.hpp"
 #include "trainer/data/permutation.hpp"
 
 namespace fermata::trainer {
@@ -62,51 +63,91 @@ TEST(Batch, SentencesLieEndToEndAndSlicesKnowWhatCameBefore) {
   EXPECT_EQ(packBatch(pairs, 10, {}).slices.size(), 3U);
 }
 
-/// Sentence i starts with token i + 2, and has 1 + i % 5 target words.
+TEST(Records, HoldAnyTokenAndLength) {
+  const std::vector<Token> edges{0, 32767, 32768, 65535, 65536, Vocabulary::kLargest - 1};
+  const std::vector<Token> lengthy(40'000, 40'000);
+  Records records;
+  appendRecord(records, {edges, lengthy});
+  appendRecord(records, {lengthy, edges});
+  std::vector<PackedPair> packed;
+  viewRecords(records, packed);
+  std::vector<Token> tokens;
+  const std::vector<SentencePair> pairs = unpack(packed, tokens, {});
+  ASSERT_EQ(pairs.size(), 2U);
+  EXPECT_TRUE(std::ranges::equal(pairs[0].source, edges) &&
+              std::ranges::equal(pairs[0].target, lengthy));
+  EXPECT_TRUE(std::ranges::equal(pairs[1].source, lengthy) &&
+              std::ranges::equal(pairs[1].target, edges));
+}
+
+/// Sentence i is token i + 2, and has 1 + i % 5 target words. Blocks hold up to 7.
 class Batching : public testing::Test {
  protected:
   static constexpr int kPairs = 103;
 
-  Batching() {
-    std::string words;
-    std::string target;
-    for (const int i : upTo(kPairs)) {
-      words += std::to_string(i) + "\n";
-      for (int left = i % 5; left > 0; --left) target += "0 ";
-      target += "0\n";
+  void prepare(int pairs, int blockSize) {
+    std::vector<PieceEntry> pieces;
+    for (int i = 0; i < pairs;) {
+      PieceWriter piece(FileSystem::posix(), scratch.path(), pieces.size());
+      for (int block = 0; block < 6; ++block) {
+        Records records;
+        const int size = std::min(blockSize - block % 3, pairs - i);
+        for (const int end = i + size; i < end; ++i) {
+          appendRecord(records, {std::vector<Token>{i + 2, 0}, std::vector<Token>(2 + i % 5)});
+        }
+        piece.add(records, size);
+      }
+      pieces.push_back(piece.finish());
     }
-    const auto vocabulary =
-        Vocabulary::load(scratch.write("vocab", "</s>\n<unk>\n" + words), 0, {});
-    corpus.emplace(CorpusConfig{{scratch.write("src", words), scratch.write("trg", target)}},
-                   *vocabulary, *vocabulary, StopToken(), discardLog);
+    corpus.emplace(FileSystem::posix(), scratch.path(), pieces, StopToken());
   }
 
-  std::vector<int> orderOf(const BatchingConfig& config, std::uint64_t seed, std::uint64_t epoch) {
-    Prefetcher<Batch> batches(batchesOf(*corpus, config, seed), {epoch}, {});
+  Batching() { prepare(kPairs, 7); }
+
+  std::vector<int> orderOf(const BatchingConfig& config, std::uint64_t seed, std::uint64_t epoch,
+                           std::uint64_t poolUnits = kPoolUnits, Cursor start = {}) {
+    start.epoch = epoch;
+    Prefetcher<Batch> batches(batchesOf(*corpus, config, seed, poolUnits), start, {});
     std::vector<int> order;
+    taken.clear();
     while (const std::optional<Batch> batch = batches.next()) {
-      EXPECT_LE(batch->size.samples, static_cast<std::uint64_t>(config.miniBatch));
       for (const Slice& slice : batch->slices) {
         for (int row = 0; row < slice.source.rows; row += 2) {
           order.push_back(slice.words[slice.source.tokens + row] - 2);
         }
       }
+      taken.push_back({batch->size, batch->slices.size(), batches.cursor(), order.size()});
     }
     return order;
   }
 
+  struct Taken {
+    BatchSize size;
+    std::size_t slices;
+    Cursor after;
+    std::size_t pairsSoFar;
+  };
+
   test::Scratch scratch;
   std::optional<Corpus> corpus;
+  std::vector<Taken> taken;
 };
 
-TEST_F(Batching, EachEpochHasEverySentenceOnceWhateverTheOptions) {
+TEST_F(Batching, EachEpochHasEverySentenceOnceAndResumesAnywhereWhateverTheOptions) {
   std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   for (int round = 0; round < 50; ++round) {
-    const BatchingConfig config{1 + below(40), 1 + below(6), static_cast<Shuffle>(below(3)),
-                                static_cast<SortBy>(below(3)), 1 + below(4)};
-    std::vector<int> order = orderOf(config, round, round % 3);
-    EXPECT_EQ(order, orderOf(config, round, round % 3));
+    const BatchingConfig config{
+        1 + below(20), 1 + below(4),  static_cast<Shuffle>(below(3)), static_cast<SortBy>(below(3)),
+        1 + below(4),  below(2) * 9UL};
+    const std::uint64_t poolUnits = 20 + below(1000);
+    std::vector<int> order = orderOf(config, round, round % 3, poolUnits);
+    const Taken stop = taken[random() % taken.size()];
+    EXPECT_EQ(orderOf(config, round, round % 3, poolUnits, stop.after),
+              std::vector(order.begin() + stop.pairsSoFar, order.end()));
+    const Cursor found = cursorAfter(batchesOf(*corpus, config, round, poolUnits), config,
+                                     round % 3, stop.pairsSoFar, {});
+    EXPECT_EQ(orderOf(config, round, round % 3, poolUnits, found).size(), kPairs - stop.pairsSoFar);
     std::sort(order.begin(), order.end());
     EXPECT_EQ(order, upTo(kPairs));
   }
@@ -120,6 +161,40 @@ TEST_F(Batching, TheOrderChangesWithSeedAndEpochUnlessShufflingIsOff) {
   EXPECT_EQ(orderOf({4, 5, Shuffle::None, SortBy::Nothing}, 1, 1), upTo(kPairs));
   const std::vector<int> order = orderOf({4, 5, Shuffle::Batches}, 1, 0);
   EXPECT_EQ(*std::max_element(order.begin(), order.begin() + 20), 19) << "windows keep their place";
+}
+
+// As when corpora of ten domains are joined, and a pool holds a tenth of them.
+TEST_F(Batching, EachStretchOfAnEpochDrawsOnAllOfTheCorpusAndKeepsNoNeighbours) {
+  constexpr int kMany = 40'000;
+  prepare(kMany, 20);
+  const std::vector<int> order =
+      orderOf({50, 4, Shuffle::Data, SortBy::Nothing}, 1, 0, corpus->units() / 10);
+  int neighbours = 0;
+  for (int first = 0; first < kMany; first += 1000) {
+    std::array<int, 10> domains{};
+    for (int i = first; i < first + 1000; ++i) {
+      ++domains[order[i] / (kMany / 10)];
+      neighbours += i > 0 && std::abs(order[i] - order[i - 1]) == 1 ? 1 : 0;
+    }
+    EXPECT_THAT(domains, testing::Each(testing::AllOf(testing::Gt(25), testing::Lt(200))));
+  }
+  EXPECT_LT(neighbours, kMany / 1000);
+}
+
+TEST_F(Batching, ABatchEndsAtItsSentencesWordsOrBytes) {
+  orderOf({10, 20}, 1, 0);
+  EXPECT_EQ(taken.size(), 11U);
+  orderOf({.shuffle = Shuffle::None, .words = 10}, 1, 0);
+  EXPECT_EQ(taken.front().size.samples, 6U) << "the first that has more than ten source tokens";
+
+  orderOf(
+      {.shuffle = Shuffle::None, .bytes = 40, .sliceBytes = 15, .footprint = {.perTargetToken = 1}},
+      1, 0);
+  EXPECT_EQ(taken.front().size.samples, 20U);
+  EXPECT_EQ(taken.front().slices, 3U);
+  taken.pop_back();
+  for (const Taken& batch : taken)
+    EXPECT_THAT(batch.size.labels, testing::AllOf(testing::Gt(34), testing::Le(40)));
 }
 
 TEST_F(Batching, AWindowIsSortedByLength) {

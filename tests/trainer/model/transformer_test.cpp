@@ -6,6 +6,7 @@
 #include <random>
 
 #include "support/in_process.hpp"
+#include "trainer/model/footprint.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -137,6 +138,47 @@ TEST(Transformer, ADelayedUpdateDropsTheSameElementsAndGivesTheSameGradient) {
     ASSERT_NEAR(gradients[i], expected[i], 1e-5 * whole.gradientNorm) << i;
   }
   EXPECT_GT(std::abs(rig.compute(1, 4).loss / whole.loss - 1), 1e-4) << "another update's masks";
+}
+
+/// Counts the bytes that are allocated and not released.
+class MeteredBackend final : public test::WatchedBackend {
+ public:
+  MeteredBackend() : WatchedBackend(1, {}) {}
+  void* allocate(std::size_t bytes) override {
+    void* memory = WatchedBackend::allocate(bytes);
+    used += sizes_[memory] = bytes;
+    return memory;
+  }
+  void release(void* memory) noexcept override {
+    used -= sizes_[memory];
+    WatchedBackend::release(memory);
+  }
+
+  std::size_t used = 0;
+
+ private:
+  std::map<void*, std::size_t> sizes_;
+};
+
+TEST(Footprint, ABatchThatFitsAWorkspaceUsesMostOfItAndNoMore) {
+  constexpr std::uint64_t kWorkspace = 12 << 20;
+  ModelConfig preNorm{100, 100, 32, 64, 4, 3, 1};
+  preNorm.preprocess = preNorm.postprocessTop = "n";
+  preNorm.postprocess = "da";
+  for (const auto& [config, source, target] :
+       {std::tuple{ModelConfig{300, 300, 32, 128, 2, 2, 2}, 5, 7}, {preNorm, 90, 60}}) {
+    MeteredBackend backend;
+    Transformer model(backend, config, kAllOn);
+    model.parameters().initialise(1);
+    const std::size_t before = backend.used;
+    const std::vector<Token> sentence(100, 5);
+    const std::vector<SentencePair> pairs(
+        roomForSentences(config, kWorkspace) / footprintOf(config).of(source, target),
+        {std::span(sentence).first(source), std::span(sentence).first(target)});
+    for (int round = 0; round < 2; ++round) model.computeGradients(packBatch(pairs, 1, {}), {1, 1});
+    EXPECT_LE(backend.used - before, kWorkspace);
+    EXPECT_GT(backend.used - before, kWorkspace * 3 / 4);
+  }
 }
 
 TEST(Parameters, StartAsInMarian) {

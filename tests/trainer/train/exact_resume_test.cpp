@@ -55,6 +55,42 @@ TEST_P(ExactResume, AfterAStopInEveryApply) {
   }
 }
 
+// So high a rate soon makes the cost stall, which ends the run.
+TEST_P(ExactResume, AfterAStopAnywhereInAValidationToTheSameScoresBestModelsAndEarlyEnd) {
+  const std::string options =
+      task.validation() + "--valid-freq 2 --early-stopping 2 --save-freq 4 -l 1 --after 40u";
+  std::vector<std::uint64_t> updatesAt;  // Each launch that only a validation makes.
+  std::uint64_t updates = 0;
+  const auto validates = [](const kernels::Operation& op) {
+    const auto* loss = std::get_if<kernels::CrossEntropy>(&op);
+    return std::holds_alternative<kernels::RankWords>(op) ||
+           (loss != nullptr && loss->smoothing == 0);
+  };
+  whole.onLaunch = [&](const kernels::Operation& op, StopSource& /*stop*/) {
+    updates += std::holds_alternative<kernels::Adam>(op) ? 1 : 0;
+    if (validates(op)) updatesAt.push_back(updates);
+  };
+  ASSERT_LT(whole.run(task.arguments("whole", device() + options)).progress.updates, 40U);
+  ASSERT_THAT(whole.log, testing::ContainsRegex("ce-mean-words : [.0-9]* : stalled 2 times"));
+  ASSERT_THAT(task.state("whole"), testing::HasSubstr("best-chrf"));
+
+  for (int at = static_cast<int>(updatesAt.size()) - 1; at >= 0; at -= 4 * stride() - 1) {
+    const auto hook = [&, left = at](const kernels::Operation& op, StopSource& stop) mutable {
+      if (validates(op) && left-- == 0) stop.requestStop();
+    };
+    expectExact(options, hook, updatesAt[at]);
+  }
+}
+
+TEST_P(ExactResume, WithBatchesThatFitTheWorkspaceOrCountWords) {
+  expectExact(
+      "--mini-batch-fit -w 1 --dim-emb 64 --transformer-dim-ffn 512 --mini-batch 18 --after 5u",
+      stopBefore<kernels::Adam>(2), 3);
+  std::filesystem::remove_all(task.scratch / "whole");
+  whole.log.clear();
+  expectExact("--mini-batch-words 30 --after 5u", stopBefore<kernels::Adam>(0), 1);
+}
+
 // From the first weight that is set to the end of the second update, early in which a GPU still has
 // the first one's Adam in its queue.
 TEST_P(ExactResume, AStopAtAnyOperationEndsTheStepThere) {
@@ -76,7 +112,7 @@ TEST_P(ExactResume, AStopAtAnyOperationEndsTheStepThere) {
     try {
       EXPECT_EQ(process.run(arguments("run")).progress.updates, updatesAfter[stopAt]);
     } catch (const Stopped&) {
-      EXPECT_THAT(test::namesIn(task.scratch / "run"), testing::IsEmpty()) << "while initialising";
+      EXPECT_FALSE(std::filesystem::exists(task.model("run"))) << "while initialising";
     }
     EXPECT_EQ(seen, stopAt + 1);
     InProcess().run(arguments("run"));

@@ -1,12 +1,10 @@
-// The costs of whole runs against Marian's own, on each back end.
+// Costs, scores and translations against Marian's own, on each back end.
 #include <gmock/gmock.h>
 
 #include "support/devices.hpp"
 #include "support/in_process.hpp"
-#include "trainer/cli/command_line.hpp"
-#include "trainer/cli/settings.hpp"
-#include "trainer/train/job.hpp"
-#include "trainer/train/tensor_files.hpp"
+#include "support/process.hpp"
+#include "trainer/formats/number.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -37,6 +35,25 @@ class Marian : public test::OnDevice {
                device());
   }
 
+  Arguments vocabularies() const { return {"-v", folder / "vocab.yml", folder / "vocab.yml"}; }
+
+  std::string output(const Arguments& command, const std::string& model = "trained") const {
+    test::Process process(GetParam().program, command + vocabularies() +
+                                                  words(device() + "--quiet") +
+                                                  Arguments{"-m", folder / model / "model.npz"});
+    EXPECT_EQ(process.finish(), 0) << process.output();
+    return process.output();
+  }
+
+  static std::vector<double> numbersIn(const std::string& text) {
+    std::vector<double> numbers;
+    for (const std::string& word : words(text)) {
+      if (const auto number = parseNumber<double>(word)) numbers.push_back(*number);
+    }
+    EXPECT_FALSE(numbers.empty());
+    return numbers;
+  }
+
   test::Scratch scratch;
   Path folder = test::referenceData() / "marian";
 };
@@ -56,36 +73,62 @@ TEST_P(Marian, ItsTwentyCostsAreReproducedPostNormAndTied) {
   EXPECT_NEAR(test::costsIn(process.log).front(), expected.front(), 1e-5);
 }
 
-TEST_P(Marian, ItsOptimizerStateContinuesPreNormUntiedAndClipped) {
-  const Settings all = makeSettings(readOptions(
-      common() + words("--dim-emb 16 --transformer-dim-ffn 32 --transformer-ffn-activation relu "
-                       "--transformer-preprocess n --transformer-postprocess da "
-                       "--transformer-postprocess-top n "
-                       "--learn-rate 0.01 --exponential-smoothing 0.01")));
-  const TrainSettings& settings = all.train;
-  const auto vocabulary = Vocabulary::load(settings.vocabularies[0], 0, {});
-  const Corpus corpus(settings.corpus, *vocabulary, *vocabulary, {}, discardLog);
-  const Batch batch = batchesOf(corpus, settings.batching, 1)(0, 0, {})->build(0, {});
-  ModelConfig config = settings.architecture;
-  config.sourceVocabulary = config.targetVocabulary = vocabulary->size();
-  test::WatchedBackend backend(openDevice(all.device, all.threads, {}, discardLog));
-  Learner learner(backend, config, settings);
-  NpzReader state(FileSystem::posix(), folder / "stopped/model.npz.optimizer.npz", {});
-  readOptimizerFile(state, learner.optimizer);
-
-  std::vector<double> costs;
-  for (std::uint64_t update = 10; update < 10U + 10 / stride(); ++update) {
-    const BatchResult result = learner.model.computeGradients(batch, {1, update});
-    learner.optimizer.apply({update, settings.schedule.learningRate.at({update})},
-                            result.gradientNorm);
-    costs.push_back(result.loss / static_cast<double>(batch.size.labels));
-  }
+TEST_P(Marian, ARunThatItStoppedGoesOnWithItsOwnOptionsAndCosts) {
+  for (const std::string& name : test::namesIn(folder / "stopped"))
+    scratch.write(name, test::slurp(folder / "stopped" / name));
+  const Arguments command =
+      Arguments{"-m", scratch / "model.npz", "-t", folder / "src.txt", folder / "trg.txt"} +
+      vocabularies() + words(device());
+  test::InProcess process;
+  process.run(command + words("--after 11u"));
+  process.run(command + words("--after " + std::to_string(11 + 9 / stride())));
   std::vector<double> expected = test::costsIn(test::slurp(folder / "stopped/costs.txt"));
   ASSERT_EQ(expected.size(), 10U);
-  expected.resize(costs.size());
-  EXPECT_NEAR(costs.front(), expected.at(0), 1e-5);
-  // At this learning rate, Marian's approximate gradient takes it up to 1.6e-3 from the exact one.
-  EXPECT_THAT(costs, Pointwise(DoubleNear(2e-3), expected));
+  expected.resize(1 + 9 / stride());
+  EXPECT_THAT(test::costsIn(process.log), Pointwise(DoubleNear(2e-5), expected));
+  EXPECT_THAT(process.log, testing::HasSubstr("Ep. 11 : Up. 11 : Sen. 50 : Cost 6.3811"));
+}
+
+TEST_P(Marian, ItsScoresAreReproducedPostNormAndPreNorm) {
+  for (const std::string model : {"trained", "stopped"}) {
+    const std::string printed =
+        output({"score", "-t", folder / "src.txt", folder / "trg.txt"}, model);
+    EXPECT_THAT(numbersIn(printed),
+                Pointwise(DoubleNear(2e-4), numbersIn(test::slurp(folder / model / "scores.txt"))));
+  }
+  const std::string printed =
+      output({"score", "--word-scores", "-t", folder / "src.txt", folder / "trg.txt"});
+  EXPECT_THAT(
+      numbersIn(printed),
+      Pointwise(DoubleNear(2e-4), numbersIn(test::slurp(folder / "trained/word_scores.txt"))));
+}
+
+TEST_P(Marian, ItsGreedyAndBeamTranslationsAreReproduced) {
+  const auto firstLines = [](const Path& file, int lines) {
+    const std::string text = test::slurp(file);
+    std::size_t end = 0;
+    while (lines-- > 0) end = text.find('\n', end) + 1;
+    return text.substr(0, end);
+  };
+  const int sentences = 50 / stride() / stride();
+  const Arguments decode{"decode", "-i",
+                         scratch.write("input", firstLines(folder / "src.txt", sentences))};
+  for (const auto& [options, file] : {std::pair{"-b 1", "greedy.txt"},
+                                      {"-b 4 --mini-batch 7", "beam4.txt"},
+                                      {"-b 4 --normalize 0.6", "beam4.norm0.6.txt"}}) {
+    EXPECT_EQ(output(decode + words(options)), firstLines(folder / "trained" / file, sentences))
+        << options;
+  }
+  const std::string beams = output(decode + words("-b 4 --n-best"));
+  const std::string expected = firstLines(folder / "trained/beam4.nbest.txt", 4 * sentences);
+  EXPECT_THAT(numbersIn(beams), Pointwise(DoubleNear(2e-4), numbersIn(expected)));
+  const auto wordsOf = [](const std::string& text) {
+    Arguments all = words(text);
+    std::erase_if(all,
+                  [](const std::string& word) { return parseNumber<double>(word).has_value(); });
+    return all;
+  };
+  EXPECT_EQ(wordsOf(beams), wordsOf(expected));
 }
 
 }  // namespace

@@ -35,10 +35,10 @@ TEST_F(Publishing, FilesHaveMariansNames) {
   run("--overwrite false --after 5u");
   EXPECT_THAT(test::namesIn(task.scratch / "run"),
               ElementsAre("model.iter2.npz", "model.iter4.npz", "model.npz",
-                          "model.npz.checkpoints", "model.npz.decoder.yml",
+                          "model.npz.checkpoints", "model.npz.corpus", "model.npz.decoder.yml",
                           "model.npz.optimizer.npz", "model.npz.progress.yml", "model.npz.yml"));
   EXPECT_THAT(test::namesIn(model + ".checkpoints"),
-              ElementsAre("00000002", "00000003", "lock", "published.yml"));
+              ElementsAre("00000002", "00000003", "last-run.yml", "lock", "published.yml"));
   process.run(task.arguments("short", "--after 2u"));
   EXPECT_EQ(test::slurp(task.scratch / "run/model.iter2.npz"), test::slurp(task.model("short")));
 }
@@ -100,9 +100,16 @@ TEST_F(Publishing, ARemovedModelIsNotBroughtBackInSilence) {
   EXPECT_EQ(run().exitStatus(), 0);
 }
 
-TEST_F(Publishing, FilesWithoutACheckpointAreSomebodyElses) {
+TEST_F(Publishing, AnEarlierModelOfOursPutInItsPlaceIsNotOverwrittenEither) {
+  run("--overwrite false");
+  fs::rename(task.scratch / "run/model.iter2.npz", model);
+  EXPECT_THAT(refusal(), HasSubstr("model.npz' has been changed"));
+}
+
+TEST_F(Publishing, AModelWithoutTheRestOfItsSetIsSomebodyElses) {
   run();
   fs::remove_all(model + ".checkpoints");
+  fs::remove(model + ".optimizer.npz");
   EXPECT_THAT(refusal(), HasSubstr("--pretrained-model"));
 }
 
@@ -140,9 +147,17 @@ std::optional<std::string> publishedAfterFailure(const test::ToyTask& task, int 
                                                  MemoryFileSystem::Loss loss) {
   MemoryFileSystem files;
   files.supportsLinks = links;
+  Path folder = "/";
+  for (const Path& part : task.scratch.path().relative_path()) {
+    files.makeDirectory(folder / part);
+    files.syncDirectory(std::exchange(folder, folder / part));
+  }
   const auto run = [&](const std::string& after) {
-    InProcess{.files = &files}.run(
-        task.arguments(".", "-m m.npz --save-freq 1 --overwrite false --after " + after));
+    InProcess{.files = &files}.run(task.arguments(
+        ".",
+        task.validation() +
+            "--valid-metrics perplexity --valid-freq 1 --save-freq 1 --overwrite false --after " +
+            after));
   };
   run("1u");
   files.failCall(call, true);
@@ -153,8 +168,9 @@ std::optional<std::string> publishedAfterFailure(const test::ToyTask& task, int 
 
   std::string published;
   for (const char* name :
-       {"m.npz", "m.iter2.npz", "m.npz.optimizer.npz", "m.npz.progress.yml", "m.npz.yml"}) {
-    published += readFile(files, name);
+       {"model.npz", "model.iter2.npz", "model.npz.optimizer.npz", "model.npz.progress.yml",
+        "model.npz.yml", "model.npz.best-perplexity.npz"}) {
+    published += readFile(files, folder / name);
   }
   return published;
 }

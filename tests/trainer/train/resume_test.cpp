@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "support/in_process.hpp"
-#include "trainer/train/progress_file.hpp"
+#include "trainer/train/status.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -57,7 +57,7 @@ TEST_F(Resume, WhatTheSavedStateCannotFollowIsRefusedWithBothValues) {
   EXPECT_THAT(errorOf("--transformer-heads 4"),
               HasSubstr("--transformer-heads is '4' but was '2'"));
   EXPECT_THAT(errorOf("--seed 2"), HasSubstr("--seed is '2' but was '1'"));
-  EXPECT_THAT(errorOf("--mini-batch 4"),
+  EXPECT_THAT(errorOf("--mini-batch 4 --after 3u"),
               ContainsRegex("--mini-batch is '4' but was '8'.*--no-restore-corpus"));
   const std::string words = test::slurp(task.scratch / "vocab.txt");
   task.scratch.write("vocab.txt", std::string(words).replace(words.find("w0\nw1"), 5, "w1\nw0"));
@@ -65,7 +65,8 @@ TEST_F(Resume, WhatTheSavedStateCannotFollowIsRefusedWithBothValues) {
   task.scratch.write("vocab.txt", words);
   std::string text = test::slurp(task.scratch / "trg.txt");
   task.scratch.write("trg.txt", text.insert(0, "w1 "));
-  EXPECT_THAT(errorOf(""), ContainsRegex("training text.*has changed.*--no-restore-corpus"));
+  EXPECT_THAT(errorOf("--after 3u"),
+              ContainsRegex("training text.*has changed.*--no-restore-corpus"));
 
   InProcess process;
   const Outcome outcome =
@@ -78,6 +79,123 @@ TEST_F(Resume, WhatTheSavedStateCannotFollowIsRefusedWithBothValues) {
                 .progress.samplesInEpoch,
             16U)
       << "left in the command, it doesn't start each resume's epoch again";
+}
+
+TEST_F(Resume, EvenAWordThatIsUnknownEitherWayChangesTheCorpusButItsFormDoesNot) {
+  const std::string text = test::slurp(task.scratch / "trg.txt");
+  task.scratch.write("trg.txt", "cat " + text);
+  InProcess().run(task.arguments("run", "--after 2u"));
+  task.scratch.write("trg.txt", "dog " + text);
+  EXPECT_THAT(errorOf("--after 3u"), HasSubstr("--no-restore-corpus"));
+
+  task.scratch.write("trg.txt", " cat  " + text + "\r\n");
+  InProcess process;
+  process.run(task.arguments("run", "--after 3u"));
+  EXPECT_THAT(process.log,
+              testing::AllOf(HasSubstr("Hashing"), testing::Not(HasSubstr("Preparing"))));
+  process.log.clear();
+  process.run(task.arguments("run", "--after 4u"));
+  EXPECT_THAT(process.log, testing::Not(HasSubstr("Hashing")));
+}
+
+TEST_F(Resume, WithoutAConfigTheSavedOptionsServeButNotTheOneOffs) {
+  InProcess().run(task.arguments("run", "--after 5u --seed 9"));
+  InProcess().run(task.arguments("run", "--after 2u --no-reload"));
+  InProcess process;
+  process.run({"-m", task.model("run"), "--after", "3u"});
+  process.run({"-c", task.model("run").string() + ".yml", "--after", "4u"});
+  EXPECT_EQ(test::costsIn(process.log).size(), 2U);
+  InProcess().run(task.arguments("whole", "--after 4u"));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+}
+
+TEST_F(Resume, BatchesKeepTheSizeThatTheFirstWorkspaceGaveThem) {
+  const std::string options =
+      "--mini-batch-fit --dim-emb 64 --transformer-dim-ffn 512 --mini-batch 18 --optimizer-delay "
+      "1 ";
+  const auto sentencesAfter = [&](const char* folder, const char* more) {
+    return InProcess().run(task.arguments(folder, options + more)).progress.samplesInEpoch;
+  };
+  const std::uint64_t small = sentencesAfter("whole", "-w 1 --after 2u");
+  sentencesAfter("run", "-w 1 --after 1u");
+  EXPECT_EQ(sentencesAfter("run", "-w 100 --after 2u"), small);
+  EXPECT_GT(sentencesAfter("large", "-w 100 --after 1u"), small);
+}
+
+class FlatCopy : public Resume {
+ protected:
+  void copy(const char* from, const char* to,
+            const std::vector<std::string>& endings = {"", ".optimizer.npz", ".progress.yml"}) {
+    std::filesystem::create_directories(task.scratch / to);
+    for (const std::string& ending : endings) {
+      test::overwrite(task.model(to).string() + ending,
+                      test::slurp(task.model(from).string() + ending));
+    }
+  }
+};
+
+TEST_F(FlatCopy, ResumesInAnotherFolderWithItsStandings) {
+  const std::string options = task.validation() + "--keep-best false --valid-freq 2 --after ";
+  InProcess whole;
+  whole.run(task.arguments("whole", options + "8u"));
+  InProcess process{stopBefore<kernels::Adam>(2)};
+  process.run(task.arguments("first", options + "8u"));
+  copy("first", "run");
+  process.onLaunch = {};
+  process.run(task.arguments("run", options + "8u"));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+  EXPECT_EQ(test::trainingLines(process.log), test::trainingLines(whole.log));
+}
+
+TEST_F(FlatCopy, OfTwoSavesOrADamagedFileOrOtherTextIsRefused) {
+  InProcess().run(task.arguments("first", "--after 2u"));
+  copy("first", "run");
+  InProcess().run(task.arguments("first", "--after 3u"));
+  copy("first", "run", {".optimizer.npz"});
+  EXPECT_THAT(errorOf("--after 5u"), HasSubstr("optimizer.npz' is not from the same save"));
+  copy("first", "run");
+  test::flipBit(task.model("run"), 5000);
+  EXPECT_THAT(errorOf("--after 5u"), HasSubstr("model.npz' is damaged"));
+  copy("first", "run");
+  task.scratch.write("trg.txt", "w1 " + test::slurp(task.scratch / "trg.txt"));
+  EXPECT_THAT(errorOf("--after 5u"), HasSubstr("--no-restore-corpus"));
+}
+
+TEST_F(FlatCopy, OverAnOlderRunTakesItsPlaceWithAWarning) {
+  InProcess().run(task.arguments("run", "--after 2u"));
+  InProcess().run(task.arguments("whole", "--after 4u"));
+  copy("whole", "run");
+  InProcess process;
+  process.run(task.arguments("run", "--after 6u"));
+  EXPECT_THAT(process.log, HasSubstr("have been replaced as a whole"));
+  EXPECT_EQ(test::costsIn(process.log).size(), 2U);
+
+  // As if a kill had come between the commit and the publish.
+  for (const char* ending : {"", ".optimizer.npz", ".progress.yml", ".checkpoints/published.yml"}) {
+    std::filesystem::remove(task.model("run").string() + ending);
+  }
+  copy("whole", "run");
+  process.run(task.arguments("run", "--after 7u"));
+  EXPECT_EQ(test::costsIn(process.log).size(), 3U);
+  InProcess().run(task.arguments("whole", "--after 7u"));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+}
+
+TEST_F(FlatCopy, InMariansFormGoesOnFromItsPlaceUnlessTheModelWasReplaced) {
+  const std::string options = "--shuffle none --layer-norm-gradient exact --after ";
+  InProcess().run(task.arguments("first", options + "3u"));
+  copy("first", "run");
+  const Path file = task.model("run").string() + ".progress.yml";
+  std::string progress = test::slurp(file);
+  const std::size_t ours = progress.find("fermata:");
+  test::overwrite(file, progress.erase(ours, progress.find("\nreset:") + 1 - ours));
+
+  InProcess().run(task.arguments("whole", options + "7u"));
+  copy("whole", "run", {""});
+  EXPECT_THAT(errorOf(options + "7u"), HasSubstr("model.npz' is not from the same save"));
+  copy("first", "run", {""});
+  InProcess().run(task.arguments("run", options + "7u"));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
 }
 
 TEST_F(Resume, APretrainedModelIsNeededOnlyAtTheStart) {
@@ -117,6 +235,27 @@ TEST_F(Resume, TheCommittedSampleOfFormatVersion1Opens) {
   ASSERT_EQ(fresh.size(), 4U);
   EXPECT_THAT(run("model.npz"), testing::Pointwise(testing::DoubleNear(1e-4),
                                                    std::vector(fresh.begin() + 1, fresh.end())));
+}
+
+// It was stopped in the validation of its second update.
+TEST_F(Resume, TheCommittedSampleOfFormatVersion2Opens) {
+  const Path inputs = test::sourcePath("tests/samples/checkpoint-v1");
+  std::filesystem::copy(test::sourcePath("tests/samples/checkpoint-v2"), task.scratch.path(),
+                        std::filesystem::copy_options::recursive);
+  std::filesystem::copy(task.scratch / "model.npz.checkpoints/00000001/model.npz",
+                        task.scratch.path());
+  EXPECT_EQ(statusOf(FileSystem::posix(), task.scratch / "model.npz", {}).reason,
+            "stopped by SIGTERM");
+  const std::string text = inputs / "text.txt";
+  const std::string words = inputs / "words.txt";
+  InProcess process;
+  process.run({"-c", inputs / "options.yml", task.scratch / "validation.yml", "-t", text, text,
+               "-v", words, words, "--valid-sets", text, text, "-m", task.scratch / "model.npz"});
+  EXPECT_THAT(
+      process.log,
+      testing::AllOf(HasSubstr("Taking up the validation"), testing::Not(HasSubstr("Preparing")),
+                     HasSubstr("Up. 2 : valid-script : 1 : stalled 1 times (last best: 1)")));
+  EXPECT_EQ(test::costsIn(process.log).size(), 3U);
 }
 
 }  // namespace

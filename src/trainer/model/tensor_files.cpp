@@ -1,4 +1,4 @@
-#include "trainer/train/tensor_files.hpp"
+#include "trainer/model/tensor_files.hpp"
 
 #include <yaml-cpp/yaml.h>
 
@@ -123,6 +123,40 @@ std::vector<std::string> readModelFile(NpzReader& model, const Parameters& param
   return missing;
 }
 
+void readWholeModelFile(NpzReader& model, const Parameters& parameters) {
+  for (const auto& [name, parameter] : parameters.byName()) {
+    const kernels::Matrix& value = parameter.value;
+    readFloats(model, parameters.backend(), name, value.data, value.rows, value.cols);
+  }
+}
+
+bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters) {
+  const auto load = [](NpzReader& file, const std::string& name, std::size_t rows,
+                       std::size_t cols) {
+    std::vector<float> values(rows * cols);
+    auto* to = reinterpret_cast<std::byte*>(values.data());
+    file.read(name, floatMatrix(rows, cols),
+              [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+    return values;
+  };
+  // A run in half precision has rounded the model's.
+  const auto close = [](float a, float b) {
+    return std::abs(a - b) <= 1e-3F * std::abs(a) + 1e-6F;
+  };
+  const auto matches = [&](const std::string& array) {
+    if (!optimizerFile.has(array)) return false;
+    const std::vector<float> all = load(optimizerFile, array, 1, parameters.size());
+    return std::all_of(
+        parameters.byName().begin(), parameters.byName().end(), [&](const auto& entry) {
+          const auto& [name, parameter] = entry;
+          const std::vector<float> values =
+              load(model, name, parameter.value.rows, parameter.value.cols);
+          return std::equal(values.begin(), values.end(), &all[parameter.offset], close);
+        });
+  };
+  return !optimizerFile.has(kWeights) || matches(kAverage) || matches(kWeights);
+}
+
 void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer) {
   const Parameters& parameters = optimizer.parameters;
   NpzWriter file(sink);
@@ -137,17 +171,28 @@ void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer) {
   file.finish();
 }
 
-void readOptimizerFile(NpzReader& file, Optimizer& optimizer) {
+void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
+                       Optimizer& optimizer) {
   const Parameters& parameters = optimizer.parameters;
   const auto read = [&](const std::string& name, float* data) {
     readFloats(file, parameters.backend(), name, data, 1, parameters.size());
   };
   read(kMoment1, optimizer.moment1.data());
   read(kMoment2, optimizer.moment2.data());
-  auto* to = reinterpret_cast<std::byte*>(optimizer.corrections.data());
-  file.read(kCorrections, kCorrectionsForm,
-            [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
-  read(kWeights, parameters.values());
+  if (file.has(kCorrections)) {
+    auto* to = reinterpret_cast<std::byte*>(optimizer.corrections.data());
+    file.read(kCorrections, kCorrectionsForm,
+              [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+  } else {
+    optimizer.corrections = {1 - std::pow(optimizer.config.beta1, updates),
+                             1 - std::pow(optimizer.config.beta2, updates)};
+  }
+  if (file.has(kWeights)) {
+    read(kWeights, parameters.values());
+  } else {
+    parameters.backend().launch(kernels::Zero{parameters.values(), parameters.size()});
+    readWholeModelFile(model, parameters);
+  }
   if (optimizer.smooths() && file.has(kAverage)) {
     read(kAverage, optimizer.average.data());
   } else {

@@ -20,9 +20,15 @@ std::string readModelDescription(NpzReader& model);
                                   const ModelConfig& config);
 void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer);
 
-/// Restores weights and optimizer state. Smoothing that is new starts from the weights.
-void readOptimizerFile(NpzReader& file, Optimizer& optimizer);
+/// Restores weights and optimizer state after so many `updates`. Smoothing that is new starts from
+/// the weights. Older releases of Marian leave the weights out, and then they come from `model`.
+void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
+                       Optimizer& optimizer);
+/// Whether `model` holds the weights or the average that the optimizer file has, if it has any.
+bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters);
 
+/// Throws `InputError` if the file lacks a tensor.
+void readWholeModelFile(NpzReader& model, const Parameters& parameters);
 /// Loads the tensors that `model` has, and returns the names of the others.
 std::vector<std::string> readModelFile(NpzReader& model, const Parameters& parameters);
 

@@ -1,0 +1,42 @@
+#include "trainer/cli/printer.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "trainer/os/output.hpp"
+
+namespace fermata::trainer {
+
+Printer::Printer(Path file, StopToken stop) : file_(std::move(file)), stop_(std::move(stop)) {
+  // A named pipe refuses until it has a reader.
+  do {
+    descriptor_ =
+        isStandardOutput(file_)
+            ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+            : ::open(file_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
+  } while (descriptor_ < 0 && errno == ENXIO && std::filesystem::is_fifo(file_) &&
+           stop_.sleepFor(std::chrono::milliseconds(20)));
+  if (descriptor_ >= 0) return;
+  const std::string why = std::generic_category().message(errno);
+  stop_.throwIfStopped();
+  throw InputError("cannot write --output '" + file_.string() + "': " + why);
+}
+
+Printer::~Printer() { ::close(descriptor_); }
+
+void Printer::print(std::string_view text) const {
+  const int error = writeHeedingStop(descriptor_, text, stop_);
+  if (error == ECANCELED) throw Stopped();
+  if (error == EPIPE) throw Unread();
+  if (error != 0)
+    throw std::system_error(error, std::generic_category(),
+                            "cannot write '" + file_.string() + "'");
+}
+
+bool Printer::isTerminal() const { return ::isatty(descriptor_) != 0; }
+
+}  // namespace fermata::trainer

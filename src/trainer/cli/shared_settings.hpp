@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "trainer/cli/options.hpp"
+#include "trainer/data/vocabulary_builder.hpp"
+#include "trainer/search/beam_search.hpp"
+
+// Typed values that several commands take. Each throws an `InputError` that names the option.
+namespace fermata::trainer {
+
+inline constexpr int kLargestSize = 1 << 20;
+inline constexpr int kMostThreads = 4096;
+
+int size(const Options& options, std::string_view name);
+std::uint64_t count(const Options& options, std::string_view name);
+int maxLength(const Options& options, std::string_view name);
+int vocabularySize(const Options& options, std::string_view name, std::size_t index = 0);
+/// For a file that is to be written.
+void requireFolderOf(const Options& options, std::string_view name);
+
+TextFiles textFiles(const Options& options, std::string_view name);
+std::array<Path, 2> vocabularyPaths(const Options& options);
+/// Still without its size.
+VocabularyRecipe vocabularyRecipe(const Options& options);
+SearchConfig searchConfig(const Options& options);
+/// Still without its vocabulary sizes.
+ModelConfig architecture(const Options& options);
+
+}  // namespace fermata::trainer

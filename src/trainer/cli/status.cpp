@@ -1,0 +1,72 @@
+#include "trainer/train/status.hpp"
+
+#include <fmt/format.h>
+#include <yaml-cpp/yaml.h>
+
+#include "trainer/cli/printer.hpp"
+#include "trainer/cli/tools.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+std::string statusAsText(const Path& model, const RunStatus& status) {
+  std::string text = fmt::format("{} is {}: {}\n", model.string(), status.state, status.reason);
+  if (status.saved) {
+    const Progress& progress = status.saved->progress;
+    text += fmt::format(
+        "Saved at update {}, {} sentences into epoch {}, after {} target labels{}\n",
+        progress.updates, fmt::group_digits(progress.samplesInEpoch), progress.cursor.epoch + 1,
+        fmt::group_digits(progress.labels), progress.validationDue ? "; a validation is due" : "");
+    for (const auto& [name, standing] : status.saved->standings) {
+      text += fmt::format("Best {}: {}, stalled {} times\n", name,
+                          standing.best ? fmt::format("{:g}", *standing.best) : "none",
+                          standing.stalled);
+    }
+  }
+  if (status.checkpoints.empty()) text += "There is no checkpoint yet\n";
+  for (const auto& [directory, damage] : status.checkpoints) {
+    text += fmt::format("Checkpoint '{}' {}{}\n", directory.string(),
+                        damage.empty() ? "verifies" : "is damaged: ", damage);
+  }
+  return text;
+}
+
+/// YAML's flow style with quoted strings is JSON.
+std::string statusAsJson(const Path& model, const RunStatus& status) {
+  YAML::Emitter out;
+  out.SetOutputCharset(YAML::EscapeAsJson);
+  out.SetStringFormat(YAML::DoubleQuoted);
+  out.SetNullFormat(YAML::LowerNull);
+  out << YAML::Flow << YAML::BeginMap << "model" << model.string() << "state" << status.state
+      << "reason" << status.reason;
+  const RunRecord saved = status.saved.value_or(RunRecord{});
+  const Progress& progress = saved.progress;
+  out << "update" << progress.updates << "epoch" << progress.cursor.epoch + 1;
+  out << "sentences" << progress.samplesInEpoch << "labels" << progress.labels;
+  out << "validation_due" << progress.validationDue << "metrics" << YAML::BeginMap;
+  for (const auto& [name, standing] : saved.standings) {
+    out << name << YAML::BeginMap << "best";
+    standing.best ? out << *standing.best : out << YAML::Null;
+    out << "stalled" << standing.stalled << YAML::EndMap;
+  }
+  out << YAML::EndMap << "verified" << status.verifies() << "checkpoints" << YAML::BeginSeq;
+  for (const auto& [directory, damage] : status.checkpoints) {
+    out << YAML::BeginMap << "path" << directory.string() << "verified" << damage.empty();
+    if (!damage.empty()) out << "damage" << damage;
+    out << YAML::EndMap;
+  }
+  out << YAML::EndSeq << YAML::EndMap;
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace
+
+int runStatus(const Options& options, const StopToken& stop) {
+  const Path model = options.text("model");
+  const RunStatus status = statusOf(FileSystem::posix(), model, stop);
+  Printer("stdout", stop)
+      .print((options.flag("json") ? statusAsJson : statusAsText)(model, status));
+  return status.verifies() ? 0 : kExitFailure;
+}
+
+}  // namespace fermata::trainer

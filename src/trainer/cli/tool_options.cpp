@@ -1,0 +1,119 @@
+#include <array>
+
+#include "trainer/cli/option_table.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+using enum OptionKind;
+
+constexpr auto kDecodeFiles = std::to_array<OptionSpec>({
+    {"models", Files, "FILE.npz", nullptr, "The model, from Fermata or Marian", 'm'},
+    {"model", File, "FILE.npz", nullptr, "The same"},
+    {"input", Files, "FILE", "stdin", "Text, one sentence a line: plain, gzip or zstd", 'i'},
+    {"n-best", Flag, "", "false", "Print the whole beam, as LINE ||| TEXT ||| F0= LOGP ||| SCORE"},
+});
+
+constexpr auto kScoreFiles = std::to_array<OptionSpec>({
+    {"model", File, "FILE.npz", nullptr, "The model, from Fermata or Marian", 'm'},
+    {"models", Files, "FILE.npz", nullptr, "The same"},
+    {"train-sets", Files, "SRC TRG", nullptr, "The pairs to score", 't'},
+    {"tsv", Flag, "", "false", "They are in one file, or on standard input, with a tab between"},
+    {"word-scores", Flag, "", "false", "Print each token's score too"},
+    {"normalize", Value, "[X]", "0", "Divide by the length to this power (bare: 1)", 'n', "1"},
+});
+
+constexpr auto kToolText = std::to_array<OptionSpec>({
+    {"vocabs", Files, "SRC TRG", nullptr, "The vocabularies that it was trained with", 'v'},
+    {"output", File, "FILE", "stdout", "Where to print", 'o'},
+    {"max-length", Value, "N", "1000", "Refuse a sentence of more tokens, counting </s>"},
+    {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
+    {"mini-batch", Value, "N", "32", "Sentences that are computed together"},
+    {"maxi-batch", Value, "N", "100", "Batches whose sentences are sorted by length together"},
+});
+
+constexpr auto kToolIdle = std::to_array<OptionSpec>({
+    {"workspace", Value, "MB", nullptr, "Memory is taken as batches need it", 'w'},
+    {"dim-vocabs", Values, "N N", nullptr, "The sizes are those of the model"},
+});
+
+constexpr auto kVocabFiles = std::to_array<OptionSpec>({
+    {"input", Files, "FILE...", "stdin", "Text, one sentence a line: plain, gzip or zstd", 'i'},
+    {"output", File, "FILE", "stdout", "A .spm, .yml, .json or plain vocabulary. stdout gets YAML",
+     'o'},
+    {"max-size", Value, "N", "0", "Tokens to keep. 0 keeps every word, or makes 32,000 pieces",
+     'm'},
+});
+
+constexpr auto kStatusOptions = std::to_array<OptionSpec>({
+    {"help", Flag, "", nullptr, "Print this help and exit", 'h'},
+    {"model", File, "FILE.npz", nullptr, "The same as MODEL", 'm'},
+    {"json", Flag, "", "false", "Print one JSON object"},
+});
+
+constexpr const char* kToolClosing = R"(
+The options of the model come from its file. They need to be given only if it has none.
+)";
+
+}  // namespace
+
+const Command& decodeCommand() {
+  static const Command kCommand{
+      "decode",
+      R"(Usage: fermata decode -m MODEL.npz -v SRC_VOCAB TRG_VOCAB [-i FILE] [OPTION...]
+       fermata decode -c MODEL.npz.decoder.yml
+
+Translates each line of its input, by beam search.
+)",
+      kToolClosing,
+      {{"Model and input", kDecodeFiles},
+       {"Text", kToolText},
+       searchOptions(),
+       deviceOptions(),
+       generalOptions(),
+       modelOptions(),
+       {"Without effect", kToolIdle, true}}};
+  return kCommand;
+}
+
+const Command& scoreCommand() {
+  static const Command kCommand{
+      "score",
+      R"(Usage: fermata score -m MODEL.npz -v SRC_VOCAB TRG_VOCAB -t SRC TRG [OPTION...]
+
+Prints, for each pair, the natural log of the probability of its target, with </s>.
+)",
+      kToolClosing,
+      {{"Model and input", kScoreFiles},
+       {"Text", kToolText},
+       deviceOptions(),
+       generalOptions(),
+       modelOptions(),
+       {"Without effect", kToolIdle, true}}};
+  return kCommand;
+}
+
+const Command& vocabCommand() {
+  static const Command kCommand{"vocab",
+                                R"(Usage: fermata vocab [-i FILE...] [-o VOCAB] [--max-size N]
+
+Builds one vocabulary from all of its input: the commonest words, or a SentencePiece model.
+)",
+                                "",
+                                {{"Files", kVocabFiles}, sentencePieceOptions(), generalOptions()}};
+  return kCommand;
+}
+
+const Command& statusCommand() {
+  static const Command kCommand{
+      "status",
+      R"(Usage: fermata status MODEL [--json]
+
+Says whether a run is running, stopped or finished, where and why, and verifies its checkpoints.
+)",
+      "\nIt exits with 0, with 1 if a checkpoint is damaged, or with 2 if there is no such run.\n",
+      {{"Options", kStatusOptions}}};
+  return kCommand;
+}
+
+}  // namespace fermata::trainer

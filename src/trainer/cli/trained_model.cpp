@@ -1,0 +1,57 @@
+#include "trainer/cli/trained_model.hpp"
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "trainer/cli/marian_options.hpp"
+#include "trainer/cli/shared_settings.hpp"
+#include "trainer/model/tensor_files.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+Path fileOfModel(const Options& options) {
+  if (options.has("model") || !options.has("models")) return options.text("model");
+  if (options.list("models", 1, SIZE_MAX).size() > 1)
+    throw options.error("models", "takes one model; ensembles are not supported");
+  return options.text("models");
+}
+
+/// The file's own options win. It also holds some that only describe it, such as a version.
+Options withOptionsOf(NpzReader& model, const Path& file, const Options& options) {
+  std::vector<GivenOption> described;
+  for (const auto& [name, value] : factsOf(readModelDescription(model))) {
+    if (options.command().find(name) == nullptr && findMarianOption(name) == nullptr) continue;
+    if (name == "version") continue;
+    GivenOption& option = described.emplace_back(name, std::vector<std::string>{}, file.string());
+    forEachWord(value, [&](std::string_view word) { option.values.emplace_back(word); });
+  }
+  return options.with(described);
+}
+
+}  // namespace
+
+TrainedModel::TrainedModel(const Options& options, const Settings& settings, const StopToken& stop,
+                           const Reporter& reporter) {
+  const Path file = fileOfModel(options);
+  VocabularyFiles files{vocabularyPaths(options)};
+  requireReadableFile(file);
+  NpzReader weights(FileSystem::posix(), file, stop);
+  const Options described = withOptionsOf(weights, file, options);
+  ModelConfig config = architecture(described);
+
+  if (described.has("dim-vocabs")) {
+    const std::size_t sizes = described.list("dim-vocabs", 1, 2).size();
+    for (const int side : {0, 1})
+      files.sizes[side] = vocabularySize(described, "dim-vocabs", side % sizes);
+  }
+  vocabularies_.emplace(files, stop);
+  config.sourceVocabulary = vocabularies()[0].size();
+  config.targetVocabulary = vocabularies()[1].size();
+
+  backend_ = openDevice(settings.device, settings.threads, stop, reporter.log);
+  readWholeModelFile(weights, model_.emplace(*backend_, config, std::nullopt).parameters());
+}
+
+}  // namespace fermata::trainer

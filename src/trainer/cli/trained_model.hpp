@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "trainer/cli/settings.hpp"
+
+namespace fermata::trainer {
+
+/// The model and vocabularies that the options of `decode` or `score` name, on their device.
+class TrainedModel {
+ public:
+  /// Throws `InputError`, `Stopped`, or what the back end throws.
+  TrainedModel(const Options& options, const Settings& settings, const StopToken& stop,
+               const Reporter& reporter);
+
+  Transformer& model() { return *model_; }
+  const Vocabularies& vocabularies() const { return *vocabularies_; }
+
+ private:
+  std::optional<Vocabularies> vocabularies_;
+  std::unique_ptr<kernels::Backend> backend_;
+  std::optional<Transformer> model_;
+};
+
+}  // namespace fermata::trainer

@@ -1,0 +1,118 @@
+#include "trainer/data/encoding.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "fermata/prefetch.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+EncodedBlock encodeBlock(const TextBlock& block, const CorpusConfig& config,
+                         const Vocabularies& vocabularies, const StopToken& stop) {
+  const std::size_t mostWords = config.maxLength - 1;
+  EncodedBlock encoded{.census = {.empty = block.blank}};
+  Census& census = encoded.census;
+  std::array<std::vector<Token>, 2> words;
+  std::string_view rest = block.text;
+  for (const std::uint64_t line : block.lines) {
+    stop.throwIfStopped();
+    for (const int side : {0, 1}) {
+      const std::string_view sentence = rest.substr(0, rest.find('\n'));
+      rest.remove_prefix(sentence.size() + 1);
+      words[side].clear();
+      vocabularies[side].encode(sentence, words[side]);
+      if (config.crop && words[side].size() > mostWords) words[side].resize(mostWords);
+    }
+    if (words[0].empty() || words[1].empty()) {
+      ++census.empty;
+    } else if (std::max(words[0].size(), words[1].size()) > mostWords) {
+      ++census.tooLong;
+    } else {
+      for (std::vector<Token>& side : words) side.push_back(Vocabulary::kEnd);
+      census.addPair({words[0], words[1]}, line);
+      appendRecord(encoded.records, {words[0], words[1]});
+    }
+  }
+  return encoded;
+}
+
+double percent(std::uint64_t part, std::uint64_t whole) {
+  return 100 * static_cast<double>(part) / static_cast<double>(std::max<std::uint64_t>(whole, 1));
+}
+
+}  // namespace
+
+void Census::addPair(const SentencePair& pair, std::uint64_t line) {
+  const auto sideOf = [&](std::span<const Token> tokens) {
+    const std::uint64_t unknown = std::count(tokens.begin(), tokens.end(), Vocabulary::kUnknown);
+    return Side{tokens.size() - 1, unknown, line, unknown};
+  };
+  add({.pairs = 1, .sides = {sideOf(pair.source), sideOf(pair.target)}});
+}
+
+void Census::add(const Census& later) {
+  pairs += later.pairs;
+  empty += later.empty;
+  tooLong += later.tooLong;
+  for (const int i : {0, 1}) {
+    sides[i].tokens += later.sides[i].tokens;
+    sides[i].unknown += later.sides[i].unknown;
+    if (later.sides[i].worstCount > sides[i].worstCount) {
+      sides[i].worstCount = later.sides[i].worstCount;
+      sides[i].worstLine = later.sides[i].worstLine;
+    }
+  }
+}
+
+std::string Census::describe(const CorpusConfig& config) const {
+  return fmt::format(
+      "{} sentence pairs, {:.1f}% unknown tokens; skipped {} empty, {} longer than --max-length {}",
+      fmt::group_digits(pairs),
+      percent(sides[0].unknown + sides[1].unknown, sides[0].tokens + sides[1].tokens),
+      fmt::group_digits(empty), fmt::group_digits(tooLong), config.maxLength);
+}
+
+void Census::judgeFit(const TextFiles& files, const Vocabularies& vocabularies,
+                      const Reporter& reporter) const {
+  constexpr std::uint64_t kEnoughToJudge = 100;
+  std::vector<std::string> warnings;
+  for (const int i : {0, 1}) {
+    const Side& side = sides[i];
+    const double share = percent(side.unknown, side.tokens);
+    if (share <= 20) continue;
+    const std::string complaint = placed(
+        files.ofSide(i), side.worstLine,
+        fmt::format(
+            "the vocabulary '{}' doesn't fit the text: it lacks {} tokens of this line, and "
+            "{:.0f}% of all in the {}. Check the order of --vocabs, and that the text is "
+            "split as the vocabulary expects",
+            vocabularies.file(i).string(), side.worstCount, share, i == 0 ? "source" : "target"));
+    if (share > 50 && side.tokens >= kEnoughToJudge) throw InputError(complaint);
+    warnings.push_back(complaint);
+  }
+  for (const std::string& warning : warnings) reporter.warn(warning);
+}
+
+// One epoch of a prefetcher: it keeps the order and heeds the stop.
+void encodeBlocks(const BlockSupply& supply, const CorpusConfig& config,
+                  const Vocabularies& vocabularies, const StopToken& stop,
+                  const std::function<void(EncodedBlock)>& take) {
+  const auto source = [&](std::uint64_t epoch, std::uint64_t /*window*/,
+                          const StopToken& reading) -> std::optional<Window<EncodedBlock>> {
+    if (epoch > 0) return std::nullopt;
+    const auto blocks = std::make_shared<const std::vector<TextBlock>>(supply(reading));
+    if (blocks->empty()) return std::nullopt;
+    return Window<EncodedBlock>{blocks->size(),
+                                [&, blocks](std::size_t i, const StopToken& encoding) {
+                                  return encodeBlock((*blocks)[i], config, vocabularies, encoding);
+                                }};
+  };
+  Prefetcher<EncodedBlock> blocks(source, {}, stop, {.capacity = 256, .threads = config.threads});
+  while (std::optional<EncodedBlock> block = blocks.next()) take(std::move(*block));
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,241 @@
+#include "trainer/data/preparation.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <deque>
+#include <mutex>
+#include <system_error>
+#include <utility>
+
+#include "fermata/prefetch.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+constexpr const char* kHashingFile = "hashing.yml";
+
+/// What a `BlockReader` gives at a time.
+struct Stretch {
+  std::vector<TextBlock> blocks;
+  Reading after;
+};
+
+/// Reads ahead of the encoding, on a thread of its own.
+BatchSource<Stretch> stretchesOf(BlockReader& reader) {
+  return [&reader](std::uint64_t, std::uint64_t,
+                   const StopToken& stop) -> std::optional<Window<Stretch>> {
+    if (reader.reading().complete) return std::nullopt;
+    const auto stretch = std::make_shared<Stretch>(reader.next(stop));
+    stretch->after = reader.reading();
+    return Window<Stretch>{
+        1, [stretch](std::size_t, const StopToken&) { return std::move(*stretch); }};
+  };
+}
+
+/// Gathers whole stretches into pieces, and adds each finished piece to an index.
+class PieceMaker {
+ public:
+  PieceMaker(FileSystem& files, const Path& folder, CorpusIndex& index)
+      : files_(files), folder_(folder), index_(index), pending_(index) {}
+
+  void add(std::span<const EncodedBlock> blocks, Reading after) {
+    if (!piece_) piece_.emplace(files_, folder_, pending_.pieces.size());
+    for (const EncodedBlock& block : blocks) {
+      piece_->add(block.records, block.census.pairs);
+      pending_.census.add(block.census);
+    }
+    pending_.reading = std::move(after);
+
+    // Pieces start small, so that even a process that is soon killed gets some done. The largest is
+    // one that a stop can sync in a moment.
+    constexpr std::uint64_t kLargest = 32 << 20;
+    constexpr Clock::duration kBriefest = std::chrono::milliseconds(500);
+    const Clock::time_point now = Clock::now();
+    if (piece_->bytes() >= kLargest || now - committed_ > kBriefest + (now - started_) / 8)
+      commit();
+  }
+
+  void commit() {
+    if (!piece_) return;
+    pending_.pieces.push_back(piece_->finish());
+    piece_.reset();
+    files_.syncDirectory(folder_);
+    writeCorpusIndex(files_, folder_ / kCorpusIndex, index_ = pending_);
+    committed_ = Clock::now();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  FileSystem& files_;
+  const Path& folder_;
+  CorpusIndex& index_;
+  CorpusIndex pending_;
+  std::optional<PieceWriter> piece_;
+  Clock::time_point started_ = Clock::now();
+  Clock::time_point committed_ = started_;
+};
+
+std::string describeRestart(const Reading& reading) {
+  if (reading.bookmarks.empty()) return "";
+  constexpr std::uint64_t kFar = 64 << 20;
+  const Bookmark& mark = reading.bookmarks.back();
+  return fmt::format(
+      ", from line {}{}", mark.lines + 1,
+      mark.textOffset - mark.point.textOffset > kFar
+          ? "; the compressed data can't be entered there, so it is unpacked again up to that"
+          : "");
+}
+
+}  // namespace
+
+Preparation::Preparation(FileSystem& files, Path folder, const CorpusConfig& config,
+                         const Vocabularies& vocabularies, const Reporter& reporter)
+    : files_(files),
+      folder_(std::move(folder)),
+      config_(config),
+      vocabularies_(vocabularies),
+      reporter_(reporter),
+      stamp_(stampOf(config.files)),
+      index_(readCorpusIndex(files, folder_ / kCorpusIndex)) {}
+
+void Preparation::store(const char* name, const CorpusIndex& index) {
+  try {
+    files_.makeDirectory(folder_);
+    files_.syncDirectory(directoryOf(folder_));
+    writeCorpusIndex(files_, folder_ / name, index);
+  } catch (const std::system_error& error) {
+    throw SaveError(error.what());
+  }
+}
+
+std::string Preparation::textChecksum(const StopToken& stop) {
+  if (index_.reading.complete && index_.reading.stamp == stamp_) return index_.reading.checksum;
+  if (hashed_) return hashed_->checksum;
+
+  Reading start = readCorpusIndex(files_, folder_ / kHashingFile).reading;
+  if (start.stamp != stamp_) start = {.stamp = stamp_};
+  BlockReader reader(config_.files, start);
+  if (!start.complete) {
+    reporter_.info(
+        fmt::format("[data] Hashing {}{}", config_.files.describe(), describeRestart(start)));
+  }
+  try {
+    while (!reader.reading().complete) {
+      reader.next(stop);
+      reporter_.progress("Hashing the corpus", reader.reading().share);
+    }
+  } catch (const Stopped&) {
+    if (reader.reading().share > start.share) store(kHashingFile, {reader.reading()});
+    throw;
+  }
+  return hashed_.emplace(reader.reading()).checksum;
+}
+
+std::string Preparation::recipe(const StopToken& stop) const {
+  const auto describe = [&](int side) {
+    return (vocabularies_[side].splitsText() ? "pieces " : "words ") +
+           vocabularies_.checksums(stop)[side];
+  };
+  return fmt::format("{}, {}, {} {}", describe(0), describe(1), config_.crop ? "crop" : "skip",
+                     config_.maxLength);
+}
+
+std::optional<Corpus> Preparation::openPieces(const StopToken& stop) {
+  try {
+    return Corpus(files_, folder_, index_.pieces, stop);
+  } catch (const InputError& damage) {
+    reporter_.warn(fmt::format("[data] The corpus must be prepared again: {}", damage.what()));
+    return std::nullopt;
+  }
+}
+
+Corpus Preparation::open(const StopToken& stop) {
+  const std::string wanted = recipe(stop);
+  if (index_.recipe == wanted && index_.reading.complete && index_.reading.stamp != stamp_ &&
+      textChecksum(stop) == index_.reading.checksum) {
+    index_.reading.stamp = stamp_;
+    store(kCorpusIndex, index_);
+  }
+  std::optional<Corpus> corpus;
+  if (index_.recipe == wanted && index_.reading.stamp == stamp_) corpus = openPieces(stop);
+
+  try {
+    if (!corpus) {
+      // Should the preparation be stopped, the next start need not hash the text again.
+      if (hashed_) store(kHashingFile, {*hashed_});
+      store(kCorpusIndex, index_ = {.reading = {.stamp = stamp_}, .recipe = wanted});
+      for (const std::string& name : files_.list(folder_)) {
+        stop.throwIfStopped();
+        if (name.ends_with(".piece")) files_.remove(folder_ / name);
+      }
+    }
+    if (!index_.reading.complete) {
+      prepare(stop);
+      corpus.emplace(files_, folder_, index_.pieces, stop);
+    }
+    if (corpus->pairs() == 0) {
+      throw InputError(fmt::format("there is no pair to train on in {}: {}",
+                                   config_.files.describe(), index_.census.describe(config_)));
+    }
+    index_.census.judgeFit(config_.files, vocabularies_, reporter_);
+  } catch (const InputError&) {
+    clear(stop);
+    throw;
+  } catch (const std::system_error& error) {
+    throw SaveError(error.what());
+  }
+  reporter_.info("[data] " + index_.census.describe(config_));
+  return std::move(*corpus);
+}
+
+void Preparation::prepare(const StopToken& stop) {
+  reporter_.info(fmt::format("[data] Preparing {} in '{}'{}", config_.files.describe(),
+                             folder_.string(), describeRestart(index_.reading)));
+  BlockReader reader(config_.files, index_.reading);
+  Prefetcher<Stretch> stretches(stretchesOf(reader), {}, stop, {.capacity = 4, .threads = 1});
+
+  std::mutex mutex;
+  std::deque<std::pair<std::size_t, Reading>> ends;  // Of the stretches being encoded.
+  const auto supply = [&](const StopToken& /*stop*/) {
+    Stretch stretch = stretches.next().value_or(Stretch{});
+    const std::lock_guard lock(mutex);
+    ends.emplace_back(stretch.blocks.size(), std::move(stretch.after));
+    return std::move(stretch.blocks);
+  };
+
+  PieceMaker maker(files_, folder_, index_);
+  std::vector<EncodedBlock> blocks;
+  try {
+    encodeBlocks(supply, config_, vocabularies_, stop, [&](EncodedBlock block) {
+      blocks.push_back(std::move(block));
+      std::unique_lock lock(mutex);
+      if (blocks.size() < ends.front().first) return;
+      Reading after = std::move(ends.front().second);
+      ends.pop_front();
+      lock.unlock();
+      reporter_.progress("Preparing the corpus", after.share);
+      maker.add(std::exchange(blocks, {}), std::move(after));
+    });
+  } catch (const Stopped&) {
+    maker.commit();
+    throw;
+  }
+  maker.commit();
+}
+
+void Preparation::clear(const StopToken& stop) {
+  try {
+    files_.remove(folder_ / kCorpusIndex);
+    for (const std::string& name : files_.list(folder_)) {
+      if (stop.stopRequested()) return;
+      if (name.ends_with(".piece") || name == kHashingFile) files_.remove(folder_ / name);
+    }
+    files_.remove(folder_);
+  } catch (const std::system_error&) {
+    // The fault in the input is what the user must hear of.
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,47 @@
+#include "trainer/data/text_blocks.hpp"
+
+#include "trainer/formats/digest.hpp"
+
+namespace fermata::trainer {
+
+bool TextBlock::fill(PairReader& reader, const StopToken& stop, std::size_t most) {
+  for (TextPair pair; lines.size() < most && text.size() < kMostBytes;) {
+    if (!reader.next(pair, stop)) return false;
+    if (pair[0].empty() && pair[1].empty()) {
+      ++blank;
+      continue;
+    }
+    for (const std::string& sentence : pair) text.append(sentence).push_back('\n');
+    lines.push_back(reader.line());
+  }
+  return true;
+}
+
+std::string stampOf(const TextFiles& files) {
+  std::string stamp;
+  for (const Path& file : files.paths) stamp += (stamp.empty() ? "" : ", ") + stampOf(file);
+  return stamp;
+}
+
+std::vector<TextBlock> BlockReader::next(const StopToken& stop) {
+  constexpr std::size_t kBytesAtATime = 1 << 20;
+  std::vector<TextBlock> blocks;
+  Reading after{.stamp = reading_.stamp, .checksum = reading_.checksum};
+  for (std::size_t bytes = 0; bytes < kBytesAtATime && !after.complete;) {
+    TextBlock& block = blocks.emplace_back();
+    after.complete = !block.fill(reader_, stop);
+    bytes += block.text.size();
+    // A chain, since the state of a running checksum can't be saved.
+    if (!block.text.empty()) after.checksum = digestOf(after.checksum + digestOf(block.text));
+  }
+  if (!after.complete) {
+    after.bookmarks = reader_.bookmarks();
+  } else if (stampOf(files_) != after.stamp) {
+    throw InputError(files_.describe() + " changed while being read");
+  }
+  after.share = after.complete ? 1 : reader_.share();
+  reading_ = std::move(after);
+  return blocks;
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "trainer/data/vocabulary.hpp"
+
+namespace fermata::trainer {
+
+struct VocabularyFiles {
+  std::array<Path, 2> paths;
+  std::array<int, 2> sizes{};  ///< 0 for the file's own.
+};
+
+/// Those of the source and the target, which may be one.
+class Vocabularies {
+ public:
+  /// Fails as `Vocabulary::load` does.
+  Vocabularies(const VocabularyFiles& files, const StopToken& stop);
+
+  const Vocabulary& operator[](std::size_t side) const { return *sides_[side]; }
+  const Path& file(std::size_t side) const { return paths_[side]; }
+  /// Throws `Stopped`.
+  std::array<std::string, 2> checksums(const StopToken& stop) const;
+
+ private:
+  std::array<Path, 2> paths_;
+  std::array<std::shared_ptr<const Vocabulary>, 2> sides_;
+};
+
+}  // namespace fermata::trainer

@@ -1,0 +1,171 @@
+#include "trainer/data/vocabulary_builder.hpp"
+
+#include <fmt/core.h>
+#include <sentencepiece_trainer.h>
+#include <unistd.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <random>
+#include <system_error>
+#include <unordered_map>
+#include <utility>
+
+#include "trainer/os/child.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+/// By falling count, and then by spelling.
+std::vector<std::string> commonestWords(const Sentences& sentences, int most,
+                                        const StopToken& stop) {
+  std::unordered_map<std::string, std::uint64_t> counts;
+  std::string word;
+  sentences([&](const std::string& sentence) {
+    forEachWord(sentence, [&](std::string_view found) { ++counts[word.assign(found)]; });
+  });
+  std::vector<std::string> words{"</s>", "<unk>"};
+  for (const std::string& special : words) counts.erase(special);
+  if (counts.empty()) throw InputError("there is no text to build a vocabulary from");
+
+  std::vector<const std::pair<const std::string, std::uint64_t>*> ranked;
+  ranked.reserve(counts.size());
+  for (const auto& entry : counts) ranked.push_back(&entry);
+  std::sort(ranked.begin(), ranked.end(), [&](const auto* a, const auto* b) {
+    stop.throwIfStopped();
+    return std::tie(b->second, a->first) < std::tie(a->second, b->first);
+  });
+  ranked.resize(std::min<std::size_t>(ranked.size(), (most > 0 ? most : Vocabulary::kLargest) - 2));
+  for (const auto* entry : ranked) words.push_back(entry->first);
+  return words;
+}
+
+/// An entry a line, which is what CTranslate2 expects of YAML.
+std::string formatWords(const Path& file, const std::vector<std::string>& words,
+                        const StopToken& stop) {
+  const bool json = file.extension() == ".json";
+  std::string content = json ? "{\n" : "";
+  for (std::size_t id = 0; id < words.size(); ++id) {
+    stop.throwIfStopped();
+    if (!isMappingFile(file)) {
+      content += words[id] + "\n";
+      continue;
+    }
+    YAML::Emitter key;
+    if (json) key.SetOutputCharset(YAML::EscapeAsJson);
+    key << YAML::DoubleQuoted << words[id];
+    constexpr std::size_t kLongestPlainKey = 1000;  // YAML allows 1,024 characters.
+    const bool tooLong = key.size() > kLongestPlainKey;
+    if (json && tooLong) continue;
+    content += fmt::format(fmt::runtime(json      ? "{2}{0}: {1}"
+                                        : tooLong ? "? {}\n: {}\n"
+                                                  : "{}: {}\n"),
+                           key.c_str(), id, id > 0 ? ",\n" : "");
+  }
+  return json ? content + "\n}\n" : content;
+}
+
+class SampledSentences final : public sentencepiece::SentenceIterator {
+ public:
+  SampledSentences(const Sentences& sentences, std::uint64_t most) {
+    std::mt19937_64 random(1);
+    std::uint64_t seen = 0;
+    sentences([&](const std::string& sentence) {
+      if (sentence.empty()) return;
+      if (++seen <= most || most == 0) {
+        kept_.push_back(sentence);
+      } else if (const std::uint64_t place = random() % seen; place < most) {
+        kept_[place] = sentence;
+      }
+    });
+  }
+
+  bool done() const override { return next_ == kept_.size(); }
+  void Next() override { ++next_; }
+  const std::string& value() const override { return kept_[next_]; }
+  sentencepiece::util::Status status() const override { return {}; }
+
+ private:
+  std::vector<std::string> kept_;
+  std::size_t next_ = 0;
+};
+
+std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecipe& recipe,
+                               const StopToken& stop) {
+  SampledSentences sample(sentences, recipe.sentencePieceLines);
+  if (sample.done()) throw InputError("there is no text to build a vocabulary from");
+  // The result depends on the number of threads, so that is the same on every machine.
+  std::string options = fmt::format(
+      "--bos_id=-1 --eos_id=0 --unk_id=1 --vocab_size={} --max_sentence_length=2048 "
+      "--num_threads=16 "
+      "--minloglevel=2 {}",
+      recipe.size > 0 ? recipe.size : 32000, recipe.sentencePieceOptions);
+  tidySpaces(options);
+  const auto train = [&] {
+    std::string model;
+    const auto status = sentencepiece::SentencePieceTrainer::Train(options, &sample, &model);
+    if (!status.ok()) throw InputError(status.error_message());
+    return model;
+  };
+  const ChildResult result = runInChild(train, stop);
+  if (result.succeeded()) return result.output;
+  if (result.signal != 0) {
+    awaitPreemption(stop);
+    throw std::runtime_error("SentencePiece's trainer " + result.ending());
+  }
+  // Its messages start with a line of its source, and the check that failed there in brackets.
+  const std::size_t bracket = result.output.rfind("] ");
+  const bool explained = bracket != std::string::npos && bracket + 2 < result.output.size();
+  throw InputError(fmt::format(
+      "SentencePiece can't build the vocabulary; check its size and --sentencepiece-options: {}",
+      explained ? result.output.substr(bracket + 2) : result.output));
+}
+
+}  // namespace
+
+std::string buildVocabulary(const Path& file, const Sentences& sentences,
+                            const VocabularyRecipe& recipe, const StopToken& stop) {
+  if (file.extension() == ".spm") return trainSentencePiece(sentences, recipe, stop);
+  return formatWords(file, commonestWords(sentences, recipe.size, stop), stop);
+}
+
+void storeVocabulary(const Path& file, const std::string& content) {
+  try {
+    writeIntoPlace(FileSystem::posix(), content, file);
+    FileSystem::posix().syncDirectory(directoryOf(file));
+  } catch (const std::system_error& error) {
+    throw SaveError(error.what());
+  }
+}
+
+void buildMissingVocabularies(const VocabularyFiles& vocabularies, const TextFiles& text,
+                              VocabularyRecipe recipe, const StopToken& stop,
+                              const Reporter& reporter) {
+  for (const int side : {0, 1}) {
+    const Path& file = vocabularies.paths[side];
+    if (::access(file.c_str(), F_OK) == 0 || file.extension() == ".model") continue;
+    if (text.isStream() || ::access(directoryOf(file).c_str(), W_OK) != 0) {
+      throw InputError(fmt::format(
+          "the vocabulary '{}' doesn't exist, and can't be built {}", file.string(),
+          text.isStream() ? "from a stream; make it with 'fermata vocab'" : "in that folder"));
+    }
+    const bool joint = vocabularies.paths[0] == vocabularies.paths[1];
+    const auto sentences = [&](const std::function<void(const std::string&)>& visit) {
+      PairReader reader(text);
+      for (TextPair pair; reader.next(pair, stop);) {
+        visit(pair[side]);
+        if (joint) visit(pair[1]);
+        if (reader.line() % 4096 == 0)
+          reporter.progress("Reading for the vocabulary", reader.share());
+      }
+      reporter.progress("Reading for the vocabulary", 1);
+    };
+    reporter.info(fmt::format(
+        "[data] Building the vocabulary '{}'. After a stop, this starts again", file.string()));
+    recipe.size =
+        joint ? std::max(vocabularies.sizes[0], vocabularies.sizes[1]) : vocabularies.sizes[side];
+    storeVocabulary(file, buildVocabulary(file, sentences, recipe, stop));
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,105 @@
+#include "trainer/formats/input_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+namespace fermata::trainer {
+namespace {
+
+InputError unreadable(const Path& file, std::string_view why) {
+  return InputError(fmt::format("cannot read '{}': {}", file.string(), why));
+}
+
+std::string lastSystemError() { return std::generic_category().message(errno); }
+
+struct stat statusOfReadable(const Path& file) {
+  struct stat status {};
+  if (::stat(file.c_str(), &status) != 0 || ::access(file.c_str(), R_OK) != 0) {
+    throw unreadable(file, lastSystemError());
+  }
+  if (S_ISDIR(status.st_mode)) throw unreadable(file, "it is a folder");
+  return status;
+}
+
+}  // namespace
+
+std::string placed(const Path& file, std::uint64_t line, std::string_view what) {
+  return fmt::format("{}:{}: {}", file == "-" ? "stdin" : file.string(), line, what);
+}
+
+InputError errorAt(const Path& file, std::uint64_t line, std::string_view what) {
+  return InputError(placed(file, line, what));
+}
+
+bool isStandardInput(const Path& file) { return file == "stdin" || file == "-"; }
+
+bool isStream(const Path& file) {
+  std::error_code ignored;
+  return isStandardInput(file) || std::filesystem::is_other(file, ignored);
+}
+
+void requireReadableFile(const Path& file) {
+  if (isStream(file)) throw unreadable(file, "it must be a file, not a pipe or a device");
+  statusOfReadable(file);
+}
+
+std::string stampOf(const Path& file) {
+  const struct stat status = statusOfReadable(file);
+  return fmt::format("{} {}.{:09} {}.{:09}", status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+InputFile::InputFile(Path file) : file_(std::move(file)), buffer_(1 << 16) {
+  if (isStandardInput(file_)) {
+    descriptor_ = ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+  } else {
+    size_ = statusOfReadable(file_).st_size;
+    // Otherwise a named pipe would wait here for its writer, where no stop can reach.
+    descriptor_ = ::open(file_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  }
+  if (descriptor_ < 0) throw unreadable(file_, lastSystemError());
+}
+
+InputFile::~InputFile() { ::close(descriptor_); }
+
+std::string_view InputFile::peek(const StopToken& stop, std::size_t least) {
+  while (unread_.size() < least && !ended_) {
+    const std::size_t kept = unread_.size();
+    if (unread_.data() != buffer_.data()) std::copy(unread_.begin(), unread_.end(), buffer_.data());
+    unread_ = {buffer_.data(), kept};
+    // The wait comes first, since a pipe that has had no writer yet would read as ended.
+    if (!stop.waitReadable(descriptor_) || stop.stopRequested()) throw Stopped();
+    const ssize_t count = ::read(descriptor_, buffer_.data() + kept, buffer_.size() - kept);
+    if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    if (count < 0) throw unreadable(file_, lastSystemError());
+    unread_ = {buffer_.data(), kept + count};
+    end_ += count;
+    ended_ = count == 0;
+  }
+  return unread_;
+}
+
+void InputFile::seek(std::uint64_t offset) {
+  if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) {
+    throw unreadable(file_, lastSystemError());
+  }
+  end_ = offset;
+  ended_ = false;
+  unread_ = {};
+}
+
+bool InputFile::isIdle() const {
+  constexpr int kMomentMs = 20;
+  pollfd ready{descriptor_, POLLIN, 0};
+  return unread_.empty() && ::poll(&ready, 1, kMomentMs) == 0;
+}
+
+}  // namespace fermata::trainer

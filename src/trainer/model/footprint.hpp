@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "trainer/data/batching.hpp"
+#include "trainer/model/config.hpp"
+
+// What a pass of training takes from its arena, at the most. Weights and optimizer state are apart.
+namespace fermata::trainer {
+
+Footprint footprintOf(const ModelConfig& config);
+
+/// The bytes of `workspace` that are left for sentences, once the logits have theirs.
+std::uint64_t roomForSentences(const ModelConfig& config, std::uint64_t workspace);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "fermata/log.hpp"
+
+namespace fermata::trainer {
+
+/// How long work tells the user of itself. Any thread may call it.
+struct Reporter {
+  LogSink log = discardLog;
+  /// The share of `task` that is done, from 0 to 1. Calls may be frequent. 1 ends the display.
+  std::function<void(std::string_view task, double share)> progress = [](std::string_view, double) {
+  };
+
+  void info(const std::string& line) const { log(LogLevel::Info, line); }
+  void warn(const std::string& line) const { log(LogLevel::Warning, line); }
+};
+
+}  // namespace fermata::trainer

@@ -1,0 +1,69 @@
+#include "trainer/search/test_set.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fermata::trainer {
+
+TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies, int maxLength,
+                 int miniBatch, const StopToken& stop)
+    : tokens_(text.size()) {
+  const std::size_t mostWords = maxLength - 1;
+  for (std::size_t place = 0; place < text.size(); ++place) {
+    stop.throwIfStopped();
+    auto& sides = tokens_[place];
+    for (const int side : {0, 1}) vocabularies[side].encode(text[place][side], sides[side]);
+    if (std::max(sides[0].size(), sides[1].size()) > mostWords) cropped_.push_back(place);
+    for (std::vector<Token>& words : sides) {
+      words.resize(std::min(words.size(), mostWords));
+      words.push_back(Vocabulary::kEnd);
+    }
+  }
+
+  Group order(text.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+    return tokens_[a][0].size() < tokens_[b][0].size();
+  });
+  // Long sentences make smaller batches, which bounds memory.
+  constexpr std::size_t kMostTokens = 8192;
+  std::size_t tokens = 0;
+  for (const std::size_t place : order) {
+    if (groups_.empty() || groups_.back().size() == static_cast<std::size_t>(miniBatch) ||
+        tokens >= kMostTokens) {
+      groups_.emplace_back();
+      tokens = 0;
+    }
+    groups_.back().push_back(place);
+    tokens += tokens_[place][0].size() + tokens_[place][1].size();
+  }
+}
+
+std::vector<SentencePair> TestSet::pairsOf(const Group& group) const {
+  std::vector<SentencePair> pairs;
+  pairs.reserve(group.size());
+  for (const std::size_t place : group) pairs.push_back({tokens_[place][0], tokens_[place][1]});
+  return pairs;
+}
+
+std::vector<std::vector<float>> TestSet::score(Transformer& model, const Group& group,
+                                               const StopToken& stop) const {
+  const std::vector<float> all = model.score(packBatch(pairsOf(group), 1, stop).slices.at(0));
+  stop.throwIfStopped();  // After one, the device's results are undefined.
+  std::vector<std::vector<float>> scores;
+  std::span<const float> rest = all;
+  for (const std::size_t place : group) {
+    const std::span<const float> own = rest.first(tokens_[place][1].size());
+    scores.emplace_back(own.begin(), own.end());
+    rest = rest.subspan(own.size());
+  }
+  return scores;
+}
+
+std::vector<std::vector<Translation>> TestSet::translate(Transformer& model, const Group& group,
+                                                         const SearchConfig& config,
+                                                         const StopToken& stop) const {
+  return beamSearch(model, pairsOf(group), config, stop);
+}
+
+}  // namespace fermata::trainer

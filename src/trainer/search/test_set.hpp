@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "trainer/data/pair_reader.hpp"
+#include "trainer/data/vocabularies.hpp"
+#include "trainer/search/beam_search.hpp"
+
+namespace fermata::trainer {
+
+/// Sentences to be scored or translated, in batches of like lengths. None is ever skipped.
+class TestSet {
+ public:
+  /// The places of its sentences in the set.
+  using Group = std::vector<std::size_t>;
+
+  /// Cuts sentences to `maxLength` tokens, with the end token. Throws `Stopped`.
+  TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies, int maxLength,
+          int miniBatch, const StopToken& stop);
+
+  const std::vector<Group>& groups() const { return groups_; }
+  const std::array<std::vector<Token>, 2>& tokens(std::size_t place) const {
+    return tokens_[place];
+  }
+  /// The places of the pairs that were cut.
+  const std::vector<std::size_t>& cropped() const { return cropped_; }
+
+  /// For each sentence of `group`: the log of each target token's probability, and translations.
+  std::vector<std::vector<float>> score(Transformer& model, const Group& group,
+                                        const StopToken& stop) const;
+  std::vector<std::vector<Translation>> translate(Transformer& model, const Group& group,
+                                                  const SearchConfig& config,
+                                                  const StopToken& stop) const;
+
+ private:
+  std::vector<SentencePair> pairsOf(const Group& group) const;
+
+  std::vector<std::array<std::vector<Token>, 2>> tokens_;
+  std::vector<Group> groups_;
+  std::vector<std::size_t> cropped_;
+};
+
+}  // namespace fermata::trainer

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "trainer/model/optimizer.hpp"
+#include "trainer/model/transformer.hpp"
+#include "trainer/train/settings.hpp"
+
+namespace fermata::trainer {
+
+/// The model and its optimizer: the part of a run's state that lives on a back end.
+struct Learner {
+  Learner(kernels::Backend& backend, const ModelConfig& architecture, const TrainSettings& settings)
+      : model(backend, architecture, settings.regularisation),
+        optimizer(model.parameters(), settings.optimizer) {}
+
+  Transformer model;
+  Optimizer optimizer;
+};
+
+}  // namespace fermata::trainer

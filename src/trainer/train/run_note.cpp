@@ -1,0 +1,38 @@
+#include "trainer/train/run_note.hpp"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <system_error>
+
+#include "trainer/formats/sealed_yaml.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+constexpr int kRunNoteVersion = 1;
+
+}  // namespace
+
+void writeRunNote(FileSystem& files, const Path& store, const std::string& ending) {
+  utsname machine{};
+  ::uname(&machine);
+  YAML::Node root;
+  root["host"] = std::string(machine.nodename);
+  root["process"] = ::getpid();
+  root["ending"] = ending;
+  try {
+    writeSealed(files, store / kRunNoteFile, kRunNoteVersion, root);
+  } catch (const std::system_error&) {
+    // The status then gives no reason.
+  }
+}
+
+std::optional<RunNote> readRunNote(FileSystem& files, const Path& store) {
+  const std::optional<YAML::Node> root = readSealed(files, store / kRunNoteFile, kRunNoteVersion);
+  if (!root) return std::nullopt;
+  return RunNote{(*root)["host"].Scalar(), (*root)["process"].as<int>(),
+                 (*root)["ending"].Scalar()};
+}
+
+}  // namespace fermata::trainer

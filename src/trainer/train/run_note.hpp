@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "fermata/file_system.hpp"
+
+// What the last process to train a model says of itself, for `fermata status`. It is no part of the
+// run's state, which must not show how often the run was stopped.
+namespace fermata::trainer {
+
+struct RunNote {
+  std::string host;
+  int process = 0;
+  std::string ending;  ///< Empty while it trains, and after a kill.
+};
+
+inline constexpr const char* kRunNoteFile = "last-run.yml";
+
+/// For this process. A failure is ignored.
+void writeRunNote(FileSystem& files, const Path& store, const std::string& ending);
+std::optional<RunNote> readRunNote(FileSystem& files, const Path& store);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,110 @@
+#include "trainer/train/saved_run.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "trainer/model/tensor_files.hpp"
+#include "trainer/train/file_names.hpp"
+
+namespace fermata::trainer {
+
+std::vector<std::string> changesOfArchitecture(NpzReader& model, const ModelConfig& config) {
+  Facts now = factsOf(describeModel(config));
+  // These change nothing, or have two ways of saying the same.
+  for (const char* name : {"transformer-guided-alignment-layer", "transformer-decoder-dim-ffn",
+                           "transformer-decoder-ffn-depth"}) {
+    now.erase(name);
+  }
+  return changedOptions(factsOf(readModelDescription(model)), now);
+}
+
+SavedRun::SavedRun(Path model, const TrainSettings& settings, const Environment& environment)
+    : model_(std::move(model)),
+      settings_(&settings),
+      env_(&environment),
+      record_(readProgressFile(environment.files, file(kProgressFile))) {}
+
+Path SavedRun::file(const std::string& name) const { return publishedPath(model_, name); }
+
+InputError SavedRun::mismatch(const std::string& name) const {
+  return InputError(fmt::format(
+      "'{}' is not from the same save as the files beside it. Copy all of one save, or give the "
+      "model as --pretrained-model, with a new --model",
+      file(name).string()));
+}
+
+std::optional<SavedRun> SavedRun::find(CheckpointStore& store, const Publisher& publisher,
+                                       const TrainSettings& settings,
+                                       const Environment& environment) {
+  const StopToken& stop = environment.stop.token();
+  // This comes first, since copying a set over ours has gone through the links into the store.
+  if (publisher.holdsOtherRun(store, stop)) {
+    SavedRun run(settings.model, settings, environment);
+    run.takenOver_ = publisher.checksums(stop);
+    for (const auto& [name, checksum] : run.record_.fileChecksums) {
+      if (run.takenOver_[name] != checksum) throw run.mismatch(name);
+    }
+    if (!store.generations().empty()) {
+      environment.reporter.warn(
+          fmt::format("'{}' and the files beside it have been replaced as a whole, so the run goes "
+                      "on from them, not from '{}'",
+                      settings.model.string(), store.directory().string()));
+    }
+    return run;
+  }
+  std::optional<Generation> latest = store.latest(stop);
+  if (!latest) return std::nullopt;
+  SavedRun run(latest->directory / kModelFile, settings, environment);
+  run.generation_ = std::move(latest);
+  return run;
+}
+
+void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const {
+  const StopToken& stop = env_->stop.token();
+  NpzReader model(env_->files, model_, stop);
+  std::vector<std::string> changes = changesOfArchitecture(model, config);
+  if (!record_.fromMarian && settings_->seed != 0 && settings_->seed != record_.seed) {
+    changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_->seed, record_.seed));
+  }
+  if (!record_.fromMarian && vocabularies.checksums(stop) != record_.vocabularyChecksums) {
+    changes.emplace_back("--vocabs list other tokens, or give them other ids");
+  }
+  if (!changes.empty()) {
+    throw InputError(fmt::format("cannot resume '{}': {}. Use the saved values, or a new --model",
+                                 settings_->model.string(), fmt::join(changes, "; ")));
+  }
+}
+
+void SavedRun::logChangesOfOptions() const {
+  if (!env_->files.exists(file(kOptionsFile))) return;
+  Facts before = factsOf(readFile(env_->files, file(kOptionsFile)));
+  Facts now = factsOf(settings_->optionsYaml);
+  // We list an option that has no default only when it is given. Marian has many more.
+  if (!record_.fromMarian) {
+    for (const auto& option : before) now.try_emplace(option.first);
+    for (const auto& option : now) before.try_emplace(option.first);
+  }
+  now.erase("seed");  // It can't have changed, however it is given.
+  for (const std::string& change : changedOptions(before, now)) env_->reporter.info(change);
+}
+
+void SavedRun::load(Learner& learner) const {
+  const StopToken& stop = env_->stop.token();
+  env_->reporter.info(fmt::format(
+      "{} at update {} from '{}'", record_.fromMarian ? "Taking over Marian's run" : "Resuming",
+      record_.progress.updates, (generation_ ? generation_->directory : model_).string()));
+  if (!record_.device.empty() && record_.device != env_->backend.kind()) {
+    env_->reporter.warn(
+        fmt::format("The device is '{}' but was '{}', so the run will differ from an undisturbed "
+                    "one by rounding",
+                    env_->backend.kind(), record_.device));
+  }
+  NpzReader state(env_->files, file(kOptimizerFile), stop);
+  NpzReader model(env_->files, model_, stop);
+  if (record_.fromMarian && !belongTogether(state, model, learner.model.parameters()))
+    throw mismatch(kModelFile);
+  readOptimizerFile(state, model, record_.progress.updates, learner.optimizer);
+}
+
+}  // namespace fermata::trainer

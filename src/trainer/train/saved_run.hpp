@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/formats/npz.hpp"
+#include "trainer/train/learner.hpp"
+#include "trainer/train/progress_file.hpp"
+#include "trainer/train/publisher.hpp"
+#include "trainer/train/train.hpp"
+
+namespace fermata::trainer {
+
+/// "--NAME is 'NOW' but was 'BEFORE'" for each option of `config` that a model file has otherwise.
+std::vector<std::string> changesOfArchitecture(NpzReader& model, const ModelConfig& config);
+
+/// A run to go on with: the store's newest generation, or a set of files under Marian's names. It
+/// borrows the settings and the environment. All of it throws `Stopped` or `InputError`.
+class SavedRun {
+ public:
+  static std::optional<SavedRun> find(CheckpointStore& store, const Publisher& publisher,
+                                      const TrainSettings& settings,
+                                      const Environment& environment);
+
+  const RunRecord& record() const { return record_; }
+  /// Nothing for a set of files.
+  const std::optional<Generation>& generation() const { return generation_; }
+  /// The checksums of such a set, which the first save replaces.
+  const Facts& takenOver() const { return takenOver_; }
+
+  /// Refuses options that the saved state can't follow.
+  void requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const;
+  void logChangesOfOptions() const;
+  void load(Learner& learner) const;
+
+ private:
+  SavedRun(Path model, const TrainSettings& settings, const Environment& environment);
+  Path file(const std::string& name) const;
+  InputError mismatch(const std::string& name) const;
+
+  Path model_;
+  const TrainSettings* settings_;
+  const Environment* env_;
+  RunRecord record_;
+  std::optional<Generation> generation_;
+  Facts takenOver_;
+};
+
+}  // namespace fermata::trainer

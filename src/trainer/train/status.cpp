@@ -1,0 +1,86 @@
+#include "trainer/train/status.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "fermata/checksum.hpp"
+#include "trainer/formats/npz.hpp"
+#include "trainer/train/file_names.hpp"
+#include "trainer/train/run_note.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+/// For a set of files without a store: a flat copy, or Marian's.
+void inspectFiles(FileSystem& files, const Path& model, const StopToken& stop, RunStatus& status) {
+  std::string& damage = status.checkpoints.emplace_back(model).damage;
+  try {
+    const RunRecord record = readProgressFile(files, publishedPath(model, kProgressFile));
+    for (const std::string& name : {kModelFile, kOptimizerFile}) {
+      const Path file = publishedPath(model, name);
+      if (record.fromMarian) {
+        NpzReader(files, file, stop).verify();
+      } else if (checksumOfFile(files, file, stop) != record.fileChecksums.at(name)) {
+        throw InputError(fmt::format("'{}' doesn't match its checksum", file.string()));
+      }
+    }
+    status.saved = record;
+  } catch (const std::runtime_error& error) {
+    damage = error.what();
+  }
+}
+
+std::string reasonOf(const RunStatus& status, const std::optional<RunNote>& note) {
+  const bool open = note && note->ending.empty();
+  if (status.state == "running") {
+    return open ? fmt::format("process {} on {} is training", note->process, note->host)
+                : "a process is starting up";
+  }
+  if (note && !open) return note->ending;
+  if (status.state == "finished") return "its progress file says so";
+  if (open)
+    return fmt::format("process {} on {} ended without a word, as after SIGKILL or a crash",
+                       note->process, note->host);
+  if (status.saved && status.saved->fromMarian)
+    return "Marian saved it, and doesn't record why or whether it ended";
+  return "no reason is recorded";
+}
+
+}  // namespace
+
+bool RunStatus::verifies() const {
+  return std::all_of(checkpoints.begin(), checkpoints.end(),
+                     [](const auto& entry) { return entry.damage.empty(); });
+}
+
+RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) {
+  const Path store = storePath(model);
+  const bool hasStore = files.exists(store);
+  const bool hasFiles = files.exists(publishedPath(model, kProgressFile));
+  if (!hasStore && !hasFiles) {
+    throw InputError(
+        fmt::format("there is no run of '{}': neither '{}' nor its .progress.yml exists",
+                    model.string(), store.string()));
+  }
+  const StoreReport report = hasStore ? inspectStore(files, store, stop) : StoreReport{};
+  RunStatus status{.checkpoints = report.generations};
+  const auto sound = std::find_if(report.generations.begin(), report.generations.end(),
+                                  [](const auto& entry) { return entry.damage.empty(); });
+  // A run that saves often may have dropped that generation by now.
+  if (report.inUse && hasFiles) {
+    status.saved = readProgressFile(files, publishedPath(model, kProgressFile));
+  } else if (sound != report.generations.end()) {
+    status.saved = readProgressFile(files, sound->directory / kProgressFile);
+  } else if (report.generations.empty() && hasFiles) {
+    inspectFiles(files, model, stop, status);
+  }
+  status.state = report.inUse                                      ? "running"
+                 : status.saved && status.saved->progress.finished ? "finished"
+                                                                   : "stopped";
+  status.reason = reasonOf(status, readRunNote(files, store));
+  return status;
+}
+
+}  // namespace fermata::trainer

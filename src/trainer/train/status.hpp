@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "fermata/checkpoint.hpp"
+#include "trainer/train/progress_file.hpp"
+
+namespace fermata::trainer {
+
+struct RunStatus {
+  std::string state;  ///< "running", "stopped" or "finished".
+  std::string reason;
+  std::optional<RunRecord> saved;  ///< In the newest checkpoint that verifies.
+  std::vector<StoreReport::Entry> checkpoints;
+
+  bool verifies() const;
+};
+
+/// Changes nothing. Throws `Stopped`, or `InputError` if there is no run of that name.
+RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop);
+
+}  // namespace fermata::trainer

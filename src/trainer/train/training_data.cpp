@@ -1,0 +1,119 @@
+#include "trainer/train/training_data.hpp"
+
+#include <fmt/format.h>
+
+#include "trainer/data/epochs.hpp"
+#include "trainer/data/preparation.hpp"
+#include "trainer/data/stream.hpp"
+#include "trainer/model/footprint.hpp"
+#include "trainer/train/file_names.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+const std::string kStreamText = "stream";
+
+void restartEpoch(RunRecord& record) {
+  record.progress.cursor = {.epoch = record.progress.cursor.epoch};
+  record.progress.samplesInEpoch = record.batchesInEpoch = 0;
+}
+
+}  // namespace
+
+TrainingData::TrainingData(const TrainSettings& settings, const Environment& environment,
+                           const Vocabularies& vocabularies, const ModelConfig& model,
+                           RunRecord& record)
+    : settings_(settings),
+      env_(environment),
+      vocabularies_(vocabularies),
+      batching_(settings.batching) {
+  const StopToken& stop = env_.stop.token();
+  fitWorkspace(model, record);
+  if (settings.corpus.files.isStream()) {
+    followChanges(record, kStreamText);
+    record.textChecksum = kStreamText;
+    // What was left of the last window is gone.
+    if (Cursor& cursor = record.progress.cursor; cursor.batch > 0)
+      cursor = {cursor.epoch, cursor.window + 1};
+    env_.reporter.info(fmt::format("[data] Reading {} as a stream, {} pairs at a time",
+                                   settings.corpus.files.describe(),
+                                   fmt::group_digits(batching_.windowSize())));
+  } else {
+    Preparation preparation(FileSystem::posix(), corpusPath(settings.model), settings.corpus,
+                            vocabularies, env_.reporter);
+    followChanges(record, record.textChecksum.empty() ? "" : preparation.textChecksum(stop));
+    corpus_ = preparation.open(stop);
+    record.textChecksum = preparation.textChecksum(stop);
+    if (record.fromMarian) findPlaceOfMarian(record);
+  }
+  record.orderOptions = settings.orderOptions;
+}
+
+/// The cursor means nothing in other data, or in another order.
+void TrainingData::followChanges(RunRecord& record, const std::string& textChecksum) const {
+  if (record.textChecksum == kStreamText && textChecksum == kStreamText) return;
+  std::vector<std::string> changes = changedOptions(record.orderOptions, settings_.orderOptions);
+  if (!record.textChecksum.empty() && record.textChecksum != textChecksum) {
+    changes.push_back(
+        fmt::format("the training text, in {}, has changed", settings_.corpus.files.describe()));
+  }
+  if (changes.empty()) return;
+  if (!settings_.acceptNewData) {
+    throw InputError(fmt::format(
+        "cannot resume '{}' at its place in the data: {}. Give --no-restore-corpus to go on from "
+        "the start of the epoch",
+        settings_.model.string(), fmt::join(changes, "; ")));
+  }
+  env_.reporter.info(fmt::format("Starting the epoch again: {}", fmt::join(changes, "; ")));
+  restartEpoch(record);
+}
+
+void TrainingData::fitWorkspace(const ModelConfig& model, RunRecord& record) {
+  if (!settings_.workspace) {
+    record.batchBytes = 0;
+    return;
+  }
+  constexpr std::int64_t kMebibyte = 1 << 20;
+  const auto capacity = static_cast<std::int64_t>(env_.backend.capacity());
+  const std::int64_t workspace =
+      *settings_.workspace * kMebibyte + (*settings_.workspace < 0 ? capacity : 0);
+  if (workspace < kMebibyte) {
+    throw InputError(fmt::format("--workspace {} leaves nothing of the device's {} MiB",
+                                 *settings_.workspace, capacity / kMebibyte));
+  }
+  batching_.footprint = footprintOf(model);
+  batching_.sliceBytes = roomForSentences(model, workspace);
+  if (batching_.words > 0) return;
+
+  const std::uint64_t wanted = batching_.sliceBytes * batching_.slices;
+  if (record.batchBytes == 0) record.batchBytes = wanted;
+  batching_.bytes = record.batchBytes;
+  constexpr std::uint64_t kTypical = 25;
+  env_.reporter.info(
+      fmt::format("[batching] A batch holds {} pairs of {} tokens a side{}",
+                  fmt::group_digits(std::max<std::uint64_t>(
+                      1, batching_.bytes / batching_.footprint.of(kTypical, kTypical))),
+                  kTypical,
+                  record.batchBytes == wanted
+                      ? ""
+                      : ", as it has so far; --workspace and --optimizer-delay now only split it"));
+}
+
+void TrainingData::findPlaceOfMarian(RunRecord& record) const {
+  Progress& progress = record.progress;
+  if (settings_.acceptNewData) return restartEpoch(record);
+  progress.cursor = cursorAfter(source(record.seed), batching_, progress.cursor.epoch,
+                                progress.samplesInEpoch, env_.stop.token());
+  if (batching_.shuffle != Shuffle::None && progress.samplesInEpoch > 0) {
+    env_.reporter.info(
+        "Marian shuffles otherwise, so the rest of this epoch repeats some pairs and misses "
+        "others");
+  }
+}
+
+BatchSource<Batch> TrainingData::source(std::uint64_t seed) const {
+  if (corpus_) return batchesOf(*corpus_, batching_, seed);
+  return batchesOfStream(settings_.corpus, vocabularies_, batching_, seed, env_.reporter);
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "trainer/data/corpus.hpp"
+#include "trainer/train/progress_file.hpp"
+#include "trainer/train/train.hpp"
+
+namespace fermata::trainer {
+
+/// A run's batches, and its place among them. It borrows all that it is given.
+class TrainingData {
+ public:
+  /// Prepares files, and makes `record` tell of this data. Throws `Stopped`, `SaveError`, or
+  /// `InputError`, also if the record's place means nothing here.
+  TrainingData(const TrainSettings& settings, const Environment& environment,
+               const Vocabularies& vocabularies, const ModelConfig& model, RunRecord& record);
+
+  /// Call it once.
+  BatchSource<Batch> source(std::uint64_t seed) const;
+  /// In an epoch. 0 for a stream.
+  std::uint64_t pairs() const { return corpus_ ? corpus_->pairs() : 0; }
+
+ private:
+  void followChanges(RunRecord& record, const std::string& textChecksum) const;
+  void fitWorkspace(const ModelConfig& model, RunRecord& record);
+  void findPlaceOfMarian(RunRecord& record) const;
+
+  const TrainSettings& settings_;
+  const Environment& env_;
+  const Vocabularies& vocabularies_;
+  BatchingConfig batching_;
+  std::optional<Corpus> corpus_;
+};
+
+}  // namespace fermata::trainer

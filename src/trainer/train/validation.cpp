@@ -1,0 +1,130 @@
+#include "trainer/train/validation.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "trainer/formats/digest.hpp"
+#include "trainer/model/tensor_files.hpp"
+#include "trainer/train/file_names.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+/// Passes bytes on in pieces, until a stop.
+class StoppableSink final : public ByteSink {
+ public:
+  StoppableSink(ByteSink& sink, const StopToken& stop) : sink_(sink), stop_(stop) {}
+
+  void append(Bytes bytes) override {
+    constexpr std::size_t kPiece = 1 << 20;
+    for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
+      stop_.throwIfStopped();
+      sink_.append(bytes.subspan(done, std::min(kPiece, bytes.size() - done)));
+    }
+  }
+
+ private:
+  ByteSink& sink_;
+  const StopToken& stop_;
+};
+
+std::string checksumOfWeights(const Optimizer& optimizer, const StopToken& stop) {
+  Checksum checksum;
+  StoppableSink sink(checksum, stop);
+  const Parameters& parameters = optimizer.parameters;
+  parameters.backend().read(optimizer.bestWeights(), parameters.size() * sizeof(float),
+                            [&](Bytes bytes) { sink.append(bytes); });
+  return checksum.hex();
+}
+
+/// Writes MODEL.NAME.npz and its decoder config.
+void writeModelAside(const std::string& name, const Learner& learner, const TrainSettings& settings,
+                     const Environment& env) {
+  const Path model = fmt::format("{}.{}.npz", settings.model.string(), name);
+  const Path temporary = storePath(settings.model) / "model.tmp";
+  try {
+    env.files.remove(temporary);
+    const auto file = env.files.create(temporary);
+    StoppableSink sink(*file, env.stop.token());
+    if (!writeModelFile(sink, learner.optimizer, learner.model.config())) {
+      throw std::runtime_error("the weights are no longer finite, so nothing more is saved");
+    }
+    file->sync();
+    env.files.rename(temporary, model);
+    writeIntoPlace(env.files, settings.decoder.yamlFor(model), publishedPath(model, kDecoderFile));
+    env.files.syncDirectory(directoryOf(model));
+  } catch (const std::system_error& error) {
+    throw SaveError(error.what());
+  }
+}
+
+Path translationsPath(const RunRecord& record, const TrainSettings& settings) {
+  const ValidationConfig& config = settings.validation;
+  if (config.translationOutput.empty()) {
+    return config.script.empty() ? Path() : storePath(settings.model) / "translations.txt";
+  }
+  std::string path = config.translationOutput;
+  for (const auto& [mark, number] : {std::pair{"{E}", record.progress.cursor.epoch + 1},
+                                     {"{U}", record.progress.updates},
+                                     {"{B}", record.batchesInEpoch},
+                                     {"{T}", record.progress.labels}}) {
+    for (std::size_t at = 0; (at = path.find(mark)) != std::string::npos;)
+      path.replace(at, 3, std::to_string(number));
+  }
+  return path;
+}
+
+}  // namespace
+
+void validateRun(const Validator& validator, Learner& learner, RunRecord& record,
+                 const TrainSettings& settings, const Environment& environment) {
+  const StopToken& stop = environment.stop.token();
+  const ValidationConfig& config = settings.validation;
+  const Parameters::Substitute average(learner.model.parameters(), learner.optimizer.bestWeights());
+  const Validator::Occasion occasion{
+      .model = learner.model,
+      .weightsChecksum = checksumOfWeights(learner.optimizer, stop),
+      .files = environment.files,
+      .worksheet = storePath(settings.model) / "validation.yml",
+      .translations = translationsPath(record, settings),
+      .writeModelForScript = [&] { writeModelAside("dev", learner, settings, environment); }};
+
+  validator.validate(occasion, stop, [&](const std::map<std::string, double>& scores) {
+    Standings standings = record.standings;
+    std::vector<std::string> lines;
+    for (const Metric& metric : config.metrics) {
+      Standing& standing = standings[metric.name];
+      lines.push_back(standing.record(scores.at(metric.name), metric));
+      if (config.keepBest && standing.stalled == 0)
+        writeModelAside("best-" + metric.name, learner, settings, environment);
+    }
+    record.standings = standings;
+    for (const std::string& line : lines) {
+      environment.reporter.info(fmt::format("[valid] Ep. {} : Up. {} : {}",
+                                            record.progress.cursor.epoch + 1,
+                                            record.progress.updates, line));
+    }
+  });
+}
+
+void resetStandings(RunRecord& record, const ValidationConfig& config,
+                    const std::string& validationChecksum, const Reporter& reporter) {
+  using enum ValidationConfig::Reset;
+  const char* option = config.reset == All ? "--valid-reset-all" : "--valid-reset-stalled";
+  const std::string reset =
+      config.reset == Nothing ? "" : digestOf(option + record.textChecksum + validationChecksum);
+  const bool repeated = std::exchange(record.lastReset, reset) == reset;
+  if (config.reset == Nothing || record.standings.empty()) return;
+  if (repeated) {
+    return reporter.info(
+        fmt::format("{} has already been obeyed for this data, and is not again", option));
+  }
+  for (auto& [name, standing] : record.standings) standing.stalled = 0;
+  if (config.reset == All) record.standings.clear();
+  reporter.info(fmt::format("{}: the counts of stalls{} start again", option,
+                            config.reset == All ? " and the best scores" : ""));
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "trainer/train/learner.hpp"
+#include "trainer/train/progress_file.hpp"
+#include "trainer/train/train.hpp"
+#include "trainer/valid/validator.hpp"
+
+namespace fermata::trainer {
+
+/// Validates the weights that a save would put in the model file. Only once all scores are known
+/// and the best models are on disk does it change the record's standings, and log them. Throws
+/// `Stopped` or `Halted`.
+void validateRun(const Validator& validator, Learner& learner, RunRecord& record,
+                 const TrainSettings& settings, const Environment& environment);
+
+/// Obeys --valid-reset-stalled or --valid-reset-all, unless the run already has for this data: the
+/// command that is repeated after a preemption must not change the run.
+void resetStandings(RunRecord& record, const ValidationConfig& config,
+                    const std::string& validationChecksum, const Reporter& reporter);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "fermata/stop.hpp"
+
+// Scores of a whole corpus, from 0 to 100, as sacreBLEU 2 gives them by default. Both throw
+// `Stopped`.
+namespace fermata::trainer {
+
+/// nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp
+double bleu(std::span<const std::string> translations, std::span<const std::string> references,
+            const StopToken& stop);
+
+/// nrefs:1|case:mixed|eff:yes|nc:6|nw:0|space:no
+double chrf(std::span<const std::string> translations, std::span<const std::string> references,
+            const StopToken& stop);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "trainer/os/reporter.hpp"
+#include "trainer/search/test_set.hpp"
+#include "trainer/valid/config.hpp"
+#include "trainer/valid/worksheet.hpp"
+
+namespace fermata::trainer {
+
+/// Reads all of a validation set, less any blank lines at its end. Throws `Stopped` or
+/// `InputError`.
+std::vector<TextPair> readValidationText(const ValidationConfig& config, const StopToken& stop);
+
+/// Finds the scores of a model. It borrows all that it is given but the text.
+class Validator {
+ public:
+  /// What a validation needs from the run.
+  struct Occasion {
+    Transformer& model;
+    std::string weightsChecksum;
+    FileSystem& files;
+    Path worksheet;
+    Path translations;  ///< Where they are to be written, if anywhere.
+    std::function<void()> writeModelForScript;
+  };
+
+  Validator(const ValidationConfig& config, const std::vector<TextPair>& text,
+            const Vocabularies& vocabularies, const Reporter& reporter, const StopToken& stop);
+
+  /// Of the text.
+  const std::string& checksum() const { return checksum_; }
+
+  /// Shows the score of each metric, by name, to `conclude`. If that or the work before it throws
+  /// `Stopped` or `Halted`, the next call for the same weights goes on from there.
+  void validate(const Occasion& occasion, const StopToken& stop,
+                const std::function<void(const std::map<std::string, double>&)>& conclude) const;
+
+ private:
+  std::string subjectOf(const Occasion& occasion) const;
+  void runModel(Transformer& model, Worksheet& sheet, const StopToken& stop) const;
+  void showTranslations(const Occasion& occasion, const Worksheet& sheet) const;
+  double scoreOf(const Metric& metric, const Occasion& occasion, const Worksheet& sheet,
+                 const StopToken& stop) const;
+
+  const ValidationConfig& config_;
+  const Vocabulary& target_;
+  const Reporter& reporter_;
+  TestSet set_;
+  std::vector<std::string> references_;
+  std::uint64_t labels_ = 0;
+  std::string checksum_;
+};
+
+}  // namespace fermata::trainer

@@ -1,0 +1,167 @@
+#include <gmock/gmock.h>
+#include <pty.h>
+
+#include <csignal>
+
+#include "support/feed.hpp"
+#include "support/process.hpp"
+#include "trainer/data/vocabulary.hpp"
+
+namespace fermata::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+
+class ProgramTools : public testing::Test {
+ protected:
+  static std::string outputOf(const Arguments& arguments, int status = 0) {
+    Process process(arguments);
+    EXPECT_EQ(process.finish(), status) << process.output();
+    return process.output();
+  }
+
+  Arguments tool(const char* name, const std::string& more = "") const {
+    return Arguments{name, "-c", model + ".decoder.yml"} + words("--quiet --cpu-threads 1 " + more);
+  }
+
+  ToyTask task{40};
+  std::string model = task.model("run");
+};
+
+TEST_F(ProgramTools, DecodeAndScoreAgreeWithTheValidationOfTheSameModel) {
+  const std::string source = task.scratch / "valid.src";
+  const std::string log = outputOf(task.arguments(
+      "run", task.validation() + "--valid-metrics ce-sum --after 30u --valid-log " +
+                 (task.scratch / "log") + " --valid-translation-output " + (task.scratch / "out")));
+  EXPECT_EQ(outputOf(tool("decode", "-i " + source)), slurp(task.scratch / "out"));
+  double cost = 0;
+  for (const std::string& score :
+       words(outputOf(tool("score", "-t " + source + " " + (task.scratch / "valid.trg"))))) {
+    cost -= std::stod(score);
+  }
+  const std::string line = slurp(task.scratch / "log");
+  ASSERT_THAT(line,
+              testing::MatchesRegex(
+                  "\\[[-0-9 :]*\\] \\[valid\\] Ep. 6 : Up. 30 : ce-sum : [.0-9]* : new best\n"));
+  EXPECT_NEAR(std::stod(line.substr(line.find("ce-sum") + 9)), cost, 1e-3);
+}
+
+TEST_F(ProgramTools, DecodeAnswersEachLineAsItComesAndHeedsAStop) {
+  outputOf(task.arguments("run", "--after 1u"));
+  Feed feed;
+  Process process(tool("decode", "-b 2 --n-best"), feed.asInput());
+  feed.write("w1 w2\n");
+  ASSERT_TRUE(process.await("0 ||| ") && process.await("0 ||| "));
+  feed.write("\n");
+  ASSERT_TRUE(process.await("1 |||  ||| F0= 0 ||| 0\n"));
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.finish(), 143);
+}
+
+TEST_F(ProgramTools, BadInputToDecodeGivesOneError) {
+  outputOf(task.arguments("run", "--after 1u"));
+  const std::string input = task.scratch.write("input", "w1\nw1 w2 w3\n");
+  for (const auto& [options, message] : std::map<std::string, std::string>{
+           {"--max-length 3", "input:2: the sentence is longer than --max-length 3"},
+           {"-m a.npz b.npz", "ensembles are not supported"},
+           {"-m " + input, "not a whole npz file"},
+           {"-o " + input, "--output is also an input"},
+           {"--shortlist lex.bin", "doesn't support Marian's --shortlist"}}) {
+    EXPECT_THAT(outputOf(tool("decode", "-i " + input) + words(options), 2), HasSubstr(message));
+  }
+}
+
+TEST_F(ProgramTools, VocabRanksWordsAndEveryFormatKeepsThemAsText) {
+  const Arguments tokens = words("b a \"q\" #x -: \\n null yes { \x01 \xF0\x9F\x98\x80");
+  std::string text = "b b a <unk> " + std::string(1500, 'z') + "\n";
+  for (const std::string& token : tokens) text += token + "\t";
+  const std::string input = task.scratch.write("input", text);
+  EXPECT_EQ(outputOf({"vocab", "-i", input, "-m", "4"}),
+            "\"</s>\": 0\n\"<unk>\": 1\n\"b\": 2\n\"a\": 3\n");
+  for (const char* name : {"v.yml", "v.json", "v.txt"}) {
+    outputOf({"vocab", "-i", input, "-o", task.scratch / name});
+    const auto vocabulary = trainer::Vocabulary::load(task.scratch / name, 0, {});
+    for (const std::string& token : tokens) {
+      std::vector<trainer::Token> ids;
+      vocabulary->encode(token, ids);
+      EXPECT_EQ(vocabulary->decode(ids), token) << name;
+    }
+    EXPECT_THAT(outputOf({"vocab", "-i", input, "-o", task.scratch / name}, 2),
+                HasSubstr("exists; remove it"));
+  }
+}
+
+TEST_F(ProgramTools, TrainingBuildsAMissingVocabularyTheSameEachTime) {
+  for (const char* folder : {"run", "again"}) {
+    const std::string pieces = task.scratch / (std::string(folder) + ".spm");
+    outputOf(task.arguments(folder, "--after 2u --dim-vocabs 20 --sentencepiece-max-lines 60") +
+             Arguments{"-v", pieces, pieces, "--sentencepiece-options", " --model_type=bpe"});
+  }
+  EXPECT_EQ(task.state("run"), task.state("again"));
+  EXPECT_THAT(outputOf(tool("decode", "-i " + (task.scratch / "valid.src"))),
+              testing::Not(HasSubstr("▁")));
+
+  const Arguments tooMany{"-v", task.scratch / "v.spm", task.scratch / "v.spm", "--dim-vocabs",
+                          "9000"};
+  EXPECT_THAT(outputOf(task.arguments("other") + tooMany, 2),
+              HasSubstr("Vocabulary size too high"));
+  EXPECT_THAT(namesIn(task.scratch / "other"), testing::IsEmpty());
+}
+
+TEST_F(ProgramTools, StatusTellsWhetherWhereAndWhy) {
+  EXPECT_THAT(outputOf({"status", model}, 2), HasSubstr("there is no run"));
+  for (const int signal : {SIGKILL, SIGHUP}) {
+    Process process(task.arguments("run", "--save-freq 20 --disp-freq 1000000"));
+    ASSERT_TRUE(process.await("Saved"));
+    EXPECT_THAT(outputOf({"status", model}), ContainsRegex("is running: process [0-9]* on"));
+    process.signal(signal);
+    process.finish();
+    EXPECT_THAT(outputOf({"status", model}),
+                ContainsRegex(signal == SIGKILL ? "is stopped: .*SIGKILL or a crash"
+                                                : "is stopped: .*SIGHUP"));
+  }
+  model = task.model("short");
+  outputOf(task.arguments("short", task.validation() + "--after 7u --save-freq 5"));
+  const auto before = snapshot(task.scratch / "short");
+  EXPECT_THAT(
+      outputOf({"status", "--json", model}),
+      ContainsRegex(
+          R"("state": "finished", "reason": "[^"]*--after[^"]*", "update": 7, "epoch": 2, "sentences": 16, )"
+          R"(.*"chrf": \{"best": [.0-9]*, "stalled": 0\}.*"verified": true)"));
+  EXPECT_EQ(snapshot(task.scratch / "short"), before);
+  flipBit(model, 5000);
+  EXPECT_THAT(outputOf({"status", model}, 1),
+              ContainsRegex("update 5.*00000002' is damaged.*00000001' verifies"));
+}
+
+TEST_F(ProgramTools, AStopEndsAValidationScriptWithItsChildrenAndRecordsNoScore) {
+  Process process(
+      task.arguments("run", "--valid-metrics valid-script --valid-freq 2") +
+      Arguments{"--valid-script-path", "sleep 1000 & echo 5; echo asleep >&2; wait; true"});
+  ASSERT_TRUE(process.await("asleep"));
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.finish(), 143) << "the output ends only once `sleep` is gone";
+  EXPECT_THAT(process.output(), testing::Not(HasSubstr("[valid]")));
+  EXPECT_THAT(outputOf({"status", model}), ContainsRegex("update 2,.* a validation is due"));
+}
+
+TEST_F(ProgramTools, ATerminalShowsTheTimeLeftAndTheLogFileStaysPlain) {
+  int terminal = -1;
+  int program = -1;
+  ASSERT_EQ(::openpty(&terminal, &program, nullptr, nullptr, nullptr), 0);
+  Process process(
+      task.arguments("run", "--after 1Gu --disp-freq 100 --log " + (task.scratch / "log")),
+      [&] { ::dup2(program, STDERR_FILENO); });
+  ::close(program);
+  std::string shown;
+  for (char byte = 0; !shown.ends_with(" left") && ::read(terminal, &byte, 1) == 1;) shown += byte;
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.finish(), 143);
+  ::close(terminal);
+  EXPECT_THAT(shown, ContainsRegex("\rTraining \\[ *\\] 0%, [:0-9]* left"));
+  EXPECT_EQ(slurp(task.scratch / "log").find_first_of("\r\033"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace fermata::test

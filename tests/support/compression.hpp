@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace fermata::test {
+
+/// One member or frame.
+std::string gzip(const std::string& text);
+std::string zstd(const std::string& text);
+
+}  // namespace fermata::test
