@@ -169,10 +169,10 @@ StoreReport inspectStore(FileSystem& files, const Path& directory, const StopTok
     try {
       verify(files, readManifest(files, directory, entry), stop);
     } catch (const Damaged& found) {
-      // A run drops a generation once it has two newer ones.
+      // Once it has two newer ones, it is being dropped, or a stop has left it half so.
       const auto entries = detail::listEntries(files, directory);
       const auto isNewer = [&](StoreEntry other) { return !other.draft && other.id > entry.id; };
-      if (report.inUse && std::count_if(entries.begin(), entries.end(), isNewer) >= 2) continue;
+      if (std::count_if(entries.begin(), entries.end(), isNewer) >= 2) continue;
       damage = found.what();
     }
     report.generations.push_back({directory / entry.name(), damage});

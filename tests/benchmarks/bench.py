@@ -1,26 +1,16 @@
 """Measures training speed against the sgemm rate, and the time to stop against the disk floor."""
 
 import argparse
-import gzip
 import os
 import shlex
 import subprocess
 import tempfile
 from pathlib import Path
 
-from runs import Runs, report_stops, words_per_second
+from runs import MARIAN, Runs, report_stops, words_per_second
 
 MFLOP_PER_WORD = {"tiny": 45, "base": 289}
 TIMED_UPDATES = {"tiny": 100, "base": 20}
-MARIAN = "import pymarian, sys; pymarian.Trainer(sys.argv[1]).train()"
-
-
-def make_vocabulary(corpus: list[Path], work: Path) -> Path:
-    (work / "both.txt").write_bytes(b"".join(gzip.decompress(file.read_bytes()) for file in corpus))
-    options = "--vocab_size=8000 --eos_id=0 --unk_id=1 --bos_id=-1 --minloglevel=2".split()
-    command = ["spm_train", "--input=both.txt", "--model_prefix=vocab", *options]
-    subprocess.run(command, cwd=work, check=True)
-    return (work / "vocab.model").rename(work / "vocab.spm")
 
 
 def report_speed(runs: Runs, build: Path, pymarian: str | None) -> None:
@@ -48,7 +38,9 @@ def main() -> None:
     # In the build folder, since the temporary one may not be on a disk.
     with tempfile.TemporaryDirectory(dir=arguments.build) as work:
         corpus = [arguments.data / "train.en.gz", arguments.data / "train.de.gz"]
-        vocabulary = make_vocabulary(corpus, Path(work))
+        vocabulary = Path(work) / "vocab.spm"
+        build_vocabulary = ["vocab", "-i", *corpus, "-o", vocabulary, "--max-size", "8000"]
+        subprocess.run([arguments.build / "fermata", *build_vocabulary], check=True)
         threads = len(os.sched_getaffinity(0))
         options = ["-t", *corpus, "-v", vocabulary, vocabulary, "--cpu-threads", threads]
         runs = Runs([str(arguments.build / "fermata")], [*map(str, options)], Path(work))

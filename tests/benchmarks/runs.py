@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 STOPS = 7
+MARIAN = "import pymarian, sys; pymarian.Trainer(sys.argv[1]).train()"
 LOG_LINE = re.compile(r"Time ([\d.]+)s : ([\d.]+) words/s")
 SAVED_LINE = re.compile(r"Saved update \d+ in (\d+) ms")
 

@@ -119,7 +119,8 @@ GivenOptions readConfigFile(const Command& command, const Path& file,
   std::set<std::string> seen;
   requireReadableFile(file);  // Signals are held meanwhile, so this must not wait.
   readFlatYaml(file, {}, [&](const YamlEntry& entry) {
-    if (entry.key == "config" || entry.key == "help" || entry.key == "version") {
+    if (entry.key == "version") return;  // Some releases of Marian sign what they dump.
+    if (entry.key == "config" || entry.key == "help") {
       throw errorAt(file, entry.line, fmt::format("--{} is only for the command line", entry.key));
     }
     if (!seen.insert(entry.key).second) {
@@ -197,22 +198,21 @@ Invocation readOptions(std::vector<std::string> arguments) {
   GivenOptions flags = readFlags(command, arguments);
   if (switchIn(flags, "help").value_or(false)) return {{command, {{"help"}}}};
 
-  GivenOptions given;
+  GivenOptions inFiles;
   for (const GivenOption& flag : flags) {
     if (flag.name != "config") continue;
     for (const std::string& file : flag.values) {
-      append(given, readConfigFile(command, file, switchIn(flags, "relative-paths")));
+      append(inFiles, readConfigFile(command, file, switchIn(flags, "relative-paths")));
     }
   }
-  append(given, flags);
 
-  GivenOptions all;
   std::vector<std::string> remarks;
-  if (&command == &trainCommand()) {
-    all = rememberedOptions(flags, remarks);
-    append(all, taskOptions(given));
+  GivenOptions all =
+      &command == &trainCommand() ? rememberedOptions(flags, remarks) : GivenOptions();
+  for (const GivenOptions* level : {&inFiles, &flags}) {
+    if (command.find("task") != nullptr) append(all, taskOptions(*level));
+    append(all, *level);
   }
-  append(all, given);
   // The saved options will say that their paths are relative to them, so none may be relative.
   if (switchIn(all, "relative-paths").value_or(false)) resolvePaths(command, ".", all);
   return {{command, all}, remarks};

@@ -13,7 +13,8 @@ struct Invocation {
 };
 
 /// Reads the arguments after the program's name. From weakest to strongest, options come from their
-/// defaults, the run's last save, --task, config files and flags. Throws `InputError`.
+/// defaults, the run's last save, config files and flags; a task comes just before the files or
+/// flags that name it. Throws `InputError`.
 Invocation readOptions(std::vector<std::string> arguments);
 
 }  // namespace fermata::trainer

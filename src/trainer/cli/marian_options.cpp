@@ -10,47 +10,47 @@ namespace {
 /// They are for other kinds of model, refine an option that is refused, or concern Marian's own use
 /// of memory, disks and GPUs. From `allow-unk` on, they do matter to the commands that have them.
 constexpr std::string_view kIdleOptions =
-    "check-nan cost-scaling data-weighting-type dec-cell dec-cell-base-depth dec-cell-high-depth "
-    "dim-rnn dropout-rnn embedding-normalization enc-cell enc-cell-depth enc-type factor-weight "
-    "factors-combine gradient-checkpointing guided-alignment-cost guided-alignment-weight "
+    "check-nan cost-scaling data-weighting-type dec-cell dec-cell-base-depth "
+    "dec-cell-high-depth dim-rnn dropout-rnn embedding-normalization enc-cell enc-cell-depth "
+    "enc-type factor-weight factors-combine fp16-fallback-to-fp32 grad-dropping-momentum "
+    "grad-dropping-warmup gradient-checkpointing guided-alignment-cost guided-alignment-weight "
     "layer-normalization lr-decay-freq lr-decay-repeat-warmup lr-decay-reset-optimizer "
     "lr-decay-start lr-decay-strategy mini-batch-fit-step mini-batch-round-up model-mmap "
-    "multi-loss-type no-nccl quantize-biases quantize-log-based quantize-optimization-steps "
-    "quantize-range quiet-validation separator-symbol sharding skip skip-cost sqlite sqlite-drop "
-    "stat-freq sync-freq transformer-aan-activation transformer-aan-depth transformer-aan-nogate "
-    "transformer-alibi-shift transformer-alibi-trainable transformer-dim-aan "
-    "transformer-guided-alignment-layer transformer-rnn-projection "
-    "allow-unk beam-size data-threads max-length-factor dropout-src dropout-trg maxi-batch-sort "
-    "mini-batch-words "
-    "quiet-translation seed transformer-dropout transformer-dropout-attention "
+    "multi-loss-type multi-node-overlap no-nccl quantize-biases quantize-log-based "
+    "quantize-optimization-steps quantize-range quiet-validation separator-symbol sharding skip "
+    "skip-cost sqlite sqlite-drop stat-freq sync-freq transformer-aan-activation "
+    "transformer-aan-depth transformer-aan-nogate transformer-alibi-shift "
+    "transformer-alibi-trainable transformer-dim-aan transformer-guided-alignment-layer "
+    "transformer-rnn-projection "
+    "allow-unk beam-size data-threads dropout-src dropout-trg max-length-factor maxi-batch-sort "
+    "mini-batch-words quiet-translation seed transformer-dropout transformer-dropout-attention "
     "transformer-dropout-ffn word-penalty";
 
 constexpr std::pair<std::string_view, std::string_view> kLackedOptions[] = {
     {"false",
-     "allow-special authors best-deep check-gradient-nan cite embedding-fix-src embedding-fix-trg "
-     "force-decode ignore-model-config input-join-fields interpolate-env-vars lr-warmup-at-reload "
-     "lr-warmup-cycle mini-batch-track-lr n-best no-optimizer-reload no-spm-decode "
-     "normalize-gradient "
+     "alibi allow-special authors best-deep check-gradient-nan cite embedding-fix-src "
+     "embedding-fix-trg force-decode ignore-model-config input-join-fields interpolate-env-vars "
+     "lr-warmup-at-reload lr-warmup-cycle mini-batch-track-lr multi-node n-best "
+     "no-optimizer-reload no-spm-decode no-spm-encode normalize-gradient "
      "normalize-gradient-by-ratio optimize output-omit-bias right-left transformer-depth-scaling "
      "transformer-disable-position-embeddings transformer-no-affine transformer-no-bias "
      "transformer-no-projection transformer-pool transformer-train-position-embeddings tsv ulr "
      "unlikelihood-loss word-scores"},
     {"0",
-     "all-caps-every early-stopping-epsilon english-title-case-every "
-     "exponential-smoothing-replace-freq "
-     "factors-dim-emb lemma-dim-emb lr-decay lr-warmup-start-rate mini-batch-warmup "
-     "mini-batch-words-ref quantize-bits"},
+     "all-caps-every clip-gemm early-stopping-epsilon english-title-case-every "
+     "exponential-smoothing-replace-freq factors-dim-emb grad-dropping-rate lemma-dim-emb "
+     "lr-decay lr-warmup-start-rate mini-batch-warmup mini-batch-words-ref quantize-bits"},
     {"",
      "alignment build-info custom-fallbacks data-weighting dynamic-gradient-scaling "
-     "embedding-vectors "
-     "input-reorder lemma-dependency log-time-zone output-approx-knn output-sampling shortlist "
-     "summary "
-     "throw-on-divergence train-embedder-rank transformer-tied-layers weights"},
+     "embedding-vectors encryption-key-path input-reorder lemma-dependency log-time-zone "
+     "output-approx-knn output-sampling shortlist summary throw-on-divergence "
+     "train-embedder-rank transformer-tied-layers weights"},
     {"|0|0 0", "sentencepiece-alphas"},
     {"|sequence sequence", "input-types"},
     {"0|1", "num-devices"},
     {"0|2", "transformer-decoder-ffn-depth tsv-fields"},
     {"0|=transformer-dim-ffn", "transformer-decoder-dim-ffn"},
+    {"1", "mini-batch-overstuff mini-batch-understuff"},
     {"100", "gradient-norm-average-window"},
     {"1e|1e 0", "logical-epoch"},
     {"2", "transformer-ffn-depth"},

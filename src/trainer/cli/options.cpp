@@ -100,8 +100,9 @@ void Options::refuseWhatIsLacked() const {
                                   fmt::join(option.values, " "),
                                   option.place.empty() ? "" : " (" + option.place + ")"));
   };
+  // The other commands take the type from the model's file.
   for (const char* name : {"type", "optimizer"}) {
-    if (has(name)) judge(values_.at(name), command_->find(name)->byDefault);
+    if (command_ == &trainCommand()) judge(values_.at(name), command_->find(name)->byDefault);
   }
   for (const auto& [name, option] : marians_) {
     if (const MarianOption* known = findMarianOption(name); !known->idle)
@@ -139,6 +140,7 @@ void Options::take(GivenOption option, const OptionSpec& spec) {
     values_.erase(spec.name);
     return;
   }
+  if (fromFile && blank && spec.isList()) option.values = wordsIn(spec.byDefault);
   std::vector<std::string>& values = (values_[spec.name] = std::move(option)).values;
   if (values.empty()) {
     if (fromFile && spec.isText() && !spec.isList()) values = {""};

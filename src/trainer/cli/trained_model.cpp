@@ -39,6 +39,7 @@ TrainedModel::TrainedModel(const Options& options, const Settings& settings, con
   requireReadableFile(file);
   NpzReader weights(FileSystem::posix(), file, stop);
   const Options described = withOptionsOf(weights, file, options);
+  described.choice<bool>("type", {{"transformer", true}});
   ModelConfig config = architecture(described);
 
   if (described.has("dim-vocabs")) {

@@ -174,7 +174,7 @@ TEST(Options, AllThatIsLackedIsRefusedInOneMessageUnlessItAsksForNothing) {
   EXPECT_THAT(settings.remarks, Contains(HasSubstr("--enc-cell, --layer-normalization")));
 }
 
-TEST(Options, ATaskGivesDefaultsThatFilesAndFlagsOverride) {
+TEST(Options, ATaskYieldsToTheOptionsBesideIt) {
   const test::Scratch scratch;
   const std::string file = scratch.write("c.yml", "enc-depth: 3\ntask: transformer-big-prenorm\n");
   const TrainSettings train = settingsOf({"-l", "0.5", "-c", file}).train;
@@ -185,6 +185,9 @@ TEST(Options, ATaskGivesDefaultsThatFilesAndFlagsOverride) {
   EXPECT_EQ(train.optimizer.beta2, 0.998);
   EXPECT_EQ(train.schedule.learningRate.base, 0.5);
   EXPECT_EQ(train.workspace, 13000);
+  EXPECT_EQ(settingsOf({"-c", file, "--task", "transformer-base"}).train.architecture.encoderDepth,
+            6)
+      << "as in Marian";
 }
 
 TEST(Options, RelativePathsStartFromTheirOwnFile) {
