@@ -23,7 +23,6 @@ add_library(fermata_trainer STATIC
   cli/marian_options.cpp
   cli/option_table.cpp
   cli/options.cpp
-  cli/printer.cpp
   cli/progress_line.cpp
   cli/settings.cpp
   cli/shared_options.cpp
@@ -71,10 +70,12 @@ add_library(fermata_trainer STATIC
   model/transformer.cpp
   os/child.cpp
   os/output.cpp
+  os/printer.cpp
   search/beam_search.cpp
   search/test_set.cpp
   train/decoder_config.cpp
   train/facts.cpp
+  train/fresh_start.cpp
   train/job.cpp
   train/meter.cpp
   train/progress_file.cpp

@@ -21,6 +21,8 @@ TEST_F(ProgramStatuses, BadInputGivesOneErrorStatus2AndNoFiles) {
       {{"--mini-batch", "many"}, "--mini-batch takes a whole number"},
       {{"-t", source, "no\nsuch"}, "cannot read 'no\\x0asuch': No such file or directory"},
       {{"-v", "no/v.spm", "no/v.spm"}, "'no/v.spm' doesn't exist, and can't be built"},
+      {words(task.validation() + "--valid-translation-output " + source), "also for --train-sets"},
+      {words("--valid-metrics valid-script --valid-script-path ./absent"), "can't run './absent'"},
       {{"--valid-sets", source, "absent"}, "cannot read 'absent'"},
       {{"--tsv", "-t", source}, "src.txt:1: the line has 1 field, but --tsv needs 2"},
       {{"--pretrained-model", source}, "src.txt': it is not a whole npz file"},

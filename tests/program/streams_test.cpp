@@ -42,11 +42,13 @@ class ProgramStreams : public testing::Test {
 
 TEST_F(ProgramStreams, TheEndSavesAndExits0ButTheRunIsNotFinished) {
   Feed feed;
-  Process process = start(feed, "--shuffle batches");
+  Process process = start(feed, task.validation() + "--tsv false --shuffle batches");
   feed.write(gzip(pairs));
   feed.close();
   EXPECT_EQ(process.finish(), 0);
   EXPECT_THAT(process.output(), Not(HasSubstr("Training finished")));
+  EXPECT_THAT(process.output(),
+              testing::ContainsRegex("Saved update 5.*waiting 2 s.*Up. 5 : chrf"));
   EXPECT_THAT(status(), HasSubstr("is stopped: its input ended\nSaved at update 5, 40 sentences"));
   ASSERT_EQ(Process(task.arguments("files", "--shuffle batches --after 5u")).finish(), 0);
   EXPECT_TRUE(slurp(task.model("run")) == slurp(task.model("files")));

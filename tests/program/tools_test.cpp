@@ -1,11 +1,13 @@
 #include <gmock/gmock.h>
 #include <pty.h>
+#include <sys/stat.h>
 
 #include <csignal>
 
 #include "support/feed.hpp"
 #include "support/process.hpp"
 #include "trainer/data/vocabulary.hpp"
+#include "trainer/formats/line_reader.hpp"
 
 namespace fermata::test {
 namespace {
@@ -31,7 +33,7 @@ class ProgramTools : public testing::Test {
 
 TEST_F(ProgramTools, DecodeAndScoreAgreeWithTheValidationOfTheSameModel) {
   const std::string source = task.scratch / "valid.src";
-  const std::string log = outputOf(task.arguments(
+  outputOf(task.arguments(
       "run", task.validation() + "--valid-metrics ce-sum --after 30u --valid-log " +
                  (task.scratch / "log") + " --valid-translation-output " + (task.scratch / "out")));
   EXPECT_EQ(outputOf(tool("decode", "-i " + source)), slurp(task.scratch / "out"));
@@ -45,6 +47,32 @@ TEST_F(ProgramTools, DecodeAndScoreAgreeWithTheValidationOfTheSameModel) {
               testing::MatchesRegex(
                   "\\[[-0-9 :]*\\] \\[valid\\] Ep. 6 : Up. 30 : ce-sum : [.0-9]* : new best\n"));
   EXPECT_NEAR(std::stod(line.substr(line.find("ce-sum") + 9)), cost, 1e-3);
+}
+
+TEST_F(ProgramTools, TranslationsGoThroughALinkOrAPipeAndIntoGzip) {
+  const std::string plain = task.scratch.write("plain", "old");
+  std::filesystem::create_symlink(plain, task.scratch / "link");
+  ASSERT_EQ(::mkfifo((task.scratch / "pipe").c_str(), 0600), 0);
+  const auto validateInto = [&](const std::string& name) {
+    return task.arguments(
+        "for-" + name,
+        task.validation() + "--after 30u --valid-translation-output " + (task.scratch / name));
+  };
+  const auto textOf = [&](const char* name) {
+    trainer::LineReader reader(task.scratch / name);
+    std::string text;
+    for (std::string line; reader.next(line, {});) text += line + "\n";
+    return text;
+  };
+  outputOf(validateInto("link"));
+  EXPECT_NE(slurp(plain), "old");
+  outputOf(validateInto("out.gz"));
+  EXPECT_EQ(textOf("out.gz"), slurp(plain));
+  EXPECT_TRUE(slurp(task.scratch / "out.gz").starts_with("\x1F\x8B"));
+  Process process(validateInto("pipe"));
+  EXPECT_EQ(textOf("pipe"), slurp(plain));
+  EXPECT_EQ(process.finish(), 0);
+  EXPECT_TRUE(std::filesystem::is_fifo(task.scratch / "pipe"));
 }
 
 TEST_F(ProgramTools, DecodeAnswersEachLineAsItComesAndHeedsAStop) {
@@ -66,7 +94,8 @@ TEST_F(ProgramTools, BadInputToDecodeGivesOneError) {
            {"--max-length 3", "input:2: the sentence is longer than --max-length 3"},
            {"-m a.npz b.npz", "ensembles are not supported"},
            {"-m " + input, "not a whole npz file"},
-           {"-o " + input, "--output is also an input"},
+           {"-o " + input, "also for --input"},
+           {"-o " + model, "also for --models"},
            {"--shortlist lex.bin", "doesn't support Marian's --shortlist"}}) {
     EXPECT_THAT(outputOf(tool("decode", "-i " + input) + words(options), 2), HasSubstr(message));
   }
@@ -96,7 +125,8 @@ TEST_F(ProgramTools, TrainingBuildsAMissingVocabularyTheSameEachTime) {
   for (const char* folder : {"run", "again"}) {
     const std::string pieces = task.scratch / (std::string(folder) + ".spm");
     outputOf(task.arguments(folder, "--after 2u --dim-vocabs 20 --sentencepiece-max-lines 60") +
-             Arguments{"-v", pieces, pieces, "--sentencepiece-options", " --model_type=bpe"});
+             Arguments{"-v", pieces, pieces, "--sentencepiece-options",
+                       "--model_type=bpe  --character_coverage=1.0"});
   }
   EXPECT_EQ(task.state("run"), task.state("again"));
   EXPECT_THAT(outputOf(tool("decode", "-i " + (task.scratch / "valid.src"))),
@@ -114,7 +144,7 @@ TEST_F(ProgramTools, StatusTellsWhetherWhereAndWhy) {
   for (const int signal : {SIGKILL, SIGHUP}) {
     Process process(task.arguments("run", "--save-freq 20 --disp-freq 1000000"));
     ASSERT_TRUE(process.await("Saved"));
-    EXPECT_THAT(outputOf({"status", model}), ContainsRegex("is running: process [0-9]* on"));
+    EXPECT_THAT(outputOf({"status", model}), ContainsRegex("is running: .* process [0-9]* on"));
     process.signal(signal);
     process.finish();
     EXPECT_THAT(outputOf({"status", model}),
@@ -130,19 +160,26 @@ TEST_F(ProgramTools, StatusTellsWhetherWhereAndWhy) {
           R"("state": "finished", "reason": "[^"]*--after[^"]*", "update": 7, "epoch": 2, "sentences": 16, )"
           R"(.*"chrf": \{"best": [.0-9]*, "stalled": 0\}.*"verified": true)"));
   EXPECT_EQ(snapshot(task.scratch / "short"), before);
+  std::filesystem::rename(model, model + ".aside");
+  EXPECT_THAT(outputOf({"status", model}, 1),
+              HasSubstr("model.npz' is damaged: it has been removed"));
+  std::filesystem::rename(model + ".aside", model);
   flipBit(model, 5000);
   EXPECT_THAT(outputOf({"status", model}, 1),
               ContainsRegex("update 5.*00000002' is damaged.*00000001' verifies"));
 }
 
-TEST_F(ProgramTools, AStopEndsAValidationScriptWithItsChildrenAndRecordsNoScore) {
-  Process process(
-      task.arguments("run", "--valid-metrics valid-script --valid-freq 2") +
-      Arguments{"--valid-script-path", "sleep 1000 & echo 5; echo asleep >&2; wait; true"});
-  ASSERT_TRUE(process.await("asleep"));
-  process.signal(SIGTERM);
-  EXPECT_EQ(process.finish(), 143) << "the output ends only once `sleep` is gone";
-  EXPECT_THAT(process.output(), testing::Not(HasSubstr("[valid]")));
+TEST_F(ProgramTools, AStopOrAKillEndsAValidationScriptWithItsChildrenAndRecordsNoScore) {
+  for (const int signal : {SIGKILL, SIGTERM}) {
+    Process process(
+        task.arguments("run", "--valid-metrics valid-script --valid-freq 2") +
+        Arguments{"--valid-script-path", "sleep 1000 & echo 5; echo asleep >&2; wait; true"});
+    ASSERT_TRUE(process.await("asleep"));
+    process.signal(signal);
+    EXPECT_EQ(process.finish(), signal == SIGKILL ? -SIGKILL : 143)
+        << "the output ends only once `sleep` is gone";
+    EXPECT_THAT(process.output(), testing::Not(HasSubstr("[valid]")));
+  }
   EXPECT_THAT(outputOf({"status", model}), ContainsRegex("update 2,.* a validation is due"));
 }
 

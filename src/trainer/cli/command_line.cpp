@@ -30,7 +30,14 @@ GivenOption unknownWord(const std::string& word) {
 
 /// CLI11 only groups the words: as in Marian, an option takes all up to the next option. `Options`
 /// judges names and values, in the same way as it judges those from files.
-std::vector<GivenOption> readFlags(const Command& command, const std::vector<std::string>& words) {
+std::vector<GivenOption> readFlags(const Command& command, std::vector<std::string> words) {
+  // The value of this one looks like an option itself.
+  const auto last = words.empty() ? words.end() : words.end() - 1;
+  if (const auto at = std::find(words.begin(), last, "--sentencepiece-options"); at != last) {
+    *at += "=" + at[1];
+    words.erase(at + 1);
+  }
+
   std::vector<GivenOption> flags;
   CLI::App app;
   app.allow_extras()->set_help_flag();
@@ -195,7 +202,7 @@ Invocation readOptions(std::vector<std::string> arguments) {
     const bool named = i > 0 && (arguments[i - 1] == "-m" || arguments[i - 1] == "--model");
     if (!named && !arguments[i].starts_with('-')) arguments[i].insert(0, "--model=");
   }
-  GivenOptions flags = readFlags(command, arguments);
+  GivenOptions flags = readFlags(command, std::move(arguments));
   if (switchIn(flags, "help").value_or(false)) return {{command, {{"help"}}}};
 
   GivenOptions inFiles;

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "trainer/cli/printer.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/cli/trained_model.hpp"
 #include "trainer/data/encoding.hpp"
+#include "trainer/os/printer.hpp"
 #include "trainer/search/test_set.hpp"
 
 namespace fermata::trainer {
@@ -49,11 +49,15 @@ class LineByLine {
         windowSize_(static_cast<std::size_t>(miniBatch_) * size(options, "maxi-batch")) {}
 
   template <class Reader>
-  void run(const TextFiles& files, const char* task, const Compute& compute) {
+  void run(const TextFiles& files, const std::optional<SearchConfig>& search,
+           const Compute& compute) {
+    const char* task = search ? "Translating" : "Scoring";
     Reader reader(files);
-    refuseToOverwrite(files);
+    requireSafeOutput(options_, "output");
     TrainedModel model(options_, settings_, stop_, reporter_);
     const Printer printer(options_.text("output"), stop_);
+    const std::size_t mostTokens =
+        search ? mostTokensToSearch(model.model().config(), *search) : SIZE_MAX;
     std::vector<TextPair> window;
     for (std::uint64_t first = 0;; first += window.size()) {
       const double before = reader.share();
@@ -65,7 +69,7 @@ class LineByLine {
       }
       if (window.empty()) break;
 
-      const TestSet set(window, model.vocabularies(), maxLength_, miniBatch_, stop_);
+      const TestSet set(window, model.vocabularies(), {maxLength_, miniBatch_, mostTokens}, stop_);
       judge(set, window.size(), files, first, model.vocabularies());
       std::vector<std::string> lines(window.size());
       double done = 0;
@@ -82,16 +86,6 @@ class LineByLine {
   }
 
  private:
-  void refuseToOverwrite(const TextFiles& files) const {
-    for (const Path& input : files.paths) {
-      if (std::error_code ignored;
-          !isStream(input) &&
-          std::filesystem::equivalent(input, options_.text("output"), ignored)) {
-        throw options_.error("output", "is also an input");
-      }
-    }
-  }
-
   void judge(const TestSet& set, std::size_t pairs, const TextFiles& files, std::uint64_t first,
              const Vocabularies& vocabularies) const {
     if (!set.cropped().empty() && !options_.flag("max-length-crop")) {
@@ -154,7 +148,7 @@ void runDecode(const Options& options, const Settings& settings, const StopToken
     return lines;
   };
   LineByLine(options, settings, stop, reporter)
-      .run<SourceReader>({{options.text("input")}}, "Translating", translate);
+      .run<SourceReader>({{options.text("input")}}, search, translate);
 }
 
 void runScore(const Options& options, const Settings& settings, const StopToken& stop,
@@ -173,7 +167,7 @@ void runScore(const Options& options, const Settings& settings, const StopToken&
     return lines;
   };
   LineByLine(options, settings, stop, reporter)
-      .run<PairReader>(textFiles(options, "train-sets"), "Scoring", score);
+      .run<PairReader>(textFiles(options, "train-sets"), std::nullopt, score);
 }
 
 }  // namespace fermata::trainer

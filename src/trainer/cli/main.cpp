@@ -9,9 +9,9 @@
 #include "fermata/signals.hpp"
 #include "kernels/cuda/errors.hpp"
 #include "trainer/cli/command_line.hpp"
-#include "trainer/cli/printer.hpp"
 #include "trainer/cli/settings.hpp"
 #include "trainer/cli/tools.hpp"
+#include "trainer/os/printer.hpp"
 #include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
@@ -27,6 +27,7 @@ SignalHandlers& catchSignalsForGood() {
   // A closed log pipe and a file-size limit are to be failed writes, not death.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no child could be waited for.
   return handlers;
 }
 
@@ -49,8 +50,8 @@ int trainToAnEnd(const Settings& settings, StopSource& stop, const Reporter& rep
   }
   const StopReason reason = stop.token().reason();
   reporter.info("Training interrupted (via signal).");
-  reporter.info(
-      fmt::format("Stopped by {} {}; run the same command to resume", reason.name(), saved));
+  reporter.info(fmt::format("Stopped by {} {}; run the same command {}to resume", reason.name(),
+                            saved, settings.train.startAfresh ? "without --no-reload " : ""));
   return settings.signals.exitStatus.value_or(reason.exitStatus());
 }
 

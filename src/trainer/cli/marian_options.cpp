@@ -14,7 +14,8 @@ constexpr std::string_view kIdleOptions =
     "dec-cell-high-depth dim-rnn dropout-rnn embedding-normalization enc-cell enc-cell-depth "
     "enc-type factor-weight factors-combine fp16-fallback-to-fp32 grad-dropping-momentum "
     "grad-dropping-warmup gradient-checkpointing guided-alignment-cost guided-alignment-weight "
-    "layer-normalization lr-decay-freq lr-decay-repeat-warmup lr-decay-reset-optimizer "
+    "layer-normalization log-time-zone lr-decay-freq lr-decay-repeat-warmup "
+    "lr-decay-reset-optimizer "
     "lr-decay-start lr-decay-strategy mini-batch-fit-step mini-batch-round-up model-mmap "
     "multi-loss-type multi-node-overlap no-nccl quantize-biases quantize-log-based "
     "quantize-optimization-steps quantize-range quiet-validation separator-symbol sharding skip "
@@ -42,11 +43,12 @@ constexpr std::pair<std::string_view, std::string_view> kLackedOptions[] = {
      "lr-decay lr-warmup-start-rate mini-batch-warmup mini-batch-words-ref quantize-bits"},
     {"",
      "alignment build-info custom-fallbacks data-weighting dynamic-gradient-scaling "
-     "embedding-vectors encryption-key-path input-reorder lemma-dependency log-time-zone "
+     "embedding-vectors encryption-key-path input-reorder lemma-dependency "
      "output-approx-knn output-sampling shortlist summary throw-on-divergence "
-     "train-embedder-rank transformer-tied-layers weights"},
+     "train-embedder-rank transformer-tied-layers"},
     {"|0|0 0", "sentencepiece-alphas"},
     {"|sequence sequence", "input-types"},
+    {"|1", "weights"},
     {"0|1", "num-devices"},
     {"0|2", "transformer-decoder-ffn-depth tsv-fields"},
     {"0|=transformer-dim-ffn", "transformer-decoder-dim-ffn"},

@@ -37,6 +37,28 @@ std::vector<std::string> wordsIn(std::string_view text) {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
+bool isBlank(const GivenOption& option, const OptionSpec& spec) {
+  const bool mayBeEmptyText = option.place.empty() || spec.isText();
+  return option.values.empty() ||
+         (!mayBeEmptyText && option.values == std::vector<std::string>{""});
+}
+
+/// Gives an option without a value the one that this stands for, if any. False if it unsets the
+/// option: Marian dumps what isn't set as an empty list or text.
+bool fillBlank(GivenOption& option, const OptionSpec& spec) {
+  if (option.place.empty()) {
+    if (spec.kind == OptionKind::Flag) option.values = {"true"};
+    if (spec.ifBare != nullptr) option.values = {spec.ifBare};
+  } else if (spec.byDefault == nullptr) {
+    return spec.kind == OptionKind::Flag;
+  } else if (spec.isList()) {
+    option.values = wordsIn(spec.byDefault);
+  } else if (spec.isText()) {
+    option.values = {""};
+  }
+  return true;
+}
+
 bool meanTheSame(const std::string& a, const std::string& b) {
   const auto numberIn = [](const std::string& text) -> std::optional<double> {
     if (const std::optional<bool> truth = parseBoolean(text)) return *truth ? 1 : 0;
@@ -132,22 +154,12 @@ std::vector<std::string> Options::idle() const {
 }
 
 void Options::take(GivenOption option, const OptionSpec& spec) {
-  const bool fromFile = !option.place.empty();
-  // Marian dumps what isn't set as an empty list or text.
-  const bool blank =
-      option.values.empty() || (!spec.isText() && option.values == std::vector<std::string>{""});
-  if (fromFile && blank && spec.byDefault == nullptr && spec.kind != OptionKind::Flag) {
+  if (isBlank(option, spec) && !fillBlank(option, spec)) {
     values_.erase(spec.name);
     return;
   }
-  if (fromFile && blank && spec.isList()) option.values = wordsIn(spec.byDefault);
   std::vector<std::string>& values = (values_[spec.name] = std::move(option)).values;
-  if (values.empty()) {
-    if (fromFile && spec.isText() && !spec.isList()) values = {""};
-    if (!fromFile && spec.kind == OptionKind::Flag) values = {"true"};
-    if (!fromFile && spec.ifBare != nullptr) values = {spec.ifBare};
-    if (values.empty()) throw error(spec.name, "needs a value");
-  }
+  if (values.empty()) throw error(spec.name, "needs a value");
   if (spec.isList()) return;
 
   const std::string& given = text(spec.name);

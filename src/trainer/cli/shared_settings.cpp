@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "trainer/os/printer.hpp"
+
 namespace fermata::trainer {
 namespace {
 
@@ -44,6 +46,24 @@ void requireFolderOf(const Options& options, std::string_view name) {
   }
 }
 
+void requireSafeOutput(const Options& options, std::string_view name) {
+  const Path output = options.text(name);
+  std::error_code ignored;
+  if (std::filesystem::is_directory(output, ignored))
+    throw options.error(name, fmt::format("names a folder, '{}'", output.string()));
+  if (isStandardOutput(output) || !std::filesystem::is_regular_file(output, ignored)) return;
+  for (const OptionSpec* other : options.command().options()) {
+    if (!other->isFile() || other->name == name || !options.has(other->name)) continue;
+    for (const std::string& file : options.list(other->name, 1, SIZE_MAX)) {
+      if (std::filesystem::equivalent(output, isStandardInput(file) ? "/dev/stdin" : file,
+                                      ignored)) {
+        throw options.error(name, fmt::format("would overwrite '{}', which is also for --{}",
+                                              output.string(), other->name));
+      }
+    }
+  }
+}
+
 TextFiles textFiles(const Options& options, std::string_view name) {
   const bool tsv = options.flag("tsv");
   if (tsv && !options.has(name)) return {{"stdin"}};
@@ -58,9 +78,14 @@ TextFiles textFiles(const Options& options, std::string_view name) {
   return {{paths.begin(), paths.end()}};
 }
 
-std::array<Path, 2> vocabularyPaths(const Options& options) {
+VocabularyFiles vocabularyFiles(const Options& options) {
   const std::vector<std::string>& paths = options.list("vocabs", 2, 2);
-  return {paths[0], paths[1]};
+  VocabularyFiles files{{paths[0], paths[1]}};
+  if (!options.has("dim-vocabs")) return files;
+  const std::size_t sizes = options.list("dim-vocabs", 1, 2).size();
+  for (const int side : {0, 1})
+    files.sizes[side] = vocabularySize(options, "dim-vocabs", side % sizes);
+  return files;
 }
 
 VocabularyRecipe vocabularyRecipe(const Options& options) {

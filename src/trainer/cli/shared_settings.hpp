@@ -20,9 +20,11 @@ int maxLength(const Options& options, std::string_view name);
 int vocabularySize(const Options& options, std::string_view name, std::size_t index = 0);
 /// For a file that is to be written.
 void requireFolderOf(const Options& options, std::string_view name);
+/// It must not be a file that another option names, nor standard input.
+void requireSafeOutput(const Options& options, std::string_view name);
 
 TextFiles textFiles(const Options& options, std::string_view name);
-std::array<Path, 2> vocabularyPaths(const Options& options);
+VocabularyFiles vocabularyFiles(const Options& options);
 /// Still without its size.
 VocabularyRecipe vocabularyRecipe(const Options& options);
 SearchConfig searchConfig(const Options& options);

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
-#include "trainer/cli/printer.hpp"
 #include "trainer/cli/tools.hpp"
+#include "trainer/os/printer.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -45,7 +45,7 @@ constexpr auto kData = std::to_array<OptionSpec>({
     {"mini-batch-words", Value, "N", "0",
      "Instead, end a batch once it has more than N source tokens"},
     {"mini-batch-fit", Flag, "", "false",
-     "Instead, make it as large as fits --workspace times --optimizer-delay"},
+     "Instead of either, make it as large as fits --workspace times --optimizer-delay"},
     {"workspace", Value, "MB", "2048",
      "Memory for --mini-batch-fit. Below 0, what to leave of the device's", 'w'},
     {"maxi-batch", Value, "N", "100", "Sort N times --mini-batch sentences by length together"},

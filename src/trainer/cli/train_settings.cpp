@@ -1,6 +1,7 @@
 #include "trainer/cli/train_settings.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
@@ -160,6 +161,19 @@ void chooseMetrics(const Options& options, ValidationConfig& config,
   }
 }
 
+/// So that a slip shows now, and not hours later. A line for the shell can't be checked.
+void requireRunnableScript(const Options& options, const ValidationConfig& config) {
+  if (std::none_of(config.metrics.begin(), config.metrics.end(), std::mem_fn(&Metric::runsScript)))
+    return;
+  const std::string& script = config.script.front();
+  const bool isPath =
+      script.find('/') != std::string::npos && script.find_first_of(" $~") == std::string::npos;
+  if ((isPath || ::access(script.c_str(), F_OK) == 0) && ::access(script.c_str(), X_OK) != 0) {
+    throw options.error("valid-script-path", fmt::format("can't run '{}': {}", script,
+                                                         std::generic_category().message(errno)));
+  }
+}
+
 ValidationConfig validation(const Options& options, std::vector<std::string>& remarks) {
   using EndOn = ValidationConfig::EndOn;
   using Reset = ValidationConfig::Reset;
@@ -183,8 +197,11 @@ ValidationConfig validation(const Options& options, std::vector<std::string>& re
     config.script.insert(config.script.begin(), script);
   }
   chooseMetrics(options, config, remarks);
-  if (config.translate && !config.translationOutput.empty())
+  requireRunnableScript(options, config);
+  if (config.translate && !config.translationOutput.empty()) {
     requireFolderOf(options, "valid-translation-output");
+    requireSafeOutput(options, "valid-translation-output");
+  }
   return config;
 }
 
@@ -194,12 +211,14 @@ std::string describeEnd(const TrainSettings& train) {
     const char* unit = limit.unit == Unit::Updates  ? "update"
                        : limit.unit == Unit::Epochs ? "epoch"
                                                     : "target label";
-    if (limit.count > 0) limits.push_back(fmt::format("{} {}", unit, limit.count));
+    const bool neverComes = limit.unit == Unit::Epochs && train.corpus.files.isStream();
+    if (limit.count > 0 && !neverComes) limits.push_back(fmt::format("{} {}", unit, limit.count));
   }
   if (!train.validation.metrics.empty() && train.validation.patience > 0) {
     limits.push_back(fmt::format("{} validations without a new best", train.validation.patience));
   }
-  if (train.corpus.files.isStream()) limits.emplace_back("the end of its input");
+  if (train.corpus.files.isStream())
+    limits.emplace_back("the end of its input, which is read once and has no epochs");
   if (limits.empty()) return "There is no --after, so only a signal ends the run";
   return fmt::format("The run ends after {}{}", fmt::join(limits, " or "),
                      limits.size() > 1 ? ", whichever comes first" : "");
@@ -208,14 +227,6 @@ std::string describeEnd(const TrainSettings& train) {
 Options spellOutNoShuffle(const Options& options) {
   if (!options.flag("no-shuffle")) return options;
   return options.with({{"shuffle", {"none"}}, {"no-shuffle", {"false"}}});
-}
-
-VocabularyFiles vocabularyFiles(const Options& options) {
-  VocabularyFiles files{vocabularyPaths(options)};
-  const std::size_t sizes = options.list("dim-vocabs", 1, 2).size();
-  for (std::size_t side = 0; side < 2; ++side)
-    files.sizes[side] = vocabularySize(options, "dim-vocabs", side % sizes);
-  return files;
 }
 
 }  // namespace
@@ -253,6 +264,8 @@ TrainSettings makeTrainSettings(const Options& given, int threads,
   const int workspace = options.integer("workspace", INT_MIN, INT_MAX);
   if (options.flag("mini-batch-fit")) {
     train.workspace = workspace;
+    if (train.batching.words > 0)
+      remarks.emplace_back("--mini-batch-words has no effect with --mini-batch-fit");
   } else if (options.isGiven("workspace")) {
     remarks.emplace_back(
         "--workspace has no effect without --mini-batch-fit: memory is taken as batches need it");

@@ -35,19 +35,14 @@ Options withOptionsOf(NpzReader& model, const Path& file, const Options& options
 TrainedModel::TrainedModel(const Options& options, const Settings& settings, const StopToken& stop,
                            const Reporter& reporter) {
   const Path file = fileOfModel(options);
-  VocabularyFiles files{vocabularyPaths(options)};
+
   requireReadableFile(file);
   NpzReader weights(FileSystem::posix(), file, stop);
   const Options described = withOptionsOf(weights, file, options);
   described.choice<bool>("type", {{"transformer", true}});
   ModelConfig config = architecture(described);
 
-  if (described.has("dim-vocabs")) {
-    const std::size_t sizes = described.list("dim-vocabs", 1, 2).size();
-    for (const int side : {0, 1})
-      files.sizes[side] = vocabularySize(described, "dim-vocabs", side % sizes);
-  }
-  vocabularies_.emplace(files, stop);
+  vocabularies_.emplace(vocabularyFiles(described), stop);
   config.sourceVocabulary = vocabularies()[0].size();
   config.targetVocabulary = vocabularies()[1].size();
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "trainer/cli/printer.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
+#include "trainer/os/printer.hpp"
 
 namespace fermata::trainer {
 

@@ -36,8 +36,8 @@ struct BatchPlan {
 std::vector<BatchPlan> planBatches(const std::vector<PackedPair>& pairs,
                                    const BatchingConfig& config) {
   const auto isFull = [&](const BatchPlan& batch, std::uint64_t moreBytes) {
-    if (config.words > 0) return batch.words > config.words;
     if (config.bytes > 0) return batch.bytes + moreBytes > config.bytes;
+    if (config.words > 0) return batch.words > config.words;
     return batch.size == static_cast<std::size_t>(config.miniBatch);
   };
   std::vector<BatchPlan> plans;

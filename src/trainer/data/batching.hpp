@@ -34,7 +34,7 @@ struct BatchingConfig {
   int slices = 1;  ///< At the least.
 
   std::uint64_t words = 0;       ///< A batch ends once it has more source tokens than this.
-  std::uint64_t bytes = 0;       ///< Failing that, it is as large as fits this.
+  std::uint64_t bytes = 0;       ///< If set, it is instead as large as fits this.
   std::uint64_t sliceBytes = 0;  ///< If set, there are enough slices for each to fit this.
   Footprint footprint;
 

@@ -122,7 +122,12 @@ std::string Preparation::textChecksum(const StopToken& stop) {
         fmt::format("[data] Hashing {}{}", config_.files.describe(), describeRestart(start)));
   }
   try {
-    while (!reader.reading().complete) {
+    for (auto stored = std::chrono::steady_clock::now(); !reader.reading().complete;) {
+      if (const auto now = std::chrono::steady_clock::now();
+          now - stored > std::chrono::seconds(1)) {
+        store(kHashingFile, {reader.reading()});
+        stored = now;
+      }
       reader.next(stop);
       reporter_.progress("Hashing the corpus", reader.reading().share);
     }
@@ -142,6 +147,23 @@ std::string Preparation::recipe(const StopToken& stop) const {
                      config_.maxLength);
 }
 
+/// Hashes as much of the files, whose stamp is new, as the pieces were made from.
+Reading Preparation::rereadPrepared(const StopToken& stop) {
+  if (index_.reading.complete) {
+    textChecksum(stop);
+    return *hashed_;
+  }
+  const std::uint64_t lines = index_.reading.bookmarks.at(0).lines;
+  reporter_.info(
+      fmt::format("[data] Hashing the first {} lines of {}, to see if what is prepared still holds",
+                  lines, config_.files.describe()));
+  BlockReader reader(config_.files, {.stamp = stamp_});
+  do {
+    reader.next(stop);
+  } while (!reader.reading().complete && reader.reading().bookmarks[0].lines < lines);
+  return reader.reading();
+}
+
 std::optional<Corpus> Preparation::openPieces(const StopToken& stop) {
   try {
     return Corpus(files_, folder_, index_.pieces, stop);
@@ -153,10 +175,11 @@ std::optional<Corpus> Preparation::openPieces(const StopToken& stop) {
 
 Corpus Preparation::open(const StopToken& stop) {
   const std::string wanted = recipe(stop);
-  if (index_.recipe == wanted && index_.reading.complete && index_.reading.stamp != stamp_ &&
-      textChecksum(stop) == index_.reading.checksum) {
-    index_.reading.stamp = stamp_;
-    store(kCorpusIndex, index_);
+  if (index_.recipe == wanted && index_.reading.stamp != stamp_ && !index_.pieces.empty()) {
+    if (const Reading again = rereadPrepared(stop); again.checksum == index_.reading.checksum) {
+      index_.reading = again;
+      store(kCorpusIndex, index_);
+    }
   }
   std::optional<Corpus> corpus;
   if (index_.recipe == wanted && index_.reading.stamp == stamp_) corpus = openPieces(stop);
@@ -180,6 +203,8 @@ Corpus Preparation::open(const StopToken& stop) {
                                    config_.files.describe(), index_.census.describe(config_)));
     }
     index_.census.judgeFit(config_.files, vocabularies_, reporter_);
+  } catch (const Unreadable&) {
+    throw;  // It may pass, and the pieces are as good as they were.
   } catch (const InputError&) {
     clear(stop);
     throw;

@@ -19,11 +19,12 @@ class Preparation {
   /// and changes nothing unless it is stopped.
   std::string textChecksum(const StopToken& stop);
 
-  /// Prepares whatever isn't yet. After an `InputError` there is no folder.
+  /// Prepares whatever isn't yet. After a fault in the text there is no folder.
   Corpus open(const StopToken& stop);
 
  private:
   std::string recipe(const StopToken& stop) const;
+  Reading rereadPrepared(const StopToken& stop);
   std::optional<Corpus> openPieces(const StopToken& stop);
   void prepare(const StopToken& stop);
   void clear(const StopToken& stop);

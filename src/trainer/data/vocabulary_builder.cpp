@@ -6,6 +6,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <random>
 #include <system_error>
 #include <unordered_map>
@@ -19,24 +20,38 @@ namespace {
 /// By falling count, and then by spelling.
 std::vector<std::string> commonestWords(const Sentences& sentences, int most,
                                         const StopToken& stop) {
-  std::unordered_map<std::string, std::uint64_t> counts;
-  std::string word;
+  // All of the table lies in the arena and is never destroyed: freeing millions of entries one by
+  // one would hold up a stop for seconds.
+  using Counts = std::pmr::unordered_map<std::string_view, std::uint64_t>;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::polymorphic_allocator<char> allocator(&arena);
+  Counts& counts = *allocator.new_object<Counts>();
   sentences([&](const std::string& sentence) {
-    forEachWord(sentence, [&](std::string_view found) { ++counts[word.assign(found)]; });
+    forEachWord(sentence, [&](std::string_view word) {
+      auto entry = counts.find(word);
+      if (entry == counts.end()) {
+        char* copy = allocator.allocate(word.size());
+        entry = counts.emplace(std::string_view(copy, word.copy(copy, word.size())), 0).first;
+      }
+      ++entry->second;
+    });
   });
   std::vector<std::string> words{"</s>", "<unk>"};
   for (const std::string& special : words) counts.erase(special);
   if (counts.empty()) throw InputError("there is no text to build a vocabulary from");
 
-  std::vector<const std::pair<const std::string, std::uint64_t>*> ranked;
+  std::vector<const Counts::value_type*> ranked;
   ranked.reserve(counts.size());
-  for (const auto& entry : counts) ranked.push_back(&entry);
+  for (const auto& entry : counts) {
+    stop.throwIfStopped();
+    ranked.push_back(&entry);
+  }
   std::sort(ranked.begin(), ranked.end(), [&](const auto* a, const auto* b) {
     stop.throwIfStopped();
     return std::tie(b->second, a->first) < std::tie(a->second, b->first);
   });
   ranked.resize(std::min<std::size_t>(ranked.size(), (most > 0 ? most : Vocabulary::kLargest) - 2));
-  for (const auto* entry : ranked) words.push_back(entry->first);
+  for (const auto* entry : ranked) words.emplace_back(entry->first);
   return words;
 }
 

@@ -11,11 +11,13 @@
 #include <system_error>
 #include <utility>
 
+#include "trainer/formats/digest.hpp"
+
 namespace fermata::trainer {
 namespace {
 
-InputError unreadable(const Path& file, std::string_view why) {
-  return InputError(fmt::format("cannot read '{}': {}", file.string(), why));
+Unreadable unreadable(const Path& file, std::string_view why) {
+  return Unreadable(fmt::format("cannot read '{}': {}", file.string(), why));
 }
 
 std::string lastSystemError() { return std::generic_category().message(errno); }
@@ -53,8 +55,9 @@ void requireReadableFile(const Path& file) {
 
 std::string stampOf(const Path& file) {
   const struct stat status = statusOfReadable(file);
-  return fmt::format("{} {}.{:09} {}.{:09}", status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  return fmt::format("{} {} {}.{:09} {}.{:09}", digestOf(std::filesystem::absolute(file).native()),
+                     status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 InputFile::InputFile(Path file) : file_(std::move(file)), buffer_(1 << 16) {

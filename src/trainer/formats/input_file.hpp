@@ -16,6 +16,12 @@ class CutShort : public InputError {
   using InputError::InputError;
 };
 
+/// A failure of the system, which says nothing about the content.
+class Unreadable : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// "file:line: what"
 std::string placed(const Path& file, std::uint64_t line, std::string_view what);
 InputError errorAt(const Path& file, std::uint64_t line, std::string_view what);
@@ -27,7 +33,7 @@ bool isStream(const Path& file);
 
 /// Throws `InputError` unless `file` is a regular file that can be read.
 void requireReadableFile(const Path& file);
-/// The size, mtime and ctime of such a file. While they stay the same, so does its content.
+/// The path, size, mtime and ctime of such a file. While they stay the same, so does its content.
 std::string stampOf(const Path& file);
 
 /// The bytes of a file or a stream. Failures are `InputError`s, and waits throw `Stopped`.

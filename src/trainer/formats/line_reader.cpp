@@ -136,7 +136,8 @@ void LineReader::clean(std::string& line) const {
   const auto* bytes = reinterpret_cast<const signed char*>(line.data());
   if (!holdsAnywhere(line.size(), [=](std::size_t i) { return bytes[i] <= 0; })) return;
   if (line.find('\0') != std::string::npos) {
-    throw errorAt(file_, count_, "the line holds a NUL byte, as UTF-16 does; give UTF-8 text");
+    throw errorAt(file_, count_,
+                  "the line holds a NUL byte, as UTF-16 and tar files do; give UTF-8 text");
   }
   if (const auto bad = utf8::find_invalid(line.begin(), line.end()); bad != line.end()) {
     throw errorAt(file_, count_, fmt::format("byte {} is not valid UTF-8", bad - line.begin() + 1));

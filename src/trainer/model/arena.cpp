@@ -12,6 +12,12 @@ void Arena::reset() {
   block_ = {backend_, peak_ + peak_ / 8};
 }
 
+void Arena::release() {
+  extras_.clear();
+  block_ = {};
+  used_ = peak_ = 0;
+}
+
 void* Arena::take(std::size_t bytes) {
   constexpr std::size_t kAlignment = 256;
   const std::size_t start = used_;

@@ -17,6 +17,9 @@ class Arena {
   /// Takes back everything, for a new pass.
   void reset();
 
+  /// Gives all memory back to the back end.
+  void release();
+
   /// Uninitialised.
   template <class T>
   T* array(std::size_t size) {

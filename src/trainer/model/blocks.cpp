@@ -76,6 +76,11 @@ class Attention final : public Block {
     return dx;
   }
 
+  void forget() override {
+    keys_ = {};
+    values_ = {};
+  }
+
  private:
   /// The source's keys and values are made once, and the target's a step at a time.
   void cache(const Pass& pass, const Matrix& attended) {

@@ -14,6 +14,8 @@ class Block {
   virtual Matrix forward(const Pass& pass, const Matrix& x) = 0;
   /// Returns the gradient of x, in new memory.
   virtual Matrix backward(const Pass& pass, const Matrix& dy) = 0;
+  /// Frees what searches have cached.
+  virtual void forget() {}
 };
 
 std::unique_ptr<Block> makeSelfAttention(Blueprint& blueprint, const std::string& prefix);

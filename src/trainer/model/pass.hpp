@@ -71,7 +71,7 @@ struct Pass {
   Pairs crossPairs{};
   Matrix memory{};
   Matrix dMemory{};
-  std::optional<History> history{};
+  std::optional<History> history;
 
   kernels::Dropout dropout(DropoutSite site, std::uint64_t firstElement) const {
     if (!training) return {};

@@ -58,6 +58,10 @@ Matrix Stack::forward(const Pass& pass) {
   return top_.forward(pass, x, embedded);
 }
 
+void Stack::forget() {
+  for (Sublayer& sublayer : sublayers_) sublayer.block->forget();
+}
+
 void Stack::backward(const Pass& pass, const Matrix& dy) {
   const Arena::Scope scope(pass.arena);
   const Process::Gradients top = top_.backward(pass, dy);

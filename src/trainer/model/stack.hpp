@@ -20,6 +20,8 @@ class Stack {
 
   Matrix forward(const Pass& pass);
   void backward(const Pass& pass, const Matrix& dy);
+  /// Frees what searches have cached.
+  void forget();
 
  private:
   /// y = after(block(before(x)), residual x)

@@ -166,6 +166,11 @@ std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& s
   return ranked;
 }
 
+void Transformer::releaseWorkspace() {
+  arena_.release();
+  layers_.decoder.forget();
+}
+
 /// Sines fill the first half of each row and cosines the second, at wavelengths from 2π to 10000 ×
 /// 2π.
 Matrix Transformer::positionSignals(int positions) {

@@ -50,6 +50,9 @@ class Transformer {
   /// The `count` likeliest next words of each hypothesis. See `kernels::RankWords`.
   std::vector<kernels::RankedWord> continueSearch(const SearchStep& step, Token banned, int count);
 
+  /// Frees all but the weights and gradients, so that training and validation needn't fit together.
+  void releaseWorkspace();
+
  private:
   struct Passes {
     Pass encoding, decoding;

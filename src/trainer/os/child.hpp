@@ -6,8 +6,8 @@
 
 #include "fermata/stop.hpp"
 
-// Work in a process group of its own. A stop kills the group and throws `Stopped`, the child dies
-// with its parent, and it inherits no lock. Both throw `std::system_error` if there can be no
+// Work in a process group of its own. A stop kills the group and throws `Stopped`, the group dies
+// with this process, and it inherits no lock. Both throw `std::system_error` if there can be no
 // child.
 namespace fermata::trainer {
 

@@ -36,6 +36,7 @@ class Beam {
       float logProbability;
     };
     std::vector<Candidate> candidates;
+    candidates.reserve(live_.size() * count);
     for (std::size_t i = 0; i < live_.size() * count; ++i) {
       candidates.push_back(
           {i / count, ranked[i].word, live_[i / count].logProbability + ranked[i].logProbability});
@@ -79,6 +80,12 @@ class Beam {
 };
 
 }  // namespace
+
+std::size_t mostTokensToSearch(const ModelConfig& model, const SearchConfig& config) {
+  const double rows = std::max(1.0, config.beamSize * config.maxLengthFactor);
+  const double keysAndValues = 2.0 * model.decoderDepth * model.width * sizeof(float);
+  return static_cast<std::size_t>((512 << 20) / (rows * keysAndValues));
+}
 
 std::vector<std::vector<Translation>> beamSearch(Transformer& model,
                                                  std::span<const SentencePair> pairs,

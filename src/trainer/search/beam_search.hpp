@@ -21,6 +21,9 @@ struct Translation {
   float score = 0;  ///< With the penalty and normalised, by a length that counts the end token.
 };
 
+/// How many source tokens a batch may have, for the search to cache at most 512 MiB.
+std::size_t mostTokensToSearch(const ModelConfig& model, const SearchConfig& config);
+
 /// For each pair's source, up to a beam of translations, best first. As in Marian, a hypothesis
 /// that ends takes its place in the beam with it. An empty source has one, empty. Throws `Stopped`.
 std::vector<std::vector<Translation>> beamSearch(Transformer& model,

@@ -5,10 +5,10 @@
 
 namespace fermata::trainer {
 
-TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies, int maxLength,
-                 int miniBatch, const StopToken& stop)
+TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies,
+                 const Limits& limits, const StopToken& stop)
     : tokens_(text.size()) {
-  const std::size_t mostWords = maxLength - 1;
+  const std::size_t mostWords = limits.length - 1;
   for (std::size_t place = 0; place < text.size(); ++place) {
     stop.throwIfStopped();
     auto& sides = tokens_[place];
@@ -25,17 +25,17 @@ TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularie
   std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
     return tokens_[a][0].size() < tokens_[b][0].size();
   });
-  // Long sentences make smaller batches, which bounds memory.
-  constexpr std::size_t kMostTokens = 8192;
-  std::size_t tokens = 0;
+  constexpr std::size_t kMostTokens = 8192;  // Bounds the memory of one pass.
+  std::array<std::size_t, 2> tokens{};
   for (const std::size_t place : order) {
-    if (groups_.empty() || groups_.back().size() == static_cast<std::size_t>(miniBatch) ||
-        tokens >= kMostTokens) {
+    const auto& [source, target] = tokens_[place];
+    tokens = {tokens[0] + source.size(), tokens[1] + target.size()};
+    if (groups_.empty() || std::ssize(groups_.back()) == limits.sentences ||
+        tokens[0] > limits.sourceTokens || tokens[0] + tokens[1] > kMostTokens) {
       groups_.emplace_back();
-      tokens = 0;
+      tokens = {source.size(), target.size()};
     }
     groups_.back().push_back(place);
-    tokens += tokens_[place][0].size() + tokens_[place][1].size();
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "trainer/data/pair_reader.hpp"
@@ -16,9 +16,15 @@ class TestSet {
   /// The places of its sentences in the set.
   using Group = std::vector<std::size_t>;
 
-  /// Cuts sentences to `maxLength` tokens, with the end token. Throws `Stopped`.
-  TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies, int maxLength,
-          int miniBatch, const StopToken& stop);
+  struct Limits {
+    int length;     ///< Sentences are cut to this many tokens, with the end token.
+    int sentences;  ///< These two are of a group, which has at least one sentence.
+    std::size_t sourceTokens = SIZE_MAX;
+  };
+
+  /// Throws `Stopped`.
+  TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies, const Limits& limits,
+          const StopToken& stop);
 
   const std::vector<Group>& groups() const { return groups_; }
   const std::array<std::vector<Token>, 2>& tokens(std::size_t place) const {

@@ -21,6 +21,10 @@ inline Path publishedPath(const Path& model, const std::string& file) {
   return model.string() + file.substr(kModelFile.size());
 }
 
+inline Path modelAsidePath(const Path& model, const std::string& name) {
+  return model.string() + "." + name + ".npz";
+}
+
 inline Path storePath(const Path& model) { return model.string() + ".checkpoints"; }
 inline Path corpusPath(const Path& model) { return model.string() + ".corpus"; }
 

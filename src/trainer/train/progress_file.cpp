@@ -78,6 +78,7 @@ void parseOwnPart(const YAML::Node& ours, RunRecord& record) {
   record.textChecksum = ours["text-xxh3"].as<std::string>("");
   record.batchBytes = ours["batch-bytes"].as<std::uint64_t>(0);
   record.marianNormGradient = ours["marian-norm-gradient"].as<bool>(false);
+  record.validationChecksum = ours["valid-xxh3"].as<std::string>("");
   record.lastReset = ours["last-reset"].as<std::string>("");
   record.device = ours["device"].as<std::string>("");
 }
@@ -116,6 +117,7 @@ std::string formatProgressFile(const RunRecord& record, double learningRate,
   out << "text-xxh3" << YAML::DoubleQuoted << record.textChecksum;
   out << "batch-bytes" << record.batchBytes;
   out << "marian-norm-gradient" << record.marianNormGradient;
+  out << "valid-xxh3" << YAML::DoubleQuoted << record.validationChecksum;
   out << "last-reset" << YAML::DoubleQuoted << record.lastReset;
   emitFacts(out, "order", record.orderOptions);
   emitFacts(out, "files-xxh3", record.fileChecksums);

@@ -26,6 +26,7 @@ struct RunRecord {
   Facts orderOptions;
   std::uint64_t batchBytes = 0;  ///< What batches are made to fit, or 0.
   bool marianNormGradient = false;
+  std::string validationChecksum;  ///< Of the text that the standings were reached on.
   std::string lastReset;  ///< Tells a repeated command from a new wish to reset the standings.
   std::string device;     ///< The kind of back end that saved it, if that is known.
   Facts fileChecksums;    ///< Of the npz files that belong with it.

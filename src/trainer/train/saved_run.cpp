@@ -84,6 +84,10 @@ void SavedRun::logChangesOfOptions() const {
   if (!record_.fromMarian) {
     for (const auto& option : before) now.try_emplace(option.first);
     for (const auto& option : now) before.try_emplace(option.first);
+  } else {
+    // It also fills these in, or leaves them blank, where we don't.
+    for (const char* name : {"dim-vocabs", "data-threads"}) before.erase(name);
+    std::erase_if(before, [](const auto& option) { return option.second.empty(); });
   }
   now.erase("seed");  // It can't have changed, however it is given.
   for (const std::string& change : changedOptions(before, now)) env_->reporter.info(change);

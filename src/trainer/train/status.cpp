@@ -7,7 +7,10 @@
 
 #include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
+#include "trainer/formats/number.hpp"
 #include "trainer/train/file_names.hpp"
+#include "trainer/train/publisher.hpp"
+#include "trainer/train/receipt.hpp"
 #include "trainer/train/run_note.hpp"
 
 namespace fermata::trainer {
@@ -32,11 +35,28 @@ void inspectFiles(FileSystem& files, const Path& model, const StopToken& stop, R
   }
 }
 
+/// Those of the model, optimizer and progress files that are not as a whole publish left them.
+std::vector<std::string> changedByHand(FileSystem& files, const Path& model,
+                                       const StoreReport& report, const StopToken& stop) {
+  Receipt receipt = readReceipt(files, storePath(model));
+  if (report.inUse || report.generations.empty() ||
+      parseNumber<std::uint64_t>(report.generations[0].directory.filename().native()) !=
+          receipt.generation) {
+    return {};
+  }
+  Facts found = Publisher(files, model, discardLog).checksums(stop);
+  std::vector<std::string> changed{kModelFile, kOptimizerFile, kProgressFile};
+  std::erase_if(changed,
+                [&](const std::string& name) { return found[name] == receipt.checksums[name]; });
+  return changed;
+}
+
 std::string reasonOf(const RunStatus& status, const std::optional<RunNote>& note) {
   const bool open = note && note->ending.empty();
   if (status.state == "running") {
-    return open ? fmt::format("process {} on {} is training", note->process, note->host)
-                : "a process is starting up";
+    return open ? fmt::format("its lock is held, and the last to start was process {} on {}",
+                              note->process, note->host)
+                : "its lock is held by a process that is starting";
   }
   if (note && !open) return note->ending;
   if (status.state == "finished") return "its progress file says so";
@@ -64,8 +84,16 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
         fmt::format("there is no run of '{}': neither '{}' nor its .progress.yml exists",
                     model.string(), store.string()));
   }
-  const StoreReport report = hasStore ? inspectStore(files, store, stop) : StoreReport{};
+  StoreReport report = hasStore ? inspectStore(files, store, stop) : StoreReport{};
+  const std::vector<std::string> changed = changedByHand(files, model, report, stop);
+  if (hasFiles && changed.size() == 3) report = {};  // Another set is in their place.
   RunStatus status{.checkpoints = report.generations};
+  for (const std::string& name :
+       report.generations.empty() ? std::vector<std::string>() : changed) {
+    const Path file = publishedPath(model, name);
+    status.checkpoints.push_back(
+        {file, files.exists(file) ? "it has changed since it was saved" : "it has been removed"});
+  }
   const auto sound = std::find_if(report.generations.begin(), report.generations.end(),
                                   [](const auto& entry) { return entry.damage.empty(); });
   // A run that saves often may have dropped that generation by now.
@@ -79,7 +107,7 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
   status.state = report.inUse                                      ? "running"
                  : status.saved && status.saved->progress.finished ? "finished"
                                                                    : "stopped";
-  status.reason = reasonOf(status, readRunNote(files, store));
+  status.reason = reasonOf(status, changed.size() == 3 ? std::nullopt : readRunNote(files, store));
   return status;
 }
 

@@ -5,11 +5,13 @@
 #include <optional>
 #include <random>
 #include <system_error>
+#include <utility>
 
 #include "trainer/data/stream.hpp"
-#include "trainer/model/tensor_files.hpp"
+
 #include "trainer/os/child.hpp"
 #include "trainer/train/file_names.hpp"
+#include "trainer/train/fresh_start.hpp"
 #include "trainer/train/job.hpp"
 #include "trainer/train/run_note.hpp"
 #include "trainer/train/saved_run.hpp"
@@ -67,6 +69,10 @@ class Run {
     writeRunNote(env_.files, store_.directory(), ending);
   }
 
+  void noteStart() {
+    if (!std::exchange(started_, true)) note("");
+  }
+
   /// Bad input leaves nothing behind.
   void dropUnusedStore() const {
     try {
@@ -101,15 +107,18 @@ class Run {
       if (isFinished(saved->record(), resetIsOpen)) return finished(saved->record());
     }
 
-    const Validator validator(settings_.validation, validationText, vocabularies, reporter_, stop_);
+    const Validator validator(settings_.validation, validationText, vocabularies, architecture,
+                              reporter_, stop_);
     Learner learner(env_.backend, architecture, settings_);
     RunRecord record = recordToStartFrom(saved, vocabularies);
     if (saved) {
       saved->load(learner);
     } else {
-      initialise(learner, record);
+      startAfresh(learner, record, settings_, env_);
     }
-    const TrainingData data(settings_, env_, vocabularies, architecture, record);
+    TrainingData data(settings_, env_, vocabularies, architecture, record);
+    if (!finishedBefore_) noteStart();
+    data.open(record);
     resetStandings(record, settings_.validation, validator.checksum(), reporter_);
     if (isFinished(record, /*resetIsOpen=*/false)) return finished(record);
 
@@ -152,33 +161,6 @@ class Run {
     return record;
   }
 
-  void initialise(Learner& learner, const RunRecord& record) const {
-    learner.model.parameters().initialise(record.seed);
-    if (!settings_.pretrainedModel.empty()) loadPretrained(learner.model);
-    learner.optimizer.reset();
-    if (learner.model.config().sharesEmbeddings() &&
-        record.vocabularyChecksums[0] != record.vocabularyChecksums[1]) {
-      reporter_.warn("Source and target share their embeddings, but their --vocabs differ");
-    }
-  }
-
-  void loadPretrained(const Transformer& into) const {
-    const std::string name = settings_.pretrainedModel;
-    NpzReader model(env_.files, name, stop_);
-    const std::vector<std::string> missing = readModelFile(model, into.parameters());
-    if (missing.size() == into.parameters().byName().size()) {
-      throw InputError(fmt::format("--pretrained-model '{}' has no tensor of this model", name));
-    }
-    reporter_.info(fmt::format("Took the weights from '{}'", name));
-    for (const std::string& change : changesOfArchitecture(model, into.config())) {
-      reporter_.warn(fmt::format("{} in '{}'", change, name));
-    }
-    if (!missing.empty()) {
-      reporter_.warn(fmt::format("'{}' lacks these tensors, which start afresh: {}", name,
-                                 fmt::join(missing, ", ")));
-    }
-  }
-
   /// A reset may yet undo early stopping, which can be told only once the data is known.
   bool isFinished(const RunRecord& record, bool resetIsOpen) const {
     if (!record.progress.finished) return false;
@@ -195,24 +177,22 @@ class Run {
   Outcome finished(const RunRecord& record) {
     store_.prune(stop_);
     dropUnusedStore();
-    reporter_.info(fmt::format("The run ended at update {}; {} to go on", record.progress.updates,
-                               settings_.schedule.endsAt(record.progress)
-                                   ? "raise --after"
-                                   : "raise --early-stopping, or give --valid-reset-stalled,"));
+    reporter_.info(fmt::format(
+        "The run ended at update {}; {} to go on", record.progress.updates,
+        settings_.schedule.endsAt(record.progress) ? "raise --after" : "raise --early-stopping"));
     return {record.progress};
   }
 
   Outcome schedule(TranslationJob& job, BatchSource<Batch> source,
                    const std::optional<Progress>& resumed) {
-    started_ = true;
-    note("");
+    noteStart();
     reporter_.info("Training started");
     Outcome outcome;
     try {
-      outcome = Scheduler(settings_.schedule, store_, env_.stop, reporter_.log)
-                    .run(job, std::move(source), resumed, {.threads = settings_.corpus.threads});
+      outcome =
+          scheduler().run(job, std::move(source), resumed, {.threads = settings_.corpus.threads});
     } catch (const StreamEnded& end) {
-      outcome = afterStream(end, job.progress());
+      outcome = afterStream(end, job);
     } catch (const Halted& halt) {
       throw halted(halt, job.progress());
     }
@@ -230,7 +210,8 @@ class Run {
   }
 
   /// The preemption that killed the stream's writer must not pass for the end of training.
-  Outcome afterStream(const StreamEnded& end, Progress saved) const {
+  Outcome afterStream(const StreamEnded& end, TranslationJob& job) {
+    Progress saved = job.progress();
     saved.finished = false;
     if (end.how == StreamEnded::How::BadLine) throw halted(end, saved);
     reporter_.info("The input has ended; waiting 2 s for a signal");
@@ -240,8 +221,24 @@ class Run {
       return {saved, stop_.reason()};
     }
     if (end.how == StreamEnded::How::CutShort) throw halted(end, saved);
-    return {saved};
+    if (saved.updates == 0)
+      reporter_.warn("The input had no pair to train on, so the model is untrained");
+    if (saved.updates == 0 || saved.validated || settings_.schedule.validateEvery.count == 0)
+      return {saved};
+
+    // What comes next in a pipeline may need a best model.
+    saved.validationDue = true;
+    const auto nothingMore = [&](auto, auto, const StopToken&) -> std::optional<Window<Batch>> {
+      throw StreamEnded(end);
+    };
+    try {
+      return scheduler().run<Batch>(job, nothingMore, saved);
+    } catch (const StreamEnded&) {
+      return {job.progress()};
+    }
   }
+
+  Scheduler scheduler() { return {settings_.schedule, store_, env_.stop, reporter_.log}; }
 
   const TrainSettings& settings_;
   const Environment& env_;

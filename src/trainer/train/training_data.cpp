@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "trainer/data/epochs.hpp"
-#include "trainer/data/preparation.hpp"
+
 #include "trainer/data/stream.hpp"
 #include "trainer/model/footprint.hpp"
 #include "trainer/train/file_names.hpp"
@@ -27,26 +27,32 @@ TrainingData::TrainingData(const TrainSettings& settings, const Environment& env
       env_(environment),
       vocabularies_(vocabularies),
       batching_(settings.batching) {
-  const StopToken& stop = env_.stop.token();
   fitWorkspace(model, record);
   if (settings.corpus.files.isStream()) {
     followChanges(record, kStreamText);
-    record.textChecksum = kStreamText;
-    // What was left of the last window is gone.
-    if (Cursor& cursor = record.progress.cursor; cursor.batch > 0)
-      cursor = {cursor.epoch, cursor.window + 1};
-    env_.reporter.info(fmt::format("[data] Reading {} as a stream, {} pairs at a time",
-                                   settings.corpus.files.describe(),
-                                   fmt::group_digits(batching_.windowSize())));
-  } else {
-    Preparation preparation(FileSystem::posix(), corpusPath(settings.model), settings.corpus,
-                            vocabularies, env_.reporter);
-    followChanges(record, record.textChecksum.empty() ? "" : preparation.textChecksum(stop));
-    corpus_ = preparation.open(stop);
-    record.textChecksum = preparation.textChecksum(stop);
-    if (record.fromMarian) findPlaceOfMarian(record);
+    return;
   }
-  record.orderOptions = settings.orderOptions;
+  preparation_.emplace(FileSystem::posix(), corpusPath(settings.model), settings.corpus,
+                       vocabularies, env_.reporter);
+  followChanges(record,
+                record.textChecksum.empty() ? "" : preparation_->textChecksum(env_.stop.token()));
+}
+
+void TrainingData::open(RunRecord& record) {
+  record.orderOptions = settings_.orderOptions;
+  if (preparation_) {
+    corpus_ = preparation_->open(env_.stop.token());
+    record.textChecksum = preparation_->textChecksum(env_.stop.token());
+    if (record.fromMarian) findPlaceOfMarian(record);
+    return;
+  }
+  record.textChecksum = kStreamText;
+  // What was left of the last window is gone.
+  if (Cursor& cursor = record.progress.cursor; cursor.batch > 0)
+    cursor = {cursor.epoch, cursor.window + 1};
+  env_.reporter.info(fmt::format("[data] Reading {} as a stream, {} pairs at a time",
+                                 settings_.corpus.files.describe(),
+                                 fmt::group_digits(batching_.windowSize())));
 }
 
 /// The cursor means nothing in other data, or in another order.
@@ -83,12 +89,16 @@ void TrainingData::fitWorkspace(const ModelConfig& model, RunRecord& record) {
   }
   batching_.footprint = footprintOf(model);
   batching_.sliceBytes = roomForSentences(model, workspace);
-  if (batching_.words > 0) return;
 
+  constexpr std::uint64_t kTypical = 25;
   const std::uint64_t wanted = batching_.sliceBytes * batching_.slices;
+  if (record.fromMarian && record.progress.updates > 0) {
+    // Marian doesn't record what it found to fit, but its mean batch tells.
+    record.batchBytes = record.progress.labels / record.progress.updates *
+                        batching_.footprint.of(kTypical, kTypical) / kTypical;
+  }
   if (record.batchBytes == 0) record.batchBytes = wanted;
   batching_.bytes = record.batchBytes;
-  constexpr std::uint64_t kTypical = 25;
   env_.reporter.info(
       fmt::format("[batching] A batch holds {} pairs of {} tokens a side{}",
                   fmt::group_digits(std::max<std::uint64_t>(

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "trainer/data/corpus.hpp"
+#include "trainer/data/preparation.hpp"
 #include "trainer/train/progress_file.hpp"
 #include "trainer/train/train.hpp"
 
@@ -11,12 +11,14 @@ namespace fermata::trainer {
 /// A run's batches, and its place among them. It borrows all that it is given.
 class TrainingData {
  public:
-  /// Prepares files, and makes `record` tell of this data. Throws `Stopped`, `SaveError`, or
-  /// `InputError`, also if the record's place means nothing here.
+  /// Throws `Stopped`, `SaveError`, or `InputError`, also if the record's place means nothing here.
   TrainingData(const TrainSettings& settings, const Environment& environment,
                const Vocabularies& vocabularies, const ModelConfig& model, RunRecord& record);
 
-  /// Call it once.
+  /// Prepares files, and makes `record` tell of this data. It fails as the constructor does.
+  void open(RunRecord& record);
+
+  /// After `open`.
   BatchSource<Batch> source(std::uint64_t seed) const;
   /// In an epoch. 0 for a stream.
   std::uint64_t pairs() const { return corpus_ ? corpus_->pairs() : 0; }
@@ -30,6 +32,7 @@ class TrainingData {
   const Environment& env_;
   const Vocabularies& vocabularies_;
   BatchingConfig batching_;
+  std::optional<Preparation> preparation_;  // Not for a stream.
   std::optional<Corpus> corpus_;
 };
 

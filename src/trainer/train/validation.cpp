@@ -42,8 +42,9 @@ std::string checksumOfWeights(const Optimizer& optimizer, const StopToken& stop)
 /// Writes MODEL.NAME.npz and its decoder config.
 void writeModelAside(const std::string& name, const Learner& learner, const TrainSettings& settings,
                      const Environment& env) {
-  const Path model = fmt::format("{}.{}.npz", settings.model.string(), name);
-  const Path temporary = storePath(settings.model) / "model.tmp";
+  const Path model = modelAsidePath(settings.model, name);
+  const Path temporary =
+      settings.model.string() + ".tmp";  // Publishing uses it too, and clears it.
   try {
     env.files.remove(temporary);
     const auto file = env.files.create(temporary);
@@ -116,7 +117,17 @@ void resetStandings(RunRecord& record, const ValidationConfig& config,
   const std::string reset =
       config.reset == Nothing ? "" : digestOf(option + record.textChecksum + validationChecksum);
   const bool repeated = std::exchange(record.lastReset, reset) == reset;
-  if (config.reset == Nothing || record.standings.empty()) return;
+  const std::string before = config.files.paths.empty()
+                                 ? ""
+                                 : std::exchange(record.validationChecksum, validationChecksum);
+  if (record.standings.empty()) return;
+  if (!before.empty() && before != validationChecksum && config.reset != All) {
+    reporter.warn(fmt::format(
+        "The text of {} has changed, but new scores are compared with the old best ones. "
+        "--valid-reset-all forgets those",
+        config.files.describe()));
+  }
+  if (config.reset == Nothing) return;
   if (repeated) {
     return reporter.info(
         fmt::format("{} has already been obeyed for this data, and is not again", option));

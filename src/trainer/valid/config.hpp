@@ -25,6 +25,7 @@ struct Metric {
 
   /// Lower is better for these, and higher for the others.
   bool isCost() const { return kind <= Kind::Perplexity; }
+  bool runsScript() const { return kind >= Kind::TranslationScript; }
   bool needsTranslations() const { return !isCost() && kind != Kind::ModelScript; }
 };
 

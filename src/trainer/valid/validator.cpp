@@ -9,6 +9,7 @@
 
 #include "trainer/data/encoding.hpp"
 #include "trainer/formats/digest.hpp"
+#include "trainer/os/printer.hpp"
 #include "trainer/valid/overlap.hpp"
 #include "trainer/valid/script.hpp"
 
@@ -27,12 +28,13 @@ std::vector<TextPair> readValidationText(const ValidationConfig& config, const S
 }
 
 Validator::Validator(const ValidationConfig& config, const std::vector<TextPair>& text,
-                     const Vocabularies& vocabularies, const Reporter& reporter,
-                     const StopToken& stop)
+                     const Vocabularies& vocabularies, const ModelConfig& model,
+                     const Reporter& reporter, const StopToken& stop)
     : config_(config),
       target_(vocabularies[1]),
       reporter_(reporter),
-      set_(text, vocabularies, config.maxLength, config.miniBatch, stop) {
+      set_(text, vocabularies,
+           {config.maxLength, config.miniBatch, mostTokensToSearch(model, config.search)}, stop) {
   Checksum checksum;
   Census census;
   for (std::size_t place = 0; place < text.size(); ++place) {
@@ -73,8 +75,9 @@ void Validator::validate(
     }
   };
   try {
+    occasion.model.releaseWorkspace();
     runModel(occasion.model, sheet, stop);
-    if (config_.translate) showTranslations(occasion, sheet);
+    if (config_.translate) showTranslations(occasion, sheet, stop);
     for (const Metric& metric : config_.metrics) {
       if (!sheet.scores.contains(metric.name)) {
         sheet.scores.emplace(metric.name, scoreOf(metric, occasion, sheet, stop));
@@ -87,7 +90,11 @@ void Validator::validate(
   } catch (const Halted&) {
     keepSheet();
     throw;
+  } catch (const std::bad_alloc&) {
+    occasion.model.releaseWorkspace();
+    throw Halted("the validation is out of memory; lower --valid-mini-batch or --beam-size");
   }
+  occasion.model.releaseWorkspace();
   try {
     occasion.files.remove(occasion.worksheet);
   } catch (const std::system_error&) {
@@ -119,18 +126,23 @@ void Validator::runModel(Transformer& model, Worksheet& sheet, const StopToken& 
   }
 }
 
-void Validator::showTranslations(const Occasion& occasion, const Worksheet& sheet) const {
+void Validator::showTranslations(const Occasion& occasion, const Worksheet& sheet,
+                                 const StopToken& stop) const {
   // The first few, and then ever fewer.
   for (std::size_t i = 0; !config_.quietTranslation && i < sheet.translations.size();
        i += i < 5 ? 1 : i) {
     reporter_.info(fmt::format("Best translation {} : {}", i, sheet.translations[i]));
   }
   if (occasion.translations.empty()) return;
+  const std::string text = fmt::format("{}\n", fmt::join(sheet.translations, "\n"));
   try {
-    writeIntoPlace(occasion.files, fmt::format("{}\n", fmt::join(sheet.translations, "\n")),
-                   occasion.translations);
-    occasion.files.syncDirectory(directoryOf(occasion.translations));
-  } catch (const std::system_error& error) {
+    if (isStream(occasion.translations) || isStandardOutput(occasion.translations))
+      return Printer(occasion.translations, stop).print(text);
+    const Path file =
+        std::filesystem::weakly_canonical(occasion.translations);  // A link stays one.
+    writeIntoPlace(occasion.files, packedFor(occasion.translations, text), file);
+    occasion.files.syncDirectory(directoryOf(file));
+  } catch (const std::runtime_error& error) {
     throw Halted(fmt::format("cannot write the validation's translations: {}", error.what()));
   }
 }

@@ -29,7 +29,8 @@ class Validator {
   };
 
   Validator(const ValidationConfig& config, const std::vector<TextPair>& text,
-            const Vocabularies& vocabularies, const Reporter& reporter, const StopToken& stop);
+            const Vocabularies& vocabularies, const ModelConfig& model, const Reporter& reporter,
+            const StopToken& stop);
 
   /// Of the text.
   const std::string& checksum() const { return checksum_; }
@@ -42,7 +43,8 @@ class Validator {
  private:
   std::string subjectOf(const Occasion& occasion) const;
   void runModel(Transformer& model, Worksheet& sheet, const StopToken& stop) const;
-  void showTranslations(const Occasion& occasion, const Worksheet& sheet) const;
+  void showTranslations(const Occasion& occasion, const Worksheet& sheet,
+                        const StopToken& stop) const;
   double scoreOf(const Metric& metric, const Occasion& occasion, const Worksheet& sheet,
                  const StopToken& stop) const;
 

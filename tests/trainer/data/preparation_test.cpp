@@ -155,6 +155,26 @@ TEST_F(Preparing, BothPassesEndEvenIfEachProcessIsStoppedAfterOneStretch) {
   EXPECT_EQ(preparation().textChecksum({}), checksum);
 }
 
+TEST_F(Preparing, HalfOfItServesACopyOfTheFilesButNotOtherText) {
+  for (const bool changed : {false, true}) {
+    std::filesystem::remove_all(folder);
+    std::string expected = giveMuch(9000);
+    StopSource stop;
+    reporter.progress = [&](std::string_view, double) { stop.requestStop(); };
+    EXPECT_THROW(prepared(stop.token()), Stopped);
+
+    std::string text = test::slurp(scratch / "trg");
+    if (changed) {
+      text[0] = 'b';
+      expected[0] = expected[4] = '3';
+    }
+    give(text, test::zstd(text));
+    log.clear();
+    EXPECT_TRUE(prepared() == expected);
+    EXPECT_EQ(log.find("corpus', from line") == std::string::npos, changed) << log;
+  }
+}
+
 TEST_F(Preparing, AFailureOrPowerCutAtAnyCallEndsInTheSameCorpus) {
   const std::string expected = giveMuch(600);
   folder = "corpus";

@@ -194,6 +194,11 @@ TEST_F(FlatCopy, InMariansFormGoesOnFromItsPlaceUnlessTheModelWasReplaced) {
   copy("whole", "run", {""});
   EXPECT_THAT(errorOf(options + "7u"), HasSubstr("model.npz' is not from the same save"));
   copy("first", "run", {""});
+  copy("run", "fitted");
+  const Outcome fitted = InProcess().run(task.arguments(
+      "fitted", options + "4u --mini-batch-fit --mini-batch 36 --no-restore-corpus"));
+  EXPECT_THAT(fitted.progress.samplesInEpoch, testing::AllOf(testing::Gt(5), testing::Lt(20)))
+      << "about as many labels as before";
   InProcess().run(task.arguments("run", options + "7u"));
   EXPECT_EQ(task.state("run"), task.state("whole"));
 }

@@ -87,6 +87,24 @@ TEST_F(Validating, AResetActsOnceHoweverOftenItsCommandIsRepeated) {
   EXPECT_THAT(process.log, HasSubstr("Up. 6 : valid-script : 0 : new best"));
 }
 
+TEST_F(Validating, AnotherValidationSetIsWarnedOf) {
+  run(task.validation() + "--after 1u");
+  run(task.validation() + "--after 2u");
+  EXPECT_THAT(process.log, testing::Not(HasSubstr("has changed")));
+  run(task.validation() + "--after 3u --valid-sets " + (task.scratch / "src.txt") + " " +
+      (task.scratch / "trg.txt"));
+  EXPECT_THAT(process.log,
+              HasSubstr("trg.txt' has changed, but new scores are compared with the old"));
+}
+
+TEST_F(Validating, RunningOutOfMemoryInItLosesNoUpdate) {
+  process.onLaunch = [](const kernels::Operation& op, StopSource& /*stop*/) {
+    if (std::holds_alternative<kernels::RankWords>(op)) throw std::bad_alloc();
+  };
+  EXPECT_THAT(test::messageOf<Halted>([&] { run(task.validation() + "--valid-freq 3"); }),
+              HasSubstr("--valid-mini-batch or --beam-size. Update 3 is saved"));
+}
+
 TEST_F(Validating, AScriptThatFailsCostsNoUpdateAndNoStall) {
   const auto arguments = task.arguments("run", scripted("7") + "--after 1u");
   EXPECT_THAT(test::messageOf<Halted>([&] {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include "fermata/file_system.hpp"
@@ -8,11 +9,17 @@
 
 namespace fermata::trainer {
 
-/// A command's result, on its way to "stdout" or a file.
+/// `text` as it is to be stored in `file`: a gzip member if the name ends in .gz.
+std::string packedFor(const Path& file, std::string_view text);
+
+/// A result on its way to "stdout", a pipe or a file.
 class Printer {
  public:
   /// The pipe's reader has gone, as `head` does.
-  class Unread : public std::exception {};
+  class Unread : public std::runtime_error {
+   public:
+    Unread() : std::runtime_error("nobody reads the output") {}
+  };
 
   /// Empties a file. Throws `InputError`.
   Printer(Path file, StopToken stop);

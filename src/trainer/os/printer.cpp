@@ -1,15 +1,28 @@
-#include "trainer/cli/printer.hpp"
+#include "trainer/os/printer.hpp"
 
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <memory>
 #include <system_error>
 #include <utility>
 
 #include "trainer/os/output.hpp"
 
 namespace fermata::trainer {
+
+std::string packedFor(const Path& file, std::string_view text) {
+  if (file.extension() != ".gz") return std::string(text);
+  const std::unique_ptr<libdeflate_compressor, decltype(&::libdeflate_free_compressor)> gzip(
+      ::libdeflate_alloc_compressor(6), ::libdeflate_free_compressor);
+  if (!gzip) throw std::bad_alloc();
+  std::string packed(::libdeflate_gzip_compress_bound(gzip.get(), text.size()), '\0');
+  packed.resize(::libdeflate_gzip_compress(gzip.get(), text.data(), text.size(), packed.data(),
+                                           packed.size()));
+  return packed;
+}
 
 Printer::Printer(Path file, StopToken stop) : file_(std::move(file)), stop_(std::move(stop)) {
   // A named pipe refuses until it has a reader.
@@ -23,13 +36,13 @@ Printer::Printer(Path file, StopToken stop) : file_(std::move(file)), stop_(std:
   if (descriptor_ >= 0) return;
   const std::string why = std::generic_category().message(errno);
   stop_.throwIfStopped();
-  throw InputError("cannot write --output '" + file_.string() + "': " + why);
+  throw InputError("cannot write '" + file_.string() + "': " + why);
 }
 
 Printer::~Printer() { ::close(descriptor_); }
 
 void Printer::print(std::string_view text) const {
-  const int error = writeHeedingStop(descriptor_, text, stop_);
+  const int error = writeHeedingStop(descriptor_, packedFor(file_, text), stop_);
   if (error == ECANCELED) throw Stopped();
   if (error == EPIPE) throw Unread();
   if (error != 0)

@@ -1,0 +1,50 @@
+#include "trainer/train/fresh_start.hpp"
+
+#include <fmt/format.h>
+
+#include "trainer/model/tensor_files.hpp"
+#include "trainer/train/file_names.hpp"
+#include "trainer/train/saved_run.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+void loadPretrained(const Transformer& into, const TrainSettings& settings,
+                    const Environment& env) {
+  const std::string name = settings.pretrainedModel;
+  NpzReader model(env.files, name, env.stop.token());
+  const std::vector<std::string> missing = readModelFile(model, into.parameters());
+  if (missing.size() == into.parameters().byName().size()) {
+    throw InputError(fmt::format("--pretrained-model '{}' has no tensor of this model", name));
+  }
+  env.reporter.info(fmt::format("Took the weights from '{}'", name));
+  for (const std::string& change : changesOfArchitecture(model, into.config())) {
+    env.reporter.warn(fmt::format("{} in '{}'", change, name));
+  }
+  if (!missing.empty()) {
+    env.reporter.warn(fmt::format("'{}' lacks these tensors, which start afresh: {}", name,
+                                  fmt::join(missing, ", ")));
+  }
+}
+
+}  // namespace
+
+void startAfresh(Learner& learner, const RunRecord& record, const TrainSettings& settings,
+                 const Environment& env) {
+  learner.model.parameters().initialise(record.seed);
+  if (!settings.pretrainedModel.empty()) loadPretrained(learner.model, settings, env);
+  learner.optimizer.reset();
+  for (const Metric& metric : settings.validation.metrics) {
+    const Path best = modelAsidePath(settings.model, "best-" + metric.name);
+    if (settings.validation.keepBest && env.files.exists(best)) {
+      env.reporter.warn(fmt::format(
+          "'{}' is from an earlier run, and the first validation replaces it", best.string()));
+    }
+  }
+  if (learner.model.config().sharesEmbeddings() &&
+      record.vocabularyChecksums[0] != record.vocabularyChecksums[1]) {
+    env.reporter.warn("Source and target share their embeddings, but their --vocabs differ");
+  }
+}
+
+}  // namespace fermata::trainer
