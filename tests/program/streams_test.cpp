@@ -54,7 +54,7 @@ TEST_F(ProgramStreams, TheEndSavesAndExits0ButTheRunIsNotFinished) {
   EXPECT_TRUE(slurp(task.model("run")) == slurp(task.model("files")));
 
   Feed more;
-  Process again = start(more, "--after 7u");
+  Process again = start(more, "--tsv false --after 7u");
   more.write(pairs);
   EXPECT_EQ(again.finish(), 0) << "the producer is still there";
   EXPECT_THAT(status(), HasSubstr("is finished"));

@@ -221,10 +221,11 @@ class Run {
       return {saved, stop_.reason()};
     }
     if (end.how == StreamEnded::How::CutShort) throw halted(end, saved);
-    if (saved.updates == 0)
+    if (saved.updates == 0) {
       reporter_.warn("The input had no pair to train on, so the model is untrained");
-    if (saved.updates == 0 || saved.validated || settings_.schedule.validateEvery.count == 0)
       return {saved};
+    }
+    if (saved.validated || settings_.schedule.validateEvery.count == 0) return {saved};
 
     // What comes next in a pipeline may need a best model.
     saved.validationDue = true;
@@ -235,6 +236,8 @@ class Run {
       return scheduler().run<Batch>(job, nothingMore, saved);
     } catch (const StreamEnded&) {
       return {job.progress()};
+    } catch (const Halted& halt) {
+      throw halted(halt, saved);
     }
   }
 
