@@ -28,16 +28,18 @@ GivenOption unknownWord(const std::string& word) {
                   word));
 }
 
+/// For an option whose value looks like an option itself.
+void attachValueOf(std::string_view option, std::vector<std::string>& words) {
+  const auto at = std::find(words.begin(), words.end(), option);
+  if (words.end() - at < 2) return;
+  *at += "=" + at[1];
+  words.erase(at + 1);
+}
+
 /// CLI11 only groups the words: as in Marian, an option takes all up to the next option. `Options`
 /// judges names and values, in the same way as it judges those from files.
 std::vector<GivenOption> readFlags(const Command& command, std::vector<std::string> words) {
-  // The value of this one looks like an option itself.
-  const auto last = words.empty() ? words.end() : words.end() - 1;
-  if (const auto at = std::find(words.begin(), last, "--sentencepiece-options"); at != last) {
-    *at += "=" + at[1];
-    words.erase(at + 1);
-  }
-
+  attachValueOf("--sentencepiece-options", words);
   std::vector<GivenOption> flags;
   CLI::App app;
   app.allow_extras()->set_help_flag();
