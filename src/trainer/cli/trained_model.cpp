@@ -23,7 +23,7 @@ Options withOptionsOf(NpzReader& model, const Path& file, const Options& options
   std::vector<GivenOption> described;
   for (const auto& [name, value] : factsOf(readModelDescription(model))) {
     if (options.command().find(name) == nullptr && findMarianOption(name) == nullptr) continue;
-    if (name == "version") continue;
+    if (name == "version") continue;  // Not our --version.
     GivenOption& option = described.emplace_back(name, std::vector<std::string>{}, file.string());
     forEachWord(value, [&](std::string_view word) { option.values.emplace_back(word); });
   }

@@ -19,8 +19,7 @@ class Epochs {
     const auto divideUp = [](std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; };
     const std::uint64_t windows = divideUp(corpus.pairs(), config.windowSize());
     const std::uint64_t pools = divideUp(corpus.units(), poolUnits);
-    const std::uint64_t each = pools == 1 ? windows : std::max<std::uint64_t>(1, windows / pools);
-    poolSize_ = each * config.windowSize();
+    poolSize_ = std::max<std::uint64_t>(1, windows / pools) * config.windowSize();
   }
 
   std::optional<Window<Batch>> open(Cursor at, const StopToken& stop) {

@@ -138,10 +138,10 @@ std::string Preparation::textChecksum(const StopToken& stop) {
   return hashed_.emplace(reader.reading()).checksum;
 }
 
-std::string Preparation::recipe(const StopToken& stop) const {
+std::string Preparation::recipe() const {
   const auto describe = [&](int side) {
     return (vocabularies_[side].splitsText() ? "pieces " : "words ") +
-           vocabularies_.checksums(stop)[side];
+           vocabularies_.checksums()[side];
   };
   return fmt::format("{}, {}, {} {}", describe(0), describe(1), config_.crop ? "crop" : "skip",
                      config_.maxLength);
@@ -174,7 +174,7 @@ std::optional<Corpus> Preparation::openPieces(const StopToken& stop) {
 }
 
 Corpus Preparation::open(const StopToken& stop) {
-  const std::string wanted = recipe(stop);
+  const std::string wanted = recipe();
   if (index_.recipe == wanted && index_.reading.stamp != stamp_ && !index_.pieces.empty()) {
     if (const Reading again = rereadPrepared(stop); again.checksum == index_.reading.checksum) {
       index_.reading = again;

@@ -16,14 +16,14 @@ class Preparation {
               const Vocabularies& vocabularies, const Reporter& reporter);
 
   /// Of the sentences, whatever the form of their files. It reads them only if their stamp is new,
-  /// and changes nothing unless it is stopped.
+  /// and writes nothing but how far it has got.
   std::string textChecksum(const StopToken& stop);
 
   /// Prepares whatever isn't yet. After a fault in the text there is no folder.
   Corpus open(const StopToken& stop);
 
  private:
-  std::string recipe(const StopToken& stop) const;
+  std::string recipe() const;
   Reading rereadPrepared(const StopToken& stop);
   std::optional<Corpus> openPieces(const StopToken& stop);
   void prepare(const StopToken& stop);

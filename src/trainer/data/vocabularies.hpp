@@ -21,12 +21,12 @@ class Vocabularies {
 
   const Vocabulary& operator[](std::size_t side) const { return *sides_[side]; }
   const Path& file(std::size_t side) const { return paths_[side]; }
-  /// Throws `Stopped`.
-  std::array<std::string, 2> checksums(const StopToken& stop) const;
+  const std::array<std::string, 2>& checksums() const { return checksums_; }
 
  private:
   std::array<Path, 2> paths_;
   std::array<std::shared_ptr<const Vocabulary>, 2> sides_;
+  std::array<std::string, 2> checksums_;
 };
 
 }  // namespace fermata::trainer

@@ -48,7 +48,6 @@ class Gzip final : public Decompressor {
       crc_ = ::libdeflate_crc32(crc_, text.data(), text.size());
       memberSize_ += text.size();
       textOffset_ += text.size();
-      if (!text.empty() && status != Z_STREAM_END) return text;
       if (status == Z_STREAM_END) leaveMember(stop);
       if (!text.empty()) return text;
     }

@@ -67,7 +67,7 @@ void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& v
   if (!record_.fromMarian && settings_->seed != 0 && settings_->seed != record_.seed) {
     changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_->seed, record_.seed));
   }
-  if (!record_.fromMarian && vocabularies.checksums(stop) != record_.vocabularyChecksums) {
+  if (!record_.fromMarian && vocabularies.checksums() != record_.vocabularyChecksums) {
     changes.emplace_back("--vocabs list other tokens, or give them other ids");
   }
   if (!changes.empty()) {

@@ -149,7 +149,7 @@ class Run {
     RunRecord record = saved ? saved->record() : RunRecord{};
     if (!saved || record.fromMarian) {
       record.seed = settings_.seed != 0 ? settings_.seed : drawSeed();
-      record.vocabularyChecksums = vocabularies.checksums(stop_);
+      record.vocabularyChecksums = vocabularies.checksums();
       record.marianNormGradient = record.fromMarian;
     }
     record.device = env_.backend.kind();

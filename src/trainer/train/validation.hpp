@@ -9,7 +9,7 @@ namespace fermata::trainer {
 
 /// Validates the weights that a save would put in the model file. Only once all scores are known
 /// and the best models are on disk does it change the record's standings, and log them. Throws
-/// `Stopped` or `Halted`.
+/// `Stopped`, `Halted` or `SaveError`.
 void validateRun(const Validator& validator, Learner& learner, RunRecord& record,
                  const TrainSettings& settings, const Environment& environment);
 

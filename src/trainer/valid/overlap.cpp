@@ -92,10 +92,10 @@ double bleu(std::span<const std::string> translations, std::span<const std::stri
   std::array<Overlap, 4> orders;
   for (std::size_t i = 0; i < translations.size(); ++i) {
     stop.throwIfStopped();
-    const std::string translation = splitForBleu(translations[i]);
-    const std::string reference = splitForBleu(references[i]);
-    for (std::size_t n = 1; n <= orders.size(); ++n)
-      orders[n - 1].add(wordsOf(translation), wordsOf(reference), n);
+    const std::array texts{splitForBleu(translations[i]), splitForBleu(references[i])};
+    const Units translation = wordsOf(texts[0]);
+    const Units reference = wordsOf(texts[1]);
+    for (std::size_t n = 1; n <= orders.size(); ++n) orders[n - 1].add(translation, reference, n);
   }
   if (orders.front().shared == 0 || orders.back().translated == 0) return 0;
 
