@@ -14,10 +14,17 @@ add_library(fermata
   schedule/progress.cpp
   schedule/schedule.cpp
   schedule/scheduler.cpp
+  schedule/writer.cpp
   stop/errors.cpp
+  stop/exit_guard.cpp
   stop/signals.cpp
   stop/stop.cpp
-  stop/wakeup.cpp)
+  stop/triggers.cpp
+  stop/wakeup.cpp
+  workers/child.cpp
+  workers/keeper.cpp
+  workers/process_tree.cpp
+  workers/worker_group.cpp)
 add_library(fermata::fermata ALIAS fermata)
 set_target_properties(fermata PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(fermata PUBLIC cxx_std_20)

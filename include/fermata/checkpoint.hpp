@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -27,6 +28,7 @@ struct Generation {
   std::uint64_t parent = 0;  ///< The generation that the run came from, or 0.
   Path directory;
   std::map<std::string, FileRecord> files;
+  std::uint64_t replaces = 0;  ///< The generation whose files it reuses, or 0.
 };
 
 class CheckpointStore;
@@ -39,11 +41,16 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
-  /// Writes one file in any format, checksumming on the way, and syncs it. Throws
+  /// Writes one file in any format, checksumming on the way; `commit` syncs it. Throws
   /// `std::invalid_argument` unless `name` is a plain file name, new to this draft, and not
   /// "manifest.yml".
   FileRecord write(const std::string& name, const std::function<void(ByteSink&)>& produce);
   FileRecord write(const std::string& name, std::string_view content);
+
+  /// Takes a file, by hard link, from the generation last found or committed. Returns nothing if
+  /// that has no such file or there are no links: write it then. The new generation takes that
+  /// one's place, and its parent, so that the two that are kept never share a file.
+  std::optional<FileRecord> reuse(const std::string& name);
 
   /// Where the files lie until `commit`.
   const Path& directory() const { return generation_.directory; }
@@ -54,9 +61,13 @@ class Draft {
  private:
   friend class CheckpointStore;
   Draft(CheckpointStore& store, Generation generation);
+  void requireFree(const std::string& name) const;
+  FileRecord writeUnsynced(const std::string& name, const std::function<void(ByteSink&)>& produce);
+  void syncAllBut(std::size_t newest);
 
   CheckpointStore& store_;
   Generation generation_;
+  std::deque<std::unique_ptr<WritableFile>> unsynced_;
   bool committed_ = false;
 };
 

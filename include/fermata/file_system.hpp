@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,6 +28,8 @@ class ByteSink {
 
 class WritableFile : public ByteSink {
  public:
+  /// A hint that nothing more is appended, so that the disk can get on with the rest.
+  virtual void startSync() {}
   /// Makes the content durable. The name becomes so only when its directory is synced.
   virtual void sync() = 0;
 };
@@ -77,6 +80,9 @@ class FileSystem {
   /// Locks `file`, which it creates if need be, or returns null if somebody else holds the lock.
   /// Where the file system has no locks, the error is `std::errc::no_lock_available`.
   virtual std::unique_ptr<FileLock> tryLock(const Path& file) = 0;
+
+  /// The bytes that can still be written in `directory`, if that is known. It doesn't throw.
+  virtual std::optional<std::uint64_t> freeSpace(const Path& /*directory*/) { return {}; }
 };
 
 /// The whole of a small file.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -23,6 +24,10 @@ struct Amount {
 /// Reads "5000", "2ku", "10e" or "1.5Gt": a number, then perhaps k, M or G, then perhaps u for
 /// updates (the default), t for labels or e for epochs. Throws `InputError`.
 Amount parseAmount(std::string_view text);
+
+/// Reads "90", "500ms", "30s", "15min", "1.5h" or "2d". A bare number is seconds. Throws
+/// `InputError`.
+std::chrono::milliseconds parseDuration(std::string_view text);
 
 /// Everything that the scheduler carries across a resume.
 struct Progress {
@@ -66,6 +71,8 @@ struct Schedule {
   LearningRate learningRate;
   /// A run that validates at all does so at its end too, unless it just has.
   Amount validateEvery;
+  /// Also save once this long has passed since the last save began. 0 for never.
+  std::chrono::milliseconds saveInterval{0};
 
   bool endsAt(const Progress& progress) const;
 };

@@ -13,6 +13,10 @@
 
 namespace fermata {
 
+namespace detail {
+class Writer;
+}
+
 /// What both halves of a step are told.
 struct Step {
   std::uint64_t update = 0;  ///< The updates before this one. Key random numbers by it.
@@ -43,6 +47,10 @@ class JobBase {
   virtual void save(Draft& draft, const SaveRequest& request) = 0;
   /// The generation is durable, and older ones are not yet dropped.
   virtual void saved(const Generation& /*generation*/) {}
+  /// Whether the two above may run on a thread of their own while the run goes on. `save` then
+  /// overlaps only `compute` and `isDone`, so it can write straight from live memory. `saved`
+  /// overlaps all but `save` and `validate`.
+  virtual bool savesInBackground() const { return false; }
 
   /// `Schedule::reportEvery` fell due.
   virtual void report(const Progress& /*progress*/) {}
@@ -56,7 +64,8 @@ class JobBase {
   virtual bool isDone() const { return false; }
 };
 
-/// What a host hands to the scheduler. All of it is called on the thread that calls `run`.
+/// What a host hands to the scheduler. All but a background save is called on the thread that calls
+/// `run`.
 template <class Batch>
 class Job : public JobBase {
  public:
@@ -88,7 +97,7 @@ class Scheduler {
   ///
   /// Throws `SaveError`, `InputError` for an epoch without a batch, or whatever the job or the
   /// source throws. Except after `Halted`, the state is then in doubt and is not saved; the last
-  /// checkpoint stands.
+  /// checkpoint stands. A background save that fails stops the source, and `run` throws its error.
   template <class Batch>
   Outcome run(Job<Batch>& job, BatchSource<Batch> source, const std::optional<Progress>& resumed,
               PrefetchOptions prefetch = {}) {
@@ -113,18 +122,16 @@ class Scheduler {
   using ComputeNext = std::function<Computed(const Step&)>;
 
   Outcome drive(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute);
-  void advance(JobBase& job, const ComputeNext& compute);
+  void advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer);
   void noteWhatIsDue(JobBase& job, const Progress& before);
-  void serveWhatIsDue(JobBase& job);
+  void serveWhatIsDue(JobBase& job, detail::Writer& writer);
   bool hasEnded(const JobBase& job) const { return schedule_.endsAt(progress_) || job.isDone(); }
-  void save(JobBase& job, bool periodic);
 
   Schedule schedule_;
   CheckpointStore& store_;
   StopSource& stop_;
   LogSink log_;
   Progress progress_;
-  std::optional<Progress> saved_;
 };
 
 }  // namespace fermata

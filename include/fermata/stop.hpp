@@ -15,14 +15,14 @@ struct StopState;
 
 /// Why a run was told to stop. The first reason stands.
 struct StopReason {
-  enum class Kind { None, Signal, Request };
+  enum class Kind { None, Signal, Request, TimeLimit, StopFile };
 
   Kind kind = Kind::None;
   int signal = 0;  ///< Set for `Kind::Signal`.
 
-  /// 128 + the signal, `kExitStopped` for a request, and `kExitFinished` for no stop.
+  /// 128 + the signal, `kExitStopped` for any other stop, and `kExitFinished` for no stop.
   int exitStatus() const noexcept;
-  /// "SIGTERM" or "request", say.
+  /// "SIGTERM" or "the time limit", say.
   std::string name() const;
 
   bool operator==(const StopReason&) const = default;
@@ -41,6 +41,8 @@ class StopToken {
     if (stopRequested()) throw Stopped();
   }
   StopReason reason() const noexcept;
+  /// How long ago the stop came, or 0 if none has.
+  std::chrono::nanoseconds timeSinceStop() const noexcept;
 
   /// Waits that a stop ends at once. Each returns true if what it waited for happened, and false
   /// if a stop came first. A descriptor that is ready, closed or in error counts even after a stop.
@@ -73,6 +75,7 @@ class StopSource {
   /// Stops this source and those that follow it, and no other. Any thread may call it, and so may a
   /// host's own signal handler, which passes its signal so that the exit status tells of it.
   void requestStop(int signal = 0) noexcept;
+  void requestStop(StopReason reason) noexcept;
   /// Asks for a checkpoint without a stop. As safe to call as `requestStop`.
   void requestSave() noexcept;
 

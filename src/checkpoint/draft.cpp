@@ -40,6 +40,7 @@ Draft::Draft(CheckpointStore& store, Generation generation)
 
 Draft::~Draft() {
   if (committed_) return;
+  unsynced_.clear();  // NFS keeps a name for a file that is open.
   try {
     detail::removeEntry(store_.fileSystem(), directory());
   } catch (const std::exception& error) {
@@ -48,18 +49,46 @@ Draft::~Draft() {
   }
 }
 
-FileRecord Draft::write(const std::string& name, const std::function<void(ByteSink&)>& produce) {
+void Draft::requireFree(const std::string& name) const {
   if (committed_) throw std::logic_error("the draft is already committed");
   if (!detail::isMemberName(name) || generation_.files.contains(name)) {
     throw std::invalid_argument("a checkpoint can't take a file named '" + name + "'");
   }
-  return detail::saving([&] {
-    const auto file = store_.fileSystem().create(directory() / name);
-    RecordingSink sink(*file);
-    produce(sink);
-    file->sync();
-    return generation_.files[name] = sink.record();
-  });
+}
+
+/// Waiting for each file in turn would leave the disk idle between them.
+FileRecord Draft::writeUnsynced(const std::string& name,
+                                const std::function<void(ByteSink&)>& produce) {
+  constexpr std::size_t kMostOpen = 32;
+  syncAllBut(kMostOpen - 1);
+  auto file = store_.fileSystem().create(directory() / name);
+  RecordingSink sink(*file);
+  produce(sink);
+  file->startSync();
+  unsynced_.push_back(std::move(file));
+  return sink.record();
+}
+
+void Draft::syncAllBut(std::size_t newest) {
+  for (; unsynced_.size() > newest; unsynced_.pop_front()) unsynced_.front()->sync();
+}
+
+FileRecord Draft::write(const std::string& name, const std::function<void(ByteSink&)>& produce) {
+  requireFree(name);
+  return generation_.files[name] = detail::saving([&] { return writeUnsynced(name, produce); });
+}
+
+std::optional<FileRecord> Draft::reuse(const std::string& name) {
+  requireFree(name);
+  const Generation& last = store_.current_;
+  const auto link = [&] {
+    const Path file = last.directory / name;
+    return store_.fileSystem().exists(file) && store_.fileSystem().link(file, directory() / name);
+  };
+  if (!last.files.contains(name) || !detail::saving(link)) return std::nullopt;
+  generation_.replaces = last.id;
+  generation_.parent = last.parent;
+  return generation_.files[name] = last.files.at(name);
 }
 
 FileRecord Draft::write(const std::string& name, std::string_view content) {
@@ -70,9 +99,10 @@ Generation Draft::commit() {
   if (committed_) throw std::logic_error("the draft is already committed");
   FileSystem& files = store_.fileSystem();
   detail::saving([&] {
-    const auto manifest = files.create(directory() / detail::kManifestName);
-    manifest->append(bytesOf(detail::formatManifest(generation_)));
-    manifest->sync();
+    writeUnsynced(detail::kManifestName, [&](ByteSink& sink) {
+      sink.append(bytesOf(detail::formatManifest(generation_)));
+    });
+    syncAllBut(0);
     files.syncDirectory(directory());
 
     const Path home = store_.directory() / detail::StoreEntry{generation_.id}.name();

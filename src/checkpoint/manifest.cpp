@@ -27,7 +27,9 @@ bool isMemberName(std::string_view name) {
 std::string formatManifest(const Generation& generation) {
   YAML::Emitter out;
   out << YAML::BeginMap << "version" << kVersion << "generation" << generation.id << "parent"
-      << generation.parent << "files" << YAML::BeginMap;
+      << generation.parent;
+  if (generation.replaces != 0) out << "replaces" << generation.replaces;
+  out << "files" << YAML::BeginMap;
   for (const auto& [name, file] : generation.files) {
     out << YAML::DoubleQuoted << name << YAML::Flow << YAML::BeginMap << "size" << file.size
         << "xxh3" << YAML::DoubleQuoted << file.checksum << YAML::EndMap;
@@ -51,6 +53,7 @@ Generation parseManifest(std::string_view text, const Path& directory) {
     }
     Generation generation{
         root["generation"].as<std::uint64_t>(), root["parent"].as<std::uint64_t>(), directory, {}};
+    generation.replaces = root["replaces"].as<std::uint64_t>(0);
     for (const auto& entry : root["files"]) {
       const auto name = entry.first.as<std::string>();
       if (!isMemberName(name)) throw Damaged(std::string(kManifestName) + " lists a bad file name");

@@ -65,6 +65,10 @@ class PosixWritableFile final : public WritableFile {
     }
   }
 
+  void startSync() override {
+    ::sync_file_range(file_.get(), static_cast<off_t>(handedToDisk_), 0, SYNC_FILE_RANGE_WRITE);
+  }
+
   void sync() override {
     if (!file_.sync()) fail("sync", file_.path());
   }
@@ -201,6 +205,14 @@ class PosixFileSystem final : public FileSystem {
     if (::flock(lock->file.get(), LOCK_EX | LOCK_NB) == 0) return lock;
     if (errno == EWOULDBLOCK) return nullptr;
     fail("lock", file, errno == ENOSYS || errno == EOPNOTSUPP ? ENOLCK : errno);
+  }
+
+  std::optional<std::uint64_t> freeSpace(const Path& directory) override {
+    std::error_code error;
+    const std::filesystem::space_info space = std::filesystem::space(directory, error);
+    // Some file systems over a network or FUSE give 0 for everything.
+    if (error || space.capacity == 0) return std::nullopt;
+    return space.available;
   }
 };
 

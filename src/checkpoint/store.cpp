@@ -146,7 +146,7 @@ void CheckpointStore::prune(const StopToken& stop) {
       if (stop.stopRequested()) return;
       // A newer generation that failed to verify stays until there is a newer one still.
       const bool older = !entry.draft && entry.id < current_.id;
-      if (older && spare == 0) spare = entry.id;
+      if (older && spare == 0 && current_.replaces == 0) spare = entry.id;
       if (entry.draft || (older && entry.id != spare)) {
         detail::removeEntry(fileSystem(), directory_ / entry.name(), stop);
       }
@@ -163,11 +163,14 @@ StoreReport inspectStore(FileSystem& files, const Path& directory, const StopTok
   } catch (const std::system_error&) {
     // There are no locks here, or the store is somebody else's.
   }
+  std::uint64_t replaced = 0;  // It is the next to be dropped.
   for (const StoreEntry entry : detail::listEntries(files, directory)) {
-    if (entry.draft) continue;
+    if (entry.draft || entry.id == replaced) continue;
     std::string damage;
     try {
-      verify(files, readManifest(files, directory, entry), stop);
+      const Generation generation = readManifest(files, directory, entry);
+      replaced = generation.replaces;
+      verify(files, generation, stop);
     } catch (const Damaged& found) {
       // Once it has two newer ones, it is being dropped, or a stop has left it half so.
       const auto entries = detail::listEntries(files, directory);

@@ -1,14 +1,14 @@
 #include "fermata/scheduler.hpp"
 
-#include <chrono>
 #include <string>
-#include <system_error>
 #include <utility>
+
+#include "schedule/writer.hpp"
 
 namespace fermata {
 namespace {
 
-constexpr const char* kProgressFile = "scheduler.yml";
+using detail::kProgressFile;
 
 bool fallsDue(const Amount& period, const Progress& before, const Progress& after) {
   return period.count > 0 &&
@@ -36,31 +36,32 @@ Scheduler::Scheduler(Schedule schedule, CheckpointStore& store, StopSource& stop
 
 Outcome Scheduler::drive(JobBase& job, const std::optional<Progress>& resumed,
                          const ComputeNext& compute) {
-  saved_ = resumed;
   progress_ = resumed.value_or(Progress{});
   progress_.finished = false;
   store_.prune(stop_.token());
+  detail::Writer writer(job, store_, stop_, log_, resumed);
 
   try {
-    for (serveWhatIsDue(job); !progress_.finished; serveWhatIsDue(job)) {
+    for (serveWhatIsDue(job, writer); !progress_.finished; serveWhatIsDue(job, writer)) {
       const Progress before = progress_;
-      advance(job, compute);
+      advance(job, compute, writer);
       noteWhatIsDue(job, before);
     }
   } catch (const Stopped&) {
     stop_.requestStop();  // Gives a reason, should the job have stopped by a token of its own.
   } catch (const Halted&) {
-    save(job, /*periodic=*/false);
+    writer.save({progress_});
     throw;
   }
-  save(job, /*periodic=*/false);
+  writer.save({progress_});
   return {progress_, progress_.finished ? StopReason{} : stop_.token().reason()};
 }
 
 /// Takes one step, or passes the end of an epoch. A stop leaves before anything has changed.
-void Scheduler::advance(JobBase& job, const ComputeNext& compute) {
+void Scheduler::advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer) {
   const Step step{progress_.updates, schedule_.learningRate.at(progress_)};
   const Computed computed = compute(step);
+  writer.awaitReading();
   stop_.token().throwIfStopped();
 
   try {
@@ -92,10 +93,15 @@ void Scheduler::noteWhatIsDue(JobBase& job, const Progress& before) {
 }
 
 /// Validates, then saves. A stop in the first leaves both due.
-void Scheduler::serveWhatIsDue(JobBase& job) {
+void Scheduler::serveWhatIsDue(JobBase& job, detail::Writer& writer) {
+  const auto isWanted = [&] {
+    return stop_.takeSaveRequest() || writer.hasRestedFor(schedule_.saveInterval);
+  };
   if (schedule_.validateEvery.count > 0 && !progress_.validated &&
       (progress_.validationDue || hasEnded(job))) {
     progress_.validationDue = true;
+    if (isWanted()) writer.start({progress_});  // It isn't to wait for a long validation.
+    writer.finish();
     job.validate(progress_, stop_.token());
     progress_.validated = true;
   }
@@ -103,30 +109,7 @@ void Scheduler::serveWhatIsDue(JobBase& job) {
   progress_.finished = hasEnded(job);
 
   const bool periodic = std::exchange(progress_.saveDue, false);
-  if (stop_.takeSaveRequest() || periodic) save(job, periodic);
-}
-
-void Scheduler::save(JobBase& job, bool periodic) {
-  if (saved_ == progress_) return;
-  const auto start = std::chrono::steady_clock::now();
-  try {
-    Draft draft = store_.begin();
-    job.save(draft, {progress_, periodic});
-    draft.write(kProgressFile, formatProgress(progress_));
-    job.saved(draft.commit());
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
-  } catch (const Stopped&) {
-    throw SaveError("the job gave up its save because of the stop");
-  }
-  saved_ = progress_;
-
-  const auto time = std::chrono::steady_clock::now() - start;
-  log_(LogLevel::Info,
-       "Saved update " + std::to_string(progress_.updates) + " in " +
-           std::to_string(std::chrono::round<std::chrono::milliseconds>(time).count()) + " ms");
-  // A stop leaves this to the next start, but a finished run has none.
-  store_.prune(progress_.finished ? StopToken() : stop_.token());
+  if (isWanted() || periodic) writer.start({progress_, periodic});
 }
 
 }  // namespace fermata

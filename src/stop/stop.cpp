@@ -27,7 +27,7 @@ int causeOf(StopState* state) noexcept {
   if (const int own = state->cause.load(); own != StopState::kRunning) return own;
   const int inherited = causeOf(state->parent.get());
   if (inherited == StopState::kRunning) return inherited;
-  state->stop(inherited);
+  state->stop(inherited, state->parent->since.load());
   return state->cause.load();
 }
 
@@ -79,7 +79,13 @@ int StopReason::exitStatus() const noexcept {
 }
 
 std::string StopReason::name() const {
-  if (kind != Kind::Signal) return kind == Kind::Request ? "request" : "nothing";
+  switch (kind) {
+    case Kind::None: return "nothing";
+    case Kind::Request: return "request";
+    case Kind::TimeLimit: return "the time limit";
+    case Kind::StopFile: return "the stop file";
+    case Kind::Signal: break;
+  }
   const char* abbreviation = ::sigabbrev_np(signal);
   return abbreviation != nullptr ? std::string("SIG") + abbreviation
                                  : "signal " + std::to_string(signal);
@@ -93,9 +99,13 @@ bool StopToken::stopRequested() const noexcept {
 
 StopReason StopToken::reason() const noexcept {
   const int cause = causeOf(state_.get());
-  if (cause == StopState::kRunning) return {};
-  if (cause == StopState::kRequested) return {StopReason::Kind::Request};
-  return {StopReason::Kind::Signal, cause};
+  if (cause > 0) return {StopReason::Kind::Signal, cause};
+  return {static_cast<StopReason::Kind>(-cause)};
+}
+
+std::chrono::nanoseconds StopToken::timeSinceStop() const noexcept {
+  if (!stopRequested()) return {};
+  return Clock::now().time_since_epoch() - Clock::duration(state_->since.load());
 }
 
 bool StopToken::sleepFor(std::chrono::milliseconds time) const {
@@ -122,7 +132,14 @@ StopSource::StopSource(const StopToken& parent) : token_(std::make_shared<StopSt
 }
 
 void StopSource::requestStop(int signal) noexcept {
-  if (!token_.stopRequested()) token_.state_->stop(signal > 0 ? signal : StopState::kRequested);
+  requestStop({StopReason::Kind::Signal, signal});
+}
+
+void StopSource::requestStop(StopReason reason) noexcept {
+  using enum StopReason::Kind;
+  if (reason.kind == None || (reason.kind == Signal && reason.signal <= 0)) reason = {Request};
+  if (token_.stopRequested()) return;
+  token_.state_->stop(reason.kind == Signal ? reason.signal : -static_cast<int>(reason.kind));
 }
 
 void StopSource::requestSave() noexcept { ++token_.state_->saveRequests; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 
@@ -10,11 +11,11 @@ namespace fermata::detail {
 
 /// One link in a chain of stop flags. The chain of a run ends in the process's own.
 struct StopState {
-  /// Values of `cause` beside the signal numbers.
+  using Clock = std::chrono::steady_clock;
   static constexpr int kRunning = 0;
-  static constexpr int kRequested = -1;
 
-  std::atomic<int> cause{kRunning};
+  std::atomic<int> cause{kRunning};  ///< A signal's number, or minus a `StopReason::Kind`.
+  std::atomic<Clock::rep> since{0};  ///< When the cause came. It is set first.
   std::atomic<std::uint64_t> saveRequests{0};
   std::atomic<std::uint64_t> reportRequests{0};
   Wakeup wakeup;
@@ -25,7 +26,9 @@ struct StopState {
                 "signal handlers store to these");
 
   /// Async-signal-safe. The first cause stands.
-  void stop(int newCause) noexcept {
+  void stop(int newCause, Clock::rep when = Clock::now().time_since_epoch().count()) noexcept {
+    if (cause.load() != kRunning) return;
+    since = when;
     int expected = kRunning;
     if (cause.compare_exchange_strong(expected, newCause)) wakeup.notify();
   }

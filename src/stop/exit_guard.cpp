@@ -1,0 +1,40 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <future>
+#include <system_error>
+#include <utility>
+
+#include "fermata/limits.hpp"
+
+namespace fermata {
+
+ExitGuard::ExitGuard(const StopToken& stop, Options options)
+    : stop_(stop), options_(std::move(options)), stopOrEnd_(stop), watcher_([this] { watch(); }) {}
+
+ExitGuard::~ExitGuard() {
+  end_.requestStop();
+  stopOrEnd_.requestStop();
+  watcher_.join();
+}
+
+void ExitGuard::watch() const {
+  using std::chrono::milliseconds;
+  while (stopOrEnd_.token().sleepFor(std::chrono::days(1))) {
+  }
+  const milliseconds allowed = options_.grace - std::min(options_.grace / 4, milliseconds(1000));
+  const auto spent = std::chrono::ceil<milliseconds>(stop_.timeSinceStop());
+  if (!end_.token().sleepFor(allowed - spent)) return;
+
+  const int status = options_.status();
+  try {
+    // The log may be what is stuck. The future never gets to wait for it.
+    const auto speaking = std::async(std::launch::async, options_.lastWords);
+    speaking.wait_for(milliseconds(20));
+    ::_exit(status);
+  } catch (const std::system_error&) {
+    ::_exit(status);
+  }
+}
+
+}  // namespace fermata

@@ -1,0 +1,174 @@
+#include "workers/child.hpp"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+
+#include "workers/keeper.hpp"
+#include "workers/process_tree.hpp"
+
+namespace fermata::detail {
+namespace {
+
+[[noreturn]] void failToRun(int error = errno) {
+  throw std::system_error(error, std::generic_category(), "cannot run a child process");
+}
+
+/// Prepares all that needs memory, before the fork.
+std::function<int()> bodyOf(ChildProcess& process) {
+  auto* command = std::get_if<std::vector<std::string>>(&process.body);
+  if (command == nullptr) return std::get<std::function<int()>>(process.body);
+  if (command->empty()) failToRun(EINVAL);
+  std::vector<char*> words;
+  for (std::string& word : *command) words.push_back(word.data());
+  words.push_back(nullptr);
+  return [words] {
+    ::execvp(words[0], words.data());
+    return errno == ENOENT ? 127 : 126;  // As a shell does.
+  };
+}
+
+void watchDescriptor(int events, int descriptor) {
+  epoll_event readable{.events = EPOLLIN};
+  if (::epoll_ctl(events, EPOLL_CTL_ADD, descriptor, &readable) != 0) failToRun();
+}
+
+}  // namespace
+
+Child::End::~End() {
+  if (descriptor >= 0) ::close(descriptor);
+}
+
+Child::Child(ChildProcess process) : linger_(process.linger) {
+  const std::function<int()> body = bodyOf(process);
+  End theirSocket;
+  End theirOutput;
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) failToRun();
+  socket_.descriptor = ends[0];
+  theirSocket.descriptor = ends[1];
+  events_.descriptor = ::epoll_create1(EPOLL_CLOEXEC);
+  watchDescriptor(events_.descriptor, socket_.descriptor);
+
+  if (process.log.empty()) {
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) failToRun();
+    output_.descriptor = ends[0];
+    theirOutput.descriptor = ends[1];
+    ::fcntl(output_.descriptor, F_SETFL, O_NONBLOCK);
+    watchDescriptor(events_.descriptor, output_.descriptor);
+  } else {
+    // A named pipe without a reader is to be an error, and no wait.
+    theirOutput.descriptor =
+        ::open(process.log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (theirOutput.descriptor < 0) {
+      const int error = errno;
+      throw std::system_error(error, std::generic_category(),
+                              "cannot write '" + process.log.string() + "'");
+    }
+    ::fcntl(theirOutput.descriptor, F_SETFL, O_APPEND);
+  }
+  const int errors = process.log.empty() ? STDERR_FILENO : theirOutput.descriptor;
+
+  // The host's handlers must never run in its copies.
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  keeper_ = ::fork();
+  if (keeper_ == 0) becomeKeeper({theirSocket.descriptor, theirOutput.descriptor, errors}, body);
+  const int error = errno;
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (keeper_ < 0) failToRun(error);
+}
+
+Child::~Child() {
+  ::shutdown(socket_.descriptor, SHUT_WR);
+  while (::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
+void Child::order(int number, bool wholeTree) const {
+  const Order order{number, wholeTree ? 1 : 0};
+  ::send(socket_.descriptor, &order, sizeof order, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+bool Child::signal(int number, bool wholeTree) const {
+  if (ended_) return false;
+  order(number, wholeTree);
+  return true;
+}
+
+void Child::supervise(const StopToken& stop, std::chrono::milliseconds grace,
+                      WorkerResult& result) {
+  while (!ended_ && await(stop, Clock::time_point::max(), result)) {
+  }
+  if (ended_) {
+    while (!treeEnded_ && await(stop, result.ended + linger_, result)) {
+    }
+    if (treeEnded_) return;
+    forEachDescendant(
+        keeper_, [&](const Descendant& process) { result.leftovers.emplace_back(process.name); });
+  }
+
+  order(SIGTERM, /*wholeTree=*/true);
+  order(SIGCONT, /*wholeTree=*/true);  // One that is suspended couldn't act on it.
+  for (const auto until = Clock::now() + grace; !treeEnded_ && await({}, until, result);) {
+  }
+  ::shutdown(socket_.descriptor, SHUT_WR);
+  while (!treeEnded_) await({}, Clock::time_point::max(), result);
+}
+
+/// Takes in what the keeper or the child has to say. False after a stop, or at `until`.
+bool Child::await(const StopToken& stop, Clock::time_point until, WorkerResult& result) {
+  if (stop.stopRequested() || Clock::now() >= until) return false;
+  if (until == Clock::time_point::max()) {
+    if (!stop.waitReadable(events_.descriptor)) return false;
+  } else {
+    epoll_event event{};
+    ::epoll_wait(events_.descriptor, &event, 1, 2);
+  }
+  hear(result);
+  collectOutput(result.output);
+  return true;
+}
+
+void Child::hear(WorkerResult& result) {
+  Report report{};
+  const ssize_t size = ::recv(socket_.descriptor, &report, sizeof report, MSG_DONTWAIT);
+  // A keeper that leaves with an order unread makes one call fail. Its report is still there.
+  if (size < 0) return;
+  treeEnded_ = size == 0;
+  if (ended_.exchange(true)) return;
+  result.ended = Clock::now();
+  if (treeEnded_) {
+    result.signal = SIGKILL;  // The keeper was killed, and the child with it.
+  } else if (report.error != 0) {
+    failToRun(report.error);
+  } else if (WIFEXITED(report.waitStatus)) {
+    result.status = WEXITSTATUS(report.waitStatus);
+  } else {
+    result.signal = WTERMSIG(report.waitStatus);
+  }
+}
+
+/// Empties the pipe once, so that a flood can't keep a stop from being seen.
+void Child::collectOutput(std::string& output) {
+  if (output_.descriptor < 0) return;
+  constexpr std::size_t kMostKept = std::size_t{1} << 28;
+  std::array<char, 1 << 16> buffer{};
+  for (int round = 0; round < 16; ++round) {
+    const ssize_t count = ::read(output_.descriptor, buffer.data(), buffer.size());
+    if (count == 0) ::epoll_ctl(events_.descriptor, EPOLL_CTL_DEL, output_.descriptor, nullptr);
+    if (count <= 0) return;
+    if (output.size() < kMostKept) output.append(buffer.data(), count);
+  }
+}
+
+}  // namespace fermata::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+
+#include "fermata/workers.hpp"
+
+namespace fermata::detail {
+
+/// The host's side of one child process and its keeper.
+class Child {
+ public:
+  /// Starts it. Throws `std::system_error`.
+  explicit Child(ChildProcess process);
+  /// Kills what is left, and reaps the keeper.
+  ~Child();
+
+  /// Any thread may call it. False once the child has ended.
+  bool signal(int number, bool wholeTree) const;
+
+  /// Returns when the child and its descendants have ended. It terminates them after a stop, and
+  /// those that linger for too long. Throws `std::system_error`.
+  void supervise(const StopToken& stop, std::chrono::milliseconds grace, WorkerResult& result);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// Owns a descriptor.
+  struct End {
+    End() = default;
+    End(const End&) = delete;
+    End& operator=(const End&) = delete;
+    ~End();
+    int descriptor = -1;
+  };
+
+  void order(int number, bool wholeTree) const;
+  bool await(const StopToken& stop, Clock::time_point until, WorkerResult& result);
+  void hear(WorkerResult& result);
+  void collectOutput(std::string& output);
+
+  std::chrono::milliseconds linger_;
+  End socket_;
+  End output_;
+  End events_;  // Readable when either of the two above is.
+  pid_t keeper_ = -1;
+  std::atomic<bool> ended_ = false;
+  bool treeEnded_ = false;
+};
+
+}  // namespace fermata::detail

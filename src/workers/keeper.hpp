@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+// The process between a host and its child. The two talk over a socket of packets. The host sends
+// `Order`s; the keeper sends one `Report`, and exits once it has no descendant left. When the host
+// closes its end, or dies, the keeper kills them all.
+namespace fermata::detail {
+
+struct Order {
+  int signal;
+  int wholeTree;
+};
+
+struct Report {
+  int error;       ///< Why there could be no child, or 0.
+  int waitStatus;  ///< How it ended.
+};
+
+struct KeeperDescriptors {
+  int socket;
+  int output;
+  int errors;
+};
+
+/// For the child of a fork, with all signals blocked. Runs `body` in a child of its own.
+[[noreturn]] void becomeKeeper(KeeperDescriptors descriptors, const std::function<int()>& body);
+
+}  // namespace fermata::detail
