@@ -4,11 +4,14 @@
 
 namespace fermata::kernels {
 
+ChunkVisitor copyingTo(std::span<std::byte> to) {
+  return [next = to.begin()](std::span<const std::byte> chunk) mutable {
+    next = std::copy(chunk.begin(), chunk.end(), next);
+  };
+}
+
 void Backend::download(const void* from, std::span<std::byte> to) {
-  read(from, to.size(), [&to](std::span<const std::byte> chunk) {
-    std::copy(chunk.begin(), chunk.end(), to.begin());
-    to = to.subspan(chunk.size());
-  });
+  read(from, to.size(), copyingTo(to));
 }
 
 }  // namespace fermata::kernels

@@ -13,8 +13,12 @@ namespace fermata::kernels {
 
 using ChunkVisitor = std::function<void(std::span<const std::byte>)>;
 
+/// Fills `to` with the chunks that it is shown.
+ChunkVisitor copyingTo(std::span<std::byte> to);
+
 /// A device: its own memory, which the host never touches, and a queue that runs in order. One
-/// thread at a time may call it. Results depend on shapes and values, never on timing or threads.
+/// thread at a time may call it, but for `read`. Results depend on shapes and values, never on
+/// timing or threads.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -33,15 +37,16 @@ class Backend {
   /// Queues a copy. `from` may be reused as soon as this returns.
   virtual void upload(std::span<const std::byte> from, void* to) = 0;
   /// Waits for the queue, then shows the bytes to `visit`, in order, in pieces that split no
-  /// element. It works after a stop too.
+  /// element. It works after a stop too. One thread may read while another makes the other calls,
+  /// if those leave the bytes alone.
   virtual void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) = 0;
 
   /// Queues an operation. After a stop it throws `Stopped`, and the outputs of this and any queued
   /// operations are undefined. `Adam` is the exception: it always runs to its end.
   virtual void launch(const Operation& operation) = 0;
 
-  /// `read` into host memory.
-  void download(const void* from, std::span<std::byte> to);
+  /// As `read`, into host memory. It doesn't get in the way of a `read` on another thread.
+  virtual void download(const void* from, std::span<std::byte> to);
 };
 
 /// Owns an array in a back end's memory, and must not outlive the back end.

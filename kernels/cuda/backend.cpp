@@ -16,7 +16,8 @@ class CudaBackend final : public Backend {
       : stop_(std::move(stop)),
         device_(device, log),
         queue_(device_),
-        transfers_(device_, queue_.stream()) {}
+        transfers_(device_, queue_.stream(), Transfers::Use::BothWays),
+        reads_(device_, queue_.stream(), Transfers::Use::ToHost) {}
 
   ~CudaBackend() override { drain(); }
 
@@ -51,7 +52,12 @@ class CudaBackend final : public Backend {
 
   void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) override {
     device_.enter();
-    transfers_.read(from, bytes, visit);
+    reads_.read(from, bytes, visit);
+  }
+
+  void download(const void* from, std::span<std::byte> to) override {
+    device_.enter();
+    transfers_.read(from, to.size(), copyingTo(to));
   }
 
   void launch(const Operation& operation) override {
@@ -69,12 +75,14 @@ class CudaBackend final : public Backend {
     device_.enterToCleanUp();
     queue_.stream().drain();
     transfers_.drain();
+    reads_.drain();
   }
 
   StopToken stop_;
   Device device_;
   Queue queue_;
   Transfers transfers_;
+  Transfers reads_;  // So that a save shares no buffer with the step beside it.
   std::optional<Blas> blas_;
   std::string make_;
   std::size_t capacity_ = 0;

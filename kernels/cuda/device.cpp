@@ -85,9 +85,10 @@ void Device::failForMemory(const char* doing) {
 }
 
 void Device::noteFailure(const char* doing, const char* cause) noexcept {
-  if (doing_ != nullptr) return;
-  doing_ = doing;
-  cause_ = cause;
+  std::call_once(first_, [&] {
+    cause_ = cause;
+    doing_ = doing;
+  });
 }
 
 }  // namespace fermata::kernels::cuda

@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
+#include <mutex>
 #include <string>
 
 #include "fermata/log.hpp"
@@ -9,7 +11,7 @@
 namespace fermata::kernels::cuda {
 
 /// One GPU, and the one place where statuses become errors. `doing` completes "failed while". It
-/// and `cause` must be static.
+/// and `cause` must be static. Any thread may call it.
 class Device {
  public:
   /// Throws `Unavailable` if there is no such GPU.
@@ -35,14 +37,15 @@ class Device {
 
  private:
   std::string name() const { return "GPU " + std::to_string(number_); }
-  std::string failure() const { return name() + " failed while " + doing_ + ": " + cause_; }
+  std::string failure() const { return name() + " failed while " + doing_.load() + ": " + cause_; }
 
   int number_;
   LogSink log_;
   // The first failure. After a fault every call fails, and one report is enough.
-  const char* doing_ = nullptr;
+  std::once_flag first_;
+  std::atomic<const char*> doing_ = nullptr;  // Set after `cause_`.
   const char* cause_ = nullptr;
-  bool reported_ = false;
+  std::atomic<bool> reported_ = false;
 };
 
 }  // namespace fermata::kernels::cuda

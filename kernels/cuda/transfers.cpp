@@ -5,10 +5,12 @@
 
 namespace fermata::kernels::cuda {
 
-Transfers::Transfers(Device& device, Stream& compute) : compute_(compute), stream_(device) {
+Transfers::Transfers(Device& device, Stream& compute, Use use)
+    : compute_(compute), stream_(device) {
   for (std::size_t i = 0; i < kSlots; ++i) {
-    slots_.push_back(
-        {pinnedMemory(device, kSlotBytes), deviceMemory(device, kSlotBytes), Event(device)});
+    slots_.push_back({pinnedMemory(device, kSlotBytes),
+                      use == Use::BothWays ? deviceMemory(device, kSlotBytes) : Memory(),
+                      Event(device)});
   }
 }
 

@@ -16,7 +16,9 @@ class Transfers {
   static constexpr std::size_t kSlots = 4;
   static constexpr std::size_t kSlotBytes = std::size_t{1} << 20;
 
-  Transfers(Device& device, Stream& compute);
+  enum class Use { BothWays, ToHost };
+
+  Transfers(Device& device, Stream& compute, Use use);
 
   /// As `Backend`'s.
   void upload(std::span<const std::byte> from, void* to);
@@ -27,7 +29,7 @@ class Transfers {
  private:
   struct Slot {
     Memory pinned;
-    Memory landing;  // On the device.
+    Memory landing;  // On the device, for uploads.
     Event idle;      // Behind the device's last use of either.
   };
 

@@ -18,6 +18,7 @@ Machine machineFromEnvironment() {
       {"memory", &Machine::memory},
       {"reversed", &Machine::reversed},
       {"failedCall", &Machine::failedCall},
+      {"hangingCall", &Machine::hangingCall},
       {"faultingKernel", &Machine::faultingKernel}};
   const char* given = std::getenv("FERMATA_EMULATE");
   std::istringstream in(given != nullptr ? given : "");
@@ -41,6 +42,11 @@ Machine& machine() {
 Counts& counts() {
   static Counts present;
   return present;
+}
+
+std::unique_lock<std::recursive_mutex> takeTurn() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
 }
 
 void reboot(const Machine& next) {

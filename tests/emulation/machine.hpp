@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 
 // An emulation of CUDA, for tests alone: the back end's own sources run against a stand-in runtime
 // and cuBLAS, behind NVIDIA's headers. Whatever CUDA leaves open is settled against the program.
-// One host thread at a time may call it.
+// Host threads take turns in it.
 namespace fermata::emulation {
 
 inline constexpr std::int64_t kNever = -1;
@@ -21,7 +22,8 @@ struct Machine {
   /// order. This turns all four around.
   std::int64_t reversed = 0;
 
-  std::int64_t failedCall = kNever;  ///< This call of the runtime or cuBLAS returns an error.
+  std::int64_t failedCall = kNever;   ///< This call of the runtime or cuBLAS returns an error.
+  std::int64_t hangingCall = kNever;  ///< This one never returns, nor does any after it.
   /// This kernel or product faults when it runs. All later calls fail, as CUDA's do.
   std::int64_t faultingKernel = kNever;
 };
@@ -38,6 +40,9 @@ struct Counts {
 
 Machine& machine();
 Counts& counts();
+
+/// Held for the whole of a call of the runtime or cuBLAS.
+std::unique_lock<std::recursive_mutex> takeTurn();
 
 /// As a new process on `next` would find things. All resources must have been freed.
 void reboot(const Machine& next = {});

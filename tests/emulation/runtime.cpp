@@ -2,6 +2,9 @@
 // they are made to fail: the caller can do no more than try.
 #include "emulation/runtime.hpp"
 
+#include <unistd.h>
+
+#include <cstdio>
 #include <cstring>
 #include <utility>
 
@@ -28,6 +31,7 @@ thread_local int currentDevice = 0;
 
 template <class Body>
 cudaError_t unlessFailing(Body body) {
+  const auto turn = takeTurn();
   const cudaError_t status = beginCall();
   return status != cudaSuccess ? status : body();
 }
@@ -45,6 +49,7 @@ cudaError_t allocateInto(void** result, Space space, std::size_t bytes) {
 }
 
 cudaError_t freeFrom(Space space, void* memory) {
+  const auto turn = takeTurn();
   return memory == nullptr || deallocate(space, memory) ? beginCall() : cudaErrorInvalidValue;
 }
 
@@ -60,6 +65,11 @@ bool isWithinLimits(dim3 grid, dim3 block) {
 }  // namespace
 
 cudaError_t beginCall() {
+  const auto turn = takeTurn();
+  if (counts().calls == machine().hangingCall) {
+    std::fputs("The emulated GPU hangs\n", stderr);
+    while (true) ::pause();
+  }
   const bool injected = counts().calls++ == machine().failedCall;
   if (counts().faulted) return cudaErrorIllegalAddress;
   return injected ? cudaErrorUnknown : cudaSuccess;
@@ -128,6 +138,7 @@ cudaError_t cudaFreeHost(void* ptr) { return freeFrom(Space::Pinned, ptr); }
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
+  const auto turn = takeTurn();
   require(holds(kind == cudaMemcpyHostToDevice ? Space::Pinned : Space::Device, src, count) &&
               holds(kind == cudaMemcpyDeviceToHost ? Space::Pinned : Space::Device, dst, count),
           "a copy stays within device or pinned allocations, as its direction says");
@@ -152,6 +163,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/)
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  const auto turn = takeTurn();
   destroyStream(idOf(stream));
   delete stream;
   --counts().resources;
@@ -159,6 +171,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  const auto turn = takeTurn();
   runUntil(endOf(idOf(stream)));
   return beginCall();
 }
@@ -179,6 +192,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  const auto turn = takeTurn();
   delete event;
   --counts().resources;
   return beginCall();
@@ -194,6 +208,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  const auto turn = takeTurn();
   runUntil(event->mark);
   return beginCall();
 }

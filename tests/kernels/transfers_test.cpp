@@ -1,5 +1,6 @@
 // Uploads and reads take their place among the operations, on each back end.
 #include <numeric>
+#include <thread>
 
 #include "kernels/device.hpp"
 
@@ -23,6 +24,26 @@ TEST_P(Transfers, ALargeArrayComesBackWholeThoughItsSourceIsReusedAtOnce) {
   std::fill(values.begin(), values.end(), 0);
   backend->download(there, std::as_writable_bytes(std::span(values)));
   EXPECT_TRUE(values == manyNumbers());
+}
+
+TEST_P(Transfers, AnotherThreadCanReadWhileUploadsAndDownloadsGoOn) {
+  const std::vector<float> values = manyNumbers();
+  const float* state = put(values);
+  const Matrix scratch = blank(1, 1);
+  std::vector<float> seen(values.size());
+  const ChunkVisitor keep = copyingTo(std::as_writable_bytes(std::span(seen)));
+  float number = 0;
+  const auto step = [&] {
+    float back = -1;
+    backend->upload(std::as_bytes(std::span(&++number, 1)), scratch.data);
+    backend->download(scratch.data, std::as_writable_bytes(std::span(&back, 1)));
+    EXPECT_EQ(back, number);
+  };
+  backend->read(state, values.size() * sizeof(float), [&](std::span<const std::byte> chunk) {
+    std::thread(step).join();
+    keep(chunk);
+  });
+  EXPECT_TRUE(seen == values);
 }
 
 TEST_P(Transfers, EachOperationSeesTheUploadBeforeItAndNotTheOneAfter) {

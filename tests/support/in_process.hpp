@@ -23,6 +23,7 @@ class WatchedBackend : public kernels::Backend {
   void release(void* memory) noexcept override;
   void upload(Bytes from, void* to) override;
   void read(const void* from, std::size_t bytes, const kernels::ChunkVisitor& visit) override;
+  void download(const void* from, std::span<std::byte> to) override { inner_->download(from, to); }
   void launch(const kernels::Operation& operation) override;
 
   std::function<void(const kernels::Operation&)> onLaunch;

@@ -115,9 +115,13 @@ TEST_F(GpuRun, AFaultThatIsStillQueuedWhenAStopComesIsNeverSaved) {
 }
 
 TEST_F(GpuRun, ACopyThatFailsInTheMiddleOfASaveLeavesTheLastCheckpoint) {
-  const std::int64_t calls = prepare().calls;
-  for (const std::int64_t fromTheEnd : {100, 300, 500}) {
-    expectNothingSaved<Failure>({.failedCall = calls - fromTheEnd}, 2, {});
+  prepare();
+  for (const std::int64_t intoTheSave : {20, 200, 400}) {
+    const auto fail = [=](const Operation& op, StopSource& /*stop*/) {
+      if (std::holds_alternative<Adam>(op))
+        emulation::machine().failedCall = counts().calls + intoTheSave;
+    };
+    expectNothingSaved<Failure>({}, 2, {fail});
   }
   expectItGoesOnUnharmed();
 }
