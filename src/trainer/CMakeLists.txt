@@ -18,6 +18,7 @@ add_library(fermata_trainer STATIC
   cli/command_line.cpp
   cli/decode.cpp
   cli/device.cpp
+  cli/drill.cpp
   cli/help.cpp
   cli/logger.cpp
   cli/marian_options.cpp
@@ -28,7 +29,9 @@ add_library(fermata_trainer STATIC
   cli/shared_options.cpp
   cli/shared_settings.cpp
   cli/status.cpp
+  cli/stop_settings.cpp
   cli/tool_options.cpp
+  cli/train_command.cpp
   cli/train_options.cpp
   cli/train_settings.cpp
   cli/trained_model.cpp
@@ -49,6 +52,9 @@ add_library(fermata_trainer STATIC
   data/vocabularies.cpp
   data/vocabulary.cpp
   data/vocabulary_builder.cpp
+  drill/drill.cpp
+  drill/outputs.cpp
+  drill/slot.cpp
   formats/flat_yaml.cpp
   formats/gzip.cpp
   formats/input_file.cpp
@@ -77,10 +83,13 @@ add_library(fermata_trainer STATIC
   train/facts.cpp
   train/fresh_start.cpp
   train/job.cpp
+  train/limits.cpp
   train/meter.cpp
+  train/model_aside.cpp
   train/progress_file.cpp
   train/publisher.cpp
   train/receipt.cpp
+  train/room.cpp
   train/run_note.cpp
   train/saved_run.cpp
   train/status.cpp

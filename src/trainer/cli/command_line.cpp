@@ -24,7 +24,7 @@ GivenOption unknownWord(const std::string& word) {
   if (word.starts_with('-')) throw InputError(fmt::format("unknown option {}; see --help", word));
   throw InputError(
       fmt::format("'{}' belongs to no option, and is not one of the commands train, decode, score, "
-                  "vocab and status",
+                  "vocab, status and drill",
                   word));
 }
 
@@ -187,8 +187,8 @@ GivenOptions taskOptions(const GivenOptions& given) {
 }
 
 const Command& takeCommand(std::vector<std::string>& arguments) {
-  for (const Command* command :
-       {&trainCommand(), &decodeCommand(), &scoreCommand(), &vocabCommand(), &statusCommand()}) {
+  for (const Command* command : {&trainCommand(), &decodeCommand(), &scoreCommand(),
+                                 &vocabCommand(), &statusCommand(), &drillCommand()}) {
     if (arguments.empty() || arguments.front() != command->name) continue;
     arguments.erase(arguments.begin());
     return *command;
@@ -196,10 +196,23 @@ const Command& takeCommand(std::vector<std::string>& arguments) {
   return trainCommand();
 }
 
+std::vector<std::string> takeDrilledCommand(std::vector<std::string>& arguments) {
+  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+  if (dashes == arguments.end()) {
+    if (arguments.empty() || arguments.front().starts_with('-')) return {};
+    throw InputError("give the command to drill after '--'; see --help");
+  }
+  std::vector<std::string> command(dashes + 1, arguments.end());
+  arguments.erase(dashes, arguments.end());
+  return command;
+}
+
 }  // namespace
 
 Invocation readOptions(std::vector<std::string> arguments) {
   const Command& command = takeCommand(arguments);
+  const auto drilled =
+      &command == &drillCommand() ? takeDrilledCommand(arguments) : std::vector<std::string>();
   for (std::size_t i = 0; &command == &statusCommand() && i < arguments.size(); ++i) {
     const bool named = i > 0 && (arguments[i - 1] == "-m" || arguments[i - 1] == "--model");
     if (!named && !arguments[i].starts_with('-')) arguments[i].insert(0, "--model=");
@@ -224,7 +237,7 @@ Invocation readOptions(std::vector<std::string> arguments) {
   }
   // The saved options will say that their paths are relative to them, so none may be relative.
   if (switchIn(all, "relative-paths").value_or(false)) resolvePaths(command, ".", all);
-  return {{command, all}, remarks};
+  return {{command, all}, remarks, drilled};
 }
 
 }  // namespace fermata::trainer

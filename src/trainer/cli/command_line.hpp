@@ -10,6 +10,7 @@ namespace fermata::trainer {
 struct Invocation {
   Options options;
   std::vector<std::string> remarks;  ///< For the log.
+  std::vector<std::string> command;  ///< What follows "--", for `drill`.
 };
 
 /// Reads the arguments after the program's name. From weakest to strongest, options come from their

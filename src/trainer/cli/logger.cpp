@@ -53,11 +53,17 @@ spdlog::level::level_enum toSpdlog(LogLevel level) {
   return level == LogLevel::Warning ? spdlog::level::warn : spdlog::level::err;
 }
 
-/// Escapes control characters, so that a file name can't forge a line or drive the terminal.
 std::string render(LogLevel level, std::string_view text) {
-  std::string line = level == LogLevel::Info      ? ""
-                     : level == LogLevel::Warning ? "[warn] "
-                                                  : "Error: ";
+  return (level == LogLevel::Info      ? ""
+          : level == LogLevel::Warning ? "[warn] "
+                                       : "Error: ") +
+         printable(text);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string line;
   for (const char character : text) {
     const auto code = static_cast<unsigned char>(character);
     line +=
@@ -65,8 +71,6 @@ std::string render(LogLevel level, std::string_view text) {
   }
   return line;
 }
-
-}  // namespace
 
 Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
   const auto general = std::make_shared<spdlog::logger>(

@@ -13,6 +13,9 @@ struct LogConfig {
   LogLevel least = LogLevel::Info;
 };
 
+/// Escapes control characters, so that a file name can't forge a line or drive the terminal.
+std::string printable(std::string_view text);
+
 /// Writes Marian's log format to standard error and the file. A log that is closed or full never
 /// ends the run, and after a stop, lines that a pipe has no room for are dropped. Throws
 /// `InputError` if a file can't be opened. Progress is shown only if standard error is a terminal.

@@ -12,7 +12,6 @@
 #include "trainer/cli/settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/os/printer.hpp"
-#include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -31,30 +30,6 @@ SignalHandlers& catchSignalsForGood() {
   return handlers;
 }
 
-int trainToAnEnd(const Settings& settings, StopSource& stop, const Reporter& reporter) {
-  std::string saved = "with nothing new to save";
-  try {
-    const auto backend = openDevice(settings.device, settings.threads, stop.token(), reporter.log);
-    const Outcome outcome = train(settings.train, {stop, *backend, FileSystem::posix(), reporter});
-    if (outcome.exitStatus() == kExitFinished) {
-      reporter.info(outcome.progress.finished
-                        ? "Training finished"
-                        : fmt::format("No signal came. Update {} is saved, and the same command "
-                                      "trains on with more input",
-                                      outcome.progress.updates));
-      return kExitFinished;
-    }
-    saved = fmt::format("with update {} saved", outcome.progress.updates);
-  } catch (const Stopped&) {
-    // The stop came during start-up.
-  }
-  const StopReason reason = stop.token().reason();
-  reporter.info("Training interrupted (via signal).");
-  reporter.info(fmt::format("Stopped by {} {}; run the same command {}to resume", reason.name(),
-                            saved, settings.train.startAfresh ? "without --no-reload " : ""));
-  return settings.signals.exitStatus.value_or(reason.exitStatus());
-}
-
 std::string explain(const std::exception& error, int status) {
   const std::string what = error.what();
   const std::string useLess =
@@ -68,12 +43,14 @@ std::string explain(const std::exception& error, int status) {
   return error.what();
 }
 
-int runCommand(const Options& options, const Settings& settings, StopSource& stop,
+int runCommand(const Invocation& invocation, const Settings& settings, StopSource& stop,
                const Reporter& reporter) {
+  const Options& options = invocation.options;
   const Command* command = &options.command();
   if (command == &trainCommand()) reporter.info("Fermata " FERMATA_VERSION);
   for (const std::string& remark : settings.remarks) reporter.info(remark);
-  if (command == &trainCommand()) return trainToAnEnd(settings, stop, reporter);
+  if (command == &trainCommand()) return runTraining(settings, stop, reporter);
+  if (command == &drillCommand()) return runDrill(invocation, stop.token(), reporter);
   if (command == &statusCommand()) return runStatus(options, stop.token());
   if (command == &vocabCommand()) {
     runVocab(options, stop.token(), reporter);
@@ -104,7 +81,7 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     const Settings settings = makeSettings(invocation);
     handlers.obey(policy = settings.signals);
     reporter = makeReporter(settings.log, stop.token());
-    return runCommand(invocation.options, settings, stop, reporter);
+    return runCommand(invocation, settings, stop, reporter);
   } catch (const Stopped&) {
     reporter.info(
         fmt::format("Stopped by {}, before the output was complete", stop.token().reason().name()));

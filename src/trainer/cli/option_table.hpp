@@ -59,6 +59,7 @@ const Command& decodeCommand();
 const Command& scoreCommand();
 const Command& vocabCommand();
 const Command& statusCommand();
+const Command& drillCommand();
 
 /// The groups that several commands have.
 OptionGroup generalOptions();

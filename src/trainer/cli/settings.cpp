@@ -2,35 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <csignal>
-
 #include "kernels/cpu/backend.hpp"
 #include "trainer/cli/shared_settings.hpp"
+#include "trainer/cli/stop_settings.hpp"
 #include "trainer/cli/train_settings.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 constexpr int kMostGpus = 1024;
-
-SignalPolicy signalPolicy(const Options& options) {
-  using enum SignalAction;
-  SignalPolicy policy;
-  for (const auto& [name, signal] : {std::pair{"sigterm", SIGTERM},
-                                     {"sigint", SIGINT},
-                                     {"sighup", SIGHUP},
-                                     {"sigusr1", SIGUSR1},
-                                     {"sigusr2", SIGUSR2}}) {
-    if (!options.has(name)) continue;
-    policy.actions[signal] =
-        options.choice<SignalAction>(name, {{"save-and-exit", SaveAndExit},
-                                            {"exit-immediately", ExitImmediately},
-                                            {"save-and-continue", SaveAndContinue},
-                                            {"report", Report}});
-  }
-  if (options.has("stop-exit-code")) policy.exitStatus = options.integer("stop-exit-code", 0, 255);
-  return policy;
-}
 
 LogConfig logConfig(const Options& options) {
   using enum LogLevel;
@@ -84,8 +64,11 @@ Settings makeSettings(const Invocation& invocation) {
     settings.device = chooseDevice(options, threads > 0, settings.remarks);
     settings.threads = threads > 0 ? threads : kernels::cpu::availableCores();
   }
-  if (&options.command() == &trainCommand())
+  if (&options.command() == &trainCommand()) {
     settings.train = makeTrainSettings(options, settings.threads, settings.remarks);
+    settings.limits = stopLimits(options, settings.remarks);
+    if (options.has("grace")) settings.grace = duration(options, "grace", options.text("grace"));
+  }
   if (const std::vector<std::string> idle = options.idle(); !idle.empty()) {
     settings.remarks.push_back(
         fmt::format("Accepted, and without effect: --{}", fmt::join(idle, ", --")));

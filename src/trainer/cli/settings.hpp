@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "fermata/limits.hpp"
 #include "fermata/signals.hpp"
 #include "trainer/cli/command_line.hpp"
 #include "trainer/cli/device.hpp"
@@ -14,6 +15,8 @@ namespace fermata::trainer {
 /// The options as typed values. Nothing outside this folder looks one up by name.
 struct Settings {
   SignalPolicy signals;
+  StopTriggers::Options limits;
+  std::chrono::milliseconds grace{0};  ///< 0 for none.
   LogConfig log;
   DeviceChoice device;
   int threads = 1;      ///< For training on the CPU, and by default for preparing data.

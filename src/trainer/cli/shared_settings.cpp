@@ -127,4 +127,13 @@ ModelConfig architecture(const Options& options) {
   return config;
 }
 
+std::chrono::milliseconds duration(const Options& options, std::string_view name,
+                                   std::string_view text) {
+  try {
+    return parseDuration(text);
+  } catch (const InputError& error) {
+    throw options.error(name, fmt::format("has a bad value: {}", error.what()));
+  }
+}
+
 }  // namespace fermata::trainer

@@ -31,4 +31,8 @@ SearchConfig searchConfig(const Options& options);
 /// Still without its vocabulary sizes.
 ModelConfig architecture(const Options& options);
 
+/// `text` is the option's value, or a part of it.
+std::chrono::milliseconds duration(const Options& options, std::string_view name,
+                                   std::string_view text);
+
 }  // namespace fermata::trainer

@@ -1,8 +1,8 @@
 #include "trainer/train/status.hpp"
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
 
+#include "trainer/cli/json.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/os/printer.hpp"
 
@@ -31,14 +31,8 @@ std::string statusAsText(const Path& model, const RunStatus& status) {
   return text;
 }
 
-/// YAML's flow style with quoted strings is JSON.
-std::string statusAsJson(const Path& model, const RunStatus& status) {
-  YAML::Emitter out;
-  out.SetOutputCharset(YAML::EscapeAsJson);
-  out.SetStringFormat(YAML::DoubleQuoted);
-  out.SetNullFormat(YAML::LowerNull);
-  out << YAML::Flow << YAML::BeginMap << "model" << model.string() << "state" << status.state
-      << "reason" << status.reason;
+void emitStatus(YAML::Emitter& out, const Path& model, const RunStatus& status) {
+  out << "model" << model.string() << "state" << status.state << "reason" << status.reason;
   const RunRecord saved = status.saved.value_or(RunRecord{});
   const Progress& progress = saved.progress;
   out << "update" << progress.updates << "epoch" << progress.cursor.epoch + 1;
@@ -55,8 +49,7 @@ std::string statusAsJson(const Path& model, const RunStatus& status) {
     if (!damage.empty()) out << "damage" << damage;
     out << YAML::EndMap;
   }
-  out << YAML::EndSeq << YAML::EndMap;
-  return std::string(out.c_str()) + "\n";
+  out << YAML::EndSeq;
 }
 
 }  // namespace
@@ -65,7 +58,9 @@ int runStatus(const Options& options, const StopToken& stop) {
   const Path model = options.text("model");
   const RunStatus status = statusOf(FileSystem::posix(), model, stop);
   Printer("stdout", stop)
-      .print((options.flag("json") ? statusAsJson : statusAsText)(model, status));
+      .print(options.flag("json")
+                 ? jsonObject([&](YAML::Emitter& out) { emitStatus(out, model, status); })
+                 : statusAsText(model, status));
   return status.verifies() ? 0 : kExitFailure;
 }
 

@@ -51,6 +51,24 @@ constexpr auto kStatusOptions = std::to_array<OptionSpec>({
     {"json", Flag, "", "false", "Print one JSON object"},
 });
 
+constexpr auto kDrillOptions = std::to_array<OptionSpec>({
+    {"help", Flag, "", nullptr, "Print this help and exit", 'h'},
+    {"compare", Texts, "PATH...", nullptr,
+     "Files or folders within {dir} that must come out the same"},
+    {"signals", Value, "N", "20", "How many to send", 'n'},
+    {"kill-share", Value, "P", "0.25", "The share of them that are SIGKILL"},
+    {"seed", Value, "N", "1", "Seed of their kinds and moments"},
+    {"whole-tree", Flag, "", "false",
+     "Signal the command's descendants too, as Slurm does in a step"},
+    {"grace", Value, "TIME", "10", "The seconds from SIGTERM to SIGKILL that a stop must meet"},
+    {"stop-status", Value, "N", "143",
+     "The status of a stop. With 'signal', it may also die of the SIGTERM"},
+    {"dir", File, "DIR", ".",
+     "Where the drill makes its folder: best on the disk that the job will use"},
+    {"keep", Flag, "", "false", "Keep that folder, with runs and logs, even if the drill passes"},
+    {"json", Flag, "", "false", "Print one JSON object"},
+});
+
 constexpr const char* kToolClosing = R"(
 The options of the model come from its file. They need to be given only if it has none.
 )";
@@ -113,6 +131,25 @@ Says whether a run is running, stopped or finished, where and why, and verifies 
 )",
       "\nIt exits with 0, with 1 if a checkpoint is damaged, or with 2 if there is no such run.\n",
       {{"Options", kStatusOptions}}};
+  return kCommand;
+}
+
+const Command& drillCommand() {
+  static const Command kCommand{"drill",
+                                R"(Usage: fermata drill [OPTION...] -- COMMAND...
+
+Finds out whether a training command, Fermata's or any other, is safe to preempt. The command names
+its output folder as {dir}. It runs once undisturbed, and then in other folders under SIGTERMs and
+SIGKILLs, with a restart after each.
+)",
+                                R"(
+Without --compare, it compares the files that the command names within {dir}, or else those at the
+top of that folder, but none that ends in .log.
+
+It exits with 0, with 1 if a promise is broken or no signal landed in mid-run, or with 2 if the
+command fails even undisturbed.
+)",
+                                {{"Options", kDrillOptions}}};
   return kCommand;
 }
 

@@ -27,6 +27,11 @@ constexpr auto kSignals = std::to_array<OptionSpec>({
     {"sigusr2", Value, "ACTION", nullptr, "As --sigterm"},
     {"stop-exit-code", Value, "N", nullptr,
      "The exit status after a stop, in place of 128 + the signal"},
+    {"time-limit", Value, "TIME", nullptr,
+     "Stop in time to have saved by then, or by Slurm's end time. 0 for neither"},
+    {"stop-file", File, "FILE", nullptr, "Save and stop once this file exists"},
+    {"grace", Value, "TIME", nullptr,
+     "End within this time of a stop, with status 74 if the save can't make it"},
 });
 
 constexpr auto kData = std::to_array<OptionSpec>({
@@ -84,8 +89,9 @@ constexpr auto kSchedule = std::to_array<OptionSpec>({
     {"after", Value, "AMOUNT,...", "0e", "End at the first of these. 0 for never", 'a'},
     {"after-epochs", Value, "N", "0", "Also end after N epochs", 'e'},
     {"after-batches", Value, "N", "0", "Also end after N updates"},
-    {"save-freq", Value, "AMOUNT", "10000u", "Save this often"},
-    {"overwrite", Flag, "", "false", "Don't keep MODEL.iterN.npz at each --save-freq"},
+    {"save-freq", Value, "AMOUNT,TIME", "10000u",
+     "Save this often, by either or both, as in 10000u,15min"},
+    {"overwrite", Flag, "", "false", "Don't keep MODEL.iterN.npz at each AMOUNT of --save-freq"},
     {"disp-freq", Value, "AMOUNT", "1000u", "Log the cost this often"},
     {"disp-first", Value, "N", "0", "Also log each of the first N updates"},
     {"cost-type", Value, "TYPE", "ce-sum",
@@ -127,7 +133,7 @@ constexpr auto kIdle = std::to_array<OptionSpec>({
 
 constexpr const char* kIntroduction =
     R"(Usage: fermata [train] -t SRC TRG -v SRC_VOCAB TRG_VOCAB -m MODEL.npz [OPTION...]
-       fermata decode|score|vocab|status --help
+       fermata decode|score|vocab|status|drill --help
 
 Trains a Transformer translation model, under Marian's option names. On SIGTERM it saves and exits
 with 143, and the same command then carries on, bit for bit.
@@ -135,11 +141,12 @@ with 143, and the same command then carries on, bit for bit.
 
 constexpr const char* kClosing = R"(
 An AMOUNT is a number, perhaps with k, M or G, of updates (5000, 2ku) or target labels (1Gt);
---after and --save-freq also take epochs (10e). A switch takes true or false, and is true when bare.
+--after and --save-freq also take epochs (10e). A TIME is in seconds, or has ms, s, min, h or d.
+A switch takes true or false, and is true when bare.
 
 Exit status:
   0             Training is finished, or its stream has ended
-  128 + signal  Stopped early: 143 for SIGTERM. Run the same command to resume
+  128 + signal  Stopped early: 143 for SIGTERM or a limit. Run the same command to resume
   74            The state could not be saved; the previous checkpoint stands
   2             Bad options or input; nothing was changed
   1             Any other failure
@@ -154,7 +161,7 @@ const Command& trainCommand() {
                                 {{"The run", kRun},
                                  generalOptions(),
                                  deviceOptions(),
-                                 {"Signals", kSignals},
+                                 {"Stopping", kSignals},
                                  {"Data", kData},
                                  sentencePieceOptions(),
                                  modelOptions(),

@@ -89,13 +89,36 @@ LearningRate learningRate(const Options& options) {
   return rate;
 }
 
-Schedule schedule(const Options& options) {
+void readSaveFrequency(const Options& options, Schedule& schedule,
+                       std::vector<std::string>& remarks) {
+  constexpr const char* kName = "save-freq";
+  std::set<bool> kinds;
+  std::istringstream periods(options.text(kName) + ",");
+  for (std::string period; std::getline(periods >> std::ws, period, ',');) {
+    const bool isTime = period.ends_with('s') || period.ends_with("min") || period.ends_with('h') ||
+                        period.ends_with('d');
+    if (!kinds.insert(isTime).second) {
+      throw options.error(
+          kName, "takes one amount, one time, or both, as in 10000u,15min; numbers have no commas");
+    }
+    if (isTime) {
+      schedule.saveInterval = duration(options, kName, period);
+    } else {
+      schedule.saveEvery = amount(options, kName, period);
+    }
+    if (period.ends_with('m'))
+      remarks.push_back(
+          fmt::format("--save-freq {0} is in millions of updates; minutes are {0}in", period));
+  }
+}
+
+Schedule schedule(const Options& options, std::vector<std::string>& remarks) {
   Schedule result{.endAfter = {{count(options, "after-epochs"), Unit::Epochs},
                                {count(options, "after-batches"), Unit::Updates}},
                   .reportEvery = fineAmount(options, "disp-freq"),
                   .reportFirst = count(options, "disp-first"),
-                  .saveEvery = amount(options, "save-freq", options.text("save-freq")),
                   .learningRate = learningRate(options)};
+  readSaveFrequency(options, result, remarks);
   std::istringstream limits(options.text("after") + ",");
   for (std::string limit; std::getline(limits >> std::ws, limit, ',');) {
     result.endAfter.push_back(amount(options, "after", limit));
@@ -250,7 +273,7 @@ TrainSettings makeTrainSettings(const Options& given, int threads,
   train.architecture = architecture(options);
   train.regularisation = regularisation(options);
   train.optimizer = optimizer(options);
-  train.schedule = schedule(options);
+  train.schedule = schedule(options, remarks);
   train.display = display(options);
   train.validation = validation(options, remarks);
   train.optionsYaml = options.toYaml();

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
 #include <deque>
 #include <mutex>
 #include <system_error>
 #include <utility>
 
 #include "fermata/prefetch.hpp"
+#include "trainer/os/pace.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -47,13 +47,8 @@ class PieceMaker {
     }
     pending_.reading = std::move(after);
 
-    // Pieces start small, so that even a process that is soon killed gets some done. The largest is
-    // one that a stop can sync in a moment.
-    constexpr std::uint64_t kLargest = 32 << 20;
-    constexpr Clock::duration kBriefest = std::chrono::milliseconds(500);
-    const Clock::time_point now = Clock::now();
-    if (piece_->bytes() >= kLargest || now - committed_ > kBriefest + (now - started_) / 8)
-      commit();
+    constexpr std::uint64_t kLargest = 32 << 20;  // A stop can sync this much in a moment.
+    if (piece_->bytes() >= kLargest || pace_.isDue()) commit();
   }
 
   void commit() {
@@ -62,19 +57,16 @@ class PieceMaker {
     piece_.reset();
     files_.syncDirectory(folder_);
     writeCorpusIndex(files_, folder_ / kCorpusIndex, index_ = pending_);
-    committed_ = Clock::now();
+    pace_.noteKept();
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   FileSystem& files_;
   const Path& folder_;
   CorpusIndex& index_;
   CorpusIndex pending_;
   std::optional<PieceWriter> piece_;
-  Clock::time_point started_ = Clock::now();
-  Clock::time_point committed_ = started_;
+  KeepingPace pace_;
 };
 
 std::string describeRestart(const Reading& reading) {
@@ -122,11 +114,10 @@ std::string Preparation::textChecksum(const StopToken& stop) {
         fmt::format("[data] Hashing {}{}", config_.files.describe(), describeRestart(start)));
   }
   try {
-    for (auto stored = std::chrono::steady_clock::now(); !reader.reading().complete;) {
-      if (const auto now = std::chrono::steady_clock::now();
-          now - stored > std::chrono::seconds(1)) {
+    for (KeepingPace pace; !reader.reading().complete;) {
+      if (pace.isDue()) {
         store(kHashingFile, {reader.reading()});
-        stored = now;
+        pace.noteKept();
       }
       reader.next(stop);
       reporter_.progress("Hashing the corpus", reader.reading().share);

@@ -122,7 +122,7 @@ std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecip
     if (!status.ok()) throw InputError(status.error_message());
     return model;
   };
-  const ChildResult result = runInChild(train, stop);
+  const WorkerResult result = runInChild(train, stop);
   if (result.succeeded()) return result.output;
   if (result.signal != 0) {
     awaitPreemption(stop);

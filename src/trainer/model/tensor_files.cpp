@@ -130,6 +130,8 @@ void readWholeModelFile(NpzReader& model, const Parameters& parameters) {
   }
 }
 
+bool holdsAverage(NpzReader& optimizerFile) { return optimizerFile.has(kAverage); }
+
 bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters) {
   const auto load = [](NpzReader& file, const std::string& name, std::size_t rows,
                        std::size_t cols) {

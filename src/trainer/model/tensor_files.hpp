@@ -24,6 +24,7 @@ void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer);
 /// the weights. Older releases of Marian leave the weights out, and then they come from `model`.
 void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
                        Optimizer& optimizer);
+bool holdsAverage(NpzReader& optimizerFile);
 /// Whether `model` holds the weights or the average that the optimizer file has, if it has any.
 bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters);
 

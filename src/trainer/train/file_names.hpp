@@ -25,6 +25,10 @@ inline Path modelAsidePath(const Path& model, const std::string& name) {
   return model.string() + "." + name + ".npz";
 }
 
+inline Path numberedPath(Path model, std::uint64_t update) {
+  return model.replace_extension(".iter" + std::to_string(update) + ".npz");
+}
+
 inline Path storePath(const Path& model) { return model.string() + ".checkpoints"; }
 inline Path corpusPath(const Path& model) { return model.string() + ".corpus"; }
 

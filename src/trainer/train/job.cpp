@@ -9,6 +9,7 @@
 
 #include "trainer/model/tensor_files.hpp"
 #include "trainer/train/file_names.hpp"
+#include "trainer/train/model_aside.hpp"
 #include "trainer/train/validation.hpp"
 
 namespace fermata::trainer {
@@ -24,13 +25,17 @@ void requireFinite(bool finite, const char* subject, std::uint64_t update) {
 
 }  // namespace
 
-TranslationJob::TranslationJob(const Parts& parts, RunRecord start, Facts replaced)
+TranslationJob::TranslationJob(const Parts& parts, RunRecord start, Facts replaced,
+                               bool tensorsAreSaved)
     : parts_(parts),
       settings_(parts.settings),
       reporter_(parts.environment.reporter),
       record_(std::move(start)),
       replaced_(std::move(replaced)),
-      meter_(settings_.display, record_.tallies) {}
+      meter_(settings_.display, record_.tallies),
+      lastSaved_(record_.progress) {
+  if (tensorsAreSaved) savedUpdate_ = record_.progress.updates;
+}
 
 // The back end watches the same stop flag, in and between its operations.
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
@@ -49,6 +54,7 @@ void TranslationJob::apply(const Step& step) {
   ++record_.progress.updates;
   record_.progress.labels += size_.labels;
   record_.progress.samplesInEpoch += size_.samples;
+  parts_.environment.limits.measureIfNeeded();
 }
 
 void TranslationJob::showProgress() const {
@@ -72,22 +78,33 @@ void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*
 
 bool TranslationJob::isDone() const { return stopsEarly(record_.standings, settings_.validation); }
 
-void TranslationJob::save(Draft& draft, const SaveRequest& request) {
-  const Progress& progress = record_.progress = request.progress;
+/// A validation or the end of an epoch changes no tensor, and so costs a save only its small files.
+Facts TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
   const Learner& learner = parts_.learner;
-  const auto writeTensors = [&](const std::string& file, const auto& produce) {
-    record_.fileChecksums[file] = draft.write(file, produce).checksum;
+  Facts checksums;
+  writingSince_.reset();
+  const auto put = [&](const std::string& file, const auto& produce) {
+    const auto reused = savedUpdate_ == update ? draft.reuse(file) : std::nullopt;
+    if (!reused && !writingSince_) writingSince_ = std::chrono::steady_clock::now();
+    checksums[file] = reused ? reused->checksum : draft.write(file, produce).checksum;
   };
-  writeTensors(kModelFile, [&](ByteSink& sink) {
+  put(kModelFile, [&](ByteSink& sink) {
     requireFinite(writeModelFile(sink, learner.optimizer, learner.model.config()), "weights are",
-                  progress.updates);
+                  update);
   });
-  writeTensors(kOptimizerFile,
-               [&](ByteSink& sink) { writeOptimizerFile(sink, learner.optimizer); });
+  put(kOptimizerFile, [&](ByteSink& sink) { writeOptimizerFile(sink, learner.optimizer); });
+  savedUpdate_ = update;
+  return checksums;
+}
 
-  record_.tallies = meter_.tallies();
+void TranslationJob::save(Draft& draft, const SaveRequest& request) {
+  const Progress& progress = request.progress;
+  RunRecord record = record_;  // `compute` may be reading that.
+  record.progress = lastSaved_ = progress;
+  record.fileChecksums = saveTensors(draft, progress.updates);
+  record.tallies = meter_.tallies();
   draft.write(kProgressFile,
-              formatProgressFile(record_, settings_.schedule.learningRate.at(progress),
+              formatProgressFile(record, settings_.schedule.learningRate.at(progress),
                                  settings_.validation));
   draft.write(kOptionsFile, settings_.optionsYaml);
   draft.write(kDecoderFile, settings_.decoder.yamlFor(settings_.model));
@@ -98,11 +115,20 @@ void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   }
 
   // Before the commit, so that no run resumes past a numbered model that doesn't exist.
-  if (request.periodic && !settings_.overwrite)
-    parts_.publisher.keepNumbered(draft, progress.updates);
+  if (!request.periodic || settings_.overwrite) return;
+  FileSystem& files = parts_.environment.files;
+  writeModelAside(files, settings_.model, numberedPath(settings_.model, progress.updates),
+                  parts_.learner, {});
+  files.syncDirectory(directoryOf(settings_.model));
 }
 
-void TranslationJob::saved(const Generation& generation) { parts_.publisher.publish(generation); }
+void TranslationJob::saved(const Generation& generation) {
+  parts_.publisher.publish(generation);
+
+  if (!writingSince_) return;
+  parts_.environment.limits.noteSave(std::chrono::ceil<std::chrono::milliseconds>(
+      std::chrono::steady_clock::now() - *writingSince_));
+}
 
 void TranslationJob::report(const Progress& progress) {
   reporter_.info(meter_.takeLine(progress, settings_.schedule.learningRate.at(progress)));

@@ -23,8 +23,8 @@ class TranslationJob final : public Job<Batch> {
   };
 
   /// `replaced` has the checksums of the files that the first save is to replace, if they aren't
-  /// ours.
-  TranslationJob(const Parts& parts, RunRecord start, Facts replaced);
+  /// ours. `tensorsAreSaved` if the store's current generation has them as they are.
+  TranslationJob(const Parts& parts, RunRecord start, Facts replaced, bool tensorsAreSaved);
 
   BatchSize compute(const Batch& batch, const Step& step, const StopToken& stop) override;
   void apply(const Step& step) override;
@@ -32,13 +32,16 @@ class TranslationJob final : public Job<Batch> {
   bool isDone() const override;
   void save(Draft& draft, const SaveRequest& request) override;
   void saved(const Generation& generation) override;
+  bool savesInBackground() const override { return true; }
   void report(const Progress& progress) override;
   void epochEnded(const Progress& progress) override;
 
-  const Progress& progress() const { return record_.progress; }
+  /// Not while the scheduler runs.
+  const Progress& lastSaved() const { return lastSaved_; }
 
  private:
   void showProgress() const;
+  Facts saveTensors(Draft& draft, std::uint64_t update);
 
   Parts parts_;
   const TrainSettings& settings_;
@@ -46,6 +49,11 @@ class TranslationJob final : public Job<Batch> {
   RunRecord record_;
   Facts replaced_;
   Meter meter_;
+
+  // The writer's own.
+  Progress lastSaved_;
+  std::optional<std::uint64_t> savedUpdate_;
+  std::optional<std::chrono::steady_clock::time_point> writingSince_;
 
   // From `compute` to `apply`.
   BatchSize size_;

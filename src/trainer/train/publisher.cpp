@@ -97,13 +97,6 @@ void Publisher::publish(const Generation& generation, const StopToken& stop) con
   writeReceipt(files_, storePath(model_), receipt);
 }
 
-void Publisher::keepNumbered(const Draft& draft, std::uint64_t update) const {
-  // A link would be the published model too, and copying an earlier model over that would lose it.
-  const Path numbered = Path(model_).replace_extension(fmt::format(".iter{}.npz", update));
-  copyIntoPlace(files_, draft.directory() / kModelFile, numbered);
-  files_.syncDirectory(directoryOf(model_));
-}
-
 bool Publisher::isSound(const Path& path, const StopToken& stop) const {
   if (path.extension() != ".npz") {
     // Both Marian's progress file and ours end with this key, so one that was cut short lacks it.

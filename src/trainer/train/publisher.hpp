@@ -27,10 +27,8 @@ class Publisher {
   /// Throws `Stopped`, `SaveError`, or `InputError` if the user has replaced or removed the model.
   void recover(CheckpointStore& store, const Generation& latest, const StopToken& stop) const;
 
-  /// These two throw `std::system_error`.
+  /// Throws `std::system_error`.
   void publish(const Generation& generation, const StopToken& stop = {}) const;
-  /// Copies the draft's model to MODEL.iterN.npz.
-  void keepNumbered(const Draft& draft, std::uint64_t update) const;
 
  private:
   enum class Found { Current, Ours, Missing, Damaged, Foreign };

@@ -14,13 +14,15 @@ constexpr int kRunNoteVersion = 1;
 
 }  // namespace
 
-void writeRunNote(FileSystem& files, const Path& store, const std::string& ending) {
+void writeRunNote(FileSystem& files, const Path& store, const std::string& ending,
+                  std::chrono::milliseconds saveTime) {
   utsname machine{};
   ::uname(&machine);
   YAML::Node root;
   root["host"] = std::string(machine.nodename);
   root["process"] = ::getpid();
   root["ending"] = ending;
+  root["save-ms"] = saveTime.count();
   try {
     writeSealed(files, store / kRunNoteFile, kRunNoteVersion, root);
   } catch (const std::system_error&) {
@@ -31,8 +33,8 @@ void writeRunNote(FileSystem& files, const Path& store, const std::string& endin
 std::optional<RunNote> readRunNote(FileSystem& files, const Path& store) {
   const std::optional<YAML::Node> root = readSealed(files, store / kRunNoteFile, kRunNoteVersion);
   if (!root) return std::nullopt;
-  return RunNote{(*root)["host"].Scalar(), (*root)["process"].as<int>(),
-                 (*root)["ending"].Scalar()};
+  return RunNote{(*root)["host"].Scalar(), (*root)["process"].as<int>(), (*root)["ending"].Scalar(),
+                 std::chrono::milliseconds((*root)["save-ms"].as<int>(0))};
 }
 
 }  // namespace fermata::trainer

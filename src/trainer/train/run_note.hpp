@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 
@@ -12,13 +13,15 @@ namespace fermata::trainer {
 struct RunNote {
   std::string host;
   int process = 0;
-  std::string ending;  ///< Empty while it trains, and after a kill.
+  std::string ending;                     ///< Empty while it trains, and after a kill.
+  std::chrono::milliseconds saveTime{0};  ///< For the next process's time limit. 0 if unknown.
 };
 
 inline constexpr const char* kRunNoteFile = "last-run.yml";
 
 /// For this process. A failure is ignored.
-void writeRunNote(FileSystem& files, const Path& store, const std::string& ending);
+void writeRunNote(FileSystem& files, const Path& store, const std::string& ending,
+                  std::chrono::milliseconds saveTime);
 std::optional<RunNote> readRunNote(FileSystem& files, const Path& store);
 
 }  // namespace fermata::trainer

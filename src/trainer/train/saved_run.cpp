@@ -111,4 +111,10 @@ void SavedRun::load(Learner& learner) const {
   readOptimizerFile(state, model, record_.progress.updates, learner.optimizer);
 }
 
+bool SavedRun::holdsTensorsOf(const Learner& learner) const {
+  if (!generation_) return false;
+  NpzReader state(env_->files, file(kOptimizerFile), env_->stop.token());
+  return holdsAverage(state) == learner.optimizer.smooths();
+}
+
 }  // namespace fermata::trainer

@@ -33,6 +33,8 @@ class SavedRun {
   void requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const;
   void logChangesOfOptions() const;
   void load(Learner& learner) const;
+  /// Whether saving the `learner` that was loaded would write the generation's tensor files again.
+  bool holdsTensorsOf(const Learner& learner) const;
 
  private:
   SavedRun(Path model, const TrainSettings& settings, const Environment& environment);

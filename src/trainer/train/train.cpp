@@ -13,6 +13,7 @@
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/fresh_start.hpp"
 #include "trainer/train/job.hpp"
+#include "trainer/train/room.hpp"
 #include "trainer/train/run_note.hpp"
 #include "trainer/train/saved_run.hpp"
 #include "trainer/train/training_data.hpp"
@@ -46,7 +47,9 @@ class Run {
         reporter_(environment.reporter),
         stop_(environment.stop.token()),
         store_(storePath(settings.model), stop_, {&env_.files, reporter_.log}),
-        publisher_(environment.files, settings.model, reporter_.log) {}
+        publisher_(environment.files, settings.model, reporter_.log),
+        earlierSaveTime_(readRunNote(env_.files, store_.directory()).value_or(RunNote{}).saveTime) {
+  }
 
   Outcome go() {
     try {
@@ -66,7 +69,9 @@ class Run {
 
  private:
   void note(const std::string& ending) const {
-    writeRunNote(env_.files, store_.directory(), ending);
+    const auto measured = env_.limits.saveTime();
+    writeRunNote(env_.files, store_.directory(), ending,
+                 measured.count() > 0 ? measured : earlierSaveTime_);
   }
 
   void noteStart() {
@@ -118,16 +123,24 @@ class Run {
     }
     TrainingData data(settings_, env_, vocabularies, architecture, record);
     if (!finishedBefore_) noteStart();
+    foreseeSaves(learner.optimizer);
     data.open(record);
     resetStandings(record, settings_.validation, validator.checksum(), reporter_);
     if (isFinished(record, /*resetIsOpen=*/false)) return finished(record);
 
     const Facts replaced = saved ? saved->takenOver() : publisher_.checksums(stop_);
     TranslationJob job({settings_, env_, learner, validator, publisher_, data.pairs()}, record,
-                       replaced);
+                       replaced, saved && saved->holdsTensorsOf(learner));
+
     reporter_.info(fmt::format("Using seed {}", record.seed));
     return schedule(job, data.source(record.seed),
                     saved ? std::optional(record.progress) : std::nullopt);
+  }
+
+  void foreseeSaves(const Optimizer& optimizer) {
+    store_.prune(stop_);
+    warnOfLackOfRoom(store_, optimizer, reporter_);
+    env_.limits.expectSave(checkpointBytes(optimizer), earlierSaveTime_);
   }
 
   std::optional<SavedRun> findSavedRun() {
@@ -194,7 +207,7 @@ class Run {
     } catch (const StreamEnded& end) {
       outcome = afterStream(end, job);
     } catch (const Halted& halt) {
-      throw halted(halt, job.progress());
+      throw halted(halt, job.lastSaved());
     }
     if (outcome.progress.finished) {
       if (job.isDone()) reporter_.info("The run " + describeFinish(outcome.progress));
@@ -211,7 +224,7 @@ class Run {
 
   /// The preemption that killed the stream's writer must not pass for the end of training.
   Outcome afterStream(const StreamEnded& end, TranslationJob& job) {
-    Progress saved = job.progress();
+    Progress saved = job.lastSaved();
     saved.finished = false;
     if (end.how == StreamEnded::How::BadLine) throw halted(end, saved);
     reporter_.info("The input has ended; waiting 2 s for a signal");
@@ -235,7 +248,7 @@ class Run {
     try {
       return scheduler().run<Batch>(job, nothingMore, saved);
     } catch (const StreamEnded&) {
-      return {job.progress()};
+      return {job.lastSaved()};
     } catch (const Halted& halt) {
       throw halted(halt, saved);
     }
@@ -249,6 +262,7 @@ class Run {
   const StopToken& stop_;
   CheckpointStore store_;
   Publisher publisher_;
+  std::chrono::milliseconds earlierSaveTime_;
   bool finishedBefore_ = false;
   bool started_ = false;
 };

@@ -3,6 +3,7 @@
 #include "fermata/scheduler.hpp"
 #include "kernels/backend.hpp"
 #include "trainer/os/reporter.hpp"
+#include "trainer/train/limits.hpp"
 #include "trainer/train/settings.hpp"
 
 namespace fermata::trainer {
@@ -13,6 +14,7 @@ struct Environment {
   kernels::Backend& backend;  ///< Watches `stop`.
   FileSystem& files;          ///< For the model's own files. Input comes from the real one.
   Reporter reporter;
+  Limits& limits;
 };
 
 /// Starts the run, resumes it, or finds it finished. After the end of a stream, the outcome is

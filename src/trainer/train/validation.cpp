@@ -2,58 +2,21 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <system_error>
 
 #include "trainer/formats/digest.hpp"
-#include "trainer/model/tensor_files.hpp"
 #include "trainer/train/file_names.hpp"
+#include "trainer/train/model_aside.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-/// Passes bytes on in pieces, until a stop.
-class StoppableSink final : public ByteSink {
- public:
-  StoppableSink(ByteSink& sink, const StopToken& stop) : sink_(sink), stop_(stop) {}
-
-  void append(Bytes bytes) override {
-    constexpr std::size_t kPiece = 1 << 20;
-    for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
-      stop_.throwIfStopped();
-      sink_.append(bytes.subspan(done, std::min(kPiece, bytes.size() - done)));
-    }
-  }
-
- private:
-  ByteSink& sink_;
-  const StopToken& stop_;
-};
-
-std::string checksumOfWeights(const Optimizer& optimizer, const StopToken& stop) {
-  Checksum checksum;
-  StoppableSink sink(checksum, stop);
-  const Parameters& parameters = optimizer.parameters;
-  parameters.backend().read(optimizer.bestWeights(), parameters.size() * sizeof(float),
-                            [&](Bytes bytes) { sink.append(bytes); });
-  return checksum.hex();
-}
-
 /// Writes MODEL.NAME.npz and its decoder config.
-void writeModelAside(const std::string& name, const Learner& learner, const TrainSettings& settings,
-                     const Environment& env) {
+void keepModel(const std::string& name, const Learner& learner, const TrainSettings& settings,
+               const Environment& env) {
   const Path model = modelAsidePath(settings.model, name);
-  const Path temporary =
-      settings.model.string() + ".tmp";  // Publishing uses it too, and clears it.
   try {
-    env.files.remove(temporary);
-    const auto file = env.files.create(temporary);
-    StoppableSink sink(*file, env.stop.token());
-    if (!writeModelFile(sink, learner.optimizer, learner.model.config())) {
-      throw std::runtime_error("the weights are no longer finite, so nothing more is saved");
-    }
-    file->sync();
-    env.files.rename(temporary, model);
+    writeModelAside(env.files, settings.model, model, learner, env.stop.token());
     writeIntoPlace(env.files, settings.decoder.yamlFor(model), publishedPath(model, kDecoderFile));
     env.files.syncDirectory(directoryOf(model));
   } catch (const std::system_error& error) {
@@ -86,11 +49,11 @@ void validateRun(const Validator& validator, Learner& learner, RunRecord& record
   const Parameters::Substitute average(learner.model.parameters(), learner.optimizer.bestWeights());
   const Validator::Occasion occasion{
       .model = learner.model,
-      .weightsChecksum = checksumOfWeights(learner.optimizer, stop),
+      .weightsChecksum = checksumOfWeights(learner, stop),
       .files = environment.files,
       .worksheet = storePath(settings.model) / "validation.yml",
       .translations = translationsPath(record, settings),
-      .writeModelForScript = [&] { writeModelAside("dev", learner, settings, environment); }};
+      .writeModelForScript = [&] { keepModel("dev", learner, settings, environment); }};
 
   validator.validate(occasion, stop, [&](const std::map<std::string, double>& scores) {
     Standings standings = record.standings;
@@ -99,7 +62,7 @@ void validateRun(const Validator& validator, Learner& learner, RunRecord& record
       Standing& standing = standings[metric.name];
       lines.push_back(standing.record(scores.at(metric.name), metric));
       if (config.keepBest && standing.stalled == 0)
-        writeModelAside("best-" + metric.name, learner, settings, environment);
+        keepModel("best-" + metric.name, learner, settings, environment);
     }
     record.standings = standings;
     for (const std::string& line : lines) {

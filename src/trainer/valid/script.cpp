@@ -21,7 +21,7 @@ double scoreByScript(std::vector<std::string> command, const StopToken& stop,
     command.insert(command.begin(), {"/bin/sh", "-c", script + " \"$@\""});
   }
 
-  ChildResult result;
+  WorkerResult result;
   try {
     result = runProgram(command, stop);
   } catch (const std::system_error& error) {

@@ -6,9 +6,11 @@
 #include <cmath>
 #include <numeric>
 #include <system_error>
+#include <utility>
 
 #include "trainer/data/encoding.hpp"
 #include "trainer/formats/digest.hpp"
+#include "trainer/os/pace.hpp"
 #include "trainer/os/printer.hpp"
 #include "trainer/valid/overlap.hpp"
 #include "trainer/valid/script.hpp"
@@ -65,21 +67,27 @@ void Validator::validate(
     const Occasion& occasion, const StopToken& stop,
     const std::function<void(const std::map<std::string, double>&)>& conclude) const {
   Worksheet sheet = readWorksheet(occasion.files, occasion.worksheet, subjectOf(occasion));
-  const std::size_t stepsBefore = sheet.steps();
-  if (stepsBefore > 0) reporter_.info("Taking up the validation where it was stopped");
+  std::size_t stepsKept = sheet.steps();
+  if (stepsKept > 0) reporter_.info("Taking up the validation where it was stopped");
+  KeepingPace pace;
   const auto keepSheet = [&] {
     try {
-      if (sheet.steps() > stepsBefore) writeWorksheet(occasion.files, occasion.worksheet, sheet);
+      if (std::exchange(stepsKept, sheet.steps()) < sheet.steps())
+        writeWorksheet(occasion.files, occasion.worksheet, sheet);
     } catch (const std::system_error& error) {
-      reporter_.warn(fmt::format("The validation will start again: {}", error.what()));
+      reporter_.warn(fmt::format("The validation's progress can't be kept: {}", error.what()));
     }
+    pace.noteKept();
   };
   try {
     occasion.model.releaseWorkspace();
-    runModel(occasion.model, sheet, stop);
+    runModel(occasion.model, sheet, stop, [&] {
+      if (pace.isDue()) keepSheet();
+    });
     if (config_.translate) showTranslations(occasion, sheet, stop);
     for (const Metric& metric : config_.metrics) {
       if (!sheet.scores.contains(metric.name)) {
+        if (metric.runsScript()) keepSheet();
         sheet.scores.emplace(metric.name, scoreOf(metric, occasion, sheet, stop));
       }
     }
@@ -102,10 +110,12 @@ void Validator::validate(
   }
 }
 
-void Validator::runModel(Transformer& model, Worksheet& sheet, const StopToken& stop) const {
+void Validator::runModel(Transformer& model, Worksheet& sheet, const StopToken& stop,
+                         const std::function<void()>& afterGroup) const {
   const std::vector<TestSet::Group>& groups = set_.groups();
   const auto show = [&](const char* task, std::size_t done) {
     reporter_.progress(task, static_cast<double>(done) / static_cast<double>(groups.size()));
+    afterGroup();
   };
   const bool scores =
       std::any_of(config_.metrics.begin(), config_.metrics.end(), std::mem_fn(&Metric::isCost));

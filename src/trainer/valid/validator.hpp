@@ -42,7 +42,8 @@ class Validator {
 
  private:
   std::string subjectOf(const Occasion& occasion) const;
-  void runModel(Transformer& model, Worksheet& sheet, const StopToken& stop) const;
+  void runModel(Transformer& model, Worksheet& sheet, const StopToken& stop,
+                const std::function<void()>& afterGroup) const;
   void showTranslations(const Occasion& occasion, const Worksheet& sheet,
                         const StopToken& stop) const;
   double scoreOf(const Metric& metric, const Occasion& occasion, const Worksheet& sheet,

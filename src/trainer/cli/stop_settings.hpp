@@ -1,0 +1,13 @@
+#pragma once
+
+#include "trainer/cli/settings.hpp"
+
+// The options that say when and how a process stops. They throw `InputError`.
+namespace fermata::trainer {
+
+SignalPolicy signalPolicy(const Options& options);
+
+/// --time-limit counts from now. Slurm's end time counts too, unless it is 0.
+StopTriggers::Options stopLimits(const Options& options, std::vector<std::string>& remarks);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,103 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <memory>
+
+#include "fermata/limits.hpp"
+#include "trainer/cli/tools.hpp"
+#include "trainer/train/train.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+int statusOfStop(const Settings& settings, const StopToken& stop) {
+  return settings.signals.exitStatus.value_or(stop.reason().exitStatus());
+}
+
+double secondsSince(const StopToken& stop) {
+  return std::chrono::duration<double>(stop.timeSinceStop()).count();
+}
+
+/// `saved` is the update, unless the stop came during start-up.
+void logStop(const Settings& settings, const StopToken& stop, std::optional<std::uint64_t> saved,
+             const Reporter& reporter) {
+  const StopReason reason = stop.reason();
+  if (reason.kind == StopReason::Kind::Signal) reporter.info("Training interrupted (via signal).");
+  const std::string first = reason.kind == StopReason::Kind::StopFile
+                                ? fmt::format("remove '{}' and ", settings.limits.file.string())
+                                : "";
+  reporter.info(fmt::format(
+      "Stopped by {} with {}, in {:.2f} s; {}run the same command {}to resume", reason.name(),
+      saved ? fmt::format("update {} saved", *saved) : "nothing new to save", secondsSince(stop),
+      first, settings.train.startAfresh ? "without --no-reload " : ""));
+}
+
+/// A GPU's driver takes seconds to start and can't be interrupted, but there is nothing to lose.
+std::unique_ptr<kernels::Backend> openOrExit(const Settings& settings, const StopToken& stop,
+                                             const Reporter& reporter) {
+  const ExitGuard guard(stop, {.grace = std::chrono::milliseconds(60),
+                               .status = [&] { return statusOfStop(settings, stop); },
+                               .lastWords = [&] { logStop(settings, stop, {}, reporter); }});
+  return openDevice(settings.device, settings.threads, stop, reporter.log);
+}
+
+/// Keeps --grace to the very end of the process. Once the true status is known, it exits with that.
+class Grace {
+ public:
+  Grace(std::chrono::milliseconds time, const StopToken& stop, const Reporter& reporter) {
+    if (time.count() == 0) return;
+    const auto lastWords = [settled = settled_, time, stop, reporter] {
+      if (*settled >= 0) return;
+      reporter.log(
+          LogLevel::Error,
+          fmt::format("the stop by {} can't meet --grace {:g} s, and ends after {:.2f} s. The last "
+                      "whole checkpoint stands; run the same command to resume",
+                      stop.reason().name(), std::chrono::duration<double>(time).count(),
+                      secondsSince(stop)));
+    };
+    const auto status = [settled = settled_] {
+      return *settled >= 0 ? settled->load() : kExitSaveFailed;
+    };
+    [[maybe_unused]] static const auto* const kNeverDestroyed =
+        new ExitGuard(stop, {time, status, lastWords});
+  }
+
+  int settle(int status) const { return *settled_ = status; }
+
+ private:
+  std::shared_ptr<std::atomic<int>> settled_ = std::make_shared<std::atomic<int>>(-1);
+};
+
+}  // namespace
+
+int runTraining(const Settings& settings, StopSource& stop, const Reporter& reporter) {
+  const Grace grace(settings.grace, stop.token(), reporter);
+  Limits limits(settings.limits, stop, reporter);
+  std::unique_ptr<kernels::Backend> backend;  // It may be slow to close, so that comes last.
+  std::optional<std::uint64_t> saved;
+  try {
+    backend = openOrExit(settings, stop.token(), reporter);
+    const Outcome outcome =
+        train(settings.train, {stop, *backend, FileSystem::posix(), reporter, limits});
+    saved = outcome.progress.updates;
+    if (outcome.exitStatus() == kExitFinished) {
+      grace.settle(kExitFinished);
+      reporter.info(outcome.progress.finished
+                        ? "Training finished"
+                        : fmt::format("No signal came. Update {} is saved, and the same command "
+                                      "trains on with more input",
+                                      *saved));
+      return kExitFinished;
+    }
+  } catch (const Stopped&) {
+    // The stop came during start-up.
+  } catch (const std::exception& error) {
+    grace.settle(exitStatusFor(error));
+    throw;
+  }
+  const int status = grace.settle(statusOfStop(settings, stop.token()));
+  logStop(settings, stop.token(), saved, reporter);
+  return status;
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fermata/file_system.hpp"
+#include "trainer/os/reporter.hpp"
+
+// Finds out whether any training command is safe to preempt.
+namespace fermata::trainer {
+
+inline constexpr std::string_view kFolderMark = "{dir}";
+
+struct DrillConfig {
+  std::vector<std::string> command;  ///< With `kFolderMark` for its output folder.
+  std::vector<Path> compare;         ///< Within that. If empty, see `outputsToCompare`.
+  Path parent;                       ///< Where the drill makes a folder of its own.
+  bool keep = false;
+  int signals = 0;
+  double killShare = 0;
+  std::uint64_t seed = 0;
+  bool wholeTree = false;
+  std::chrono::milliseconds grace{0};
+  int stopStatus = 0;
+  bool mayDieOfTerm = false;
+};
+
+struct DrillReport {
+  double undisturbedSeconds = 0;
+  double disturbedSeconds = 0;  ///< Of all rounds.
+  int rounds = 0;
+  int terms = 0;
+  int kills = 0;
+  int inMidRun = 0;  ///< After the command had changed its folder, and before it was done.
+  std::vector<double> secondsToStop;   ///< After each SIGTERM, in rising order.
+  int lateStops = 0;                   ///< Beyond the grace.
+  std::map<std::string, int> endings;  ///< "after SIGTERM: exited with 143", say.
+  std::set<std::string> leftovers;
+  std::map<std::string, bool> identical;  ///< In every round, by file.
+  std::set<std::string> broken;           ///< The drill has passed if there is nothing here.
+  Path kept;                              ///< The drill's folder, unless it has been removed.
+};
+
+/// Runs the command undisturbed, and then in rounds until the signals are used up or a promise is
+/// broken. A round starts it again and again in a new folder, until it finishes. Throws `Stopped`,
+/// or `InputError` if the undisturbed run fails or leaves nothing to compare.
+DrillReport drill(const DrillConfig& config, const StopToken& stop, const Reporter& reporter);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,80 @@
+#include "trainer/drill/outputs.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "fermata/checksum.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isComparable(const Path& file) {
+  return fs::is_regular_file(file) && file.extension() != ".log";
+}
+
+std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Path& folder) {
+  const std::string mark = std::string(kFolderMark) + "/";
+  std::vector<Path> named;
+  for (const std::string& word : command) {
+    for (auto at = word.find(mark); at != std::string::npos; at = word.find(mark, at + 1)) {
+      // The word may be a line for a shell.
+      const std::string rest = word.substr(at + mark.size());
+      for (const std::string& name : {rest, rest.substr(0, rest.find_first_of(" \t\n\"';|&)"))}) {
+        if (std::error_code tooLong;
+            fs::exists(folder / name, tooLong) && isComparable(folder / name))
+          named.emplace_back(name);
+      }
+    }
+  }
+  return named;
+}
+
+}  // namespace
+
+FileMarks glanceAt(const Path& folder) {
+  FileMarks marks;
+  std::error_code ignored;  // Of a folder's size, or a link to nothing.
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    marks[entry.path()] = fmt::format("{} {}", entry.file_size(ignored),
+                                      entry.last_write_time(ignored).time_since_epoch().count());
+  }
+  return marks;
+}
+
+std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder) {
+  for (const Path& name : config.compare) {
+    if (fs::exists(folder / name)) continue;
+    throw InputError(fmt::format("--compare names '{}', but the command left none in '{}'",
+                                 name.string(), folder.string()));
+  }
+  if (!config.compare.empty()) return config.compare;
+  std::vector<Path> outputs = namedOutputs(config.command, folder);
+  if (!outputs.empty()) return outputs;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (isComparable(entry)) outputs.push_back(entry.path().filename());
+  }
+  if (!outputs.empty()) return outputs;
+  throw InputError(
+      fmt::format("the command left no file at the top of '{}'; name its outputs with --compare",
+                  folder.string()));
+}
+
+FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop) {
+  FileMarks checksums;
+  const auto add = [&](const Path& file) {
+    if (fs::is_regular_file(file))
+      checksums[file.lexically_relative(folder)] = checksumOfFile(FileSystem::posix(), file, stop);
+  };
+  for (const Path& name : outputs) {
+    add(folder / name);
+    if (!fs::is_directory(folder / name)) continue;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder / name))
+      add(entry);
+  }
+  return checksums;
+}
+
+}  // namespace fermata::trainer

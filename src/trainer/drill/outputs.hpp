@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "trainer/drill/drill.hpp"
+
+// What a drilled command leaves in its folder.
+namespace fermata::trainer {
+
+/// By the path within the folder.
+using FileMarks = std::map<std::string, std::string>;
+
+/// The size and time of all that is in `folder`: enough to see that something has changed.
+FileMarks glanceAt(const Path& folder);
+
+/// Those that the user listed; or else those that the command names; or else the files at the top
+/// of the folder. Unless they are listed, logs are left out. Throws `InputError` if a listed one is
+/// missing from the undisturbed run's `folder`, or there is none.
+std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder);
+
+/// The checksums of those `outputs` that exist, and of all files in any that is a folder.
+FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop);
+
+}  // namespace fermata::trainer
