@@ -41,10 +41,13 @@ fermata_add_tests(component SOURCES
   checkpoint/faults_test.cpp
   checkpoint/store_test.cpp
   prefetch/prefetch_test.cpp
+  schedule/background_test.cpp
   schedule/schedule_test.cpp
   schedule/scheduler_test.cpp
+  stop/limits_test.cpp
   stop/signals_test.cpp
-  stop/stop_test.cpp)
+  stop/stop_test.cpp
+  workers/worker_group_test.cpp)
 
 add_executable(fit_line ${PROJECT_SOURCE_DIR}/examples/fit_line.cpp)
 target_link_libraries(fit_line PRIVATE fermata::fermata)
@@ -75,7 +78,16 @@ fermata_add_tests(cpu LIBRARIES every_device_suite fermata_no_cuda SOURCES
   kernels/element_test.cpp
   support/cpu_devices.cpp)
 
-fermata_add_tests(trainer LIBRARIES trainer_support fermata_no_cuda SOURCES
+add_library(fuzz_targets STATIC fuzz/fuzzer.cpp fuzz/targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC trainer_support)
+fermata_compile_quickly(fuzz_targets)
+if(FERMATA_SANITIZE MATCHES "fuzzer")
+  add_executable(fuzzer $<TARGET_OBJECTS:fuzz_targets>)
+  target_link_libraries(fuzzer PRIVATE trainer_support fermata_no_cuda -fsanitize=fuzzer)
+endif()
+
+fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda SOURCES
+  fuzz/targets_test.cpp
   trainer/cli/options_test.cpp
   trainer/data/batching_test.cpp
   trainer/data/preparation_test.cpp
@@ -84,6 +96,7 @@ fermata_add_tests(trainer LIBRARIES trainer_support fermata_no_cuda SOURCES
   trainer/formats/npz_test.cpp
   trainer/model/transformer_test.cpp
   trainer/search/beam_search_test.cpp
+  trainer/train/faults_test.cpp
   trainer/train/learning_test.cpp
   trainer/train/publisher_test.cpp
   trainer/train/resume_test.cpp
@@ -94,6 +107,8 @@ fermata_add_tests(allocation LIBRARIES trainer_support fermata_no_cuda SOURCES
   trainer/model/allocation_test.cpp)
 
 fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
+  program/drill_test.cpp
+  program/limits_test.cpp
   program/signals_test.cpp
   program/statuses_test.cpp
   program/streams_test.cpp

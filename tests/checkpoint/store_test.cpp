@@ -115,6 +115,25 @@ TEST_F(Store, ADamagedGenerationIsNotOneOfTheTwoThatAreKept) {
   EXPECT_THAT(test::namesIn(home), ElementsAre("00000001", "00000003", "lock"));
 }
 
+TEST_F(Store, AGenerationThatReusesFilesTakesThePlaceOfTheirs) {
+  commitAll({"one", "two"});
+  {
+    CheckpointStore store = open();
+    store.latest({});
+    for (int times = 0; times < 2; ++times) {
+      Draft draft = store.begin();
+      EXPECT_FALSE(draft.reuse("other"));
+      EXPECT_EQ(draft.reuse("state").value_or(FileRecord{}).size, 3U);
+      draft.commit();
+    }
+    store.prune({});
+  }
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000001", "00000004", "lock"));
+  EXPECT_EQ(latestContent(), "two");
+  test::flipBit(home / "00000004/state", 0);
+  EXPECT_EQ(latestContent(), "one");
+}
+
 TEST_F(Store, ItRefusesToStartAgainWhenAllAreDamaged) {
   commitAll({"only"});
   test::overwrite(home / "00000001/manifest.yml", "");

@@ -1,6 +1,7 @@
 // The program on emulated machines that have a GPU, lack one, or have a broken one.
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "support/process.hpp"
@@ -65,6 +66,20 @@ TEST_F(GpuChoice, AGpuThatIsBrokenOrFullGivesStatus1AndOneError) {
               testing::EndsWith(
                   "an emulated fault; nothing more is saved, and the same command resumes\n"));
   EXPECT_EQ(output.find("GPU 0 failed"), output.rfind("GPU 0 failed"));
+}
+
+TEST_F(GpuChoice, AGpuThatHangsHoldsUpNoStopAtTheStartAndLaterOnlyForTheGrace) {
+  for (const auto& [call, status] : {std::pair{"0", 143}, {"2000", 74}}) {
+    Process process("tests/fermata_emulated",
+                    task.arguments("run", std::string("--cpu-threads 0 --grace ") +
+                                              (status == 74 ? "0.1" : "1h")),
+                    [call = call] {
+                      ::setenv("FERMATA_EMULATE", (std::string("hangingCall=") + call).c_str(), 1);
+                    });
+    ASSERT_TRUE(process.await("The emulated GPU hangs"));
+    process.signal(SIGTERM);
+    EXPECT_EQ(process.finish(), status) << process.output();
+  }
 }
 
 }  // namespace

@@ -86,5 +86,25 @@ TEST_P(Preemption, SigkillsAtRandomMomentsLeaveTheSameBits) {
   EXPECT_LE(namesIn(task.model("run").string() + ".checkpoints").size(), 5U);
 }
 
+TEST_P(Preemption, ADrillThroughEveryPhaseFindsNoBrokenPromise) {
+  const std::string script =
+      task.scratch.write("score.sh", "#!/bin/sh\nsleep 0.02\ncksum < \"$1\"\n");
+  std::filesystem::permissions(script, std::filesystem::perms::owner_all);
+  const std::string drill =
+      "drill --compare model.npz model.npz.optimizer.npz model.npz.progress.yml "
+      "model.npz.best-chrf.npz model.iter6.npz vocab.spm --kill-share 0.4 -n " +
+      std::to_string(60 / stride());
+  const std::string options =
+      "-m {dir}/model.npz -v {dir}/vocab.spm {dir}/vocab.spm --dim-vocabs 20 --overwrite false "
+      "--save-freq 6u,20ms --valid-freq 6 --after " +
+      std::to_string(onCpu() ? 48 : 12) + task.validation() +
+      "--early-stopping 0 --valid-metrics chrf translation --valid-script-path " + script;
+  Process process(words(drill) +
+                  Arguments{"--dir", task.scratch.path(), "--", programPath(GetParam().program)} +
+                  task.arguments("unused", device() + options));
+  EXPECT_EQ(process.finish(), 0) << process.output();
+  EXPECT_THAT(process.output(), HasSubstr("model.npz.optimizer.npz is identical"));
+}
+
 }  // namespace
 }  // namespace fermata::test

@@ -11,6 +11,11 @@ using testing::HasSubstr;
 
 class ProgramStatuses : public testing::Test {
  protected:
+  static void limitFileSize() {
+    const rlimit limit{50'000, 50'000};
+    ::setrlimit(RLIMIT_FSIZE, &limit);
+  }
+
   ToyTask task{40};
 };
 
@@ -53,13 +58,18 @@ TEST_F(ProgramStatuses, WithNoGpuTheCpuIsTakenUnlessAGpuWasAskedFor) {
 TEST_F(ProgramStatuses, AFailedSaveGives74AndTheLastCheckpointStands) {
   ASSERT_EQ(Process(task.arguments("run", "--after 2u")).finish(), 0);
   const auto before = savedState(task.scratch / "run");
-  Process limited(task.arguments("run", "--after 4u"), [] {
-    const rlimit limit{50'000, 50'000};
-    ::setrlimit(RLIMIT_FSIZE, &limit);
-  });
+  Process limited(task.arguments("run", "--after 4u"), limitFileSize);
   EXPECT_EQ(limited.finish(), 74);
-  EXPECT_THAT(limited.output(), HasSubstr("File too large"));
+  EXPECT_THAT(
+      limited.output(),
+      testing::ContainsRegex("Saving will fail: .*ulimit -f.*Training started.*File too large"));
   EXPECT_EQ(savedState(task.scratch / "run"), before);
+}
+
+TEST_F(ProgramStatuses, ABackgroundSaveThatFailsEndsTheRunWith74) {
+  Process limited(task.arguments("run", "--save-freq 50ms"), limitFileSize);
+  EXPECT_EQ(limited.finish(), 74);
+  EXPECT_THAT(limited.output(), testing::ContainsRegex("could not be saved: .*File too large\n$"));
 }
 
 TEST_F(ProgramStatuses, ACostThatIsNotFiniteGives1AndIsNotSaved) {

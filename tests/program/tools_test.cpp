@@ -183,6 +183,15 @@ TEST_F(ProgramTools, AStopOrAKillEndsAValidationScriptWithItsChildrenAndRecordsN
   EXPECT_THAT(outputOf({"status", model}), ContainsRegex("update 2,.* a validation is due"));
 }
 
+TEST_F(ProgramTools, AValidationKeepsItsTranslationsEvenThroughAKill) {
+  for (const char* awaited : {"asleep", "Taking up the validation"}) {
+    Process process(
+        task.arguments("run", task.validation() + "--valid-metrics translation --after 2u") +
+        Arguments{"--valid-script-path", "echo asleep >&2; sleep 1000; true"});
+    ASSERT_TRUE(process.await(awaited));
+  }
+}
+
 TEST_F(ProgramTools, ATerminalShowsTheTimeLeftAndTheLogFileStaysPlain) {
   int terminal = -1;
   int program = -1;

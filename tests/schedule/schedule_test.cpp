@@ -54,5 +54,21 @@ TEST(Progress, OtherTextIsRefused) {
   }
 }
 
+TEST(Duration, ItHasAUnitOrIsSeconds) {
+  using namespace std::chrono_literals;
+  for (const auto& [text, time] : std::map<std::string, std::chrono::milliseconds>{{"90", 90s},
+                                                                                   {"500ms", 500ms},
+                                                                                   {"0.5s", 500ms},
+                                                                                   {"15min", 15min},
+                                                                                   {"1.5h", 90min},
+                                                                                   {"2d", 48h},
+                                                                                   {"0", 0s},
+                                                                                   {"1e-9", 1ms}}) {
+    EXPECT_EQ(parseDuration(text), time) << text;
+  }
+  for (const char* text : {"", "s", "15m", "-1s", "nan", "1e30d", "1:30:00", "1h30min"})
+    EXPECT_THROW(parseDuration(text), InputError) << text;
+}
+
 }  // namespace
 }  // namespace fermata

@@ -38,7 +38,9 @@ Outcome InProcess::run(const Arguments& arguments) {
   WatchedBackend backend(
       trainer::openDevice(settings.device, settings.threads, stop.token(), logInto(log)));
   if (onLaunch) backend.onLaunch = [&](const kernels::Operation& op) { onLaunch(op, stop); };
-  return trainer::train(settings.train, {stop, backend, *files, {logInto(log)}});
+  const trainer::Reporter reporter{logInto(log)};
+  trainer::Limits limits(settings.limits, stop, reporter);
+  return trainer::train(settings.train, {stop, backend, *files, reporter, limits});
 }
 
 }  // namespace fermata::test

@@ -50,6 +50,7 @@ void MemoryFileSystem::failCall(int n, bool forGood) {
 
 void MemoryFileSystem::reboot(Loss loss) {
   failAt_ = -1;
+  fatalName_.clear();
   if (loss != Loss::Nothing) lose(*root_, loss);
 }
 
@@ -119,6 +120,13 @@ void MemoryFileSystem::makeDirectory(const Path& directory) {
   if (!exists(directory)) insert(directory, std::make_shared<Node>());
 }
 
+void MemoryFileSystem::makeDirectories(const Path& directory) {
+  if (!directory.has_relative_path()) return;
+  makeDirectories(directory.parent_path());
+  makeDirectory(directory);
+  syncDirectory(directory.parent_path());
+}
+
 void MemoryFileSystem::syncDirectory(const Path& directory) {
   countCall();
   const NodePtr node = require(directory);
@@ -126,6 +134,7 @@ void MemoryFileSystem::syncDirectory(const Path& directory) {
 }
 
 void MemoryFileSystem::rename(const Path& from, const Path& to) {
+  if (to.filename() == fatalName_) failCall(0, true);
   countCall();
   require(to.parent_path())->entries[to.filename()] = require(from);
   require(from.parent_path())->entries.erase(from.filename());

@@ -9,7 +9,7 @@
 
 namespace fermata::test {
 
-/// A file system that knows what has been synced, and can fail any call. For one thread.
+/// A file system that knows what has been synced, and can fail any call. For one thread at a time.
 class MemoryFileSystem final : public FileSystem {
  public:
   /// What a crash takes, of all that wasn't synced.
@@ -17,6 +17,8 @@ class MemoryFileSystem final : public FileSystem {
 
   /// Fails the `n`th call from now, counting from 0, and if `forGood`, all later ones too.
   void failCall(int n, bool forGood);
+  /// Fails all calls from the next rename to a file of this name on.
+  void failRenameTo(std::string name) { fatalName_ = std::move(name); }
   /// Whether the call chosen by `failCall` was reached.
   bool hasFailed() const { return failAt_ >= 0 && calls_ > failAt_; }
   /// Restarts the machine, after which calls work again.
@@ -24,6 +26,10 @@ class MemoryFileSystem final : public FileSystem {
 
   bool supportsLinks = true;
   bool supportsLocks = true;
+  std::optional<std::uint64_t> room;
+
+  /// With all its parents, and durably.
+  void makeDirectories(const Path& directory);
 
   std::unique_ptr<WritableFile> create(const Path& file) override;
   std::unique_ptr<ReadableFile> open(const Path& file) override;
@@ -35,6 +41,7 @@ class MemoryFileSystem final : public FileSystem {
   bool link(const Path& from, const Path& to) override;
   void remove(const Path& path) override;
   std::unique_ptr<FileLock> tryLock(const Path& file) override;
+  std::optional<std::uint64_t> freeSpace(const Path& /*directory*/) override { return room; }
 
  private:
   struct Node;
@@ -55,6 +62,7 @@ class MemoryFileSystem final : public FileSystem {
   int calls_ = 0;
   int failAt_ = -1;
   bool forGood_ = false;
+  std::string fatalName_;
 };
 
 }  // namespace fermata::test

@@ -30,11 +30,14 @@ void pollUntil(Condition holds, const char* what) {
 
 }  // namespace
 
+// Found from this program, so that a build folder can be moved to another machine.
+Path programPath(const Path& program) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / program;
+}
+
 Process::Process(const Path& program, const Arguments& arguments,
                  const std::function<void()>& prepare) {
-  // Found from this program, so that a build folder can be moved to another machine.
-  const Path build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  Arguments command = Arguments{build / program} + arguments;
+  Arguments command = Arguments{programPath(program)} + arguments;
   std::vector<char*> argv;
   for (std::string& word : command) argv.push_back(word.data());
   argv.push_back(nullptr);

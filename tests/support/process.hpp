@@ -10,6 +10,9 @@
 
 namespace fermata::test {
 
+/// Of a program in the build folder.
+Path programPath(const Path& program);
+
 /// The real program, with both its outputs on one pipe. A wait that takes over two minutes throws,
 /// and the destructor kills what still runs.
 class Process {

@@ -36,6 +36,21 @@ TEST(Options, DefaultsAreMarians) {
   EXPECT_TRUE(settings.signals.actions.empty());
 }
 
+TEST(Options, SavesFallDueByAnAmountATimeOrBoth) {
+  using namespace std::chrono_literals;
+  const auto periods = [](const char* text) {
+    const Schedule schedule = settingsOf({"--save-freq", text}).train.schedule;
+    return std::pair(schedule.saveEvery.count, schedule.saveInterval);
+  };
+  EXPECT_THAT(periods("10000u,15min"), testing::Pair(10000U, 15min));
+  EXPECT_THAT(periods("30s, 2e"), testing::Pair(2U, 30s));
+  EXPECT_THAT(periods("1h"), testing::Pair(0U, 1h));
+  EXPECT_THAT(settingsOf({"--save-freq", "15m"}).remarks, Contains(HasSubstr("minutes are 15min")));
+  EXPECT_THAT(errorOf({"--save-freq", "10,000"}), HasSubstr("--save-freq takes one amount"));
+  EXPECT_THAT(errorOf({"--save-freq", "5mins"}), HasSubstr("'5mins' is not a time"));
+  EXPECT_THAT(errorOf({"--time-limit", "4:00:00"}), HasSubstr("--time-limit has a bad value"));
+}
+
 TEST(Options, RecipesSpellingsAreUnderstood) {
   const Settings settings = settingsOf(
       words(

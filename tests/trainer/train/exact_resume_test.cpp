@@ -82,6 +82,13 @@ TEST_P(ExactResume, AfterAStopAnywhereInAValidationToTheSameScoresBestModelsAndE
   }
 }
 
+TEST_P(ExactResume, WithSavesByTheClockBesideEveryStep) {
+  const std::string options = task.validation() + "--valid-freq 4 --after 9u ";
+  whole.run(task.arguments("whole", device() + options));
+  for (int update = 7; update >= 0; update -= 1 + stride())
+    expectExact(options + "--save-freq 1ms", stopBefore<kernels::Adam>(update), update + 1);
+}
+
 TEST_P(ExactResume, WithBatchesThatFitTheWorkspaceOrCountWords) {
   expectExact(
       "--mini-batch-fit -w 1 --dim-emb 64 --transformer-dim-ffn 512 --mini-batch 18 --after 5u",

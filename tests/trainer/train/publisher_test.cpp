@@ -139,52 +139,29 @@ TEST_F(Publishing, AReceiptFromALaterReleaseIsRefused) {
   EXPECT_THAT(refusal(), HasSubstr("published.yml' has format version 2"));
 }
 
-using test::MemoryFileSystem;
-
-/// Resumes from update 1 and goes on to 2, with a failure at `call`; then reboots and reruns.
-/// Returns the published files, or nothing once `call` lies beyond the end.
-std::optional<std::string> publishedAfterFailure(const test::ToyTask& task, int call, bool links,
-                                                 MemoryFileSystem::Loss loss) {
-  MemoryFileSystem files;
-  files.supportsLinks = links;
-  Path folder = "/";
-  for (const Path& part : task.scratch.path().relative_path()) {
-    files.makeDirectory(folder / part);
-    files.syncDirectory(std::exchange(folder, folder / part));
-  }
-  const auto run = [&](const std::string& after) {
-    InProcess{.files = &files}.run(task.arguments(
-        ".",
-        task.validation() +
-            "--valid-metrics perplexity --valid-freq 1 --save-freq 1 --overwrite false --after " +
-            after));
+TEST_F(Publishing, ASaveAfterAValidationAloneWritesNoTensorAgain) {
+  const auto arguments = [&](const char* more) {
+    return task.arguments("run", task.validation() + "--valid-freq 2 --after 2u " + more);
   };
-  run("1u");
-  files.failCall(call, true);
-  test::messageOf<std::runtime_error>([&] { run("2u"); });  // Not every failure ends the run.
-  if (call >= 0 && !files.hasFailed()) return std::nullopt;
-  files.reboot(loss);
-  run("2u");
-
-  std::string published;
-  for (const char* name :
-       {"model.npz", "model.iter2.npz", "model.npz.optimizer.npz", "model.npz.progress.yml",
-        "model.npz.yml", "model.npz.best-perplexity.npz"}) {
-    published += readFile(files, folder / name);
+  for (const char* change : {"", "--exponential-smoothing 0"}) {
+    fs::remove_all(task.scratch / "run");
+    InProcess{test::stopBefore<kernels::RankWords>(0)}.run(arguments(""));
+    fs::create_hard_link(model + ".optimizer.npz", task.scratch / "run/before");
+    EXPECT_TRUE(process.run(arguments(change)).progress.finished);
+    EXPECT_EQ(fs::equivalent(model + ".optimizer.npz", task.scratch / "run/before"), *change == 0);
   }
-  return published;
 }
 
-TEST_F(Publishing, AFailureOrPowerCutAtAnyCallEndsInTheSameFiles) {
-  using Loss = MemoryFileSystem::Loss;
-  const std::optional<std::string> expected = publishedAfterFailure(task, -1, true, Loss::Nothing);
-  for (const auto& [links, loss] : {std::pair{true, Loss::DataAndNames}, {false, Loss::Data}}) {
-    int call = 0;
-    while (const auto published = publishedAfterFailure(task, call, links, loss)) {
-      ASSERT_TRUE(published == expected) << "call " << call;
-      ++call;
-    }
-    EXPECT_GT(call, 100);
+TEST_F(Publishing, ALackOfRoomIsForeseen) {
+  for (const auto& [free, warning] : std::map<std::uint64_t, std::string>{
+           {1000, "Saving will fail: "}, {200'000, "A later save will fail: "}, {1'000'000, ""}}) {
+    test::MemoryFileSystem files;
+    files.room = free;
+    files.makeDirectories(task.scratch / "run");
+    process = {.files = &files};
+    run();
+    EXPECT_EQ(process.log.find(" will fail") == std::string::npos, warning.empty()) << process.log;
+    EXPECT_THAT(process.log, HasSubstr(warning));
   }
 }
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fermata::test {
+
+/// One kind of input, and all that reads it.
+struct FuzzTarget {
+  /// Returns whether the input was accepted. A refusal must be an `InputError` that names the file.
+  /// Whatever this throws is a finding.
+  bool (*read)(std::string_view input);
+  /// Inputs that are accepted.
+  std::vector<std::string> (*seeds)();
+};
+
+const std::map<std::string, FuzzTarget>& fuzzTargets();
+
+}  // namespace fermata::test

@@ -1,0 +1,137 @@
+// A save, a publish and a recovery of the whole trainer, on a file system that fails.
+#include <gmock/gmock.h>
+
+#include "support/in_process.hpp"
+#include "support/memory_file_system.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+using test::MemoryFileSystem;
+using Loss = MemoryFileSystem::Loss;
+
+struct Trouble {
+  const char* name;
+  bool links;
+  bool forGood;
+  Loss loss;
+};
+
+std::ostream& operator<<(std::ostream& out, const Trouble& trouble) { return out << trouble.name; }
+
+/// A disk with a run on it, which saves and validates at every update.
+class FaultyDisk {
+ public:
+  FaultyDisk(const test::ToyTask& task, bool links) : task_(task) {
+    files.supportsLinks = links;
+    files.makeDirectories(folder_);
+  }
+
+  Outcome run(int end, decltype(test::InProcess::onLaunch) hook = {}) {
+    test::InProcess process{std::move(hook), &files};
+    const Outcome outcome = process.run(task_.arguments(
+        ".", task_.validation() +
+                 "--valid-metrics perplexity --valid-freq 1 --save-freq 1 --overwrite false "
+                 "--dim-emb 4 --transformer-dim-ffn 4 --transformer-preprocess d "
+                 "--transformer-postprocess a --after " +
+                 std::to_string(end)));
+    log = process.log;
+    return outcome;
+  }
+
+  /// Fails `call`, and reboots. Returns the update that the run has said is saved.
+  std::uint64_t runInto(int call, const Trouble& trouble, int end) {
+    files.failCall(call, trouble.forGood);
+    std::uint64_t promised = 0;
+    // Not every failure ends the run.
+    test::messageOf<std::runtime_error>([&] { promised = run(end).progress.updates; });
+    reached = files.hasFailed();
+    files.reboot(trouble.loss);
+    return promised;
+  }
+
+  std::uint64_t savedUpdate() {
+    std::string warnings;
+    CheckpointStore store(folder_ / "model.npz.checkpoints", {}, {&files, test::logInto(warnings)});
+    const Generation latest = store.latest({}).value();
+    EXPECT_EQ(warnings, "");
+    return savedProgress(store, latest).updates;
+  }
+
+  std::string read(const char* name) { return readFile(files, folder_ / name); }
+
+  /// All that the user sees, debris included.
+  std::map<std::string, std::string> published() {
+    std::map<std::string, std::string> found;
+    for (const std::string& name : files.list(folder_)) found[name] = read(name.c_str());
+    EXPECT_LE(files.list(folder_ / "model.npz.checkpoints").size(), 6U);
+    return found;
+  }
+
+  MemoryFileSystem files;
+  std::string log;
+  bool reached = true;
+
+ private:
+  const test::ToyTask& task_;
+  Path folder_ = task_.scratch.path();
+};
+
+class TrainerFaults : public testing::TestWithParam<Trouble> {
+ protected:
+  void SetUp() override {
+    FaultyDisk disk(task, GetParam().links);
+    disk.run(1);
+    oldModel = disk.read("model.npz");
+    disk.run(2);
+    expected = disk.published();
+  }
+
+  /// Fails each call in turn of the run that takes what `prepare` leaves to update 2.
+  void failEachCall(const std::function<void(FaultyDisk&)>& prepare, std::uint64_t oldUpdate) {
+    for (int call = 0;; ++call) {
+      FaultyDisk disk(task, GetParam().links);
+      prepare(disk);
+      const std::uint64_t promised = disk.runInto(call, GetParam(), 2);
+      if (!disk.reached) return void(calls = call);
+
+      ASSERT_THAT(disk.savedUpdate(), testing::AnyOf(std::max(oldUpdate, promised), 2U)) << call;
+      const std::string model = disk.read("model.npz");
+      ASSERT_TRUE(model == oldModel || model == expected["model.npz"]) << call;
+      disk.run(2);
+      ASSERT_THAT(disk.log, testing::Not(testing::HasSubstr("damaged"))) << call;
+      ASSERT_TRUE(disk.published() == expected) << call;
+    }
+  }
+
+  test::ToyTask task{36};
+  std::string oldModel;
+  std::map<std::string, std::string> expected;
+  int calls = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(, TrainerFaults,
+                         testing::Values(Trouble{"OneError", true, false, Loss::Nothing},
+                                         Trouble{"PowerCut", true, true, Loss::DataAndNames},
+                                         Trouble{"LostDataWithoutLinks", false, true, Loss::Data}),
+                         [](const auto& trouble) { return trouble.param.name; });
+
+TEST_P(TrainerFaults, AtAnyCallOfASaveAndItsPublishLeaveTheOldStateOrTheNew) {
+  failEachCall([](FaultyDisk& disk) { disk.run(1); }, 1);
+  EXPECT_GT(calls, 100);
+}
+
+TEST_P(TrainerFaults, AtAnyCallOfARecoveryAndOfASaveThatReusesTensorsDoTheSame) {
+  // The stop comes in the second validation, and the disk fails between commit and publish.
+  const auto prepare = [](FaultyDisk& disk) {
+    disk.run(1);
+    disk.files.failRenameTo("model.npz.optimizer.npz");
+    EXPECT_THROW(disk.run(2, test::stopBefore<kernels::Adam>(0)), SaveError);
+    disk.files.reboot(Loss::Nothing);
+  };
+  failEachCall(prepare, 2);
+  EXPECT_GT(calls, 100);
+}
+
+}  // namespace
+}  // namespace fermata::trainer
