@@ -1,4 +1,4 @@
-"""Measures training speed against the sgemm rate, and the time to stop against the disk floor."""
+"""Measures training speed against the sgemm rate, and against Marian."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from runs import MARIAN, Runs, report_stops, words_per_second
+from runs import MARIAN, Runs, words_per_second
 
 MFLOP_PER_WORD = {"tiny": 45, "base": 289}
 TIMED_UPDATES = {"tiny": 100, "base": 20}
@@ -45,8 +45,6 @@ def main() -> None:
         options = ["-t", *corpus, "-v", vocabulary, vocabulary, "--cpu-threads", threads]
         runs = Runs([str(arguments.build / "fermata")], [*map(str, options)], Path(work))
         report_speed(runs, arguments.build, arguments.pymarian)
-        print()
-        report_stops(runs, MFLOP_PER_WORD)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,18 @@ def words_per_second(command: list[str]) -> float:
     return sum(seconds * rate for seconds, rate in periods) / sum(s for s, _ in periods)
 
 
+def disk_floor(folder: Path, size: int) -> float:
+    """The seconds that it takes to write and sync so many bytes."""
+    block = os.urandom(1 << 20)
+    start = time.perf_counter()
+    with (folder / "floor").open("wb") as out:
+        for offset in range(0, size, len(block)):
+            out.write(block[: size - offset])
+        out.flush()
+        os.fsync(out.fileno())
+    return time.perf_counter() - start
+
+
 class Stop(NamedTuple):
     """In seconds, but for the size of the checkpoint."""
 
@@ -79,18 +91,7 @@ class Runs:
         if status != 143 or not saved:
             raise RuntimeError(f"the exit status is {status}")
         size = sum(file.stat().st_size for file in (self.work / "run").glob("*.npz"))
-        return Stop(update, seconds, int(saved[1]) / 1e3, self.disk_floor(size), size)
-
-    def disk_floor(self, size: int) -> float:
-        block = os.urandom(1 << 20)
-        file = self.work / "run" / "floor"
-        start = time.perf_counter()
-        with file.open("wb") as out:
-            for offset in range(0, size, len(block)):
-                out.write(block[: size - offset])
-            out.flush()
-            os.fsync(out.fileno())
-        return time.perf_counter() - start
+        return Stop(update, seconds, int(saved[1]) / 1e3, disk_floor(self.work / "run", size), size)
 
 
 def report_stops(runs: Runs, models: Iterable[str]) -> dict[str, Stop]:

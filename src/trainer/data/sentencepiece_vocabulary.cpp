@@ -14,7 +14,7 @@ class SentencePieceVocabulary final : public Vocabulary {
     const auto refusal = [&](std::string_view why) {
       return InputError(fmt::format("the vocabulary '{}' {}", file.string(), why));
     };
-    if (!model_.LoadFromSerializedProto(readFile(FileSystem::posix(), file)).ok()) {
+    if (!parse(readFile(FileSystem::posix(), file))) {
       throw refusal("is not a SentencePiece model");
     }
     if (model_.eos_id() != kEnd || model_.unk_id() != kUnknown) {
@@ -45,6 +45,16 @@ class SentencePieceVocabulary final : public Vocabulary {
   std::string_view spelling(Token token) const override { return model_.IdToPiece(token); }
 
  private:
+  bool parse(const std::string& content) {
+    try {
+      return model_.LoadFromSerializedProto(content).ok();
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (const std::exception&) {  // Its trie throws, for a piece that starts with NUL, say.
+      return false;
+    }
+  }
+
   sentencepiece::SentencePieceProcessor model_;
 };
 

@@ -81,6 +81,11 @@ TEST(Vocabulary, SentencePieceEncodesRawText) {
   EXPECT_THAT(encode(*vocabulary, "hundred ☃"), testing::Contains(Vocabulary::kUnknown));
   EXPECT_THAT(test::messageOf<InputError>([&] { Vocabulary::load(file, 41, {}); }),
               HasSubstr("has 40 pieces, but --dim-vocabs asks for 41"));
+
+  std::string damaged = test::slurp(file);
+  damaged[damaged.find("▁hundred")] = '\0';
+  EXPECT_THAT(test::messageOf<InputError>([&] { load("v.spm", damaged); }),
+              HasSubstr("is not a SentencePiece model"));
 }
 
 TEST(Vocabulary, MariansThreeFormatsAgreeOnRealText) {

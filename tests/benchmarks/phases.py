@@ -1,0 +1,267 @@
+"""Brings a trainer into one phase of its work, and times a stop there."""
+
+import contextlib
+import fcntl
+import os
+import random
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from runs import CONFIGS, MARIAN
+
+PATIENCE = 30.0
+LARGE = "-t large.en large.de "
+MILLION = "--maxi-batch 15625 "
+STREAM = "--tsv -t stdin --no-restore-corpus "
+BLEU = "--valid-sets val.en val.de --valid-metrics bleu --beam-size 4 --quiet-translation "
+SCRIPT = "--valid-sets val.en val.de --valid-metrics valid-script --valid-script-path ./sleep.sh "
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    options: str
+    after: str  # The log line from which the delay counts.
+    delay: tuple[float, float]  # Drawn between these, in `unit`.
+    before: str = ""  # A line that shows that the signal came too late.
+    unit: str = "seconds"  # Or the time of the last "update", or of the disk "floor".
+    setting: str = ""  # "resumed", "prepared", "locked" or "unread".
+    feed: str = ""  # A command for its standard input.
+    saves: bool = True
+    in_marian: bool = True
+
+
+PHASES = [
+    Phase("start-up", "", "Using the CPU", (0, 0.03), "Using seed", saves=False, in_marian=False),
+    Phase(
+        "loading a checkpoint",
+        "",
+        "Resuming",
+        (0, 0.02),
+        "Using seed",
+        setting="resumed",
+        saves=False,
+        in_marian=False,
+    ),
+    Phase(
+        "building a vocabulary",
+        "-v run/v.spm run/v.spm --dim-vocabs 8000",
+        "Building",
+        (0.1, 1),
+        "Preparing",
+        saves=False,
+        in_marian=False,
+    ),
+    Phase("preparing", LARGE, "Preparing", (0.2, 2), "Using seed", saves=False, in_marian=False),
+    Phase(
+        "waiting for a lock",
+        "",
+        "Waiting for another",
+        (0, 0.1),
+        setting="locked",
+        saves=False,
+        in_marian=False,
+    ),
+    Phase(
+        "shuffling", LARGE + MILLION, "Training started", (0, 0.05), "Up. 1 ", setting="prepared"
+    ),
+    Phase(
+        "filling a window of 1M",
+        STREAM + MILLION,
+        "Training started",
+        (0.5, 2),
+        "Up. 1 ",
+        feed="cat large.tsv",
+    ),
+    Phase("forward", "", "Up. 2 ", (0.05, 0.25), "Up. 3 ", "update"),
+    Phase("backward", "", "Up. 2 ", (0.45, 0.8), "Up. 3 ", "update"),
+    Phase("validating", BLEU + "--valid-freq 1", "Up. 1 ", (0.3, 1.5), "new best"),
+    Phase("a validation script", SCRIPT + "--valid-freq 1", "asleep", (0, 0.1)),
+    Phase(
+        "a periodic save", "--save-freq 1 --overwrite false", "Up. 3 ", (0, 1), "Up. 5 ", "floor"
+    ),
+    Phase(
+        "a silent stream",
+        STREAM + "--maxi-batch 1",
+        "Up. 1 ",
+        (0.1, 0.3),
+        feed="head -n 100 large.tsv; exec sleep 1000",
+    ),
+    Phase(
+        "a flooding stream", STREAM, "Up. 2 ", (0.1, 0.8), "Up. 4 ", "update", feed="cat large.tsv"
+    ),
+    Phase("an unread log pipe", "", "Up. 2 ", (2, 2.5), unit="update", setting="unread"),
+]
+
+
+class Trial(NamedTuple):
+    seconds: float  # To the exit; `PATIENCE` if it had to be killed.
+    status: int
+    log: str
+
+
+class Log:
+    """A pipe for a program's log, which is read until `clog`."""
+
+    def __init__(self) -> None:
+        self.source, self.sink = os.pipe()
+        self.lines: list[tuple[float, str]] = []
+        self.reader = threading.Thread(target=self.read)
+        self.reader.start()
+
+    def read(self) -> None:
+        with open(self.source, errors="replace", closefd=False) as pipe:
+            for line in iter(pipe.readline, "\0\n"):
+                self.lines.append((time.perf_counter(), line))
+
+    def times_of(self, text: str) -> list[float]:
+        return [moment for moment, line in list(self.lines) if text in line]
+
+    def end(self) -> None:
+        if self.reader.is_alive():
+            os.write(self.sink, b"\n\0\n")
+            self.reader.join()
+
+    def clog(self) -> None:
+        self.end()
+        os.write(self.sink, b"." * fcntl.fcntl(self.sink, fcntl.F_GETPIPE_SZ))
+
+    def close(self) -> None:
+        self.end()
+        os.close(self.source)
+        os.close(self.sink)
+
+    def __str__(self) -> str:
+        return "".join(line for _, line in self.lines)
+
+
+@contextlib.contextmanager
+def started(command: list[str], work: Path, **streams: int) -> Iterator[subprocess.Popen[bytes]]:
+    """In a process group, which ends with the block."""
+    with subprocess.Popen(
+        command,
+        cwd=work,
+        start_new_session=True,
+        stdin=streams.get("stdin"),
+        stdout=streams.get("stdout"),
+        stderr=streams.get("stderr"),
+    ) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@dataclass
+class Trainer:
+    program: Path
+    work: Path  # With the text and the vocabulary.
+    model: str
+    pymarian: str | None = None  # Which then runs in the program's place.
+
+    def command(self, options: str, folder: str = "run") -> list[str]:
+        given = shlex.split(options)
+        defaults = {
+            "-t": "train.en train.de",
+            "-v": "vocab.spm vocab.spm",
+            "--maxi-batch-sort": "trg"
+            if MILLION in options
+            else "none",  # So that updates are alike.
+            "--disp-freq": "1",
+            "--cpu-threads": str(len(os.sched_getaffinity(0))),
+        }
+        words = ["-c", str(CONFIGS / f"{self.model}.yml"), "-m", f"{folder}/model.npz"]
+        words += ["--seed", "1", "--sync-sgd", *given]
+        for name, values in defaults.items():
+            words += [] if name in given else [name, *values.split()]
+        if self.pymarian:
+            return [self.pymarian, "-c", MARIAN, shlex.join([*words, "--tempdir", "run"])]
+        return [str(self.program), *words]
+
+    def empty_folder(self) -> Path:
+        folder = self.work / "run"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        return folder
+
+    def run(self, options: str) -> None:
+        subprocess.run(self.command(options + " --quiet"), cwd=self.work, check=True)
+
+    def arrange(self, phase: Phase, stack: contextlib.ExitStack) -> int:
+        """Gives the trainer's standard input."""
+        folder = self.empty_folder()
+        if phase.setting == "resumed":
+            self.run("--after 1u")
+        elif phase.setting == "prepared" and not self.pymarian:
+            if not (self.work / "prepared").exists():
+                self.run(phase.options + " --after 1u")
+                (folder / "model.npz.corpus").rename(self.work / "prepared")
+                self.empty_folder()
+            shutil.copytree(self.work / "prepared", folder / "model.npz.corpus")
+        elif phase.setting == "locked":
+            (folder / "model.npz.checkpoints").mkdir()
+            lock = stack.enter_context((folder / "model.npz.checkpoints/lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        os.sync()
+        feed = started(["sh", "-c", phase.feed], self.work, stdout=subprocess.PIPE)
+        pipe = stack.enter_context(feed).stdout
+        assert pipe is not None
+        return pipe.fileno()
+
+    def stop_in(self, phase: Phase, number: int, draw: random.Random, floor: float) -> Trial:
+        with contextlib.ExitStack() as stack:
+            stdin = self.arrange(phase, stack)
+            log = stack.enter_context(contextlib.closing(Log()))
+            process = stack.enter_context(
+                started(self.command(phase.options), self.work, stdin=stdin, stderr=log.sink)
+            )
+            while not log.times_of(phase.after):
+                if process.poll() is not None:
+                    raise RuntimeError(f"the run ended before '{phase.name}':\n{log}")
+                time.sleep(0.002)
+            if phase.setting == "unread":
+                log.clog()
+            updates = log.times_of(" : Up. ")
+            unit = (
+                updates[-1] - updates[-2]
+                if phase.unit == "update"
+                else floor
+                if phase.unit == "floor"
+                else 1
+            )
+            time.sleep(draw.uniform(*phase.delay) * unit)
+            sent = time.perf_counter()
+            process.send_signal(number)
+            killer = threading.Timer(PATIENCE, process.kill)
+            killer.start()
+            status = process.wait()
+            seconds = min(time.perf_counter() - sent, PATIENCE)
+            killer.cancel()
+            log.end()
+            return Trial(seconds, status, str(log))
+
+    def stop_within(self, phase: Phase, number: int, draw: random.Random, floor: float) -> Trial:
+        """Tries again if the phase had passed, and checks Fermata's status and last line."""
+        for _ in range(10):
+            trial = self.stop_in(phase, number, draw, floor)
+            if self.pymarian:
+                return trial
+            if phase.before and phase.before in trial.log:
+                continue
+            said = phase.setting == "unread" or re.search(
+                r"with update \d+ saved" if phase.saves else "with nothing new", trial.log
+            )
+            if number == signal.SIGTERM and (trial.status != 143 or not said):
+                raise RuntimeError(f"'{phase.name}' ended with {trial.status}:\n{trial.log}")
+            return trial
+        raise RuntimeError(f"no signal landed in '{phase.name}'")

@@ -1,0 +1,64 @@
+"""Draws the time to stop in each phase."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib import pyplot, ticker
+from phases import PATIENCE
+
+
+class Row(NamedTuple):
+    """Medians, but for `worst`, in seconds."""
+
+    phase: str
+    ours: float
+    worst: float
+    floor: float
+    marian: float | None
+
+
+def plot(rows_by_model: dict[str, list[Row]], file: Path) -> None:
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
+    figure, panels = pyplot.subplots(
+        1,
+        len(rows_by_model),
+        figsize=(9, 4.8),
+        sharex=True,
+        sharey=True,
+        squeeze=False,
+        layout="constrained",
+    )
+    for panel, (model, rows) in zip(panels[0], rows_by_model.items(), strict=True):
+        places = range(len(rows))
+        peers = [(place, row.marian) for place, row in enumerate(rows) if row.marian]
+        panel.scatter(
+            [row.floor for row in rows],
+            places,
+            120,
+            "#555555",
+            "|",
+            label="Floor: the disk, or SIGKILL where nothing is new",
+        )
+        panel.scatter([row.ours for row in rows], places, 36, "#0072b2", "o", label="Fermata")
+        for marker, label, hung in [
+            ("s", "Marian", False),
+            (">", f"Marian, killed after {PATIENCE:.0f} s", True),
+        ]:
+            if found := [peer for peer in peers if (peer[1] >= PATIENCE) == hung]:
+                panel.scatter(
+                    [seconds for _, seconds in found],
+                    [place for place, _ in found],
+                    36,
+                    "#d55e00",
+                    marker,
+                    label=label,
+                )
+        panel.set(title=model, xscale="log", xlabel="Seconds from SIGTERM to exit")
+        panel.set(
+            yticks=places, yticklabels=[row.phase for row in rows], ylim=(len(rows) - 0.5, -0.5)
+        )
+        panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        panel.grid(color="#e5e5e5")
+        panel.set_axisbelow(True)
+    panels[0][-1].legend(loc="upper right", fontsize=8)
+    figure.savefig(file, metadata={"Date": None, "Creator": None})
