@@ -48,8 +48,9 @@ class Draft {
   FileRecord write(const std::string& name, std::string_view content);
 
   /// Takes a file, by hard link, from the generation last found or committed. Returns nothing if
-  /// that has no such file or there are no links: write it then. The new generation takes that
-  /// one's place, and its parent, so that the two that are kept never share a file.
+  /// that has no such file, it has been written to, or there are no links: write it then. The new
+  /// generation takes that one's place, and its parent, so that the two that are kept never share a
+  /// file.
   std::optional<FileRecord> reuse(const std::string& name);
 
   /// Where the files lie until `commit`.
@@ -97,9 +98,9 @@ class CheckpointStore {
   /// Starts the successor of the generation last found or committed. One draft at a time.
   Draft begin();
 
-  /// Keeps the generation last found or committed and its parent, and drops older ones and any
-  /// debris. Unlinking is slow, so a stop leaves the rest for the next call. Failures are only
-  /// logged. No draft may be open.
+  /// Keeps the generation last found or committed, or else the newest, and its parent, and drops
+  /// older ones and any debris. Unlinking is slow, so a stop leaves the rest for the next call.
+  /// Failures are only logged. No draft may be open.
   void prune(const StopToken& stop);
 
   const Path& directory() const { return directory_; }
@@ -108,11 +109,13 @@ class CheckpointStore {
  private:
   friend class Draft;
   void lock(const StopToken& stop);
+  void makeCurrent(Generation generation);
 
   Path directory_;
   StoreOptions options_;
   std::unique_ptr<FileLock> lock_;
   Generation current_;
+  std::map<std::string, std::string> stamps_;  // Of its files, when they were known to be sound.
 };
 
 /// What an onlooker sees of a store.

@@ -81,6 +81,8 @@ class FileSystem {
   /// Where the file system has no locks, the error is `std::errc::no_lock_available`.
   virtual std::unique_ptr<FileLock> tryLock(const Path& file) = 0;
 
+  /// Changes when the file is written to, if that can be told. It doesn't throw.
+  virtual std::string stamp(const Path& /*file*/) { return {}; }
   /// The bytes that can still be written in `directory`, if that is known. It doesn't throw.
   virtual std::optional<std::uint64_t> freeSpace(const Path& /*directory*/) { return {}; }
 };

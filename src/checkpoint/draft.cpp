@@ -83,7 +83,10 @@ std::optional<FileRecord> Draft::reuse(const std::string& name) {
   const Generation& last = store_.current_;
   const auto link = [&] {
     const Path file = last.directory / name;
-    return store_.fileSystem().exists(file) && store_.fileSystem().link(file, directory() / name);
+    FileSystem& files = store_.fileSystem();
+    // Somebody may have copied over another link to it.
+    return files.exists(file) && files.stamp(file) == store_.stamps_.at(name) &&
+           files.link(file, directory() / name);
   };
   if (!last.files.contains(name) || !detail::saving(link)) return std::nullopt;
   generation_.replaces = last.id;
@@ -111,7 +114,7 @@ Generation Draft::commit() {
     generation_.directory = home;
     files.syncDirectory(store_.directory());
   });
-  store_.current_ = generation_;
+  store_.makeCurrent(generation_);
   return generation_;
 }
 

@@ -207,6 +207,13 @@ class PosixFileSystem final : public FileSystem {
     fail("lock", file, errno == ENOSYS || errno == EOPNOTSUPP ? ENOLCK : errno);
   }
 
+  std::string stamp(const Path& file) override {
+    struct stat status {};
+    if (::stat(file.c_str(), &status) != 0) return {};
+    return std::to_string(status.st_size) + " " + std::to_string(status.st_mtim.tv_sec) + " " +
+           std::to_string(status.st_mtim.tv_nsec);
+  }
+
   std::optional<std::uint64_t> freeSpace(const Path& directory) override {
     std::error_code error;
     const std::filesystem::space_info space = std::filesystem::space(directory, error);

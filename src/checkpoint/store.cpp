@@ -90,6 +90,13 @@ void CheckpointStore::lock(const StopToken& stop) {
   }
 }
 
+void CheckpointStore::makeCurrent(Generation generation) {
+  current_ = std::move(generation);
+  stamps_.clear();
+  for (const auto& [name, record] : current_.files)
+    stamps_[name] = fileSystem().stamp(current_.directory / name);
+}
+
 std::optional<Generation> CheckpointStore::latest(const StopToken& stop) {
   bool sawDamage = false;
   for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
@@ -97,7 +104,8 @@ std::optional<Generation> CheckpointStore::latest(const StopToken& stop) {
     try {
       Generation generation = readManifest(fileSystem(), directory_, entry);
       verify(fileSystem(), generation, stop);
-      return current_ = std::move(generation);
+      makeCurrent(std::move(generation));
+      return current_;
     } catch (const Damaged& damage) {
       sawDamage = true;
       options_.log(LogLevel::Warning, "Checkpoint " + quoted(directory_ / entry.name()) +
@@ -140,18 +148,21 @@ Draft CheckpointStore::begin() {
 
 void CheckpointStore::prune(const StopToken& stop) {
   try {
+    const std::vector<Generation> all =
+        current_.id == 0 ? generations() : std::vector<Generation>();
+    const Generation& kept = all.empty() ? current_ : all.front();
     // A host that commits without calling `latest` names no parent: it keeps the next newest.
-    std::uint64_t spare = current_.parent;
+    std::uint64_t spare = kept.parent;
     for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
       if (stop.stopRequested()) return;
       // A newer generation that failed to verify stays until there is a newer one still.
-      const bool older = !entry.draft && entry.id < current_.id;
-      if (older && spare == 0 && current_.replaces == 0) spare = entry.id;
+      const bool older = !entry.draft && entry.id < kept.id;
+      if (older && spare == 0 && kept.replaces == 0) spare = entry.id;
       if (entry.draft || (older && entry.id != spare)) {
         detail::removeEntry(fileSystem(), directory_ / entry.name(), stop);
       }
     }
-  } catch (const std::system_error& error) {
+  } catch (const std::runtime_error& error) {
     options_.log(LogLevel::Warning, std::string("Old checkpoints remain: ") + error.what());
   }
 }
@@ -169,8 +180,8 @@ StoreReport inspectStore(FileSystem& files, const Path& directory, const StopTok
     std::string damage;
     try {
       const Generation generation = readManifest(files, directory, entry);
-      replaced = generation.replaces;
       verify(files, generation, stop);
+      replaced = generation.replaces;
     } catch (const Damaged& found) {
       // Once it has two newer ones, it is being dropped, or a stop has left it half so.
       const auto entries = detail::listEntries(files, directory);

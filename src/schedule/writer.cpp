@@ -61,6 +61,7 @@ bool Writer::hasRestedFor(std::chrono::milliseconds interval) const {
 }
 
 void Writer::write(const SaveRequest& request, const std::function<void()>& stateIsRead) const {
+  store_.prune({});  // A stop may have cut the last one short, and there is room only for three.
   try {
     Draft draft = store_.begin();
     job_.save(draft, request);

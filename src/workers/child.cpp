@@ -144,11 +144,13 @@ void Child::hear(WorkerResult& result) {
   const ssize_t size = ::recv(socket_.descriptor, &report, sizeof report, MSG_DONTWAIT);
   // A keeper that leaves with an order unread makes one call fail. Its report is still there.
   if (size < 0) return;
+  if (report.started != 0) return void(group_ = report.started);
   treeEnded_ = size == 0;
   if (ended_.exchange(true)) return;
   result.ended = Clock::now();
   if (treeEnded_) {
     result.signal = SIGKILL;  // The keeper was killed, and the child with it.
+    if (group_ > 0) ::kill(-group_, SIGKILL);
   } else if (report.error != 0) {
     failToRun(report.error);
   } else if (WIFEXITED(report.waitStatus)) {

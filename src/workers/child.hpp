@@ -45,6 +45,7 @@ class Child {
   End output_;
   End events_;  // Readable when either of the two above is.
   pid_t keeper_ = -1;
+  pid_t group_ = -1;
   std::atomic<bool> ended_ = false;
   bool treeEnded_ = false;
 };

@@ -125,6 +125,7 @@ void becomeKeeper(KeeperDescriptors descriptors, const std::function<int()>& bod
     ::_exit(kExitFailure);
   }
   ::setpgid(child, child);  // Here too, so that the group exists before a signal is meant for it.
+  report({0, 0, child});
   ::prctl(PR_SET_NAME, "keeper");
   for (int stream = 0; stream < kSocket; ++stream) ::close(stream);
 

@@ -3,8 +3,8 @@
 #include <functional>
 
 // The process between a host and its child. The two talk over a socket of packets. The host sends
-// `Order`s; the keeper sends one `Report`, and exits once it has no descendant left. When the host
-// closes its end, or dies, the keeper kills them all.
+// `Order`s; the keeper `Report`s the start and the end of the child, and exits once it has no
+// descendant left. When the host closes its end, or dies, the keeper kills them all.
 namespace fermata::detail {
 
 struct Order {
@@ -13,8 +13,9 @@ struct Order {
 };
 
 struct Report {
-  int error;       ///< Why there could be no child, or 0.
-  int waitStatus;  ///< How it ended.
+  int error;        ///< Why there could be no child, or 0.
+  int waitStatus;   ///< How it ended.
+  int started = 0;  ///< Its id, in the first report.
 };
 
 struct KeeperDescriptors {

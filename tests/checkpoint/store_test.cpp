@@ -134,6 +134,18 @@ TEST_F(Store, AGenerationThatReusesFilesTakesThePlaceOfTheirs) {
   EXPECT_EQ(latestContent(), "one");
 }
 
+TEST_F(Store, AFileThatWasWrittenToIsNotReused) {
+  CheckpointStore store = open();
+  test::overwrite(commit(store, "one").directory / "state", "another");
+  EXPECT_FALSE(store.begin().reuse("state"));
+}
+
+TEST_F(Store, AHostThatNeverResumesStillKeepsOnlyTwo) {
+  commitAll({"one", "two", "three"});
+  open().prune({});
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000002", "00000003", "lock"));
+}
+
 TEST_F(Store, ItRefusesToStartAgainWhenAllAreDamaged) {
   commitAll({"only"});
   test::overwrite(home / "00000001/manifest.yml", "");

@@ -41,7 +41,7 @@ TEST_F(ProgramDrill, ASafeCommandPassesAndLeavesNothing) {
   EXPECT_THAT(drill({}, "", 0),
               ContainsRegex("12 SIGTERM and 0 SIGKILL, [1-9].*median 0.*worst .*0 beyond the grace "
                             "of 10 s.*after SIGTERM: exited with 143.*no process.*count is "
-                            "identical.*result is identical\nPassed"));
+                            "identical.*result is identical\n.*Passed"));
   EXPECT_THAT(drill({}, "--json --kill-share 1 --whole-tree --compare {dir}/result", 0),
               ContainsRegex(R"(\{"passed": true, "broken": \[\], .*"sigkills": 12, .*)"
                             R"("identical": \{"result": true\}, "folder": null\})"));
@@ -75,6 +75,10 @@ TEST_F(ProgramDrill, ASlowStopALeftoverAndARestartThatFailsAreEachNamed) {
               ContainsRegex("Left behind +sleep.*left processes behind after SIGTERM"));
   EXPECT_THAT(drill({.resume = "mkdir lock || exit 9; n=0"}, "", 1),
               HasSubstr("a restart exited with 9"));
+}
+
+TEST_F(ProgramDrill, ACommandThatIgnoresSigtermFailsEvenIfItEndsWithinTheGrace) {
+  EXPECT_THAT(drill({.onTerm = "trap '' TERM"}, "-n 2", 1), HasSubstr("never obeyed a SIGTERM"));
 }
 
 TEST_F(ProgramDrill, ItFailsIfNoSignalLandedInMidRun) {

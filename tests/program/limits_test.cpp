@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "support/process.hpp"
+#include "trainer/train/run_note.hpp"
 
 namespace fermata::test {
 namespace {
@@ -40,6 +41,14 @@ TEST_F(ProgramLimits, ATimeLimitGoesByASaveThatItTimesAndRemembers) {
       run("--after 0 --time-limit 0.6", 143),
       ContainsRegex(
           "Stopped by the time limit with .*, in [.0-9]+ s; run the same command to resume\n$"));
+}
+
+TEST_F(ProgramLimits, ALimitThatIsTooShortForTheRememberedSaveGetsAWarning) {
+  run("--after 1u", 0);
+  trainer::writeRunNote(FileSystem::posix(), task.model("run").string() + ".checkpoints", "",
+                        std::chrono::hours(9));
+  EXPECT_THAT(run("--after 2u --time-limit 1h", 0),
+              ContainsRegex("too short for a save.*Saved update 2 "));
 }
 
 TEST_F(ProgramLimits, SlurmsEndTimeIsALimitUnlessItIsPastOrSwitchedOff) {

@@ -78,6 +78,20 @@ TEST_F(Background, AStopDuringASaveDropsTheGradientsAndSavesNothingTwice) {
   EXPECT_EQ(savedState(), "3");
 }
 
+TEST_F(Background, AStopThatComesAsASaveEndsNeedsNoRoomForAFourthGeneration) {
+  std::latch stopped(1);
+  job.onCompute = [&](std::uint64_t update, const StopToken&) {
+    if (update < 7) return;
+    stop.requestStop();
+    stopped.count_down();
+  };
+  job.onSaved = [&] {
+    if (job.saves.back() == 6) stopped.wait();
+  };
+  EXPECT_EQ(run({.saveEvery = {2}}).progress.updates, 7U);
+  EXPECT_EQ(store.generations().size(), 3U);
+}
+
 TEST_F(Background, AFailedSaveEndsEvenALongStepAndIsThrown) {
   job.onSave = [](std::uint64_t update) {
     if (update == 4) throw std::system_error(std::make_error_code(std::errc::no_space_on_device));

@@ -30,6 +30,15 @@ class Workers : public testing::Test {
 
   static bool isGone(pid_t id) { return ::kill(id, 0) != 0; }
 
+  /// An orphan stays a zombie where the first process reaps none.
+  static bool goes(pid_t id) {
+    for (int waited = 0; waited < 60'000; ++waited) {
+      if (::access(("/proc/" + std::to_string(id) + "/cwd").c_str(), F_OK) != 0) return true;
+      std::this_thread::sleep_for(1ms);
+    }
+    return false;
+  }
+
   static void waitForStop(const StopToken& stop) {
     while (stop.sleepFor(1h)) {
     }
@@ -154,9 +163,16 @@ TEST_F(Workers, NoDescendantOutlivesAHostThatIsKilled) {
   int status = 0;
   ::waitpid(host, &status, 0);
   EXPECT_TRUE(WIFSIGNALED(status));
-  for (int waited = 0; waited < 60'000 && !isGone(grandchild); ++waited)
-    std::this_thread::sleep_for(1ms);
-  EXPECT_TRUE(isGone(grandchild));
+  EXPECT_TRUE(goes(grandchild));
+}
+
+TEST_F(Workers, AKeeperThatIsKilledTakesTheChildsGroupAlong) {
+  WorkerGroup group({});
+  const auto child =
+      group.add(shell("sleep 1000 & echo $! > a; until grep -q keeper /proc/$PPID/comm; do :; "
+                      "done; kill -9 $PPID; wait"));
+  EXPECT_EQ(group.wait(child).signal, SIGKILL);
+  EXPECT_TRUE(goes(awaitId("a")));
 }
 
 }  // namespace

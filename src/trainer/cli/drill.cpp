@@ -87,13 +87,17 @@ std::string drillAsText(const DrillReport& report, double grace) {
   row("Outputs", lines);
   if (!report.kept.empty()) row("Runs and logs", {report.kept.string()});
   row("FAILED", {report.broken.begin(), report.broken.end()});
-  if (report.broken.empty()) row("Passed", {"it is safe to preempt, as far as this drill went"});
+  if (report.mayKeepNoProgress) {
+    row("WARNING", {"restarts may keep no progress: the last took as long as a whole run"});
+  }
+  if (report.broken.empty()) row("Passed", {"no promise was broken"});
   return text;
 }
 
 void emitDrill(YAML::Emitter& out, const DrillReport& report, double grace) {
   out.SetDoublePrecision(6);
   out << "passed" << report.broken.empty() << "broken" << report.broken;
+  out << "may_keep_no_progress" << report.mayKeepNoProgress;
   out << "undisturbed_seconds" << report.undisturbedSeconds;
   out << "disturbed_seconds" << report.disturbedSeconds << "rounds" << report.rounds;
   out << "sigterms" << report.terms << "sigkills" << report.kills;

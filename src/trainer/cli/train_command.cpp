@@ -75,13 +75,17 @@ int runTraining(const Settings& settings, StopSource& stop, const Reporter& repo
   Limits limits(settings.limits, stop, reporter);
   std::unique_ptr<kernels::Backend> backend;  // It may be slow to close, so that comes last.
   std::optional<std::uint64_t> saved;
+  const auto settle = [&](const Outcome& outcome) {
+    grace.settle(outcome.exitStatus() == kExitFinished ? kExitFinished
+                                                       : statusOfStop(settings, stop.token()));
+  };
   try {
     backend = openOrExit(settings, stop.token(), reporter);
     const Outcome outcome =
-        train(settings.train, {stop, *backend, FileSystem::posix(), reporter, limits});
+        train(settings.train, {stop, *backend, FileSystem::posix(), reporter, limits, settle});
     saved = outcome.progress.updates;
     if (outcome.exitStatus() == kExitFinished) {
-      grace.settle(kExitFinished);
+      settle(outcome);
       reporter.info(outcome.progress.finished
                         ? "Training finished"
                         : fmt::format("No signal came. Update {} is saved, and the same command "

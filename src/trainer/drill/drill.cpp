@@ -49,11 +49,13 @@ class Drill {
       discard(home_);
       throw;
     }
-    if (report_.broken.empty() && report_.inMidRun == 0) {
-      report_.broken.insert("no signal landed in mid-run; give a longer run, or more --signals");
+    const bool soundSoFar = report_.broken.empty();
+    if (soundSoFar && report_.terms > 0 && !obeyedTerm_) {
+      report_.broken.insert(
+          "it never obeyed a SIGTERM: it ran on to its end, or died while starting");
     }
-    if (diedEarly_ && !handledTerm_ && !config_.mayDieOfTerm) {
-      report_.broken.insert("it never handled a SIGTERM");
+    if (soundSoFar && report_.inMidRun == 0) {
+      report_.broken.insert("no signal landed in mid-run; give a longer run, or more --signals");
     }
     if (report_.broken.empty()) discard(home_);
     if (fs::exists(home_)) report_.kept = home_;
@@ -99,10 +101,14 @@ class Drill {
     const int signalsBefore = report_.terms + report_.kills;
     Slot slot;
     int starts = 0;
+    const Seconds before(report_.disturbedSeconds);
     do {
       slot = hasSignalsLeft() ? runDisturbed(folder, starts++) : runToEnd(folder);
     } while (!slot.result.succeeded() && canGoOn_);
     if (!canGoOn_) return;
+    // Times are too noisy to fail a command on.
+    const Seconds earlier = Seconds(report_.disturbedSeconds) - before - slot.time;
+    if (earlier > undisturbed_ && slot.time > 0.9 * undisturbed_) report_.mayKeepNoProgress = true;
 
     // A scheduler may start a job again that has just finished, and that must change nothing.
     const FileMarks found = checksumsOf(outputs_, folder, stop_);
@@ -165,8 +171,8 @@ class Drill {
     const bool early = result.signal == SIGTERM && !slot.changedFolder;
     tally(slot, "SIGTERM", early ? " while starting" : "");
     report_.secondsToStop.push_back(slot.timeToStop.count());
-    diedEarly_ = diedEarly_ || early;
-    handledTerm_ = handledTerm_ || result.signal != SIGTERM;
+    obeyedTerm_ =
+        obeyedTerm_ || result.status != 0 || (result.signal == SIGTERM && config_.mayDieOfTerm);
 
     const bool asAgreed = result.signal == 0
                               ? result.status == config_.stopStatus || result.status == 0
@@ -212,8 +218,7 @@ class Drill {
   std::vector<Path> outputs_;
   FileMarks expected_;
   bool canGoOn_ = true;
-  bool diedEarly_ = false;
-  bool handledTerm_ = false;
+  bool obeyedTerm_ = false;
   int idleRounds_ = 0;
 };
 

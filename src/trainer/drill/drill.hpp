@@ -39,6 +39,8 @@ struct DrillReport {
   std::vector<double> secondsToStop;   ///< After each SIGTERM, in rising order.
   int lateStops = 0;                   ///< Beyond the grace.
   std::map<std::string, int> endings;  ///< "after SIGTERM: exited with 143", say.
+  /// After restarts that took longer than the undisturbed run, the last took about as long as that.
+  bool mayKeepNoProgress = false;
   std::set<std::string> leftovers;
   std::map<std::string, bool> identical;  ///< In every round, by file.
   std::set<std::string> broken;           ///< The drill has passed if there is nothing here.

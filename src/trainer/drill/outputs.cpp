@@ -12,7 +12,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool isComparable(const Path& file) {
-  return fs::is_regular_file(file) && file.extension() != ".log";
+  std::error_code ignored;
+  return fs::is_regular_file(file, ignored) && file.extension() != ".log";
 }
 
 std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Path& folder) {
@@ -23,9 +24,7 @@ std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Pa
       // The word may be a line for a shell.
       const std::string rest = word.substr(at + mark.size());
       for (const std::string& name : {rest, rest.substr(0, rest.find_first_of(" \t\n\"';|&)"))}) {
-        if (std::error_code tooLong;
-            fs::exists(folder / name, tooLong) && isComparable(folder / name))
-          named.emplace_back(name);
+        if (isComparable(folder / name)) named.emplace_back(name);
       }
     }
   }
@@ -36,8 +35,9 @@ std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Pa
 
 FileMarks glanceAt(const Path& folder) {
   FileMarks marks;
-  std::error_code ignored;  // Of a folder's size, or a link to nothing.
+  std::error_code ignored;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    if (!isComparable(entry) || entry.file_size(ignored) == 0) continue;
     marks[entry.path()] = fmt::format("{} {}", entry.file_size(ignored),
                                       entry.last_write_time(ignored).time_since_epoch().count());
   }

@@ -12,7 +12,8 @@ namespace fermata::trainer {
 /// By the path within the folder.
 using FileMarks = std::map<std::string, std::string>;
 
-/// The size and time of all that is in `folder`: enough to see that something has changed.
+/// The size and time of the files in `folder`: enough to see that work has been done. Logs and
+/// empty files are left out, since a wrapper may make those before the program starts.
 FileMarks glanceAt(const Path& folder);
 
 /// Those that the user listed; or else those that the command names; or else the files at the top

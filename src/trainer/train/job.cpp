@@ -54,7 +54,7 @@ void TranslationJob::apply(const Step& step) {
   ++record_.progress.updates;
   record_.progress.labels += size_.labels;
   record_.progress.samplesInEpoch += size_.samples;
-  parts_.environment.limits.measureIfNeeded();
+  parts_.environment.limits.noteUpdate();
 }
 
 void TranslationJob::showProgress() const {

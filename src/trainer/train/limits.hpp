@@ -1,8 +1,8 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 
 #include "fermata/limits.hpp"
@@ -11,6 +11,7 @@
 namespace fermata::trainer {
 
 /// Obeys --stop-file and --time-limit, and for the latter keeps track of how long a save takes.
+/// Any thread may call it.
 class Limits {
  public:
   using Milliseconds = std::chrono::milliseconds;
@@ -20,23 +21,26 @@ class Limits {
   /// Before training. `remembered` is an earlier process's `saveTime`, or 0.
   void expectSave(std::uint64_t bytes, Milliseconds remembered);
   /// After each update. Asks for one early save, if the time limit rests on a guess.
-  void measureIfNeeded();
-  /// Any thread may call it.
+  void noteUpdate();
   void noteSave(Milliseconds time);
 
   /// This process's slowest save, or 0.
-  Milliseconds saveTime() const { return slowest_; }
+  Milliseconds saveTime();
 
  private:
-  Milliseconds reserveFor(Milliseconds save);
+  Milliseconds timeToStop() const;
+  void reserve();
 
   StopSource& stop_;
   Reporter reporter_;
   std::optional<Milliseconds> limit_;
   StopTriggers triggers_;
 
-  std::atomic<Milliseconds> slowest_{Milliseconds(0)};
-  bool measuring_ = false;
+  std::mutex mutex_;
+  Milliseconds expected_{0};
+  Milliseconds slowest_{0};
+  bool guessing_ = false;
+  bool updated_ = false;
 };
 
 }  // namespace fermata::trainer

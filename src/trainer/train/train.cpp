@@ -209,6 +209,7 @@ class Run {
     } catch (const Halted& halt) {
       throw halted(halt, job.lastSaved());
     }
+    env_.onOutcome(outcome);
     if (outcome.progress.finished) {
       if (job.isDone()) reporter_.info("The run " + describeFinish(outcome.progress));
       note(describeFinish(outcome.progress));

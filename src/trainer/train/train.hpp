@@ -15,6 +15,8 @@ struct Environment {
   FileSystem& files;          ///< For the model's own files. Input comes from the real one.
   Reporter reporter;
   Limits& limits;
+  /// Told as soon as the outcome is saved, before anything is freed.
+  std::function<void(const Outcome&)> onOutcome = [](const Outcome&) {};
 };
 
 /// Starts the run, resumes it, or finds it finished. After the end of a stream, the outcome is
