@@ -84,7 +84,7 @@ PHASES = [
     ),
     Phase("forward", "", "Up. 2 ", (0.05, 0.25), "Up. 3 ", "update"),
     Phase("backward", "", "Up. 2 ", (0.45, 0.8), "Up. 3 ", "update"),
-    Phase("validating", BLEU + "--valid-freq 1", "Up. 1 ", (0.3, 1.5), "new best"),
+    Phase("validating", BLEU + "--valid-freq 1", "Up. 1 ", (0.3, 1.5), "[valid]"),
     Phase("a validation script", SCRIPT + "--valid-freq 1", "asleep", (0, 0.1)),
     Phase(
         "a periodic save", "--save-freq 1 --overwrite false", "Up. 3 ", (0, 1), "Up. 5 ", "floor"
@@ -185,6 +185,7 @@ class Trainer:
         for name, values in defaults.items():
             words += [] if name in given else [name, *values.split()]
         if self.pymarian:
+            words += ["--shuffle", "batches"] if "stdin" in words else []  # It takes no other.
             return [self.pymarian, "-c", MARIAN, shlex.join([*words, "--tempdir", "run"])]
         return [str(self.program), *words]
 

@@ -45,11 +45,15 @@ def measure(phase: Phase, ours: Trainer, peer: Trainer | None, size: int) -> Row
             floors.append(disk_floor(ours.work / "run", size))
         else:
             floors.append(ours.stop_within(phase, signal.SIGKILL, draw, disk).seconds)
-    peers: list[float] = []
-    while peer and phase.in_marian and len(peers) < PEER_TRIALS and PATIENCE not in peers:
-        peers.append(peer.stop_within(phase, signal.SIGTERM, draw, disk).seconds)
-    marian = statistics.median(peers) if peers else None
-    return Row(phase.name, statistics.median(times), max(times), statistics.median(floors), marian)
+    row = Row(phase.name, statistics.median(times), max(times), statistics.median(floors))
+    if not peer or not phase.in_marian:
+        return row
+    peers = [peer.stop_within(phase, signal.SIGTERM, draw, disk)]
+    while len(peers) < PEER_TRIALS and peers[0].seconds < PATIENCE:
+        peers.append(peer.stop_within(phase, signal.SIGTERM, draw, disk))
+    seconds, status, _ = sorted(peers)[len(peers) // 2]
+    end = "killed" if seconds >= PATIENCE else "crashes" if status < 0 else "exits"
+    return row._replace(marian=seconds, marians_end=end)
 
 
 def report_phases(ours: Trainer, peer: Trainer | None, wanted: list[str]) -> list[Row]:
@@ -64,13 +68,7 @@ def report_phases(ours: Trainer, peer: Trainer | None, wanted: list[str]) -> lis
             continue
         rows.append(row := measure(phase, ours, peer, size))
         bound = (2 if phase.unit == "floor" else 1.25 if phase.saves else 1) * row.floor + 0.1
-        marian = (
-            ""
-            if row.marian is None
-            else "killed"
-            if row.marian >= PATIENCE
-            else f"{row.marian:.2f}"
-        )
+        marian = f"{row.marian:.1f}" if row.marians_end == "exits" else row.marians_end
         print(
             f"| {row.phase} | {row.ours:.3f} | {row.worst:.3f} | {row.floor:.3f} "
             f"| {bound:.3f}{'' if row.ours <= bound else ', missed'} | {marian} |",

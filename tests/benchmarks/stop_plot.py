@@ -1,5 +1,6 @@
 """Draws the time to stop in each phase."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ class Row(NamedTuple):
     ours: float
     worst: float
     floor: float
-    marian: float | None
+    marian: float = 0
+    marians_end: str = ""  # "exits", "crashes" or "killed", if it was run.
 
 
 def plot(rows_by_model: dict[str, list[Row]], file: Path) -> None:
@@ -30,7 +32,6 @@ def plot(rows_by_model: dict[str, list[Row]], file: Path) -> None:
     )
     for panel, (model, rows) in zip(panels[0], rows_by_model.items(), strict=True):
         places = range(len(rows))
-        peers = [(place, row.marian) for place, row in enumerate(rows) if row.marian]
         panel.scatter(
             [row.floor for row in rows],
             places,
@@ -40,19 +41,13 @@ def plot(rows_by_model: dict[str, list[Row]], file: Path) -> None:
             label="Floor: the disk, or SIGKILL where nothing is new",
         )
         panel.scatter([row.ours for row in rows], places, 36, "#0072b2", "o", label="Fermata")
-        for marker, label, hung in [
-            ("s", "Marian", False),
-            (">", f"Marian, killed after {PATIENCE:.0f} s", True),
+        for end, marker, label in [
+            ("exits", "s", "Marian"),
+            ("crashes", "x", "Marian crashes"),
+            ("killed", ">", f"Marian is killed after {PATIENCE:.0f} s"),
         ]:
-            if found := [peer for peer in peers if (peer[1] >= PATIENCE) == hung]:
-                panel.scatter(
-                    [seconds for _, seconds in found],
-                    [place for place, _ in found],
-                    36,
-                    "#d55e00",
-                    marker,
-                    label=label,
-                )
+            seconds = [row.marian if row.marians_end == end else math.nan for row in rows]
+            panel.scatter(seconds, places, 36, "#d55e00", marker, label=label)
         panel.set(title=model, xscale="log", xlabel="Seconds from SIGTERM to exit")
         panel.set(
             yticks=places, yticklabels=[row.phase for row in rows], ylim=(len(rows) - 0.5, -0.5)
