@@ -59,6 +59,7 @@ class Keeper {
       std::array<pollfd, 2> watched{{{kSocket, POLLIN, 0}, {deaths_, POLLIN, 0}}};
       if (::poll(watched.data(), watched.size(), -1) <= 0 || watched[0].revents == 0) continue;
       Order order{};
+      // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): the lock is the fork's copy.
       if (::recv(kSocket, &order, sizeof order, 0) != sizeof order) return killAll();
       obey(order);
     }

@@ -48,6 +48,12 @@ TEST_F(ProgramDrill, ASafeCommandPassesAndLeavesNothing) {
   EXPECT_THAT(namesIn(scratch.path()), testing::IsEmpty());
 }
 
+TEST_F(ProgramDrill, ALongStartUpDoesNotUseUpTheSignalsAndOutputsMayLieInFolders) {
+  const Script script{.onTerm = "sleep 0.6; trap 'exit 143' TERM",
+                      .end = "mkdir -p in; echo $n > in/result"};
+  EXPECT_THAT(drill(script, "-n 6 --whole-tree", 0), HasSubstr("in/result is identical"));
+}
+
 TEST_F(ProgramDrill, AResumeAsADifferentRunFailsAndIsKept) {
   EXPECT_THAT(
       drill({.end = "[ -e result ] || echo $$ > result"}, "", 1),

@@ -76,6 +76,7 @@ std::string drillAsText(const DrillReport& report, double grace) {
                      grace)});
   }
   std::vector<std::string> lines;
+  lines.reserve(report.endings.size());
   for (const auto& [ending, times] : report.endings)
     lines.push_back(fmt::format("{} after {}", times, ending));
   row("Endings", std::exchange(lines, {}));
@@ -83,14 +84,18 @@ std::string drillAsText(const DrillReport& report, double grace) {
       {report.leftovers.empty() ? "no process"
                                 : fmt::to_string(fmt::join(report.leftovers, ", "))});
   for (const auto& [name, same] : report.identical)
-    lines.push_back(fmt::format("{} {}", name, same ? "is identical" : "DIFFERS"));
+    lines.push_back(fmt::format("{} {}", name, same ? "is identical" : "DIFFERS, or is missing"));
   row("Outputs", lines);
   if (!report.kept.empty()) row("Runs and logs", {report.kept.string()});
   row("FAILED", {report.broken.begin(), report.broken.end()});
   if (report.mayKeepNoProgress) {
     row("WARNING", {"restarts may keep no progress: the last took as long as a whole run"});
   }
-  if (report.broken.empty()) row("Passed", {"no promise was broken"});
+  if (report.broken.empty())
+    row("Passed", {fmt::format("no promise was broken{}",
+                               report.inMidRun < 5
+                                   ? ", but few signals landed in mid-run; give more --signals"
+                                   : "")});
   return text;
 }
 

@@ -52,6 +52,7 @@ SignalPolicy signalPolicy(const Options& options) {
 
 StopTriggers::Options stopLimits(const Options& options, std::vector<std::string>& remarks) {
   StopTriggers::Options limits{.file = options.has("stop-file") ? options.text("stop-file") : ""};
+  if (!limits.file.empty()) requireFolderOf(options, "stop-file");
   std::optional<std::chrono::milliseconds> limit;
   if (options.has("time-limit"))
     limit = duration(options, "time-limit", options.text("time-limit"));

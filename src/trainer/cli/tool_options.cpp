@@ -143,8 +143,8 @@ its output folder as {dir}. It runs once undisturbed, and then in other folders 
 SIGKILLs, with a restart after each.
 )",
                                 R"(
-Without --compare, it compares the files that the command names within {dir}, or else those at the
-top of that folder, but none that ends in .log.
+Without --compare, it compares the files that the command names within {dir}, or else all files
+there, but none that ends in .log.
 
 It exits with 0, with 1 if a promise is broken or no signal landed in mid-run, or with 2 if the
 command fails even undisturbed.

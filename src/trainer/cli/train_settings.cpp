@@ -242,7 +242,7 @@ std::string describeEnd(const TrainSettings& train) {
   }
   if (train.corpus.files.isStream())
     limits.emplace_back("the end of its input, which is read once and has no epochs");
-  if (limits.empty()) return "There is no --after, so only a signal ends the run";
+  if (limits.empty()) return "There is no --after, so only a stop ends the run";
   return fmt::format("The run ends after {}{}", fmt::join(limits, " or "),
                      limits.size() > 1 ? ", whichever comes first" : "");
 }

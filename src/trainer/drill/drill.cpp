@@ -66,6 +66,9 @@ class Drill {
  private:
   bool hasSignalsLeft() const { return report_.terms + report_.kills < config_.signals; }
 
+  Seconds patience() const { return 10 * undisturbed_ + 3 * config_.grace; }
+  Seconds work() const { return undisturbed_ - startUp_; }
+
   /// From 0 to below 1, and the same with every standard library.
   double draw() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
 
@@ -80,10 +83,11 @@ class Drill {
     reporter_.info(fmt::format("Running undisturbed, in '{}'", folder.string()));
     const Slot slot = runSlot(config_, folder, std::chrono::years(10), SIGKILL, stop_);
     if (!slot.result.succeeded()) {
-      const bool unfound = slot.result.status == 127 && fs::is_empty(folder.string() + ".log");
+      const bool unfound = (slot.result.status == 126 || slot.result.status == 127) &&
+                           fs::is_empty(folder.string() + ".log");
       throw InputError(fmt::format(
           "even undisturbed, '{}' {}; its output is in '{}.log'", config_.command.front(),
-          unfound ? "can't be found" : slot.result.ending(), folder.string()));
+          unfound ? "can't be found or executed" : slot.result.ending(), folder.string()));
     }
     noteLeftovers(slot, "its end");
     undisturbed_ = slot.time;
@@ -91,6 +95,10 @@ class Drill {
     outputs_ = outputsToCompare(config_, folder);
     expected_ = checksumsOf(outputs_, folder, stop_);
     if (expected_.empty()) throw InputError("--compare names only empty folders");
+
+    // Starting a finished run again shows what a start costs, unless that does all the work again.
+    const Slot again = runSlot(config_, folder, patience(), SIGKILL, stop_);
+    if (again.result.succeeded() && again.time < 0.9 * undisturbed_) startUp_ = again.time;
   }
 
   void runRound() {
@@ -107,8 +115,10 @@ class Drill {
     } while (!slot.result.succeeded() && canGoOn_);
     if (!canGoOn_) return;
     // Times are too noisy to fail a command on.
-    const Seconds earlier = Seconds(report_.disturbedSeconds) - before - slot.time;
-    if (earlier > undisturbed_ && slot.time > 0.9 * undisturbed_) report_.mayKeepNoProgress = true;
+    const Seconds earlier =
+        Seconds(report_.disturbedSeconds) - before - slot.time - starts * startUp_;
+    if (report_.inMidRun > 0 && earlier > work() && slot.time - startUp_ > 0.9 * work())
+      report_.mayKeepNoProgress = true;
 
     // A scheduler may start a job again that has just finished, and that must change nothing.
     const FileMarks found = checksumsOf(outputs_, folder, stop_);
@@ -126,8 +136,9 @@ class Drill {
 
   /// Slots grow, so that the round ends however slow a start is. Some are short, to hit start-up.
   Slot runDisturbed(const Path& folder, int earlierStarts) {
-    const double span = (0.1 + 0.02 * earlierStarts) * (draw() < 0.25 ? 0.2 : 1);
-    const Seconds length = undisturbed_ * span * draw();
+    const Seconds span = work() * (0.1 + 0.02 * earlierStarts);
+    const bool early = draw() < 0.25;
+    const Seconds length = early ? (startUp_ + 0.2 * span) * draw() : startUp_ + span * draw();
     const int signal = draw() < config_.killShare ? SIGKILL : SIGTERM;
     Slot slot = runSlot(config_, folder, length, signal, stop_);
     if (slot.signal == 0) {
@@ -145,13 +156,12 @@ class Drill {
   }
 
   Slot runToEnd(const Path& folder) {
-    const Seconds patience = 10 * undisturbed_ + 3 * config_.grace;
-    Slot slot = runSlot(config_, folder, patience, SIGKILL, stop_);
+    Slot slot = runSlot(config_, folder, patience(), SIGKILL, stop_);
     if (slot.signal == 0) {
       judgeOwnEnd(slot);
     } else {
       report_.broken.insert(
-          fmt::format("a restart hung, and was killed after {:.1f} s", patience.count()));
+          fmt::format("a restart hung, and was killed after {:.1f} s", patience().count()));
       canGoOn_ = false;
     }
     return slot;
@@ -181,8 +191,9 @@ class Drill {
       ++report_.lateStops;
       report_.broken.insert("it didn't stop within the grace, and was killed");
     } else if (!asAgreed) {
-      report_.broken.insert(fmt::format("after SIGTERM it {}, and didn't exit with {}",
-                                        result.ending(), config_.stopStatus));
+      report_.broken.insert(
+          fmt::format("after SIGTERM it {}, and didn't exit with {}; see --stop-status",
+                      result.ending(), config_.stopStatus));
     }
   }
 
@@ -195,7 +206,8 @@ class Drill {
   void noteLeftovers(const Slot& slot, const char* after) {
     if (slot.result.leftovers.empty()) return;
     report_.leftovers.insert(slot.result.leftovers.begin(), slot.result.leftovers.end());
-    report_.broken.insert(fmt::format("it left processes behind after {}", after));
+    report_.broken.insert(fmt::format(
+        "it left processes behind after {}; a wrapper must exec, or needs --whole-tree", after));
   }
 
   void compare(FileMarks found) {
@@ -215,6 +227,7 @@ class Drill {
   DrillReport report_;
 
   Seconds undisturbed_{0};
+  Seconds startUp_{0};
   std::vector<Path> outputs_;
   FileMarks expected_;
   bool canGoOn_ = true;

@@ -53,13 +53,11 @@ std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder
   if (!config.compare.empty()) return config.compare;
   std::vector<Path> outputs = namedOutputs(config.command, folder);
   if (!outputs.empty()) return outputs;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (isComparable(entry)) outputs.push_back(entry.path().filename());
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (isComparable(entry)) outputs.push_back(entry.path().lexically_relative(folder));
   }
   if (!outputs.empty()) return outputs;
-  throw InputError(
-      fmt::format("the command left no file at the top of '{}'; name its outputs with --compare",
-                  folder.string()));
+  throw InputError(fmt::format("the command left no file to compare in '{}'", folder.string()));
 }
 
 FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop) {

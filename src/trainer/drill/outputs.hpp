@@ -16,9 +16,9 @@ using FileMarks = std::map<std::string, std::string>;
 /// empty files are left out, since a wrapper may make those before the program starts.
 FileMarks glanceAt(const Path& folder);
 
-/// Those that the user listed; or else those that the command names; or else the files at the top
-/// of the folder. Unless they are listed, logs are left out. Throws `InputError` if a listed one is
-/// missing from the undisturbed run's `folder`, or there is none.
+/// Those that the user listed; or else the files that the command names; or else all files. Unless
+/// they are listed, logs are left out. Throws `InputError` if a listed one is missing from the
+/// undisturbed run's `folder`, or there is none.
 std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder);
 
 /// The checksums of those `outputs` that exist, and of all files in any that is a folder.

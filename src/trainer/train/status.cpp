@@ -58,7 +58,10 @@ std::string reasonOf(const RunStatus& status, const std::optional<RunNote>& note
                               note->process, note->host)
                 : "its lock is held by a process that is starting";
   }
-  if (note && !open) return note->ending;
+  // A start may be stopped before it has found the run finished.
+  const bool stoppedSince =
+      note && status.state == "finished" && note->ending.starts_with("stopped by");
+  if (note && !open && !stoppedSince) return note->ending;
   if (status.state == "finished") return "its progress file says so";
   if (open)
     return fmt::format("process {} on {} ended without a word, as after SIGKILL or a crash",
