@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from runs import CONFIGS, MARIAN
 
-PATIENCE = 30.0
+PATIENCE = 20.0
 LARGE = "-t large.en large.de "
 MILLION = "--maxi-batch 15625 "
 STREAM = "--tsv -t stdin --no-restore-corpus "

@@ -14,8 +14,7 @@ from phases import PATIENCE, PHASES, Phase, Trainer
 from runs import disk_floor
 from stop_plot import Row, plot
 
-TRIALS = 7
-PEER_TRIALS = 3
+TRIALS = 5
 LARGE_LINES = 1_100_000
 
 
@@ -48,10 +47,7 @@ def measure(phase: Phase, ours: Trainer, peer: Trainer | None, size: int) -> Row
     row = Row(phase.name, statistics.median(times), max(times), statistics.median(floors))
     if not peer or not phase.in_marian:
         return row
-    peers = [peer.stop_within(phase, signal.SIGTERM, draw, disk)]
-    while len(peers) < PEER_TRIALS and peers[0].seconds < PATIENCE:
-        peers.append(peer.stop_within(phase, signal.SIGTERM, draw, disk))
-    seconds, status, _ = sorted(peers)[len(peers) // 2]
+    seconds, status, _ = peer.stop_within(phase, signal.SIGTERM, draw, disk)
     end = "killed" if seconds >= PATIENCE else "crashes" if status < 0 else "exits"
     return row._replace(marian=seconds, marians_end=end)
 
