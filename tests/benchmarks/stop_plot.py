@@ -38,7 +38,7 @@ def plot(rows_by_model: dict[str, list[Row]], file: Path) -> None:
             120,
             "#555555",
             "|",
-            label="Floor: the disk, or SIGKILL where nothing is new",
+            label="Floor",
         )
         panel.scatter([row.ours for row in rows], places, 36, "#0072b2", "o", label="Fermata")
         for end, marker, label in [
@@ -46,7 +46,12 @@ def plot(rows_by_model: dict[str, list[Row]], file: Path) -> None:
             ("crashes", "x", "Marian crashes"),
             ("killed", ">", f"Marian is killed after {PATIENCE:.0f} s"),
         ]:
-            seconds = [row.marian if row.marians_end == end else math.nan for row in rows]
+            # A run that ends without a save is drawn at the edge.
+            times = [row.marian if end == "exits" else PATIENCE for row in rows]
+            seconds = [
+                t if row.marians_end == end else math.nan
+                for t, row in zip(times, rows, strict=True)
+            ]
             panel.scatter(seconds, places, 36, "#d55e00", marker, label=label)
         panel.set(title=model, xscale="log", xlabel="Seconds from SIGTERM to exit")
         panel.set(
