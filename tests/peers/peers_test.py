@@ -11,6 +11,7 @@ import unittest
 from pathlib import Path
 
 import ctranslate2
+import numpy
 import sacrebleu
 import yaml
 
@@ -84,6 +85,15 @@ class Peers(unittest.TestCase):
             self.assertTrue(5 < score < 100, score)
             self.assertIn(f"Up. 250 : {name} : {score:g} : new best", log)
 
+    def with_marians_positions(self, model):
+        """The converter's own table divides by half the width, and Marian's by one less."""
+        tensors = dict(numpy.load(self.work / model))
+        half = tensors["encoder_l1_self_Wq"].shape[0] // 2
+        angles = numpy.outer(numpy.arange(256), 1e4 ** (-numpy.arange(half) / (half - 1)))
+        table = numpy.hstack([numpy.sin(angles), numpy.cos(angles)]).astype(numpy.float32)
+        numpy.savez(self.work / "positions.npz", Wpos=table, **tensors)
+        return str(self.work / "positions.npz")
+
     def test_ctranslate2_converts_our_models_and_translates_as_we_do(self):
         pre_norm = "--transformer-preprocess n --transformer-postprocess da"
         pre_norm += " --transformer-postprocess-top n"
@@ -91,7 +101,7 @@ class Peers(unittest.TestCase):
             self.train(f"{name}.npz", f"-v v.yml v.yml -b 1 {options}")
             ours = self.call(FERMATA, "decode", "-c", f"{name}.npz.decoder.yml", "-i", "valid.en")
             converter = ctranslate2.converters.MarianConverter(
-                str(self.work / f"{name}.npz"), [str(self.work / "v.yml")] * 2
+                self.with_marians_positions(f"{name}.npz"), [str(self.work / "v.yml")] * 2
             )
             translator = ctranslate2.Translator(converter.convert(str(self.work / name)))
             for source, line in zip(self.sources, ours.splitlines(), strict=True):
