@@ -7,6 +7,15 @@
 namespace fermata::trainer {
 namespace {
 
+template <class Parse>
+auto parseValue(Parse parse, const Options& options, std::string_view name, std::string_view text) {
+  try {
+    return parse(text);
+  } catch (const InputError& error) {
+    throw options.error(name, fmt::format("has a bad value: {}", error.what()));
+  }
+}
+
 std::string steps(const Options& options, std::string_view name, std::string_view allowed) {
   const std::string& text = options.text(name);
   for (const char step : text) {
@@ -127,13 +136,13 @@ ModelConfig architecture(const Options& options) {
   return config;
 }
 
+Amount amount(const Options& options, std::string_view name, std::string_view text) {
+  return parseValue(parseAmount, options, name, text);
+}
+
 std::chrono::milliseconds duration(const Options& options, std::string_view name,
                                    std::string_view text) {
-  try {
-    return parseDuration(text);
-  } catch (const InputError& error) {
-    throw options.error(name, fmt::format("has a bad value: {}", error.what()));
-  }
+  return parseValue(parseDuration, options, name, text);
 }
 
 }  // namespace fermata::trainer

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fermata/schedule.hpp"
 #include "trainer/cli/options.hpp"
 #include "trainer/data/vocabulary_builder.hpp"
 #include "trainer/search/beam_search.hpp"
@@ -32,6 +33,7 @@ SearchConfig searchConfig(const Options& options);
 ModelConfig architecture(const Options& options);
 
 /// `text` is the option's value, or a part of it.
+Amount amount(const Options& options, std::string_view name, std::string_view text);
 std::chrono::milliseconds duration(const Options& options, std::string_view name,
                                    std::string_view text);
 

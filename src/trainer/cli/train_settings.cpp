@@ -14,14 +14,6 @@
 namespace fermata::trainer {
 namespace {
 
-Amount amount(const Options& options, std::string_view name, std::string_view text) {
-  try {
-    return parseAmount(text);
-  } catch (const InputError& error) {
-    throw options.error(name, fmt::format("has a bad value: {}", error.what()));
-  }
-}
-
 /// For what must be able to fall on any update.
 Amount fineAmount(const Options& options, std::string_view name, std::size_t index = 0) {
   const Amount value = amount(options, name, options.list(name, 1, 2)[index]);

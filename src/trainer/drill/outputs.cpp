@@ -38,8 +38,7 @@ FileMarks glanceAt(const Path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
     if (!isComparable(entry) || entry.file_size(ignored) == 0) continue;
-    marks[entry.path()] = fmt::format("{} {}", entry.file_size(ignored),
-                                      entry.last_write_time(ignored).time_since_epoch().count());
+    marks[entry.path()] = FileSystem::posix().stamp(entry);
   }
   return marks;
 }
