@@ -5,6 +5,7 @@ option(FERMATA_BUILD_TRAINER "Build the translation trainer" ${PROJECT_IS_TOP_LE
 option(FERMATA_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_WERROR "Treat compiler warnings as errors" OFF)
 set(FERMATA_CUDA AUTO CACHE STRING "Build the GPU back end: ON, OFF, or AUTO for where nvcc is found")
+set(FERMATA_MPI AUTO CACHE STRING "Train on several ranks: ON, OFF, or AUTO for where MPI is found")
 set(FERMATA_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -19,7 +19,8 @@ add_library(fermata_kernels STATIC
   cpu/matmul.cpp
   cpu/search.cpp
   cpu/sums.cpp
-  cpu/team.cpp)
+  cpu/team.cpp
+  links.cpp)
 target_include_directories(fermata_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(fermata_kernels SYSTEM
   PUBLIC ${RANDOM123_INCLUDE_DIR} PRIVATE ${OPENBLAS_INCLUDE_DIR})

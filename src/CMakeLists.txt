@@ -11,6 +11,7 @@ add_library(fermata
   prefetch/prefetch.cpp
   prefetch/task_pool.cpp
   schedule/amount.cpp
+  schedule/assembly.cpp
   schedule/progress.cpp
   schedule/schedule.cpp
   schedule/scheduler.cpp
@@ -21,9 +22,11 @@ add_library(fermata
   stop/stop.cpp
   stop/triggers.cpp
   stop/wakeup.cpp
+  workers/capacity.cpp
   workers/child.cpp
   workers/keeper.cpp
   workers/process_tree.cpp
+  workers/resource_pool.cpp
   workers/worker_group.cpp)
 add_library(fermata::fermata ALIAS fermata)
 set_target_properties(fermata PROPERTIES POSITION_INDEPENDENT_CODE ON)

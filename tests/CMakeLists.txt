@@ -42,11 +42,13 @@ fermata_add_tests(component SOURCES
   checkpoint/store_test.cpp
   prefetch/prefetch_test.cpp
   schedule/background_test.cpp
+  schedule/peers_test.cpp
   schedule/schedule_test.cpp
   schedule/scheduler_test.cpp
   stop/limits_test.cpp
   stop/signals_test.cpp
   stop/stop_test.cpp
+  workers/resources_test.cpp
   workers/worker_group_test.cpp)
 
 add_executable(fit_line ${PROJECT_SOURCE_DIR}/examples/fit_line.cpp)
@@ -61,7 +63,8 @@ if(NOT FERMATA_BUILD_TRAINER)
 endif()
 
 add_library(trainer_support STATIC
-  support/compression.cpp support/in_process.cpp support/process.cpp support/toy_task.cpp)
+  support/compression.cpp support/in_process.cpp support/process.cpp support/threaded_ranks.cpp
+  support/toy_task.cpp)
 target_link_libraries(trainer_support PUBLIC test_support fermata_trainer)
 add_dependencies(trainer_support fermata_program)
 
@@ -72,7 +75,8 @@ fermata_add_suite(every_device_suite
   kernels/transfers_test.cpp
   program/preemption_test.cpp
   trainer/train/exact_resume_test.cpp
-  trainer/train/marian_test.cpp)
+  trainer/train/marian_test.cpp
+  trainer/train/ranks_test.cpp)
 
 fermata_add_tests(cpu LIBRARIES every_device_suite fermata_no_cuda SOURCES
   kernels/element_test.cpp
@@ -95,6 +99,8 @@ fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda
   trainer/formats/line_reader_test.cpp
   trainer/formats/npz_test.cpp
   trainer/model/transformer_test.cpp
+  trainer/ranks/arrays_test.cpp
+  trainer/ranks/ranks_test.cpp
   trainer/search/beam_search_test.cpp
   trainer/train/faults_test.cpp
   trainer/train/learning_test.cpp
@@ -109,6 +115,8 @@ fermata_add_tests(allocation LIBRARIES trainer_support fermata_no_cuda SOURCES
 fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
   program/drill_test.cpp
   program/limits_test.cpp
+  program/mpi_test.cpp
+  program/run_test.cpp
   program/signals_test.cpp
   program/statuses_test.cpp
   program/streams_test.cpp
@@ -117,11 +125,15 @@ fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
 add_executable(sgemm_rate benchmarks/sgemm_rate.cpp)
 target_link_libraries(sgemm_rate PRIVATE fermata_kernels Threads::Threads)
 
+add_executable(vote_cost benchmarks/vote_cost.cpp)
+target_link_libraries(vote_cost PRIVATE fermata_trainer)
+
 if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-fermata_add_suite(gpu_suite kernels/cuda/fp16_test.cpp trainer/train/gpu_test.cpp)
+fermata_add_suite(gpu_suite
+  kernels/cuda/fp16_test.cpp kernels/cuda/several_gpus_test.cpp trainer/train/gpu_test.cpp)
 
 fermata_add_tests(gpu LABEL cuda LIBRARIES every_device_suite gpu_suite fermata_cuda SOURCES
   support/gpu_devices.cpp)

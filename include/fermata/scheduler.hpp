@@ -7,6 +7,7 @@
 
 #include "fermata/checkpoint.hpp"
 #include "fermata/log.hpp"
+#include "fermata/peers.hpp"
 #include "fermata/prefetch.hpp"
 #include "fermata/schedule.hpp"
 #include "fermata/stop.hpp"
@@ -14,8 +15,9 @@
 namespace fermata {
 
 namespace detail {
+class Assembly;
 class Writer;
-}
+}  // namespace detail
 
 /// What both halves of a step are told.
 struct Step {
@@ -38,6 +40,11 @@ struct SaveRequest {
 class JobBase {
  public:
   virtual ~JobBase() = default;
+
+  /// Between the halves of a step, once every rank has voted to apply it: combines their gradients,
+  /// and gives the size of the whole batch. It writes nothing else. The others wait for this rank
+  /// here, so it should not heed a stop.
+  virtual BatchSize exchange(const Step& /*step*/, const BatchSize& computed) { return computed; }
 
   /// The second half of a step: changes the state by the gradients of the last `compute`. It is
   /// never interrupted, so keep it short. A host whose step is one piece does all of it here.
@@ -91,6 +98,12 @@ Progress savedProgress(const CheckpointStore& store, const Generation& generatio
 class Scheduler {
  public:
   Scheduler(Schedule schedule, CheckpointStore& store, StopSource& stop, LogSink log = discardLog);
+  /// For one of several ranks, which start from the same state and progress. The leader alone has a
+  /// `store`, and saves, validates and reports. All end at the same update, with the leader's
+  /// `finished` and `reason`, or else all throw errors of one exit status. If another rank fails,
+  /// the leader saves first.
+  Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, StopSource& stop,
+            LogSink log = discardLog);
 
   /// To resume, restore the job from `store.latest()` and pass its `savedProgress`. A run that was
   /// already finished returns at once and writes nothing.
@@ -122,13 +135,17 @@ class Scheduler {
   using ComputeNext = std::function<Computed(const Step&)>;
 
   Outcome drive(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute);
-  void advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer);
-  void noteWhatIsDue(JobBase& job, const Progress& before);
+  void loop(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute,
+            detail::Assembly& assembly);
+  void advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer,
+               detail::Assembly& assembly);
+  void noteWhatIsDue(JobBase& job, const Progress& before, detail::Assembly& assembly);
   void serveWhatIsDue(JobBase& job, detail::Writer& writer);
   bool hasEnded(const JobBase& job) const { return schedule_.endsAt(progress_) || job.isDone(); }
 
   Schedule schedule_;
-  CheckpointStore& store_;
+  CheckpointStore* store_;  // Null unless this rank leads.
+  Peers* peers_ = nullptr;
   StopSource& stop_;
   LogSink log_;
   Progress progress_;

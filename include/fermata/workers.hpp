@@ -5,6 +5,7 @@
 #include <exception>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,7 +16,7 @@
 
 namespace fermata {
 
-/// A child process, in a process group of its own. It has no input, default signal dispositions,
+/// A child process, in a process group of its own. It has default signal dispositions,
 /// and none of the host's other descriptors or locks.
 ///
 /// A keeper process stands between the two. It adopts whatever the child leaves behind, even after
@@ -29,6 +30,13 @@ struct ChildProcess {
   std::filesystem::path log;
   /// After its end, how long its descendants have to end too, before they are terminated.
   std::chrono::milliseconds linger{0};
+  /// It has the host's standard input in place of none, and without a `log`, the host's output.
+  bool sharesInput = false;
+  bool sharesOutput = false;
+  /// The only CPUs that it runs on, unless this is empty. If it may use none, the status is 126.
+  std::vector<int> cpus;
+  /// What a program has besides the host's variables, or in their place.
+  std::map<std::string, std::string> environment;
 };
 
 struct WorkerResult {
@@ -50,6 +58,7 @@ struct WorkerResult {
 struct WorkerOptions {
   std::size_t mostAtOnce = 0;  ///< Others are pending, and start in order. 0 for no limit.
   std::chrono::milliseconds grace = std::chrono::seconds(5);  ///< From SIGTERM to SIGKILL.
+  bool passesSignalOn = false;  ///< After a stop by a signal, that is sent in place of SIGTERM.
 };
 
 /// Owns background tasks and child processes. A stop terminates them, as the destructor does.

@@ -23,10 +23,18 @@ add_library(fermata_cuda_host OBJECT
   backend.cpp
   blas.cpp
   device.cpp
+  library.cpp
+  nccl.cpp
   queue.cpp
   resources.cpp
   transfers.cpp)
 target_include_directories(fermata_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NCCL_INCLUDE_DIR)
+  target_include_directories(fermata_cuda_host SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+else()
+  message(NOTICE "Building without NCCL, since there is no nccl.h: GPUs share through the host")
+endif()
 target_link_libraries(fermata_cuda_host PUBLIC fermata_kernels ${CMAKE_DL_LIBS})
 
 # nvcc spends most of its time on headers, once for each architecture, so it gets a single file.

@@ -3,9 +3,19 @@
 
 namespace fermata::kernels::cuda {
 
+namespace {
+
+[[noreturn]] void lack() { throw Unavailable("this program was built without CUDA"); }
+
+}  // namespace
+
 std::unique_ptr<Backend> open(const Config& /*config*/, const StopToken& /*stop*/,
                               const LogSink& /*log*/) {
-  throw Unavailable("this program was built without CUDA");
+  lack();
 }
+
+int countGpus() { lack(); }
+
+std::unique_ptr<Links> linkByNccl(std::span<Backend* const> /*gpus*/) { lack(); }
 
 }  // namespace fermata::kernels::cuda

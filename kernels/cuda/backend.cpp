@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "kernels/cuda/device.hpp"
+#include "kernels/cuda/gpu.hpp"
 #include "kernels/cuda/run.hpp"
 #include "kernels/cuda/transfers.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public Gpu {
  public:
   CudaBackend(int device, StopToken stop, const LogSink& log)
       : stop_(std::move(stop)),
@@ -31,6 +32,9 @@ class CudaBackend final : public Backend {
     make_ = properties.name;
     capacity_ = properties.totalGlobalMem;
   }
+
+  Device& device() override { return device_; }
+  Stream& stream() override { return queue_.stream(); }
 
   std::string kind() const override { return make_; }
   std::size_t capacity() const override { return capacity_; }
@@ -96,5 +100,7 @@ std::unique_ptr<Backend> open(const Config& config, const StopToken& stop, const
   backend->start(config.fp16);
   return backend;
 }
+
+int countGpus() { return Device(0, discardLog).visible(); }
 
 }  // namespace fermata::kernels::cuda

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "fermata/log.hpp"
 #include "fermata/stop.hpp"
 #include "kernels/backend.hpp"
 #include "kernels/cuda/errors.hpp"
+#include "kernels/links.hpp"
 
 namespace fermata::kernels::cuda {
 
@@ -22,5 +24,12 @@ struct Config {
 /// goes to `log`.
 std::unique_ptr<Backend> open(const Config& config, const StopToken& stop,
                               const LogSink& log = discardLog);
+
+/// How many GPUs are visible. Throws `Unavailable` for none, or `Failure`.
+int countGpus();
+
+/// Loads NCCL, and joins back ends from `open`, each on a GPU of its own. They must outlive the
+/// links. Throws `Unavailable`, or as they do.
+std::unique_ptr<Links> linkByNccl(std::span<Backend* const> gpus);
 
 }  // namespace fermata::kernels::cuda

@@ -1,41 +1,14 @@
 #include "kernels/cuda/blas.hpp"
 
 #include <cublas_v2.h>
-#include <dlfcn.h>
 
 #include <string>
 
 #include "kernels/cuda/device.hpp"
-#include "kernels/cuda/errors.hpp"
+#include "kernels/cuda/library.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
-
-[[noreturn]] void failToLoad() {
-  const char* cause = ::dlerror();
-  throw Unavailable(std::string("cuBLAS can't be loaded (") + (cause != nullptr ? cause : "") +
-                    ")");
-}
-
-/// It stays loaded, since it leaves handlers to be run at exit.
-void* loadLibrary() {
-  const std::string name = "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR);
-  void* library = ::dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) failToLoad();
-  return library;
-}
-
-struct Symbol {
-  template <class Function>
-  operator Function*() const {
-    void* address = ::dlsym(library, name);
-    if (address == nullptr) failToLoad();
-    return reinterpret_cast<Function*>(address);
-  }
-
-  void* library;
-  const char* name;
-};
 
 /// The header has two functions of this name. The cast proves that this is the type of one.
 using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
@@ -61,12 +34,12 @@ struct Blas::Handle {
   }
 
   Device& device;
-  void* library = loadLibrary();
-  decltype(cublasCreate_v2)* create = Symbol{library, "cublasCreate_v2"};
-  decltype(cublasDestroy_v2)* destroy = Symbol{library, "cublasDestroy_v2"};
-  decltype(cublasSetStream_v2)* setStream = Symbol{library, "cublasSetStream_v2"};
-  decltype(cublasGetStatusString)* explain = Symbol{library, "cublasGetStatusString"};
-  GemmEx* gemm = Symbol{library, "cublasGemmEx"};
+  Library library{"cuBLAS", "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR)};
+  decltype(cublasCreate_v2)* create = library["cublasCreate_v2"];
+  decltype(cublasDestroy_v2)* destroy = library["cublasDestroy_v2"];
+  decltype(cublasSetStream_v2)* setStream = library["cublasSetStream_v2"];
+  decltype(cublasGetStatusString)* explain = library["cublasGetStatusString"];
+  GemmEx* gemm = library["cublasGemmEx"];
   cublasHandle_t value = nullptr;
 };
 

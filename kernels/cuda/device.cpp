@@ -31,6 +31,7 @@ Device::Device(int number, LogSink log) : number_(number), log_(std::move(log)) 
     throw Unavailable(count == 1 ? "only GPU 0 is visible"
                                  : "only GPUs 0 to " + std::to_string(count - 1) + " are visible");
   }
+  visible_ = count;
   enter();
 }
 

@@ -21,6 +21,9 @@ class Device {
   /// Logs a failure that was never thrown.
   ~Device();
 
+  int number() const { return number_; }
+  /// How many GPUs there are in all.
+  int visible() const { return visible_; }
   cudaDeviceProp properties();
 
   /// Makes it the calling thread's device. Throws if anything has failed before.
@@ -40,6 +43,7 @@ class Device {
   std::string failure() const { return name() + " failed while " + doing_.load() + ": " + cause_; }
 
   int number_;
+  int visible_ = 0;
   LogSink log_;
   // The first failure. After a fault every call fails, and one report is enough.
   std::once_flag first_;

@@ -53,6 +53,12 @@ void Stream::copy(const void* from, void* to, std::size_t bytes, cudaMemcpyKind 
   device_.check(cudaMemcpyAsync(to, from, bytes, direction, get()), "queueing a copy");
 }
 
+bool Stream::isEmpty() {
+  const cudaError_t status = cudaStreamQuery(get());
+  if (status != cudaErrorNotReady) device_.check(status, "running its queue");
+  return status == cudaSuccess;
+}
+
 void Stream::drain() noexcept {
   device_.checkCleanUp(cudaStreamSynchronize(get()), "running its queue");
 }

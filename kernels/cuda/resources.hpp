@@ -53,6 +53,7 @@ class Stream {
   /// What is queued from now on starts after all that `other` holds now. The host doesn't wait.
   void follow(const Stream& other);
   void copy(const void* from, void* to, std::size_t bytes, cudaMemcpyKind direction);
+  bool isEmpty();
   /// Blocks the host until the stream is empty, or the device has failed.
   void drain() noexcept;
 

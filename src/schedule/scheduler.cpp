@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "schedule/assembly.hpp"
 #include "schedule/writer.hpp"
 
 namespace fermata {
@@ -32,37 +33,65 @@ Progress savedProgress(const CheckpointStore& store, const Generation& generatio
 }
 
 Scheduler::Scheduler(Schedule schedule, CheckpointStore& store, StopSource& stop, LogSink log)
-    : schedule_(std::move(schedule)), store_(store), stop_(stop), log_(std::move(log)) {}
+    : schedule_(std::move(schedule)), store_(&store), stop_(stop), log_(std::move(log)) {}
+
+Scheduler::Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, StopSource& stop,
+                     LogSink log)
+    : schedule_(std::move(schedule)),
+      store_(store),
+      peers_(&peers),
+      stop_(stop),
+      log_(std::move(log)) {}
 
 Outcome Scheduler::drive(JobBase& job, const std::optional<Progress>& resumed,
                          const ComputeNext& compute) {
+  detail::Assembly assembly(peers_, store_ != nullptr, stop_);
+  try {
+    loop(job, resumed, compute, assembly);
+  } catch (const std::exception& error) {
+    assembly.closeAfterFailure(exitStatusFor(error));
+    throw;
+  } catch (...) {
+    assembly.closeAfterFailure(kExitFailure);
+    throw;
+  }
+  return assembly.close({progress_, progress_.finished ? StopReason{} : stop_.token().reason()});
+}
+
+void Scheduler::loop(JobBase& job, const std::optional<Progress>& resumed,
+                     const ComputeNext& compute, detail::Assembly& assembly) {
   progress_ = resumed.value_or(Progress{});
   progress_.finished = false;
-  store_.prune(stop_.token());
+  if (store_ != nullptr) store_->prune(stop_.token());
   detail::Writer writer(job, store_, stop_, log_, resumed);
 
   try {
     for (serveWhatIsDue(job, writer); !progress_.finished; serveWhatIsDue(job, writer)) {
       const Progress before = progress_;
-      advance(job, compute, writer);
-      noteWhatIsDue(job, before);
+      advance(job, compute, writer, assembly);
+      noteWhatIsDue(job, before, assembly);
     }
   } catch (const Stopped&) {
-    stop_.requestStop();  // Gives a reason, should the job have stopped by a token of its own.
+    // Gives a reason, should the job have stopped by a token of its own.
+    if (!assembly.isEnding()) stop_.requestStop();
   } catch (const Halted&) {
     writer.save({progress_});
     throw;
   }
   writer.save({progress_});
-  return {progress_, progress_.finished ? StopReason{} : stop_.token().reason()};
 }
 
 /// Takes one step, or passes the end of an epoch. A stop leaves before anything has changed.
-void Scheduler::advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer) {
+void Scheduler::advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer,
+                        detail::Assembly& assembly) {
   const Step step{progress_.updates, schedule_.learningRate.at(progress_)};
-  const Computed computed = compute(step);
+  Computed computed = compute(step);
   writer.awaitReading();
   stop_.token().throwIfStopped();
+  if (computed.size) {
+    assembly.vote();
+    computed.size = job.exchange(step, *computed.size);
+  }
 
   try {
     if (computed.size) {
@@ -83,17 +112,19 @@ void Scheduler::advance(JobBase& job, const ComputeNext& compute, detail::Writer
 }
 
 /// Never looks at the stop flag, so that nothing due at an update is skipped.
-void Scheduler::noteWhatIsDue(JobBase& job, const Progress& before) {
+void Scheduler::noteWhatIsDue(JobBase& job, const Progress& before, detail::Assembly& assembly) {
+  if (store_ == nullptr) return;
   const bool early =
       progress_.updates > before.updates && progress_.updates <= schedule_.reportFirst;
   if (early || fallsDue(schedule_.reportEvery, before, progress_)) job.report(progress_);
-  if (stop_.takeReportRequest()) log_(LogLevel::Info, "At " + describe(progress_));
+  if (assembly.takeReportRequest()) log_(LogLevel::Info, "At " + describe(progress_));
   progress_.validationDue = fallsDue(schedule_.validateEvery, before, progress_);
   progress_.saveDue = fallsDue(schedule_.saveEvery, before, progress_);
 }
 
 /// Validates, then saves. A stop in the first leaves both due.
 void Scheduler::serveWhatIsDue(JobBase& job, detail::Writer& writer) {
+  if (store_ == nullptr) return void(progress_.finished = hasEnded(job));
   const auto isWanted = [&] {
     return stop_.takeSaveRequest() || writer.hasRestedFor(schedule_.saveInterval);
   };

@@ -6,7 +6,7 @@
 
 namespace fermata::detail {
 
-Writer::Writer(JobBase& job, CheckpointStore& store, StopSource& stop, const LogSink& log,
+Writer::Writer(JobBase& job, CheckpointStore* store, StopSource& stop, const LogSink& log,
                const std::optional<Progress>& saved)
     : job_(job), store_(store), stop_(stop), log_(log), saved_(saved) {}
 
@@ -22,7 +22,8 @@ Writer::~Writer() {
 
 bool Writer::begin(const SaveRequest& request) {
   finish();
-  if (std::exchange(saved_, request.progress) == request.progress) return false;
+  if (store_ == nullptr || std::exchange(saved_, request.progress) == request.progress)
+    return false;
   began_ = Clock::now();
   return true;
 }
@@ -61,9 +62,9 @@ bool Writer::hasRestedFor(std::chrono::milliseconds interval) const {
 }
 
 void Writer::write(const SaveRequest& request, const std::function<void()>& stateIsRead) const {
-  store_.prune({});  // A stop may have cut the last one short, and there is room only for three.
+  store_->prune({});  // A stop may have cut the last one short, and there is room only for three.
   try {
-    Draft draft = store_.begin();
+    Draft draft = store_->begin();
     job_.save(draft, request);
     stateIsRead();
     draft.write(kProgressFile, formatProgress(request.progress));
@@ -79,7 +80,7 @@ void Writer::write(const SaveRequest& request, const std::function<void()>& stat
   log_(LogLevel::Info, "Saved update " + std::to_string(request.progress.updates) + " in " +
                            std::to_string(time.count()) + " ms");
   // A stop leaves this to the next start, but a finished run has none.
-  store_.prune(request.progress.finished ? StopToken() : stop_.token());
+  store_->prune(request.progress.finished ? StopToken() : stop_.token());
 }
 
 }  // namespace fermata::detail

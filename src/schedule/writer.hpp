@@ -11,10 +11,11 @@ namespace fermata::detail {
 inline constexpr const char* kProgressFile = "scheduler.yml";
 
 /// Makes a job's saves, one at a time, and never the same one twice. It borrows all that it is
-/// given. Its waits don't heed a stop, which would have to wait for the same save.
+/// given. Its waits don't heed a stop, which would have to wait for the same save. Without a store
+/// it does nothing.
 class Writer {
  public:
-  Writer(JobBase& job, CheckpointStore& store, StopSource& stop, const LogSink& log,
+  Writer(JobBase& job, CheckpointStore* store, StopSource& stop, const LogSink& log,
          const std::optional<Progress>& saved);
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
@@ -40,7 +41,7 @@ class Writer {
   void write(const SaveRequest& request, const std::function<void()>& stateIsRead) const;
 
   JobBase& job_;
-  CheckpointStore& store_;
+  CheckpointStore* store_;
   StopSource& stop_;
   const LogSink& log_;
   std::optional<Progress> saved_;  // Or being saved.

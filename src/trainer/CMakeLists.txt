@@ -22,9 +22,11 @@ add_library(fermata_trainer STATIC
   cli/help.cpp
   cli/logger.cpp
   cli/marian_options.cpp
+  cli/membership.cpp
   cli/option_table.cpp
   cli/options.cpp
   cli/progress_line.cpp
+  cli/run.cpp
   cli/settings.cpp
   cli/shared_options.cpp
   cli/shared_settings.cpp
@@ -63,8 +65,11 @@ add_library(fermata_trainer STATIC
   formats/npz_writer.cpp
   formats/sealed_yaml.cpp
   formats/zstd.cpp
+  launch/launcher.cpp
+  launch/signal_relay.cpp
   model/arena.cpp
   model/blocks.cpp
+  model/device_sum.cpp
   model/footprint.cpp
   model/linear.cpp
   model/optimizer.cpp
@@ -77,15 +82,22 @@ add_library(fermata_trainer STATIC
   os/child.cpp
   os/output.cpp
   os/printer.cpp
+  ranks/arrays.cpp
+  ranks/mail.cpp
+  ranks/mpi.cpp
+  ranks/ranks.cpp
   search/beam_search.cpp
   search/test_set.cpp
+  train/crew.cpp
   train/decoder_config.cpp
   train/facts.cpp
+  train/follower.cpp
   train/fresh_start.cpp
   train/job.cpp
   train/limits.cpp
   train/meter.cpp
   train/model_aside.cpp
+  train/orders.cpp
   train/progress_file.cpp
   train/publisher.cpp
   train/receipt.cpp
@@ -109,6 +121,22 @@ target_link_libraries(fermata_trainer
   PUBLIC fermata::fermata fermata_kernels fmt::fmt ZLIB::ZLIB PkgConfig::ZSTD
   PRIVATE CLI11::CLI11 spdlog::spdlog yaml-cpp::yaml-cpp PkgConfig::LIBZIP PkgConfig::RE2
           ${SENTENCEPIECE_TRAIN_LIBRARY} ${SENTENCEPIECE_LIBRARY} ${LIBDEFLATE_LIBRARY})
+
+string(TOUPPER "${FERMATA_MPI}" mpi_choice)
+if(NOT mpi_choice MATCHES "^(AUTO|ON|OFF|TRUE|FALSE|YES|NO|1|0)$")
+  message(FATAL_ERROR "FERMATA_MPI takes ON, OFF or AUTO, not '${FERMATA_MPI}'")
+elseif(FERMATA_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  if(MPI_FOUND)
+    target_compile_definitions(fermata_trainer PUBLIC FERMATA_WITH_MPI)
+    target_link_libraries(fermata_trainer PRIVATE MPI::MPI_CXX)
+  elseif(mpi_choice STREQUAL "AUTO")
+    message(NOTICE "Building without MPI: none of version 3 or later was found")
+  else()
+    message(FATAL_ERROR "FERMATA_MPI is ${FERMATA_MPI}, but no MPI of version 3 or later was found")
+  endif()
+endif()
 
 add_library(fermata_main OBJECT cli/main.cpp) # The tests link it with an emulated GPU too.
 target_link_libraries(fermata_main PUBLIC fermata_trainer)

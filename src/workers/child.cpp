@@ -6,11 +6,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <system_error>
 
+#include "workers/cpu_mask.hpp"
 #include "workers/keeper.hpp"
 #include "workers/process_tree.hpp"
 
@@ -21,17 +23,37 @@ namespace {
   throw std::system_error(error, std::generic_category(), "cannot run a child process");
 }
 
-/// Prepares all that needs memory, before the fork.
-std::function<int()> bodyOf(ChildProcess& process) {
+std::vector<std::string> environmentOf(const ChildProcess& process) {
+  std::vector<std::string> entries;
+  entries.reserve(process.environment.size());
+  for (const auto& [name, value] : process.environment)
+    entries.emplace_back(name + "=").append(value);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!process.environment.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  return entries;
+}
+
+std::vector<char*> pointersTo(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  std::transform(texts.begin(), texts.end(), pointers.begin(),
+                 [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+/// Prepares all that needs memory, before the fork. It borrows both arguments.
+std::function<int()> bodyOf(ChildProcess& process, std::vector<std::string>& environment) {
+  constexpr int kCannotRun = 126;  // As a shell has them.
+  constexpr int kNotFound = 127;
   auto* command = std::get_if<std::vector<std::string>>(&process.body);
-  if (command == nullptr) return std::get<std::function<int()>>(process.body);
-  if (command->empty()) failToRun(EINVAL);
-  std::vector<char*> words;
-  for (std::string& word : *command) words.push_back(word.data());
-  words.push_back(nullptr);
-  return [words] {
-    ::execvp(words[0], words.data());
-    return errno == ENOENT ? 127 : 126;  // As a shell does.
+  if (command != nullptr && command->empty()) failToRun(EINVAL);
+  return [&process, mask = CpuMask(process.cpus), variables = pointersTo(environment),
+          words = command != nullptr ? pointersTo(*command) : std::vector<char*>()] {
+    if (!process.cpus.empty() && !mask.apply()) return kCannotRun;
+    if (words.empty()) return std::get<std::function<int()>>(process.body)();
+    ::execvpe(words[0], words.data(), variables.data());
+    return errno == ENOENT ? kNotFound : kCannotRun;
   };
 }
 
@@ -47,7 +69,8 @@ Child::End::~End() {
 }
 
 Child::Child(ChildProcess process) : linger_(process.linger) {
-  const std::function<int()> body = bodyOf(process);
+  std::vector<std::string> environment = environmentOf(process);
+  const std::function<int()> body = bodyOf(process, environment);
   End theirSocket;
   End theirOutput;
   std::array<int, 2> ends{};
@@ -57,7 +80,9 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
   events_.descriptor = ::epoll_create1(EPOLL_CLOEXEC);
   watchDescriptor(events_.descriptor, socket_.descriptor);
 
-  if (process.log.empty()) {
+  if (process.log.empty() && process.sharesOutput) {
+    theirOutput.descriptor = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+  } else if (process.log.empty()) {
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) failToRun();
     output_.descriptor = ends[0];
     theirOutput.descriptor = ends[1];
@@ -75,6 +100,8 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
     ::fcntl(theirOutput.descriptor, F_SETFL, O_APPEND);
   }
   const int errors = process.log.empty() ? STDERR_FILENO : theirOutput.descriptor;
+  const KeeperDescriptors theirs{theirSocket.descriptor, process.sharesInput ? STDIN_FILENO : -1,
+                                 theirOutput.descriptor, errors};
 
   // The host's handlers must never run in its copies.
   sigset_t all;
@@ -82,7 +109,7 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   keeper_ = ::fork();
-  if (keeper_ == 0) becomeKeeper({theirSocket.descriptor, theirOutput.descriptor, errors}, body);
+  if (keeper_ == 0) becomeKeeper(theirs, body);
   const int error = errno;
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (keeper_ < 0) failToRun(error);
@@ -105,8 +132,7 @@ bool Child::signal(int number, bool wholeTree) const {
   return true;
 }
 
-void Child::supervise(const StopToken& stop, std::chrono::milliseconds grace,
-                      WorkerResult& result) {
+void Child::supervise(const StopToken& stop, const WorkerOptions& options, WorkerResult& result) {
   while (!ended_ && await(stop, Clock::time_point::max(), result)) {
   }
   if (ended_) {
@@ -117,9 +143,10 @@ void Child::supervise(const StopToken& stop, std::chrono::milliseconds grace,
         keeper_, [&](const Descendant& process) { result.leftovers.emplace_back(process.name); });
   }
 
-  order(SIGTERM, /*wholeTree=*/true);
+  const int cause = options.passesSignalOn ? stop.reason().signal : 0;
+  order(cause != 0 ? cause : SIGTERM, /*wholeTree=*/true);
   order(SIGCONT, /*wholeTree=*/true);  // One that is suspended couldn't act on it.
-  for (const auto until = Clock::now() + grace; !treeEnded_ && await({}, until, result);) {
+  for (const auto until = Clock::now() + options.grace; !treeEnded_ && await({}, until, result);) {
   }
   ::shutdown(socket_.descriptor, SHUT_WR);
   while (!treeEnded_) await({}, Clock::time_point::max(), result);

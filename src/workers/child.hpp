@@ -21,7 +21,7 @@ class Child {
 
   /// Returns when the child and its descendants have ended. It terminates them after a stop, and
   /// those that linger for too long. Throws `std::system_error`.
-  void supervise(const StopToken& stop, std::chrono::milliseconds grace, WorkerResult& result);
+  void supervise(const StopToken& stop, const WorkerOptions& options, WorkerResult& result);
 
  private:
   using Clock = std::chrono::steady_clock;

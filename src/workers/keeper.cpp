@@ -24,7 +24,8 @@ void report(Report what) { ::send(kSocket, &what, sizeof what, MSG_NOSIGNAL); }
 
 /// Leaves the standard three as the child is to have them, the socket, and no other.
 void arrange(KeeperDescriptors given) {
-  std::array wanted{::open("/dev/null", O_RDONLY), given.output, given.errors, given.socket};
+  std::array wanted{given.input >= 0 ? given.input : ::open("/dev/null", O_RDONLY), given.output,
+                    given.errors, given.socket};
   // First out of the way, since any of them may have a number that another is to get.
   for (int& descriptor : wanted) descriptor = ::fcntl(descriptor, F_DUPFD, kSocket + 1);
   for (int number = 0; number <= kSocket; ++number) {

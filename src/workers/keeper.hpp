@@ -20,6 +20,7 @@ struct Report {
 
 struct KeeperDescriptors {
   int socket;
+  int input;  ///< -1 for none.
   int output;
   int errors;
 };

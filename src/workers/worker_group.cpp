@@ -117,7 +117,7 @@ class WorkerGroup::Impl {
     WorkerResult result;
     try {
       if (worker.child) {
-        worker.child->supervise(stop_.token(), options_.grace, result);
+        worker.child->supervise(stop_.token(), options_, result);
       } else {
         std::get<Task>(worker.work)(stop_.token());
       }

@@ -14,6 +14,7 @@ add_library(emulation OBJECT
   cublas.cpp
   machine.cpp
   memory.cpp
+  nccl.cpp
   runtime.cpp
   streams.cpp
   threads.cpp
@@ -26,4 +27,4 @@ add_library(fermata_cuda_emulated INTERFACE)
 target_link_libraries(fermata_cuda_emulated INTERFACE
   $<TARGET_OBJECTS:fermata_cuda_host> $<TARGET_OBJECTS:emulation> emulation)
 target_link_options(fermata_cuda_emulated INTERFACE
-  LINKER:--wrap=dlopen LINKER:--export-dynamic-symbol=cublas*)
+  LINKER:--wrap=dlopen LINKER:--export-dynamic-symbol=cublas* LINKER:--export-dynamic-symbol=nccl*)

@@ -59,11 +59,14 @@ struct Stored {
 extern "C" {
 
 // The linker sends the back end's dlopen here. The program exports the functions below, so it can
-// be its own cuBLAS.
+// be its own cuBLAS, and likewise its own NCCL.
 void* __real_dlopen(const char* name, int flags);
 void* __wrap_dlopen(const char* name, int flags) {
-  require(name == "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR), "only cuBLAS is loaded");
-  return __real_dlopen(machine().cublas != 0 ? nullptr : "libcublas.so.absent", flags);
+  const bool nccl = name == std::string("libnccl.so.2");
+  require(nccl || name == "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR),
+          "only cuBLAS and NCCL are loaded");
+  return __real_dlopen((nccl ? machine().nccl : machine().cublas) != 0 ? nullptr : "libabsent.so",
+                       flags);
 }
 
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "an emulated error"; }

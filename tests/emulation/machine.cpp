@@ -14,6 +14,7 @@ Machine machineFromEnvironment() {
       {"gpus", &Machine::gpus},
       {"driver", &Machine::driver},
       {"cublas", &Machine::cublas},
+      {"nccl", &Machine::nccl},
       {"kernelImages", &Machine::kernelImages},
       {"memory", &Machine::memory},
       {"reversed", &Machine::reversed},
@@ -41,6 +42,11 @@ Machine& machine() {
 
 Counts& counts() {
   static Counts present;
+  return present;
+}
+
+int& currentDevice() {
+  thread_local int present = 0;
   return present;
 }
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <mutex>
 
-// An emulation of CUDA, for tests alone: the back end's own sources run against a stand-in runtime
-// and cuBLAS, behind NVIDIA's headers. Whatever CUDA leaves open is settled against the program.
-// Host threads take turns in it.
+// An emulation of CUDA, for tests alone: the back end's own sources run against a stand-in runtime,
+// cuBLAS and NCCL, behind NVIDIA's headers. Whatever CUDA leaves open is settled against the
+// program. Host threads take turns in it.
 namespace fermata::emulation {
 
 inline constexpr std::int64_t kNever = -1;
@@ -15,6 +15,7 @@ struct Machine {
   std::int64_t gpus = 1;
   std::int64_t driver = 99'000;   ///< The CUDA version that it serves. 0 for no driver.
   std::int64_t cublas = 1;        ///< 0 if it isn't installed.
+  std::int64_t nccl = 1;          ///< The same.
   std::int64_t kernelImages = 1;  ///< 0 for a card that the build doesn't cover.
   std::int64_t memory = std::int64_t{8} << 30;
 
@@ -40,6 +41,8 @@ struct Counts {
 
 Machine& machine();
 Counts& counts();
+/// The calling thread's.
+int& currentDevice();
 
 /// Held for the whole of a call of the runtime or cuBLAS.
 std::unique_lock<std::recursive_mutex> takeTurn();

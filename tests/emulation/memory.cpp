@@ -32,6 +32,7 @@ struct Allocation {
   std::size_t bytes;
   char* pages;
   std::size_t pageBytes;
+  int device = currentDevice();
 
   char* start() const { return pages + pageBytes - roundUp(bytes, kAlignment); }
   void setMapped(bool mapped) const {
@@ -94,12 +95,12 @@ bool deallocate(Space space, void* memory) {
   return true;
 }
 
-bool holds(Space space, const void* memory, std::size_t bytes) {
+bool holds(Space space, const void* memory, std::size_t bytes, int device) {
   const auto found = allocations.lower_bound(memory);  // The last that starts no later.
   if (found == allocations.end()) return false;
   const Allocation& near = found->second;
   const std::size_t offset = static_cast<const char*>(memory) - near.start();
-  return near.space == space && offset + bytes <= near.bytes;
+  return near.space == space && near.device == device && offset + bytes <= near.bytes;
 }
 
 void setDeviceMemoryMapped(bool mapped) {

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "emulation/machine.hpp"
+
 // New memory is all ones, which is a NaN. Device memory is mapped only while the device works, so
 // host code that touches it dies, and an unmapped page follows each allocation.
 namespace fermata::emulation {
@@ -12,8 +14,8 @@ enum class Space { Device, Pinned };
 void* allocate(Space space, std::size_t bytes);
 /// False unless `memory` came from `allocate` in this space.
 bool deallocate(Space space, void* memory);
-/// Whether one allocation holds all these bytes.
-bool holds(Space space, const void* memory, std::size_t bytes);
+/// Whether one allocation, made for `device`, holds all these bytes.
+bool holds(Space space, const void* memory, std::size_t bytes, int device = currentDevice());
 
 void setDeviceMemoryMapped(bool mapped);
 

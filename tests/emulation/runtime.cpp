@@ -12,12 +12,7 @@
 #include "emulation/memory.hpp"
 #include "emulation/threads.hpp"
 
-// NOLINTBEGIN(readability-identifier-naming): NVIDIA's headers declare these.
-struct CUstream_st {
-  int device;
-  fermata::emulation::StreamId id;
-};
-
+// NOLINTBEGIN(readability-identifier-naming): NVIDIA's headers declare it.
 struct CUevent_st {
   int device;
   fermata::emulation::Mark mark;
@@ -26,8 +21,6 @@ struct CUevent_st {
 
 namespace fermata::emulation {
 namespace {
-
-thread_local int currentDevice = 0;
 
 template <class Body>
 cudaError_t unlessFailing(Body body) {
@@ -77,7 +70,7 @@ cudaError_t beginCall() {
 
 cudaError_t submit(cudaStream_t stream, Work kind, std::function<void()> work) {
   const StreamId id = idOf(stream);
-  if (stream->device != currentDevice) return cudaErrorInvalidResourceHandle;
+  if (stream->device != currentDevice()) return cudaErrorInvalidResourceHandle;
   enqueue(id, kind, std::move(work));
   return cudaSuccess;
 }
@@ -117,7 +110,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= machine().gpus) return cudaErrorInvalidDevice;
-  currentDevice = device;
+  currentDevice() = device;
   return beginCall();
 }
 
@@ -156,7 +149,7 @@ cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t 
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/) {
   return unlessFailing([&] {
-    *pStream = new CUstream_st{currentDevice, createStream()};
+    *pStream = new CUstream_st{currentDevice(), createStream()};
     ++counts().resources;
     return cudaSuccess;
   });
@@ -176,6 +169,16 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return beginCall();
 }
 
+// It is never empty when first asked.
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  const auto turn = takeTurn();
+  const Mark end = endOf(idOf(stream));
+  const bool empty = reached(end);
+  if (std::exchange(stream->asked, !empty)) runUntil(end);
+  const cudaError_t status = beginCall();
+  return status == cudaSuccess && !empty ? cudaErrorNotReady : status;
+}
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return unlessFailing([&] {
     enqueueWait(idOf(stream), event->mark);
@@ -185,7 +188,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return unlessFailing([&] {
-    *event = new CUevent_st{currentDevice};
+    *event = new CUevent_st{currentDevice()};
     ++counts().resources;
     return cudaSuccess;
   });

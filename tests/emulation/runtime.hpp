@@ -7,7 +7,13 @@
 
 #include "emulation/streams.hpp"
 
-// What the stand-in runtime shares with the stand-in cuBLAS and with device code.
+struct CUstream_st {  // NOLINT(readability-identifier-naming): NVIDIA's header declares it.
+  int device;
+  fermata::emulation::StreamId id;
+  bool asked = false;
+};
+
+// What the stand-in runtime shares with the stand-in libraries and with device code.
 namespace fermata::emulation {
 
 /// Counts a call, and gives its error: an injected one, or the lasting one after a fault.

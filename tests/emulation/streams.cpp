@@ -26,11 +26,6 @@ struct Backlog {
 std::map<StreamId, Backlog> streams;
 StreamId lastStream = 0;
 
-bool reached(Mark mark) {
-  const auto found = streams.find(mark.stream);
-  return found == streams.end() || found->second.done >= mark.tasks;
-}
-
 /// There is one whenever something is queued, since a wait can only name earlier work.
 Backlog& nextToRun() {
   const auto canRun = [](const auto& entry) {
@@ -71,6 +66,11 @@ StreamId createStream() {
 void destroyStream(StreamId stream) {
   require(streams.at(stream).tasks.empty(), "a stream is drained before it is destroyed");
   streams.erase(stream);
+}
+
+bool reached(Mark mark) {
+  const auto found = streams.find(mark.stream);
+  return found == streams.end() || found->second.done >= mark.tasks;
 }
 
 Mark endOf(StreamId stream) {

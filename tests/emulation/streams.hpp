@@ -18,6 +18,7 @@ struct Mark {
 StreamId createStream();
 void destroyStream(StreamId stream);
 Mark endOf(StreamId stream);
+bool reached(Mark mark);
 
 enum class Work { Kernel, Copy };
 void enqueue(StreamId stream, Work kind, std::function<void()> work);

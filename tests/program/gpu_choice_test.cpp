@@ -38,6 +38,13 @@ TEST_F(GpuChoice, AGpuIsTakenUnlessCpuThreadsAreGiven) {
               ContainsRegex("Using the CPU, with 2 threads\n.*--fp16 has no effect"));
 }
 
+TEST_F(GpuChoice, SeveralGpusDoWithoutNcclIfItIsMissingButNotWithoutOneOfThem) {
+  EXPECT_THAT(run("gpus=3 nccl=0", "--devices all", 0),
+              ContainsRegex("Using GPU 2 .*warn.*through the host.*NCCL"));
+  EXPECT_THAT(run("gpus=2", "-d 0 2 --quiet", 2),
+              isOneError("--devices asks for GPUs 0 2, but only GPUs 0 to 1 are visible.*"));
+}
+
 TEST_F(GpuChoice, WhatTheMachineLacksIsAnErrorIfAGpuWasAskedForAndElseLeadsToTheCpu) {
   const std::map<std::string, std::string> lacks{
       {"driver=0", "no NVIDIA driver is installed"},

@@ -51,6 +51,14 @@ TEST_F(ProgramLimits, ALimitThatIsTooShortForTheRememberedSaveGetsAWarning) {
               ContainsRegex("too short for a save.*Saved update 2 "));
 }
 
+TEST_F(ProgramLimits, TheStopFileMayHaveAStatusOfItsOwn) {
+  const std::string options =
+      "--stop-exit-code 99 --stop-file-exit-code 3 --stop-file " + task.scratch / "stop";
+  run(options + " --time-limit 0.1", 99);
+  task.scratch.write("stop", "");
+  run(options, 3);
+}
+
 TEST_F(ProgramLimits, SlurmsEndTimeIsALimitUnlessItIsPastOrSwitchedOff) {
   EXPECT_THAT(run("--after 1u", 0, slurmEndsIn(-5)), HasSubstr("is left aside"));
   EXPECT_THAT(run("--after 2u --time-limit 0", 0, slurmEndsIn(100)),

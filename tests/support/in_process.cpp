@@ -33,14 +33,23 @@ void WatchedBackend::launch(const kernels::Operation& operation) {
 }
 
 Outcome InProcess::run(const Arguments& arguments) {
-  const trainer::Settings settings = trainer::makeSettings(trainer::readOptions(arguments));
   StopSource stop;
-  WatchedBackend backend(
-      trainer::openDevice(settings.device, settings.threads, stop.token(), logInto(log)));
-  if (onLaunch) backend.onLaunch = [&](const kernels::Operation& op) { onLaunch(op, stop); };
+  return run(arguments, stop, nullptr);
+}
+
+Outcome InProcess::run(const Arguments& arguments, StopSource& stop, trainer::Ranks* ranks) {
+  const trainer::Settings settings = trainer::makeSettings(trainer::readOptions(arguments));
+  trainer::Devices devices =
+      trainer::openDevices(settings.device, settings.threads, {}, stop.token(), logInto(log));
+  for (std::size_t device = 0; device < devices.backends.size(); ++device) {
+    auto watched = std::make_unique<WatchedBackend>(std::move(devices.backends[device]));
+    if (onLaunch && device == watchedDevice)
+      watched->onLaunch = [&](const kernels::Operation& op) { onLaunch(op, stop); };
+    devices.backends[device] = std::move(watched);
+  }
   const trainer::Reporter reporter{logInto(log)};
   trainer::Limits limits(settings.limits, stop, reporter);
-  return trainer::train(settings.train, {stop, backend, *files, reporter, limits});
+  return trainer::train(settings.train, {stop, devices, *files, reporter, limits, ranks});
 }
 
 }  // namespace fermata::test

@@ -8,6 +8,10 @@
 #include "kernels/backend.hpp"
 #include "support/toy_task.hpp"
 
+namespace fermata::trainer {
+class Ranks;
+}
+
 namespace fermata::test {
 
 /// A back end, with a look at each operation before it runs.
@@ -36,10 +40,12 @@ class WatchedBackend : public kernels::Backend {
 /// Runs the trainer as `main` does, but in this process.
 struct InProcess {
   Outcome run(const Arguments& arguments);
+  Outcome run(const Arguments& arguments, StopSource& stop, trainer::Ranks* ranks);
 
   std::function<void(const kernels::Operation&, StopSource&)> onLaunch;
   FileSystem* files = &FileSystem::posix();
-  std::string log;  ///< Of all runs.
+  std::string log;                ///< Of all runs.
+  std::size_t watchedDevice = 0;  ///< The one whose launches `onLaunch` sees.
 };
 
 /// For `onLaunch`: stops just before the `n`th launch of an `Op`, counting from 0.

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <csignal>
 #include <ctime>
+#include <fstream>
 #include <stdexcept>
 #include <thread>
 #include <utility>
@@ -111,6 +112,16 @@ void Process::closeOutput() {
 
 void Process::signal(int number) const {
   if (pid_ > 0) ::kill(pid_, number);
+}
+
+pid_t Process::child() const {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    std::ifstream status(entry.path() / "status");
+    for (std::string line; std::getline(status, line);) {
+      if (line == "PPid:\t" + std::to_string(pid_)) return std::stoi(entry.path().filename());
+    }
+  }
+  throw std::runtime_error("the program has no child");
 }
 
 bool Process::running() const {

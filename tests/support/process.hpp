@@ -20,7 +20,7 @@ class Process {
   /// The child starts with default signal dispositions, and runs `prepare` just before `exec`.
   explicit Process(const Arguments& arguments, const std::function<void()>& prepare = {})
       : Process("fermata", arguments, prepare) {}
-  /// `program` is in the build folder.
+  /// `program` is in the build folder, unless its path is absolute.
   Process(const Path& program, const Arguments& arguments,
           const std::function<void()>& prepare = {});
   Process(const Process&) = delete;
@@ -36,6 +36,8 @@ class Process {
   void closeOutput();
 
   void signal(int number) const;
+  /// The id of the only child that it has.
+  pid_t child() const;
   bool running() const;
   /// The exit status, or minus the signal that killed it. `finish` reads the output meanwhile.
   int finish();

@@ -24,7 +24,7 @@ GivenOption unknownWord(const std::string& word) {
   if (word.starts_with('-')) throw InputError(fmt::format("unknown option {}; see --help", word));
   throw InputError(
       fmt::format("'{}' belongs to no option, and is not one of the commands train, decode, score, "
-                  "vocab, status and drill",
+                  "vocab, status, drill and run",
                   word));
 }
 
@@ -34,57 +34,6 @@ void attachValueOf(std::string_view option, std::vector<std::string>& words) {
   if (words.end() - at < 2) return;
   *at += "=" + at[1];
   words.erase(at + 1);
-}
-
-/// CLI11 only groups the words: as in Marian, an option takes all up to the next option. `Options`
-/// judges names and values, in the same way as it judges those from files.
-std::vector<GivenOption> readFlags(const Command& command, std::vector<std::string> words) {
-  attachValueOf("--sentencepiece-options", words);
-  std::vector<GivenOption> flags;
-  CLI::App app;
-  app.allow_extras()->set_help_flag();
-  const auto add = [&](const std::string& name, char letter) {
-    const auto take = [&flags, name](std::vector<std::string> values) {
-      std::erase(values, kBare);
-      flags.push_back({name, std::move(values)});
-      return true;
-    };
-    app.add_option((letter != 0 ? fmt::format("-{},--", letter) : "--") + name, take)
-        ->expected(0, static_cast<int>(words.size()) + 1)
-        ->default_str(kBare)
-        ->trigger_on_parse();
-  };
-  // Adding one takes time that grows with their number, so only those in use are added.
-  std::set<std::string> named;
-  for (const std::string& word : words) {
-    if (word.starts_with("--")) named.insert(unknownWord(word).name);
-  }
-  for (const OptionSpec* spec : command.options()) {
-    if (named.erase(spec->name) > 0 || spec->letter != 0) add(spec->name, spec->letter);
-  }
-  for (const std::string& name : named) {
-    if (marianOptions().contains(name)) add(name, 0);
-  }
-  std::vector<std::string> backwards;
-  for (auto word = words.rbegin(); word != words.rend(); ++word) {
-    if (word->starts_with('-') && command.find(word->substr(1)) != nullptr) {
-      throw InputError(fmt::format("unknown option {0}; did you mean -{0}?", *word));
-    }
-    // To CLI11, "--name=" has no value, rather than an empty one.
-    if (word->starts_with("--") && word->find('=') == word->size() - 1) backwards.emplace_back();
-    backwards.push_back(*word);
-  }
-  try {
-    app.parse(backwards);
-  } catch (const CLI::ParseError& error) {
-    throw InputError(error.what());
-  }
-  const std::vector<std::string> extras = app.remaining();
-  for (const std::string& word : extras) {
-    // The other words are the values of an unknown option.
-    if (word.starts_with("--") || &word == extras.data()) flags.push_back(unknownWord(word));
-  }
-  return flags;
 }
 
 using GivenOptions = std::vector<GivenOption>;
@@ -186,33 +135,84 @@ GivenOptions taskOptions(const GivenOptions& given) {
   return options;
 }
 
-const Command& takeCommand(std::vector<std::string>& arguments) {
-  for (const Command* command : {&trainCommand(), &decodeCommand(), &scoreCommand(),
-                                 &vocabCommand(), &statusCommand(), &drillCommand()}) {
-    if (arguments.empty() || arguments.front() != command->name) continue;
-    arguments.erase(arguments.begin());
-    return *command;
+}  // namespace
+
+const Command& commandOf(const std::vector<std::string>& arguments) {
+  for (const Command* command : {&decodeCommand(), &scoreCommand(), &vocabCommand(),
+                                 &statusCommand(), &drillCommand(), &launchCommand()}) {
+    if (!arguments.empty() && arguments.front() == command->name) return *command;
   }
   return trainCommand();
 }
 
-std::vector<std::string> takeDrilledCommand(std::vector<std::string>& arguments) {
-  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
-  if (dashes == arguments.end()) {
-    if (arguments.empty() || arguments.front().starts_with('-')) return {};
-    throw InputError("give the command to drill after '--'; see --help");
+std::vector<std::string> takeInnerCommand(const Command& command, std::vector<std::string>& words) {
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  if (dashes == words.end()) {
+    if (words.empty() || words.front().starts_with('-')) return {};
+    throw InputError(fmt::format("give the command to {} after '--'; see --help", command.name));
   }
-  std::vector<std::string> command(dashes + 1, arguments.end());
-  arguments.erase(dashes, arguments.end());
-  return command;
+  std::vector<std::string> inner(dashes + 1, words.end());
+  words.erase(dashes, words.end());
+  return inner;
 }
 
-}  // namespace
+/// CLI11 only groups the words: as in Marian, an option takes all up to the next option. `Options`
+/// judges names and values, in the same way as it judges those from files.
+std::vector<GivenOption> readFlags(const Command& command, std::vector<std::string> words) {
+  attachValueOf("--sentencepiece-options", words);
+  std::vector<GivenOption> flags;
+  CLI::App app;
+  app.allow_extras()->set_help_flag();
+  const auto add = [&](const std::string& name, char letter) {
+    const auto take = [&flags, name](std::vector<std::string> values) {
+      std::erase(values, kBare);
+      flags.push_back({name, std::move(values)});
+      return true;
+    };
+    app.add_option((letter != 0 ? fmt::format("-{},--", letter) : "--") + name, take)
+        ->expected(0, static_cast<int>(words.size()) + 1)
+        ->default_str(kBare)
+        ->trigger_on_parse();
+  };
+  // Adding one takes time that grows with their number, so only those in use are added.
+  std::set<std::string> named;
+  for (const std::string& word : words) {
+    if (word.starts_with("--")) named.insert(unknownWord(word).name);
+  }
+  for (const OptionSpec* spec : command.options()) {
+    if (named.erase(spec->name) > 0 || spec->letter != 0) add(spec->name, spec->letter);
+  }
+  for (const std::string& name : named) {
+    if (marianOptions().contains(name)) add(name, 0);
+  }
+  std::vector<std::string> backwards;
+  for (auto word = words.rbegin(); word != words.rend(); ++word) {
+    if (word->starts_with('-') && command.find(word->substr(1)) != nullptr) {
+      throw InputError(fmt::format("unknown option {0}; did you mean -{0}?", *word));
+    }
+    // To CLI11, "--name=" has no value, rather than an empty one.
+    if (word->starts_with("--") && word->find('=') == word->size() - 1) backwards.emplace_back();
+    backwards.push_back(*word);
+  }
+  try {
+    app.parse(backwards);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(error.what());
+  }
+  const std::vector<std::string> extras = app.remaining();
+  for (const std::string& word : extras) {
+    // The other words are the values of an unknown option.
+    if (word.starts_with("--") || &word == extras.data()) flags.push_back(unknownWord(word));
+  }
+  return flags;
+}
 
 Invocation readOptions(std::vector<std::string> arguments) {
-  const Command& command = takeCommand(arguments);
-  const auto drilled =
-      &command == &drillCommand() ? takeDrilledCommand(arguments) : std::vector<std::string>();
+  const Command& command = commandOf(arguments);
+  if (!arguments.empty() && arguments.front() == command.name) arguments.erase(arguments.begin());
+  const auto inner = &command == &drillCommand() || &command == &launchCommand()
+                         ? takeInnerCommand(command, arguments)
+                         : std::vector<std::string>();
   for (std::size_t i = 0; &command == &statusCommand() && i < arguments.size(); ++i) {
     const bool named = i > 0 && (arguments[i - 1] == "-m" || arguments[i - 1] == "--model");
     if (!named && !arguments[i].starts_with('-')) arguments[i].insert(0, "--model=");
@@ -237,7 +237,7 @@ Invocation readOptions(std::vector<std::string> arguments) {
   }
   // The saved options will say that their paths are relative to them, so none may be relative.
   if (switchIn(all, "relative-paths").value_or(false)) resolvePaths(command, ".", all);
-  return {{command, all}, remarks, drilled};
+  return {{command, all}, remarks, inner};
 }
 
 }  // namespace fermata::trainer

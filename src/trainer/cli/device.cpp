@@ -1,9 +1,11 @@
 #include "trainer/cli/device.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cuda/backend.hpp"
@@ -15,32 +17,80 @@ namespace cuda = kernels::cuda;
 
 constexpr const char* kWayOut = "give --cpu-threads N to train on the CPU";
 
-std::unique_ptr<kernels::Backend> openGpu(const cuda::Config& config, const StopToken& stop,
-                                          const LogSink& log) {
-  auto gpu = cuda::open(config, stop, log);
-  log(LogLevel::Info, fmt::format("Using GPU {} ({})", config.device, gpu->kind()));
-  if (config.fp16) {
+std::vector<int> gpusOf(const DeviceChoice& choice, const Seat& seat) {
+  if (choice.kind == DeviceChoice::Kind::ListedGpus) return choice.gpus;
+  const int visible = cuda::countGpus();
+  std::vector<int> gpus{seat.localRank % visible};
+  if (choice.kind == DeviceChoice::Kind::GpuOrCpu) return gpus;
+  for (int more = 1; more < visible / seat.localRanks; ++more)
+    gpus.push_back(gpus.back() + seat.localRanks);
+  return gpus;
+}
+
+std::unique_ptr<kernels::Links> linkGpus(const Devices& devices, bool nccl, const LogSink& log) {
+  std::vector<kernels::Backend*> gpus;
+  gpus.reserve(devices.backends.size());
+  for (const auto& backend : devices.backends) gpus.push_back(backend.get());
+  if (std::ranges::count(gpus, gpus[0]->kind(), &kernels::Backend::kind) < std::ssize(gpus)) {
+    log(LogLevel::Warning,
+        "The GPUs are not of one kind, so a resume may differ from an undisturbed run by rounding");
+  }
+  try {
+    if (nccl) {
+      auto links = cuda::linkByNccl(gpus);
+      log(LogLevel::Info, "The GPUs share their gradients through NCCL");
+      return links;
+    }
+    log(LogLevel::Info, "--no-nccl: the GPUs share their gradients through the host");
+  } catch (const cuda::Unavailable& lack) {
+    log(LogLevel::Warning,
+        fmt::format("The GPUs share their gradients through the host, which is slow, since {}",
+                    lack.what()));
+  } catch (const cuda::Failure& failure) {
+    throw std::runtime_error(
+        fmt::format("{}; NCCL_DEBUG=WARN in the environment tells why, and --no-nccl does without",
+                    failure.what()));
+  }
+  return kernels::linkThroughHost(gpus);
+}
+
+Devices openGpus(const DeviceChoice& choice, const Seat& seat, const StopToken& stop,
+                 const LogSink& log) {
+  Devices devices;
+  for (const int number : gpusOf(choice, seat)) {
+    const auto& gpu = devices.backends.emplace_back(cuda::open({number, choice.fp16}, stop, log));
+    log(LogLevel::Info, fmt::format("Using GPU {} ({})", number, gpu->kind()));
+  }
+  if (devices.backends.size() > 1) devices.links = linkGpus(devices, choice.nccl, log);
+  if (choice.fp16) {
     log(LogLevel::Info,
         "--fp16: matrix products round their inputs for tensor cores. Weights, optimizer state and "
         "all else stay float32");
   }
-  return gpu;
+  return devices;
+}
+
+std::string describeGpus(const std::vector<int>& gpus) {
+  if (gpus.empty()) return "all GPUs";
+  return fmt::format("GPU{} {}", gpus.size() == 1 ? "" : "s", fmt::join(gpus, " "));
 }
 
 }  // namespace
 
-std::unique_ptr<kernels::Backend> openDevice(const DeviceChoice& choice, int threads,
-                                             const StopToken& stop, const LogSink& log) {
+Devices openDevices(const DeviceChoice& choice, int threads, const Seat& seat,
+                    const StopToken& stop, const LogSink& log) {
   std::string why;
   // A GPU that is there but busy or broken is no reason to crawl on the CPU.
   try {
-    if (choice.gpu) return openGpu({*choice.gpu, choice.fp16}, stop, log);
+    if (choice.kind != DeviceChoice::Kind::Cpu) return openGpus(choice, seat, stop, log);
   } catch (const cuda::Unavailable& lack) {
-    if (!choice.orCpu) {
-      throw InputError(
-          fmt::format("--devices asks for GPU {}, but {}; {}", *choice.gpu, lack.what(), kWayOut));
+    if (choice.kind != DeviceChoice::Kind::GpuOrCpu) {
+      throw InputError(fmt::format("--devices asks for {}, but {}; {}", describeGpus(choice.gpus),
+                                   lack.what(), kWayOut));
     }
     why = fmt::format(", since {}", lack.what());
+    const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+    threads = std::clamp(cores / seat.localRanks, 1, threads);
   } catch (const cuda::Failure& failure) {
     throw std::runtime_error(fmt::format("{}; {}", failure.what(), kWayOut));
   } catch (const cuda::OutOfMemory& failure) {
@@ -51,7 +101,9 @@ std::unique_ptr<kernels::Backend> openDevice(const DeviceChoice& choice, int thr
   if (choice.fp16) {
     log(LogLevel::Info, "--fp16 has no effect on the CPU, which computes in float32");
   }
-  return kernels::cpu::makeBackend(threads, stop);
+  Devices devices;
+  devices.backends.push_back(kernels::cpu::makeBackend(threads, stop));
+  return devices;
 }
 
 }  // namespace fermata::trainer

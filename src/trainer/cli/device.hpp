@@ -1,23 +1,27 @@
 #pragma once
 
-#include <memory>
-#include <optional>
+#include <vector>
 
 #include "fermata/log.hpp"
 #include "fermata/stop.hpp"
-#include "kernels/backend.hpp"
+#include "trainer/ranks/seat.hpp"
+#include "trainer/train/devices.hpp"
 
 namespace fermata::trainer {
 
 struct DeviceChoice {
-  std::optional<int> gpu;  ///< Nothing for the CPU.
-  bool orCpu = false;      ///< If the machine has no such GPU.
+  enum class Kind { Cpu, ListedGpus, AllGpus, GpuOrCpu };
+
+  Kind kind = Kind::Cpu;
+  std::vector<int> gpus;  ///< Those listed.
   bool fp16 = false;
+  bool nccl = true;
 };
 
-/// Starts a back end, and logs which. `threads` are the CPU's. Throws `InputError` if a GPU that
-/// was asked for isn't there, `Stopped`, or what the back end throws.
-std::unique_ptr<kernels::Backend> openDevice(const DeviceChoice& choice, int threads,
-                                             const StopToken& stop, const LogSink& log);
+/// Starts the back ends, and logs which. `threads` are the CPU's. The ranks of one machine share
+/// out what isn't listed. Throws `InputError` if a GPU that was asked for isn't there, `Stopped`,
+/// or what a back end throws.
+Devices openDevices(const DeviceChoice& choice, int threads, const Seat& seat,
+                    const StopToken& stop, const LogSink& log);
 
 }  // namespace fermata::trainer

@@ -98,4 +98,11 @@ Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
   return reporter;
 }
 
+Reporter makeFollowerReporter(int rank, const StopToken& stop) {
+  return {[rank, log = makeReporter({.least = LogLevel::Warning}, stop).log](
+              LogLevel level, std::string_view text) {
+    log(level, fmt::format("rank {}: {}", rank, text));
+  }};
+}
+
 }  // namespace fermata::trainer

@@ -21,4 +21,7 @@ std::string printable(std::string_view text);
 /// `InputError` if a file can't be opened. Progress is shown only if standard error is a terminal.
 Reporter makeReporter(const LogConfig& config, const StopToken& stop);
 
+/// For a rank other than 0. It passes on only warnings and errors, with its number, and to no file.
+Reporter makeFollowerReporter(int rank, const StopToken& stop);
+
 }  // namespace fermata::trainer

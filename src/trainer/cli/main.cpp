@@ -2,13 +2,14 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
-#include <new>
 
 #include "fermata/signals.hpp"
-#include "kernels/cuda/errors.hpp"
+
 #include "trainer/cli/command_line.hpp"
+#include "trainer/cli/membership.hpp"
 #include "trainer/cli/settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/os/printer.hpp"
@@ -30,26 +31,14 @@ SignalHandlers& catchSignalsForGood() {
   return handlers;
 }
 
-std::string explain(const std::exception& error, int status) {
-  const std::string what = error.what();
-  const std::string useLess =
-      "; try a higher --optimizer-delay, or a smaller --mini-batch or model";
-  if (status == kExitSaveFailed) return "the state could not be saved: " + what;
-  if (dynamic_cast<const kernels::cuda::OutOfMemory*>(&error) != nullptr) return what + useLess;
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of memory" + useLess;
-  if (dynamic_cast<const kernels::cuda::Failure*>(&error) != nullptr) {
-    return what + "; nothing more is saved, and the same command resumes";
-  }
-  return error.what();
-}
-
 int runCommand(const Invocation& invocation, const Settings& settings, StopSource& stop,
-               const Reporter& reporter) {
+               Ranks* ranks, const Reporter& reporter) {
   const Options& options = invocation.options;
   const Command* command = &options.command();
   if (command == &trainCommand()) reporter.info("Fermata " FERMATA_VERSION);
   for (const std::string& remark : settings.remarks) reporter.info(remark);
-  if (command == &trainCommand()) return runTraining(settings, stop, reporter);
+  if (command == &trainCommand()) return runTraining(settings, stop, ranks, reporter);
+  if (command == &launchCommand()) return runWorkers(invocation, stop, reporter);
   if (command == &drillCommand()) return runDrill(invocation, stop.token(), reporter);
   if (command == &statusCommand()) return runStatus(options, stop.token());
   if (command == &vocabCommand()) {
@@ -67,9 +56,20 @@ std::string textToPrint(const Options& options) {
   return options.has("dump-config") ? options.dump() : "";
 }
 
+/// A rank with bad options joins too, so that the others hear of it, and one error is logged.
+void joinToFail(Membership& membership, const std::vector<std::string>& arguments) {
+  try {
+    membership.join({.mpi = std::ranges::count(arguments, "--no-mpi") == 0},
+                    [] { return kExitBadInput; });
+  } catch (const std::runtime_error&) {
+    // The first error is the one to tell of.
+  }
+}
+
 int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
   StopSource stop;
   Reporter reporter = makeReporter({}, stop.token());
+  Membership membership(stop, reporter);
   SignalPolicy policy;
   try {
     const Invocation invocation = readOptions(arguments);
@@ -80,8 +80,12 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     }
     const Settings settings = makeSettings(invocation);
     handlers.obey(policy = settings.signals);
-    reporter = makeReporter(settings.log, stop.token());
-    return runCommand(invocation, settings, stop, reporter);
+    if (&invocation.options.command() == &trainCommand())
+      membership.join(settings.ranks, [&] { return settings.statusOf(stop.token()); });
+    reporter = membership.follows()
+                   ? makeFollowerReporter(membership.ranks()->seat().rank, stop.token())
+                   : makeReporter(settings.log, stop.token());
+    return membership.leave(runCommand(invocation, settings, stop, membership.ranks(), reporter));
   } catch (const Stopped&) {
     reporter.info(
         fmt::format("Stopped by {}, before the output was complete", stop.token().reason().name()));
@@ -90,9 +94,8 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     return 128 + SIGPIPE;
   } catch (const std::exception& error) {
     handlers.obey(policy);  // Signals may still be held, and the log may be a full pipe.
-    const int status = exitStatusFor(error);
-    reporter.log(LogLevel::Error, explain(error, status));
-    return status;
+    if (&commandOf(arguments) == &trainCommand()) joinToFail(membership, arguments);
+    return membership.leaveAfterError(exitStatusFor(error), explain(error));
   }
 }
 

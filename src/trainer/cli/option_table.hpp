@@ -60,6 +60,8 @@ const Command& scoreCommand();
 const Command& vocabCommand();
 const Command& statusCommand();
 const Command& drillCommand();
+/// `fermata run`.
+const Command& launchCommand();
 
 /// The groups that several commands have.
 OptionGroup generalOptions();

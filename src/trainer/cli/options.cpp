@@ -72,7 +72,8 @@ bool meanTheSame(const std::string& a, const std::string& b) {
 bool isOneOff(std::string_view name) {
   return name == "no-reload" || name == "no-restore-corpus" || name == "no-optimizer-reload" ||
          name == "valid-reset-stalled" || name == "valid-reset-all" || name == "dump-config" ||
-         name == "time-limit" || name == "stop-file" || name == "grace";
+         name == "time-limit" || name == "stop-file" || name == "grace" ||
+         name == "stop-file-exit-code" || name == "rank-timeout" || name == "no-mpi";
 }
 
 std::optional<bool> parseBoolean(const std::string& text) {

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "kernels/cpu/backend.hpp"
+#include <algorithm>
+
+#include "fermata/resources.hpp"
+#include "trainer/cli/membership.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/stop_settings.hpp"
 #include "trainer/cli/train_settings.hpp"
@@ -16,7 +19,7 @@ LogConfig logConfig(const Options& options) {
   using enum LogLevel;
   return {.file = options.text("log"),
           .validationFile = options.has("valid-log") ? options.text("valid-log") : "",
-          .quiet = options.flag("quiet"),
+
           .least = options.choice<LogLevel>("log-level", {{"trace", Info},
                                                           {"debug", Info},
                                                           {"info", Info},
@@ -37,6 +40,17 @@ bool asksForHalfPrecision(const Options& options) {
   return options.flag("fp16") || types[0] == "float16";
 }
 
+std::vector<int> listedGpus(const Options& options) {
+  std::vector<int> gpus;
+  while (gpus.size() < options.list("devices", 1, SIZE_MAX).size()) {
+    const int gpu = options.integer("devices", 0, kMostGpus - 1, gpus.size());
+    if (std::ranges::count(gpus, gpu) > 0)
+      throw options.error("devices", fmt::format("lists GPU {} twice", gpu));
+    gpus.push_back(gpu);
+  }
+  return gpus;
+}
+
 DeviceChoice chooseDevice(const Options& options, bool cpu, std::vector<std::string>& remarks) {
   const bool fp16 = asksForHalfPrecision(options);
   if (cpu) {
@@ -46,28 +60,58 @@ DeviceChoice chooseDevice(const Options& options, bool cpu, std::vector<std::str
     }
     return {.fp16 = fp16};
   }
-  if (!options.has("devices")) return {.gpu = 0, .orCpu = true, .fp16 = fp16};
-  if (options.list("devices", 1, SIZE_MAX).size() > 1 || options.text("devices") == "all") {
-    throw options.error("devices", "takes one GPU; using several is not supported");
+  using enum DeviceChoice::Kind;
+  if (!options.has("devices")) return {.kind = GpuOrCpu, .fp16 = fp16};
+  DeviceChoice choice{.kind = AllGpus, .fp16 = fp16, .nccl = !options.flag("no-nccl")};
+  if (options.list("devices", 1, SIZE_MAX) != std::vector<std::string>{"all"}) {
+    choice.kind = ListedGpus;
+    choice.gpus = listedGpus(options);
   }
-  return {.gpu = options.integer("devices", 0, kMostGpus - 1), .fp16 = fp16};
+  if (&options.command() != &trainCommand() && choice.gpus.size() != 1) {
+    remarks.emplace_back("Only training uses more than the first of --devices");
+    return {ListedGpus, {choice.gpus.empty() ? 0 : choice.gpus[0]}, fp16};
+  }
+  return choice;
+}
+
+RankConfig rankConfig(const Options& options, std::vector<std::string>& remarks) {
+  RankConfig config{.mpi = !options.flag("no-mpi")};
+  if (options.has("rank-timeout"))
+    config.timeout = duration(options, "rank-timeout", options.text("rank-timeout"));
+  if (config.timeout < std::chrono::seconds(1))
+    throw options.error("rank-timeout", "must be at least 1 s");
+  if (const std::string remark = remarkOnLoneTasks(); config.mpi && !remark.empty())
+    remarks.push_back(remark);
+  return config;
 }
 
 }  // namespace
+
+int Settings::statusOf(const StopToken& stop) const {
+  // Another stop may have come first, and a restart would be just as pointless.
+  std::error_code ignored;
+  if (stopFileStatus && (stop.reason().kind == StopReason::Kind::StopFile ||
+                         std::filesystem::exists(limits.file, ignored)))
+    return *stopFileStatus;
+  return signals.exitStatus.value_or(stop.reason().exitStatus());
+}
 
 Settings makeSettings(const Invocation& invocation) {
   const Options& options = invocation.options;
   Settings settings{.signals = signalPolicy(options), .remarks = invocation.remarks};
   if (options.has("log")) settings.log = logConfig(options);
+  settings.log.quiet = options.flag("quiet");
   if (options.has("cpu-threads")) {
     const int threads = options.integer("cpu-threads", 0, kMostThreads);
     settings.device = chooseDevice(options, threads > 0, settings.remarks);
-    settings.threads = threads > 0 ? threads : kernels::cpu::availableCores();
+    settings.threads = threads > 0 ? threads : static_cast<int>(availableResources().cpus.size());
   }
   if (&options.command() == &trainCommand()) {
     settings.train = makeTrainSettings(options, settings.threads, settings.remarks);
     settings.limits = stopLimits(options, settings.remarks);
     if (options.has("grace")) settings.grace = duration(options, "grace", options.text("grace"));
+    settings.stopFileStatus = stopFileStatus(options);
+    settings.ranks = rankConfig(options, settings.remarks);
   }
   if (const std::vector<std::string> idle = options.idle(); !idle.empty()) {
     settings.remarks.push_back(

@@ -8,20 +8,31 @@
 #include "trainer/cli/command_line.hpp"
 #include "trainer/cli/device.hpp"
 #include "trainer/cli/logger.hpp"
+
 #include "trainer/train/settings.hpp"
 
 namespace fermata::trainer {
+
+struct RankConfig {
+  bool mpi = true;
+  std::chrono::milliseconds timeout = std::chrono::minutes(1);
+};
 
 /// The options as typed values. Nothing outside this folder looks one up by name.
 struct Settings {
   SignalPolicy signals;
   StopTriggers::Options limits;
   std::chrono::milliseconds grace{0};  ///< 0 for none.
+  std::optional<int> stopFileStatus;
+  RankConfig ranks;
   LogConfig log;
   DeviceChoice device;
   int threads = 1;      ///< For training on the CPU, and by default for preparing data.
   TrainSettings train;  ///< For that command alone.
   std::vector<std::string> remarks;  ///< For the log: what was chosen, and what has no effect.
+
+  /// The exit status after that stop.
+  int statusOf(const StopToken& stop) const;
 };
 
 /// Throws an `InputError` that names the option at fault.

@@ -23,8 +23,8 @@ constexpr auto kGeneral = std::to_array<OptionSpec>({
 constexpr auto kDevice = std::to_array<OptionSpec>({
     {"cpu-threads", Value, "N", "0",
      "Use the CPU, with N threads. 0 takes a GPU, or else every core"},
-    {"devices", Values, "N", nullptr,
-     "The GPU to use, by default 0 if there is one. --cpu-threads wins", 'd'},
+    {"devices", Values, "N...", nullptr,
+     "The GPUs to use, or all. By default 0 if there is one. --cpu-threads wins", 'd'},
     {"fp16", Flag, "", "false", "On a GPU, multiply on tensor cores. The state stays float32"},
     {"precision", Values, "TYPE [TYPE]", nullptr,
      "float16 first is --fp16. float32 changes nothing"},

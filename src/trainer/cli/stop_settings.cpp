@@ -50,6 +50,13 @@ SignalPolicy signalPolicy(const Options& options) {
   return policy;
 }
 
+std::optional<int> stopFileStatus(const Options& options) {
+  constexpr const char* kName = "stop-file-exit-code";
+  if (!options.has(kName)) return std::nullopt;
+  if (!options.has("stop-file")) throw options.error(kName, "needs a --stop-file");
+  return options.integer(kName, 0, 255);
+}
+
 StopTriggers::Options stopLimits(const Options& options, std::vector<std::string>& remarks) {
   StopTriggers::Options limits{.file = options.has("stop-file") ? options.text("stop-file") : ""};
   if (!limits.file.empty()) requireFolderOf(options, "stop-file");

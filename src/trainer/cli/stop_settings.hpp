@@ -6,6 +6,7 @@
 namespace fermata::trainer {
 
 SignalPolicy signalPolicy(const Options& options);
+std::optional<int> stopFileStatus(const Options& options);
 
 /// --time-limit counts from now. Slurm's end time counts too, unless it is 0.
 StopTriggers::Options stopLimits(const Options& options, std::vector<std::string>& remarks);

@@ -69,6 +69,30 @@ constexpr auto kDrillOptions = std::to_array<OptionSpec>({
     {"json", Flag, "", "false", "Print one JSON object"},
 });
 
+constexpr auto kWorkerOptions = std::to_array<OptionSpec>({
+    {"copies", Value, "N", "1", "How many workers run the command", 'n'},
+    {"cpus", Value, "N", nullptr, "CPUs for each. By default an equal share, and at least one"},
+    {"gpus", Value, "N", nullptr,
+     "GPUs for each. By default an equal share, and at least one if there are any"},
+    {"output", File, "FILE", nullptr,
+     "Append both outputs of each to this file, as in logs/{worker}.log", 'o'},
+    {"wrap", Text, "COMMAND", "",
+     "Run each inside this tool, as in 'valgrind -q' or 'perf record -o {worker}.data'"},
+});
+
+constexpr auto kLauncherOptions = std::to_array<OptionSpec>({
+    {"help", Flag, "", nullptr, "Print this help and exit", 'h'},
+    {"cpu-list", Values, "LIST", nullptr,
+     "The CPUs to lease out, as in 0-3,8. By default what affinity and cgroup allow"},
+    {"gpu-list", Values, "LIST", nullptr,
+     "The GPUs, as in 0,1. By default those of CUDA_VISIBLE_DEVICES, or all"},
+    {"grace", Value, "TIME", "25", "After a stop, kill what still runs this much later"},
+    {"fail-fast", Flag, "", "false", "Stop all workers once one has failed"},
+    {"stop-exit-code", Value, "N", nullptr,
+     "The status of a stop: the workers' too, beside 128 + the signal"},
+    {"quiet", Flag, "", "false", "Log nothing but errors"},
+});
+
 constexpr const char* kToolClosing = R"(
 The options of the model come from its file. They need to be given only if it has none.
 )";
@@ -150,6 +174,26 @@ It exits with 0, with 1 if a promise is broken or no signal landed in mid-run, o
 command fails even undisturbed.
 )",
                                 {{"Options", kDrillOptions}}};
+  return kCommand;
+}
+
+const Command& launchCommand() {
+  static const Command kCommand{
+      "run",
+      R"(Usage: fermata run [OPTION...] -- COMMAND... [::: [OPTION... --] COMMAND...]...
+
+Runs commands on this machine, each on CPUs and GPUs of its own, and is fit to be a container's first
+process. A worker whose lease isn't free waits its turn. {worker} stands for its number, from 0.
+)",
+      R"(
+SIGTERM, SIGINT, SIGHUP and SIGQUIT stop the workers: the signal goes to their whole process trees,
+and no more are started. SIGUSR1 and SIGUSR2 are only passed on.
+
+It exits with the status of the first worker to fail; or else with that of a stop, if any worker was
+stopped or never started; or else with 0. Bad options give 2.
+)",
+      {{"For each command. The first one's are the others' defaults", kWorkerOptions},
+       {"For all", kLauncherOptions}}};
   return kCommand;
 }
 

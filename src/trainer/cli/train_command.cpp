@@ -4,15 +4,13 @@
 #include <memory>
 
 #include "fermata/limits.hpp"
+#include "kernels/cuda/errors.hpp"
 #include "trainer/cli/tools.hpp"
+#include "trainer/ranks/ranks.hpp"
 #include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
 namespace {
-
-int statusOfStop(const Settings& settings, const StopToken& stop) {
-  return settings.signals.exitStatus.value_or(stop.reason().exitStatus());
-}
 
 double secondsSince(const StopToken& stop) {
   return std::chrono::duration<double>(stop.timeSinceStop()).count();
@@ -33,12 +31,14 @@ void logStop(const Settings& settings, const StopToken& stop, std::optional<std:
 }
 
 /// A GPU's driver takes seconds to start and can't be interrupted, but there is nothing to lose.
-std::unique_ptr<kernels::Backend> openOrExit(const Settings& settings, const StopToken& stop,
-                                             const Reporter& reporter) {
-  const ExitGuard guard(stop, {.grace = std::chrono::milliseconds(60),
-                               .status = [&] { return statusOfStop(settings, stop); },
+/// Ranks are to end together, so they give it longer.
+Devices openOrExit(const Settings& settings, const StopToken& stop, const Ranks* ranks,
+                   const Reporter& reporter) {
+  const ExitGuard guard(stop, {.grace = std::chrono::milliseconds(ranks != nullptr ? 8000 : 60),
+                               .status = [&] { return settings.statusOf(stop); },
                                .lastWords = [&] { logStop(settings, stop, {}, reporter); }});
-  return openDevice(settings.device, settings.threads, stop, reporter.log);
+  return openDevices(settings.device, settings.threads, ranks != nullptr ? ranks->seat() : Seat{},
+                     stop, reporter.log);
 }
 
 /// Keeps --grace to the very end of the process. Once the true status is known, it exits with that.
@@ -70,19 +70,34 @@ class Grace {
 
 }  // namespace
 
-int runTraining(const Settings& settings, StopSource& stop, const Reporter& reporter) {
+std::string explain(const std::exception& error) {
+  const std::string what = error.what();
+  const std::string useLess =
+      "; try a higher --optimizer-delay, or a smaller --mini-batch or model";
+  if (exitStatusFor(error) == kExitSaveFailed) return "the state could not be saved: " + what;
+  if (dynamic_cast<const kernels::cuda::OutOfMemory*>(&error) != nullptr) return what + useLess;
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of memory" + useLess;
+  if (dynamic_cast<const kernels::cuda::Failure*>(&error) != nullptr) {
+    return what + "; nothing more is saved, and the same command resumes";
+  }
+  return error.what();
+}
+
+int runTraining(const Settings& settings, StopSource& stop, Ranks* ranks,
+                const Reporter& reporter) {
   const Grace grace(settings.grace, stop.token(), reporter);
+  if (ranks != nullptr) reporter.info(fmt::format("Training on {} ranks", ranks->seat().ranks));
   Limits limits(settings.limits, stop, reporter);
-  std::unique_ptr<kernels::Backend> backend;  // It may be slow to close, so that comes last.
+  Devices devices;  // They may be slow to close, so that comes last.
   std::optional<std::uint64_t> saved;
   const auto settle = [&](const Outcome& outcome) {
     grace.settle(outcome.exitStatus() == kExitFinished ? kExitFinished
-                                                       : statusOfStop(settings, stop.token()));
+                                                       : settings.statusOf(stop.token()));
   };
   try {
-    backend = openOrExit(settings, stop.token(), reporter);
-    const Outcome outcome =
-        train(settings.train, {stop, *backend, FileSystem::posix(), reporter, limits, settle});
+    devices = openOrExit(settings, stop.token(), ranks, reporter);
+    const Outcome outcome = train(settings.train, {stop, devices, FileSystem::posix(), reporter,
+                                                   limits, ranks, settle, explain});
     saved = outcome.progress.updates;
     if (outcome.exitStatus() == kExitFinished) {
       settle(outcome);
@@ -95,11 +110,14 @@ int runTraining(const Settings& settings, StopSource& stop, const Reporter& repo
     }
   } catch (const Stopped&) {
     // The stop came during start-up.
+    if (ranks != nullptr && ranks->leads()) ranks->throwIfTroubled();
   } catch (const std::exception& error) {
     grace.settle(exitStatusFor(error));
     throw;
   }
-  const int status = grace.settle(statusOfStop(settings, stop.token()));
+  const int status = grace.settle(settings.statusOf(stop.token()));
+  if (const int origin = ranks != nullptr ? ranks->mail().originOfStop() : 0; origin != 0)
+    reporter.info(fmt::format("The stop came from rank {}", origin));
   logStop(settings, stop.token(), saved, reporter);
   return status;
 }

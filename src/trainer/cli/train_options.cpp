@@ -30,8 +30,18 @@ constexpr auto kSignals = std::to_array<OptionSpec>({
     {"time-limit", Value, "TIME", nullptr,
      "Stop in time to have saved by then, or by Slurm's end time. 0 for neither"},
     {"stop-file", File, "FILE", nullptr, "Save and stop once this file exists"},
+    {"stop-file-exit-code", Value, "N", nullptr,
+     "The exit status of a stop while that file exists, so that no scheduler restarts it"},
     {"grace", Value, "TIME", nullptr,
      "End within this time of a stop, with status 74 if the save can't make it"},
+});
+
+constexpr auto kRanks = std::to_array<OptionSpec>({
+    {"no-nccl", Flag, "", nullptr, "Pass gradients between GPUs through the host"},
+    {"no-mpi", Flag, "", nullptr,
+     "Be a run of its own, even as one of the ranks that mpirun or srun starts"},
+    {"rank-timeout", Value, "TIME", nullptr,
+     "Take a rank for dead once it has been silent this long, by default 60 s"},
 });
 
 constexpr auto kData = std::to_array<OptionSpec>({
@@ -50,7 +60,7 @@ constexpr auto kData = std::to_array<OptionSpec>({
     {"mini-batch-words", Value, "N", "0",
      "Instead, end a batch once it has more than N source tokens"},
     {"mini-batch-fit", Flag, "", "false",
-     "Instead of either, make it as large as fits --workspace times --optimizer-delay"},
+     "Instead of either, make it as large as fits --workspace times delay times devices"},
     {"workspace", Value, "MB", "2048",
      "Memory for --mini-batch-fit. Below 0, what to leave of the device's", 'w'},
     {"maxi-batch", Value, "N", "100", "Sort N times --mini-batch sentences by length together"},
@@ -73,7 +83,8 @@ constexpr auto kTraining = std::to_array<OptionSpec>({
     {"optimizer", Value, "NAME", "adam", "The only optimizer there is"},
     {"optimizer-params", Values, "B1 B2 EPS", "0.9 0.999 1e-08",
      "Adam's two decay rates and its epsilon"},
-    {"optimizer-delay", Value, "N", "1", "Compute each batch in N parts, to save memory"},
+    {"optimizer-delay", Value, "N", "1",
+     "Compute each batch in N parts on each device, to save memory"},
     {"learn-rate", Value, "X", "0.0001", "The learning rate", 'l'},
     {"lr-warmup", Value, "AMOUNT", "0", "Raise the rate from 0 over this long"},
     {"lr-decay-inv-sqrt", Values, "AMOUNT [START]", "0",
@@ -133,7 +144,7 @@ constexpr auto kIdle = std::to_array<OptionSpec>({
 
 constexpr const char* kIntroduction =
     R"(Usage: fermata [train] -t SRC TRG -v SRC_VOCAB TRG_VOCAB -m MODEL.npz [OPTION...]
-       fermata decode|score|vocab|status|drill --help
+       fermata decode|score|vocab|status|drill|run --help
 
 Trains a Transformer translation model, under Marian's option names. On SIGTERM it saves and exits
 with 143, and the same command then carries on, bit for bit.
@@ -161,6 +172,7 @@ const Command& trainCommand() {
                                 {{"The run", kRun},
                                  generalOptions(),
                                  deviceOptions(),
+                                 {"Several GPUs or ranks", kRanks},
                                  {"Stopping", kSignals},
                                  {"Data", kData},
                                  sentencePieceOptions(),

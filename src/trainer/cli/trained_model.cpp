@@ -46,7 +46,8 @@ TrainedModel::TrainedModel(const Options& options, const Settings& settings, con
   config.sourceVocabulary = vocabularies()[0].size();
   config.targetVocabulary = vocabularies()[1].size();
 
-  backend_ = openDevice(settings.device, settings.threads, stop, reporter.log);
+  backend_ =
+      std::move(openDevices(settings.device, settings.threads, {}, stop, reporter.log).backends[0]);
   readWholeModelFile(weights, model_.emplace(*backend_, config, std::nullopt).parameters());
 }
 

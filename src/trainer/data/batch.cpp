@@ -85,13 +85,30 @@ class SlicePacker {
 
 }  // namespace
 
+std::span<const Slice> shareOf(std::span<const Slice> slices, std::size_t taker,
+                               std::size_t takers) {
+  const std::size_t each = slices.size() / takers;
+  const std::size_t over = slices.size() % takers;
+  return slices.subspan(taker * each + std::min(taker, over), each + (taker < over ? 1 : 0));
+}
+
 Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop) {
   const std::size_t parts = std::min<std::size_t>(slices, pairs.size());
   const Slice none;
   Batch batch{.size = {.samples = pairs.size()}};
-  for (std::size_t part = 0; part < parts; ++part) {
-    const std::size_t begin = pairs.size() * part / parts;
-    const std::size_t end = pairs.size() * (part + 1) / parts;
+  const auto tokensOf = [](const SentencePair& pair) {
+    return pair.source.size() + pair.target.size();
+  };
+  std::size_t left = 0;
+  for (const SentencePair& pair : pairs) left += tokensOf(pair);
+  for (std::size_t part = 0, end = 0; part < parts; ++part) {
+    // A pair goes where most of it falls, but each part is to have one.
+    const std::size_t begin = end;
+    const std::size_t share = left / (parts - part);
+    std::size_t taken = tokensOf(pairs[end++]);
+    while (pairs.size() - end >= parts - part && taken + tokensOf(pairs[end]) / 2 < share)
+      taken += tokensOf(pairs[end++]);
+    left -= taken;
     batch.slices.push_back(SlicePacker(pairs.subspan(begin, end - begin), stop)
                                .pack(part == 0 ? none : batch.slices.back()));
     batch.size.labels += batch.slices.back().target.rows;

@@ -9,9 +9,8 @@
 
 namespace fermata::trainer {
 
-/// The sentences of one forward and backward pass, end to end with no padding. All the arrays that
-/// kernels need lie in `words`, so that one copy takes them to a device.
-struct Slice {
+/// What lies where in a slice's `words`.
+struct SliceLayout {
   using Offset = std::size_t;  ///< Where an array starts in `words`.
 
   struct Side {
@@ -29,12 +28,17 @@ struct Slice {
     std::uint64_t countBefore;
   };
 
-  std::vector<std::int32_t> words;
   int sentences = 0;
   int longest = 0;
   Side source{}, target{};
   Offset labels = 0;
   Pairs sourcePairs{}, targetPairs{}, crossPairs{};
+};
+
+/// The sentences of one forward and backward pass, end to end with no padding. All the arrays that
+/// kernels need lie in `words`, so that one copy takes them to a device.
+struct Slice : SliceLayout {
+  std::vector<std::int32_t> words;
 };
 
 /// The sentences of one update.
@@ -43,8 +47,12 @@ struct Batch {
   BatchSize size;
 };
 
-/// Cuts `pairs` into `slices` nearly equal parts, or fewer if there are fewer pairs. Throws
-/// `Stopped`, or `InputError` if a slice is too large to index.
+/// Those that fall to one of so many ranks or devices. The first ones get what is left over.
+std::span<const Slice> shareOf(std::span<const Slice> slices, std::size_t taker,
+                               std::size_t takers);
+
+/// Cuts `pairs` into `slices` parts of nearly as many tokens, or fewer if there are fewer pairs.
+/// Throws `Stopped`, or `InputError` if a slice is too large to index.
 Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop);
 
 }  // namespace fermata::trainer

@@ -78,10 +78,12 @@ Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<con
             const BatchPlan& plan = held->plans[batch];
             const std::uint64_t toFit =
                 config.sliceBytes > 0 ? (plan.bytes - 1) / config.sliceBytes + 1 : 1;
+            const std::uint64_t each =
+                std::max<std::uint64_t>(config.slices, (toFit - 1) / config.devices + 1);
             std::vector<Token> tokens;
             return packBatch(
                 unpack(std::span(held->pairs).subspan(plan.begin, plan.size), tokens, building),
-                std::max(config.slices, static_cast<int>(std::min(toFit, plan.size))), building);
+                static_cast<int>(std::min(each * config.devices, plan.size)), building);
           }};
 }
 

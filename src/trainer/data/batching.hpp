@@ -31,12 +31,13 @@ struct BatchingConfig {
       100;  ///< Times `miniBatch`, the sentences of a window, which are sorted by length.
   Shuffle shuffle = Shuffle::Data;
   SortBy sortBy = SortBy::Target;
-  int slices = 1;  ///< At the least.
+  int slices = 1;  ///< For each device, at the least.
 
   std::uint64_t words = 0;       ///< A batch ends once it has more source tokens than this.
   std::uint64_t bytes = 0;       ///< If set, it is instead as large as fits this.
   std::uint64_t sliceBytes = 0;  ///< If set, there are enough slices for each to fit this.
   Footprint footprint;
+  int devices = 1;  ///< Of all ranks. They change how a batch is cut, but not what is in it.
 
   std::uint64_t windowSize() const { return static_cast<std::uint64_t>(miniBatch) * maxiBatch; }
 };

@@ -25,19 +25,38 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
   parameters_.allocate(regularisation.has_value());
 }
 
-BatchResult Transformer::computeGradients(const Batch& batch, const Training& training) {
-  std::array<double, 2> totals{};
-  double* const loss = totals_.data();
-  double* const squaredNorm = totals_.data() + 1;
+void Transformer::queueGradients(std::span<const Slice> slices, const Training& training) {
+  const std::array<double, 2> totals{};  // The loss, and the squared norm.
   backend_.upload(std::as_bytes(std::span(totals)), totals_.data());
   backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.size()});
+  for (const Slice& slice : slices) addSlice(slice, training, totals_.data());
+}
 
-  for (const Slice& slice : batch.slices) addSlice(slice, training, loss);
-
+void Transformer::queueNorm() {
   backend_.launch(
-      kernels::AddTotal{parameters_.gradients(), parameters_.size(), true, squaredNorm});
+      kernels::AddTotal{parameters_.gradients(), parameters_.size(), true, totals_.data() + 1});
+}
+
+BatchResult Transformer::awaitTotals() {
+  std::array<double, 2> totals{};
   backend_.download(totals_.data(), std::as_writable_bytes(std::span(totals)));
   return {totals[0], std::sqrt(totals[1])};
+}
+
+BatchResult Transformer::computeGradients(std::span<const Slice> batch, const Training& training) {
+  queueGradients(batch, training);
+  queueNorm();
+  return awaitTotals();
+}
+
+double Transformer::computeShare(std::span<const Slice> slices, const Training& training) {
+  queueGradients(slices, training);
+  return awaitTotals().loss;
+}
+
+double Transformer::gradientNorm() {
+  queueNorm();
+  return awaitTotals().gradientNorm;
 }
 
 std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {

@@ -40,7 +40,11 @@ class Transformer {
 
   /// Sets the gradients to those of the batch's summed loss, and changes nothing else that is
   /// saved.
-  BatchResult computeGradients(const Batch& batch, const Training& training);
+  BatchResult computeGradients(std::span<const Slice> batch, const Training& training);
+  /// The same in two parts, for gradients that are summed with others' in between. The first gives
+  /// the loss.
+  double computeShare(std::span<const Slice> slices, const Training& training);
+  double gradientNorm();  ///< Once for each share.
 
   /// The natural log of the probability of each label.
   std::vector<float> score(const Slice& slice);
@@ -59,6 +63,9 @@ class Transformer {
     const std::int32_t* labels;
   };
 
+  void queueGradients(std::span<const Slice> slices, const Training& training);
+  void queueNorm();
+  BatchResult awaitTotals();
   Passes place(const Slice& slice, const std::optional<Training>& training);
   std::int32_t* upload(std::span<const std::int32_t> words);
   void dropWords(Pass& pass, DropoutSite site, const Token* tokens);

@@ -10,6 +10,7 @@
 #include "trainer/model/tensor_files.hpp"
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/model_aside.hpp"
+#include "trainer/train/orders.hpp"
 #include "trainer/train/validation.hpp"
 
 namespace fermata::trainer {
@@ -40,15 +41,20 @@ TranslationJob::TranslationJob(const Parts& parts, RunRecord start, Facts replac
 // The back end watches the same stop flag, in and between its operations.
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
   showProgress();
-  result_ = parts_.learner.model.computeGradients(
-      batch, {record_.seed, step.update, record_.marianNormGradient});
+  const Training training{record_.seed, step.update, record_.marianNormGradient};
+  parts_.crew.compute(sendOrders(parts_.environment, batch, step, training), training);
+  return batch.size;
+}
+
+BatchSize TranslationJob::exchange(const Step& step, const BatchSize& computed) {
+  result_ = parts_.crew.exchange();
   requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
   requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
-  return size_ = batch.size;
+  return size_ = computed;
 }
 
 void TranslationJob::apply(const Step& step) {
-  parts_.learner.optimizer.apply(step, result_.gradientNorm);
+  parts_.crew.apply(step);
   meter_.add(step, size_, result_.loss, result_.gradientNorm);
   ++record_.batchesInEpoch;
   ++record_.progress.updates;
@@ -73,14 +79,14 @@ void TranslationJob::showProgress() const {
 
 void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*/) {
   record_.progress = progress;
-  validateRun(parts_.validator, parts_.learner, record_, settings_, parts_.environment);
+  validateRun(parts_.validator, parts_.crew.learner(), record_, settings_, parts_.environment);
 }
 
 bool TranslationJob::isDone() const { return stopsEarly(record_.standings, settings_.validation); }
 
 /// A validation or the end of an epoch changes no tensor, and so costs a save only its small files.
 Facts TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
-  const Learner& learner = parts_.learner;
+  const Learner& learner = parts_.crew.learner();
   Facts checksums;
   writingSince_.reset();
   const auto put = [&](const std::string& file, const auto& produce) {
@@ -118,7 +124,7 @@ void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   if (!request.periodic || settings_.overwrite) return;
   FileSystem& files = parts_.environment.files;
   writeModelAside(files, settings_.model, numberedPath(settings_.model, progress.updates),
-                  parts_.learner, {});
+                  parts_.crew.learner(), {});
   files.syncDirectory(directoryOf(settings_.model));
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fermata/scheduler.hpp"
-#include "trainer/train/learner.hpp"
+#include "trainer/train/crew.hpp"
 #include "trainer/train/progress_file.hpp"
 #include "trainer/train/publisher.hpp"
 #include "trainer/train/train.hpp"
@@ -16,7 +16,7 @@ class TranslationJob final : public Job<Batch> {
   struct Parts {
     const TrainSettings& settings;
     const Environment& environment;
-    Learner& learner;
+    Crew& crew;
     const Validator& validator;
     const Publisher& publisher;
     std::uint64_t pairsInEpoch;  ///< 0 if that isn't known.
@@ -27,6 +27,7 @@ class TranslationJob final : public Job<Batch> {
   TranslationJob(const Parts& parts, RunRecord start, Facts replaced, bool tensorsAreSaved);
 
   BatchSize compute(const Batch& batch, const Step& step, const StopToken& stop) override;
+  BatchSize exchange(const Step& step, const BatchSize& computed) override;
   void apply(const Step& step) override;
   void validate(const Progress& progress, const StopToken& stop) override;
   bool isDone() const override;

@@ -10,9 +10,12 @@
 #include "trainer/data/stream.hpp"
 
 #include "trainer/os/child.hpp"
+#include "trainer/ranks/ranks.hpp"
 #include "trainer/train/file_names.hpp"
+#include "trainer/train/follower.hpp"
 #include "trainer/train/fresh_start.hpp"
 #include "trainer/train/job.hpp"
+#include "trainer/train/orders.hpp"
 #include "trainer/train/room.hpp"
 #include "trainer/train/run_note.hpp"
 #include "trainer/train/saved_run.hpp"
@@ -53,7 +56,7 @@ class Run {
 
   Outcome go() {
     try {
-      return startAndTrain();
+      return heedingTrouble();
     } catch (const Stopped&) {
       if (started_ || !finishedBefore_) note(fmt::format("stopped by {}", stop_.reason().name()));
       throw;
@@ -93,6 +96,16 @@ class Run {
     }
   }
 
+  /// Another rank's failure comes as a stop.
+  Outcome heedingTrouble() {
+    try {
+      return startAndTrain();
+    } catch (const Stopped&) {
+      if (env_.ranks != nullptr) env_.ranks->throwIfTroubled();
+      throw;
+    }
+  }
+
   Outcome startAndTrain() {
     const std::optional<SavedRun> saved = findSavedRun();
     finishedBefore_ = saved && saved->record().progress.finished;
@@ -114,7 +127,9 @@ class Run {
 
     const Validator validator(settings_.validation, validationText, vocabularies, architecture,
                               reporter_, stop_);
-    Learner learner(env_.backend, architecture, settings_);
+    Crew crew(env_, architecture, settings_);
+    briefRanks(env_, settings_, architecture);
+    Learner& learner = crew.learner();
     RunRecord record = recordToStartFrom(saved, vocabularies);
     if (saved) {
       saved->load(learner);
@@ -129,7 +144,8 @@ class Run {
     if (isFinished(record, /*resetIsOpen=*/false)) return finished(record);
 
     const Facts replaced = saved ? saved->takenOver() : publisher_.checksums(stop_);
-    TranslationJob job({settings_, env_, learner, validator, publisher_, data.pairs()}, record,
+    crew.spreadState();
+    TranslationJob job({settings_, env_, crew, validator, publisher_, data.pairs()}, record,
                        replaced, saved && saved->holdsTensorsOf(learner));
 
     reporter_.info(fmt::format("Using seed {}", record.seed));
@@ -165,7 +181,7 @@ class Run {
       record.vocabularyChecksums = vocabularies.checksums();
       record.marianNormGradient = record.fromMarian;
     }
-    record.device = env_.backend.kind();
+    record.device = env_.describeDevices();
     record.marianNormGradient = settings_.marianNormGradient.value_or(record.marianNormGradient);
     if (record.marianNormGradient) {
       reporter_.info(
@@ -202,13 +218,15 @@ class Run {
     reporter_.info("Training started");
     Outcome outcome;
     try {
-      outcome =
-          scheduler().run(job, std::move(source), resumed, {.threads = settings_.corpus.threads});
+      outcome = scheduler(env_.ranks)
+                    .run(job, std::move(source), resumed, {.threads = settings_.corpus.threads});
     } catch (const StreamEnded& end) {
       outcome = afterStream(end, job);
     } catch (const Halted& halt) {
+      throwIfTroubled(job.lastSaved());
       throw halted(halt, job.lastSaved());
     }
+    if (!outcome.progress.finished) throwIfTroubled(outcome.progress);
     env_.onOutcome(outcome);
     if (outcome.progress.finished) {
       if (job.isDone()) reporter_.info("The run " + describeFinish(outcome.progress));
@@ -221,6 +239,12 @@ class Run {
 
   static Halted halted(const Halted& cause, const Progress& saved) {
     return Halted(fmt::format("{}. Update {} is saved", cause.what(), saved.updates));
+  }
+
+  void throwIfTroubled(const Progress& saved) const {
+    const std::optional<Trouble> trouble =
+        env_.ranks != nullptr ? env_.ranks->mail().trouble() : std::nullopt;
+    if (trouble) throw halted(Halted(trouble->what), saved);
   }
 
   /// The preemption that killed the stream's writer must not pass for the end of training.
@@ -247,7 +271,7 @@ class Run {
       throw StreamEnded(end);
     };
     try {
-      return scheduler().run<Batch>(job, nothingMore, saved);
+      return scheduler(nullptr).run<Batch>(job, nothingMore, saved);
     } catch (const StreamEnded&) {
       return {job.lastSaved()};
     } catch (const Halted& halt) {
@@ -255,7 +279,10 @@ class Run {
     }
   }
 
-  Scheduler scheduler() { return {settings_.schedule, store_, env_.stop, reporter_.log}; }
+  Scheduler scheduler(Peers* peers) {
+    if (peers != nullptr) return {settings_.schedule, &store_, *peers, env_.stop, reporter_.log};
+    return {settings_.schedule, store_, env_.stop, reporter_.log};
+  }
 
   const TrainSettings& settings_;
   const Environment& env_;
@@ -270,7 +297,20 @@ class Run {
 
 }  // namespace
 
+int Environment::deviceCount() const {
+  return static_cast<int>(devices.backends.size()) * (ranks != nullptr ? ranks->seat().ranks : 1);
+}
+
+std::string Environment::describeDevices() const {
+  std::string text = backend().kind();
+  if (devices.backends.size() > 1) text += fmt::format(", {} times", devices.backends.size());
+  if (ranks != nullptr) text += fmt::format(", on {} ranks", ranks->seat().ranks);
+  return text;
+}
+
 Outcome train(const TrainSettings& settings, const Environment& environment) {
+  if (environment.ranks != nullptr && !environment.ranks->leads())
+    return follow(settings, environment);
   return Run(settings, environment).go();
 }
 

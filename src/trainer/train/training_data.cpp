@@ -27,6 +27,7 @@ TrainingData::TrainingData(const TrainSettings& settings, const Environment& env
       env_(environment),
       vocabularies_(vocabularies),
       batching_(settings.batching) {
+  batching_.devices = environment.deviceCount();
   fitWorkspace(model, record);
   if (settings.corpus.files.isStream()) {
     followChanges(record, kStreamText);
@@ -80,7 +81,7 @@ void TrainingData::fitWorkspace(const ModelConfig& model, RunRecord& record) {
     return;
   }
   constexpr std::int64_t kMebibyte = 1 << 20;
-  const auto capacity = static_cast<std::int64_t>(env_.backend.capacity());
+  const auto capacity = static_cast<std::int64_t>(env_.backend().capacity());
   const std::int64_t workspace =
       *settings_.workspace * kMebibyte + (*settings_.workspace < 0 ? capacity : 0);
   if (workspace < kMebibyte) {
@@ -91,7 +92,7 @@ void TrainingData::fitWorkspace(const ModelConfig& model, RunRecord& record) {
   batching_.sliceBytes = roomForSentences(model, workspace);
 
   constexpr std::uint64_t kTypical = 25;
-  const std::uint64_t wanted = batching_.sliceBytes * batching_.slices;
+  const std::uint64_t wanted = batching_.sliceBytes * batching_.slices * batching_.devices;
   if (record.fromMarian && record.progress.updates > 0) {
     // Marian doesn't record what it found to fit, but its mean batch tells.
     record.batchBytes = record.progress.labels / record.progress.updates *
@@ -99,14 +100,14 @@ void TrainingData::fitWorkspace(const ModelConfig& model, RunRecord& record) {
   }
   if (record.batchBytes == 0) record.batchBytes = wanted;
   batching_.bytes = record.batchBytes;
-  env_.reporter.info(
-      fmt::format("[batching] A batch holds {} pairs of {} tokens a side{}",
-                  fmt::group_digits(std::max<std::uint64_t>(
-                      1, batching_.bytes / batching_.footprint.of(kTypical, kTypical))),
-                  kTypical,
-                  record.batchBytes == wanted
-                      ? ""
-                      : ", as it has so far; --workspace and --optimizer-delay now only split it"));
+  env_.reporter.info(fmt::format(
+      "[batching] A batch holds {} pairs of {} tokens a side{}",
+      fmt::group_digits(
+          std::max<std::uint64_t>(1, batching_.bytes / batching_.footprint.of(kTypical, kTypical))),
+      kTypical,
+      record.batchBytes == wanted
+          ? ""
+          : ", as it has so far; --workspace, --optimizer-delay and devices now only split it"));
 }
 
 void TrainingData::findPlaceOfMarian(RunRecord& record) const {

@@ -45,6 +45,35 @@ TEST(GpuFaults, EachCallThatFailsIsReportedAndNothingLeaks) {
   }
 }
 
+#if __has_include(<nccl.h>)
+TEST(GpuFaults, EachCallThatFailsAroundNcclIsReportedAndNothingLeaks) {
+  const auto shipBothWays = [](const LogSink& log, std::int64_t failedCall) {
+    reboot({.gpus = 2});
+    const std::array gpus{open({0}, {}, log), open({1}, {}, log)};
+    const Buffer<float> first(*gpus[0], 2);
+    const Buffer<float> second(*gpus[1], 2);
+    const std::int64_t before = counts().calls;
+    emulation::machine().failedCall = failedCall < 0 ? emulation::kNever : before + failedCall;
+    linkByNccl({{gpus[0].get(), gpus[1].get()}})
+        ->ship({{{0, first.data(), 1, second.data(), 1},
+                 {1, second.data() + 1, 0, first.data() + 1, 1}}});
+    return counts().calls - before;
+  };
+  const std::int64_t calls = shipBothWays(discardLog, -1);
+  ASSERT_GT(calls, 15);
+  for (std::int64_t call = 0; call < calls; ++call) {
+    std::string report;
+    try {
+      shipBothWays(test::logInto(report), call);
+    } catch (const Failure& failure) {
+      report += failure.what();
+    }
+    EXPECT_THAT(report, HasSubstr(" failed while")) << "call " << call;
+    ASSERT_EQ(counts().resources, 0) << "call " << call;
+  }
+}
+#endif
+
 TEST(GpuFaults, AfterAFailureThatCudaForgetsNothingCanBeRead) {
   for (const bool whileFreeing : {false, true}) {
     reboot();

@@ -141,8 +141,10 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"-t one", "--train-sets takes 2 files"},
       {"-m model.bin", "--model must end in .npz"},
       {"-m no/such/model.npz", "--model is in 'no/such', but there is no such folder"},
-      {"--devices 0 1", "--devices takes one GPU"},
-      {"--devices all", "--devices takes one GPU"},
+      {"--devices 0 1 0", "--devices lists GPU 0 twice"},
+      {"--rank-timeout 0", "--rank-timeout must be at least 1 s"},
+      {"--stop-file-exit-code 3", "--stop-file-exit-code needs a --stop-file"},
+      {"--devices 0 all", "--devices takes a whole number from 0"},
       {"--devices -1", "--devices takes a whole number from 0"},
       {"-c absent.yml", "cannot read 'absent.yml': No such file"}};
   for (const auto& [flags, message] : cases) EXPECT_THAT(errorOf(words(flags)), HasSubstr(message));

@@ -63,6 +63,32 @@ TEST(Batch, SentencesLieEndToEndAndSlicesKnowWhatCameBefore) {
   EXPECT_EQ(packBatch(pairs, 10, {}).slices.size(), 3U);
 }
 
+TEST(Batch, SlicesHaveNearlyAsManyTokensAndEveryPairFallsToOneTaker) {
+  std::mt19937 random(1);
+  const std::vector<Token> longest(30, 1);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<SentencePair> pairs(1 + random() % 40);
+    int tokens = 0;
+    for (SentencePair& pair : pairs) {
+      pair = {std::span(longest).first(1 + random() % 30),
+              std::span(longest).first(1 + random() % 30)};
+      tokens += static_cast<int>(pair.source.size() + pair.target.size());
+    }
+    const Batch batch = packBatch(pairs, static_cast<int>(1 + random() % 8), {});
+    const std::size_t takers = 1 + random() % 5;
+    const Slice* next = batch.slices.data();
+    std::size_t sentences = 0;
+    for (std::size_t taker = 0; taker < takers; ++taker) {
+      for (const Slice& slice : shareOf(batch.slices, taker, takers)) {
+        ASSERT_TRUE(&slice == next++ && slice.sentences > 0);
+        EXPECT_NEAR(slice.source.rows + slice.target.rows, 1.0 * tokens / batch.slices.size(), 60);
+        sentences += slice.sentences;
+      }
+    }
+    ASSERT_EQ(sentences, pairs.size());
+  }
+}
+
 TEST(Records, HoldAnyTokenAndLength) {
   const std::vector<Token> edges{0, 32767, 32768, 65535, 65536, Vocabulary::kLargest - 1};
   const std::vector<Token> lengthy(40'000, 40'000);

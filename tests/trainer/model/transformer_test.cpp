@@ -40,7 +40,7 @@ class Rig {
 
   BatchResult compute(int slices = 1, std::uint64_t update = 3) {
     backend_.upload(std::as_bytes(std::span(weights)), parameters().values());
-    return model_.computeGradients(packBatch(pairs_, slices, {}), {1, update});
+    return model_.computeGradients(packBatch(pairs_, slices, {}).slices, {1, update});
   }
 
   std::vector<float> gradients() {
@@ -175,7 +175,8 @@ TEST(Footprint, ABatchThatFitsAWorkspaceUsesMostOfItAndNoMore) {
     const std::vector<SentencePair> pairs(
         roomForSentences(config, kWorkspace) / footprintOf(config).of(source, target),
         {std::span(sentence).first(source), std::span(sentence).first(target)});
-    for (int round = 0; round < 2; ++round) model.computeGradients(packBatch(pairs, 1, {}), {1, 1});
+    for (int round = 0; round < 2; ++round)
+      model.computeGradients(packBatch(pairs, 1, {}).slices, {1, 1});
     EXPECT_LE(backend.used - before, kWorkspace);
     EXPECT_GT(backend.used - before, kWorkspace * 3 / 4);
   }

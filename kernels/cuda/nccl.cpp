@@ -1,0 +1,118 @@
+#include "kernels/cuda/backend.hpp"
+
+#if __has_include(<nccl.h>)
+
+#include <nccl.h>
+
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "kernels/cuda/gpu.hpp"
+#include "kernels/cuda/library.hpp"
+
+namespace fermata::kernels::cuda {
+namespace {
+
+/// One thread makes the calls of all GPUs, as one group. So a stop can't come between a send and
+/// its receive, and leave a kernel waiting.
+class NcclLinks final : public Links {
+ public:
+  explicit NcclLinks(std::span<Backend* const> backends) {
+    std::vector<int> numbers;
+    for (Backend* backend : backends)
+      numbers.push_back(gpus_.emplace_back(&dynamic_cast<Gpu&>(*backend))->device().number());
+    std::vector<ncclComm_t> made(gpus_.size());
+    check(initAll_(made.data(), static_cast<int>(made.size()), numbers.data()), 0, "starting NCCL");
+    comms_ = std::move(made);
+  }
+
+  ~NcclLinks() override { closeBy(destroy_); }
+
+  void ship(std::span<const Shipment> shipments) override {
+    for (Gpu* gpu : gpus_) gpu->device().enter();
+    try {
+      enqueue(shipments);
+      await();
+    } catch (...) {
+      closeBy(abort_);  // Or else the sound GPUs would wait for the other for ever.
+      throw;
+    }
+  }
+
+ private:
+  static constexpr const char* kDoing = "sharing through NCCL";
+
+  void check(ncclResult_t result, std::size_t gpu, const char* doing) const {
+    if (result != ncclSuccess) gpus_[gpu]->device().fail(doing, explain_(result));
+  }
+
+  void enqueue(std::span<const Shipment> shipments) const {
+    check(groupStart_(), 0, kDoing);
+    ncclResult_t result = ncclSuccess;
+    for (const auto& [sender, from, receiver, to, size] : shipments) {
+      if (result == ncclSuccess) {
+        result = send_(from, size, ncclFloat, static_cast<int>(receiver), comms_[sender],
+                       gpus_[sender]->stream().get());
+      }
+      if (result == ncclSuccess) {
+        result = receive_(to, size, ncclFloat, static_cast<int>(sender), comms_[receiver],
+                          gpus_[receiver]->stream().get());
+      }
+    }
+    const ncclResult_t ended = groupEnd_();
+    check(result != ncclSuccess ? result : ended, 0, kDoing);
+  }
+
+  /// It asks each in turn: waiting for one would hide the fault of another that it depends on.
+  void await() const {
+    for (bool done = false; !done; std::this_thread::yield()) {
+      done = true;
+      for (std::size_t gpu = 0; gpu < gpus_.size(); ++gpu) {
+        gpus_[gpu]->device().enter();
+        done = gpus_[gpu]->stream().isEmpty() && done;
+        ncclResult_t state = ncclSuccess;
+        check(asyncError_(comms_[gpu], &state), gpu, kDoing);
+        check(state, gpu, kDoing);
+      }
+    }
+  }
+
+  void closeBy(ncclResult_t (*close)(ncclComm_t)) noexcept {
+    for (std::size_t gpu = 0; gpu < comms_.size(); ++gpu) {
+      const ncclResult_t result = close(comms_[gpu]);
+      if (result != ncclSuccess) gpus_[gpu]->device().noteFailure("ending NCCL", explain_(result));
+    }
+    comms_.clear();
+  }
+
+  Library library_{"NCCL", "libnccl.so.2"};
+  decltype(ncclCommInitAll)* initAll_ = library_["ncclCommInitAll"];
+  decltype(ncclCommDestroy)* destroy_ = library_["ncclCommDestroy"];
+  decltype(ncclCommAbort)* abort_ = library_["ncclCommAbort"];
+  decltype(ncclCommGetAsyncError)* asyncError_ = library_["ncclCommGetAsyncError"];
+  decltype(ncclGetErrorString)* explain_ = library_["ncclGetErrorString"];
+  decltype(ncclGroupStart)* groupStart_ = library_["ncclGroupStart"];
+  decltype(ncclGroupEnd)* groupEnd_ = library_["ncclGroupEnd"];
+  decltype(ncclSend)* send_ = library_["ncclSend"];
+  decltype(ncclRecv)* receive_ = library_["ncclRecv"];
+  std::vector<Gpu*> gpus_;
+  std::vector<ncclComm_t> comms_;
+};
+
+}  // namespace
+
+std::unique_ptr<Links> linkByNccl(std::span<Backend* const> gpus) {
+  return std::make_unique<NcclLinks>(gpus);
+}
+
+}  // namespace fermata::kernels::cuda
+
+#else
+
+std::unique_ptr<fermata::kernels::Links> fermata::kernels::cuda::linkByNccl(
+    std::span<Backend* const> /*gpus*/) {
+  throw Unavailable("this program was built without NCCL");
+}
+
+#endif

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/backend.hpp"
+
+namespace fermata::kernels {
+
+/// Floats that go from one back end to another. Those are given by their places in the links.
+struct Shipment {
+  std::size_t sender;
+  const float* from;
+  std::size_t receiver;
+  float* to;
+  std::size_t size;
+};
+
+/// The ways between the memories of one process's back ends. They only copy: the order of a sum
+/// must not depend on how the machine is wired.
+class Links {
+ public:
+  virtual ~Links() = default;
+
+  /// Comes after all that is queued, and before all that will be. None of the shipments may write
+  /// what another touches, and no other thread may be launching. It works after a stop too.
+  virtual void ship(std::span<const Shipment> shipments) = 0;
+};
+
+/// Works for any back ends, which it borrows.
+std::unique_ptr<Links> linkThroughHost(std::vector<Backend*> backends);
+
+}  // namespace fermata::kernels

@@ -1,0 +1,79 @@
+#include "trainer/cli/membership.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "fermata/limits.hpp"
+#include "trainer/formats/number.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+int countIn(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? parseNumber<int>(text).value_or(1) : 1;
+}
+
+/// Of Open MPI's mpirun, of srun with PMIx, and of MPICH's mpiexec or srun with PMI-2.
+int launchedRanks() {
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return countIn("OMPI_COMM_WORLD_SIZE");
+  return countIn(std::getenv("PMIX_RANK") != nullptr ? "SLURM_STEP_NUM_TASKS" : "PMI_SIZE");
+}
+
+}  // namespace
+
+std::string remarkOnLoneTasks() {
+  const int tasks = countIn("SLURM_STEP_NUM_TASKS");
+  if (tasks < 2 || launchedRanks() > 1) return "";
+  return fmt::format(
+      "Each of Slurm's {} tasks is a run of its own; srun --mpi=pmix makes them the ranks of one",
+      tasks);
+}
+
+void Membership::join(const RankConfig& config, const std::function<int()>& statusOfStop) {
+  const int launched = launchedRanks();
+  if (std::exchange(asked_, true) || !config.mpi || launched < 2) return;
+
+  // A signal may have killed a rank before it could catch any, and then MPI waits for ever.
+  const ExitGuard afterStop(stop_.token(),
+                            {.grace = std::chrono::seconds(8), .status = statusOfStop});
+  const auto complain = [&] {
+    reporter_.log(LogLevel::Error,
+                  fmt::format("not all {} ranks have started within --rank-timeout", launched));
+  };
+  StopSource late{StopToken()};
+  const StopTriggers clock(late, {.deadline = StopTriggers::Clock::now() + config.timeout});
+  const ExitGuard afterTimeout(
+      late.token(), {std::chrono::milliseconds(100), [] { return kExitFailure; }, complain});
+
+  std::unique_ptr<Transport> transport = openMpi();
+  if (transport->seat().ranks != launched) {
+    throw InputError(fmt::format(
+        "the launcher has started {} ranks, but MPI finds {}: it is not the launcher of the MPI "
+        "that this program was built with",
+        launched, transport->seat().ranks));
+  }
+
+  ranks_ = std::make_unique<Ranks>(std::move(transport), stop_, config.timeout);
+}
+
+int Membership::leave(int status) {
+  if (!ranks_) return status;
+  if (const std::optional<int> agreed = ranks_->close(status)) return *agreed;
+  reporter_.log(LogLevel::Error,
+                ranks_->mail().trouble().value().what + ". The last checkpoint stands");
+  return kExitFailure;
+}
+
+int Membership::leaveAfterError(int status, const std::string& message) {
+  if (follows()) {
+    ranks_->mail().postFailure(status, message);
+  } else {
+    reporter_.log(LogLevel::Error, message);
+  }
+  return leave(status);
+}
+
+}  // namespace fermata::trainer

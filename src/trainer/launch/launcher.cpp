@@ -1,0 +1,194 @@
+#include "trainer/launch/launcher.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <future>
+#include <set>
+
+#include "fermata/workers.hpp"
+#include "trainer/launch/signal_relay.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+std::string describeLease(const Resources& lease) {
+  const auto listOf = [](const char* kind, const auto& units) {
+    return fmt::format("{}{} {}", kind, units.size() == 1 ? "" : "s", fmt::join(units, ","));
+  };
+  return listOf("CPU", lease.cpus) +
+         (lease.gpus.empty() ? "" : " and " + listOf("GPU", lease.gpus));
+}
+
+std::string messageIn(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& thrown) {
+    return thrown.what();
+  }
+}
+
+class Launcher {
+ public:
+  Launcher(const LaunchConfig& config, StopSource& stop, const Reporter& reporter)
+      : config_(config), reporter_(reporter), stop_(stop), pool_(config.capacity, stop_.token()) {
+    for (const WorkerPlan& plan : config.workers) workers_.push_back({pool_.request(plan.bundle)});
+  }
+
+  int run() {
+    while (tendWorkers()) {
+      // A worker's end is known a moment after its SIGCHLD.
+      for (auto signal = relay_.next(std::chrono::milliseconds(20)); signal;
+           signal = relay_.next({}))
+        obey(*signal);
+    }
+    return status();
+  }
+
+ private:
+  struct Worker {
+    Lease lease;
+    std::optional<WorkerGroup::Id> id;
+    bool ended = false;
+  };
+
+  /// Returns whether any is still running or waiting.
+  bool tendWorkers() {
+    for (std::size_t number = 0; number < workers_.size(); ++number) {
+      Worker& worker = workers_[number];
+      if (!worker.id || worker.ended) continue;
+      if (const auto result = group_.waitFor(*worker.id, {})) end(number, *result);
+    }
+    for (std::size_t number = 0; number < workers_.size(); ++number) {
+      const Worker& worker = workers_[number];
+      if (worker.id || worker.ended) continue;
+      if (startsNoMore_ || stop_.token().stopRequested()) {
+        end(number, {.cancelled = true});
+      } else if (const std::optional<Resources> lease = worker.lease.held()) {
+        start(number, *lease);
+      }
+    }
+    return !std::ranges::all_of(workers_, &Worker::ended);
+  }
+
+  void start(std::size_t number, const Resources& lease) {
+    const WorkerPlan& plan = config_.workers[number];
+    // A worker is in the background, where reading a terminal would suspend it.
+    ChildProcess child{.body = plan.command,
+                       .log = plan.output,
+                       .sharesInput = workers_.size() == 1 && ::isatty(STDIN_FILENO) == 0,
+                       .sharesOutput = true,
+                       .cpus = lease.cpus,
+                       .environment = {{"FERMATA_WORKER", std::to_string(number)},
+                                       {"FERMATA_WORKERS", std::to_string(workers_.size())}}};
+    if (plan.limitsGpus)
+      child.environment["CUDA_VISIBLE_DEVICES"] = fmt::to_string(fmt::join(lease.gpus, ","));
+    reporter_.info(fmt::format("Worker {} starts on {}", number, describeLease(lease)));
+    workers_[number].id = group_.add(std::move(child));
+  }
+
+  void obey(int signal) {
+    if (signal == SIGCHLD) {
+      // The first process of a container inherits every orphan there, not only its workers'.
+      while (::waitpid(-1, nullptr, WNOHANG) > 0) {
+      }
+      return;
+    }
+    // The group itself passes on the signal that has stopped it.
+    if (const StopReason reason = stop_.token().reason();
+        passedOn_.insert(signal).second && signal == reason.signal) {
+      return reporter_.info(fmt::format("Stopping the workers by {}; they have {:g} s",
+                                        reason.name(),
+                                        std::chrono::duration<double>(config_.grace).count()));
+    }
+    for (const Worker& worker : workers_) {
+      if (worker.id && !worker.ended) group_.signal(*worker.id, signal, /*wholeTree=*/true);
+    }
+  }
+
+  void end(std::size_t number, const WorkerResult& result) {
+    workers_[number].ended = true;
+    workers_[number].lease.cancel();
+    if (result.cancelled) {
+      leftUnstarted_ = true;
+      return reporter_.info(fmt::format("Worker {} was never started", number));
+    }
+    if (!result.leftovers.empty() && !stop_.token().stopRequested()) {
+      reporter_.warn(fmt::format("Worker {} left these behind, which were ended: {}", number,
+                                 fmt::join(result.leftovers, ", ")));
+    }
+    const int status = result.error         ? kExitFailure
+                       : result.signal != 0 ? 128 + result.signal
+                                            : result.status;
+    const bool obeyed = passedOn_.contains(status - 128) ||
+                        (status != 0 && status == stop_.token().reason().exitStatus());
+    const bool stopped = obeyed || status == kExitStopped || status == config_.stopStatus;
+
+    if (status == 0 || stopped) {
+      reporter_.info(fmt::format("Worker {} {}", number, result.ending()));
+      if (status != 0 && !stopStatus_) stopStatus_ = status;
+      startsNoMore_ = startsNoMore_ || obeyed;  // SIGUSR2 was a notice, then.
+      return;
+    }
+    if (!failure_ || result.ended < failedAt_) {
+      failure_ = status;
+      failedAt_ = result.ended;
+    }
+    if (config_.failFast) stop_.requestStop();
+    reporter_.log(LogLevel::Error,
+                  fmt::format("worker {} {}{}", number, result.ending(), causeOf(number, result)));
+  }
+
+  std::string causeOf(std::size_t number, const WorkerResult& result) const {
+    if (result.error) return ": " + messageIn(result.error);
+    if (result.signal == SIGKILL && stop_.token().timeSinceStop() >= config_.grace &&
+        stop_.token().stopRequested())
+      return ", since --grace had run out";
+    const std::string& program = config_.workers[number].command[0];
+    if (result.status == 126) return fmt::format(", as if '{}' can't be run", program);
+    return result.status == 127 ? fmt::format(", as if there is no program '{}'", program) : "";
+  }
+
+  int status() const {
+    if (failure_) return *failure_;
+    if (!stopStatus_ && !leftUnstarted_) return kExitFinished;
+    return config_.stopStatus.value_or(stopStatus_.value_or(stop_.token().reason().exitStatus()));
+  }
+
+  const LaunchConfig& config_;
+  const Reporter& reporter_;
+  StopSource& stop_;
+  SignalRelay relay_{stop_, {SIGTERM, SIGINT, SIGHUP, SIGQUIT}, {SIGUSR1, SIGUSR2, SIGCHLD}};
+  ResourcePool pool_;
+  std::vector<Worker> workers_;
+  WorkerGroup group_{stop_.token(), {.grace = config_.grace, .passesSignalOn = true}};
+
+  std::set<int> passedOn_;
+  bool startsNoMore_ = false;
+  bool leftUnstarted_ = false;
+  std::optional<int> stopStatus_;
+  std::optional<int> failure_;
+  std::chrono::steady_clock::time_point failedAt_;
+};
+
+}  // namespace
+
+bool mayUseCpu(int cpu) {
+  // The system tells only by trying, so a thread of no other use does.
+  const auto tryIt = [cpu] {
+    std::vector<cpu_set_t> mask(cpu / CPU_SETSIZE + 1);
+    const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
+    CPU_SET_S(cpu, bytes, mask.data());
+    return ::sched_setaffinity(0, bytes, mask.data()) == 0;
+  };
+  return std::async(std::launch::async, tryIt).get();
+}
+
+int launch(const LaunchConfig& config, StopSource& stop, const Reporter& reporter) {
+  return Launcher(config, stop, reporter).run();
+}
+
+}  // namespace fermata::trainer

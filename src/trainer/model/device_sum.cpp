@@ -1,0 +1,62 @@
+#include "trainer/model/device_sum.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace fermata::trainer {
+
+DeviceSum::DeviceSum(std::vector<const Parameters*> copies, kernels::Links& links,
+                     std::size_t mostFloats)
+    : copies_(std::move(copies)), links_(links) {
+  const std::size_t unit = copies_.size() * Parameters::kPadding;
+  pieceSize_ = (std::min(copies_[0]->size(), mostFloats) + unit - 1) / unit * Parameters::kPadding;
+  for (const Parameters* copy : copies_)
+    addends_.emplace_back(copy->backend(), pieceSize_ * copies_.size());
+}
+
+void DeviceSum::run() const {
+  const std::size_t size = copies_[0]->size();
+  const std::size_t step = pieceSize_ * copies_.size();
+  for (std::size_t begin = 0; begin < size; begin += step)
+    sumStretch(begin, std::min(step, size - begin));
+}
+
+void DeviceSum::sumStretch(std::size_t begin, std::size_t size) const {
+  const std::size_t owners = (size + pieceSize_ - 1) / pieceSize_;
+  const auto sizeOf = [&](std::size_t owner) {
+    return std::min(pieceSize_, size - owner * pieceSize_);
+  };
+  const auto piece = [&](std::size_t owner, std::size_t device) {
+    return copies_[device]->gradients() + begin + owner * pieceSize_;
+  };
+  const auto addend = [&](std::size_t owner, std::size_t device) {
+    return device == owner ? piece(owner, owner) : addends_[owner].data() + device * pieceSize_;
+  };
+
+  std::vector<kernels::Shipment> there;
+  std::vector<kernels::Shipment> back;
+  for (std::size_t owner = 0; owner < owners; ++owner) {
+    for (std::size_t other = 0; other < copies_.size(); ++other) {
+      if (other == owner) continue;
+      there.push_back({other, piece(owner, other), owner, addend(owner, other), sizeOf(owner)});
+      back.push_back({owner, piece(owner, owner), other, piece(owner, other), sizeOf(owner)});
+    }
+  }
+
+  links_.ship(there);
+  for (std::size_t owner = 0; owner < owners; ++owner) {
+    const auto asMatrix = [&](float* flat) {
+      constexpr int kCols = Parameters::kPadding;
+      return kernels::Matrix{flat, static_cast<int>(sizeOf(owner) / kCols), kCols};
+    };
+    kernels::Backend& backend = copies_[owner]->backend();
+    const kernels::Matrix sum = asMatrix(addend(owner, 0));
+    for (std::size_t device = 1; device < copies_.size(); ++device)
+      backend.launch(kernels::DropAndAdd{.in = sum, .addend = addend(owner, device), .out = sum});
+    if (owner > 0)
+      backend.launch(kernels::DropAndAdd{.in = sum, .out = asMatrix(piece(owner, owner))});
+  }
+  links_.ship(back);
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,133 @@
+#include "fermata/errors.hpp"
+#include "trainer/ranks/transport.hpp"
+
+#ifdef FERMATA_WITH_MPI
+
+#include <mpi.h>
+
+#include <array>
+#include <climits>
+#include <list>
+#include <set>
+#include <string>
+
+namespace fermata::trainer {
+namespace {
+
+void checkMpi(int status, const char* doing) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw std::runtime_error(std::string("MPI failed while ") + doing + ": " + text.data());
+}
+
+class MpiTransport final : public Transport {
+ public:
+  MpiTransport() {
+    constexpr const char* kDoing = "starting";
+    int level = 0;
+    checkMpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level), kDoing);
+    if (level < MPI_THREAD_SERIALIZED)
+      throw std::runtime_error("this MPI lacks MPI_THREAD_SERIALIZED");
+    checkMpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), kDoing);
+    checkMpi(MPI_Comm_rank(MPI_COMM_WORLD, &seat_.rank), kDoing);
+    checkMpi(MPI_Comm_size(MPI_COMM_WORLD, &seat_.ranks), kDoing);
+    MPI_Comm local = MPI_COMM_NULL;
+    checkMpi(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &local),
+             kDoing);
+    checkMpi(MPI_Comm_rank(local, &seat_.localRank), kDoing);
+    checkMpi(MPI_Comm_size(local, &seat_.localRanks), kDoing);
+    checkMpi(MPI_Comm_free(&local), kDoing);
+  }
+
+  /// MPI may still touch the letters that a lost rank has left under way.
+  ~MpiTransport() override {
+    static auto& abandoned = *new std::list<Passage>;
+    abandoned.splice(abandoned.end(), leaving_);
+    abandoned.splice(abandoned.end(), arriving_);
+  }
+
+  Seat seat() const override { return seat_; }
+
+  void post(int to, int topic, Parcel parcel) override {
+    const std::span<std::byte> bytes = parcel.bytes();
+    if (bytes.size() > INT_MAX) throw std::runtime_error("a message is too large for MPI");
+    Passage& passage = leaving_.emplace_back(Letter{seat_.rank, topic, std::move(parcel)});
+    checkMpi(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, topic,
+                       MPI_COMM_WORLD, &passage.request),
+             "sending");
+  }
+
+  std::vector<Letter> collect() override {
+    while (beginArrival()) {
+    }
+    leaving_.remove_if([](Passage& passage) { return passage.isOver(); });
+
+    // A short letter is whole before a long one that was sent ahead of it.
+    std::vector<Letter> letters;
+    std::set<int> behind;
+    for (auto at = arriving_.begin(); at != arriving_.end();) {
+      if (behind.contains(at->letter.from) || !at->isOver()) {
+        behind.insert(at++->letter.from);
+      } else {
+        letters.push_back(std::move(at->letter));
+        at = arriving_.erase(at);
+      }
+    }
+    return letters;
+  }
+
+  bool isSending() const override { return !leaving_.empty(); }
+  void close() override { checkMpi(MPI_Finalize(), "ending"); }
+
+ private:
+  struct Passage {
+    bool isOver() {
+      int over = 0;
+      checkMpi(MPI_Test(&request, &over, MPI_STATUS_IGNORE), "passing a message");
+      return over != 0;
+    }
+
+    Letter letter;
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
+
+  bool beginArrival() {
+    constexpr const char* kDoing = "receiving";
+    int found = 0;
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPI_Status status{};
+    checkMpi(MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, &message, &status),
+             kDoing);
+    if (found == 0) return false;
+    int size = 0;
+    checkMpi(MPI_Get_count(&status, MPI_BYTE, &size), kDoing);
+    Passage& passage =
+        arriving_.emplace_back(Letter{status.MPI_SOURCE, status.MPI_TAG, Parcel(size)});
+    checkMpi(MPI_Imrecv(passage.letter.parcel.bytes().data(), size, MPI_BYTE, &message,
+                        &passage.request),
+             kDoing);
+    return true;
+  }
+
+  Seat seat_;
+  std::list<Passage> leaving_;
+  std::list<Passage> arriving_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> openMpi() { return std::make_unique<MpiTransport>(); }
+
+}  // namespace fermata::trainer
+
+#else
+
+std::unique_ptr<fermata::trainer::Transport> fermata::trainer::openMpi() {
+  throw InputError(
+      "a launcher has started several ranks, but this program was built without MPI. Build it with "
+      "MPI, or give --no-mpi to make each a run of its own");
+}
+
+#endif

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernels/links.hpp"
+
+namespace fermata::trainer {
+
+/// The back ends of one process.
+struct Devices {
+  std::vector<std::unique_ptr<kernels::Backend>> backends;
+  std::unique_ptr<kernels::Links> links;  ///< If there are several.
+};
+
+}  // namespace fermata::trainer

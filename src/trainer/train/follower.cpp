@@ -1,0 +1,91 @@
+#include "trainer/train/follower.hpp"
+
+#include <utility>
+
+#include "trainer/ranks/ranks.hpp"
+#include "trainer/train/crew.hpp"
+#include "trainer/train/orders.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+/// A batch of the follower's scheduler, which stands for the leader's next order.
+struct Turn {};
+
+class FollowerJob final : public Job<Turn> {
+ public:
+  FollowerJob(const Environment& environment, Crew& crew) : env_(environment), crew_(crew) {}
+
+  BatchSize compute(const Turn& /*turn*/, const Step& /*step*/,
+                    const StopToken& /*stop*/) override {
+    reporting([&] {
+      const Order order = awaitOrder(env_);
+      step_ = order.step;
+      crew_.compute(order.slices, order.training);
+    });
+    return {};
+  }
+
+  BatchSize exchange(const Step& /*step*/, const BatchSize& computed) override {
+    reporting([&] { crew_.exchange(); });
+    return computed;
+  }
+
+  void apply(const Step& /*step*/) override {
+    reporting([&] { crew_.apply(step_); });
+    updates_ = step_.update + 1;
+  }
+
+  void save(Draft& /*draft*/, const SaveRequest& /*request*/) override {}
+
+  /// Of the whole run, or 0 if this rank has applied none.
+  std::uint64_t updates() const { return updates_; }
+  bool hasFailed() const { return failed_; }
+
+ private:
+  /// The leader is to hear the cause before the vote tells it that there is one.
+  void reporting(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Stopped&) {
+      throw;
+    } catch (const std::exception& error) {
+      failed_ = true;
+      env_.ranks->mail().postFailure(exitStatusFor(error), env_.explain(error));
+      throw;
+    }
+  }
+
+  const Environment& env_;
+  Crew& crew_;
+  Step step_;
+  std::uint64_t updates_ = 0;
+  bool failed_ = false;
+};
+
+}  // namespace
+
+Outcome follow(const TrainSettings& settings, const Environment& environment) {
+  Crew crew(environment, awaitBriefing(environment, settings), settings);
+  reportReady(environment);
+  crew.spreadState();
+
+  FollowerJob job(environment, crew);
+  const auto turns = [](auto /*epoch*/, auto /*window*/, const StopToken& /*stop*/) {
+    return std::optional(Window<Turn>{SIZE_MAX, [](auto, const StopToken&) { return Turn{}; }});
+  };
+  // The scheduler stops its source when the leader is done, and that must not pass for a signal.
+  StopSource own(environment.stop.token());
+  try {
+    Outcome outcome = Scheduler({}, nullptr, *environment.ranks, own)
+                          .run<Turn>(job, turns, std::nullopt, {.threads = 1});
+    outcome.progress.updates = job.updates();
+    environment.onOutcome(outcome);
+    return outcome;
+  } catch (const std::runtime_error&) {
+    if (job.hasFailed()) throw;
+    throw Stopped();  // The failure is the leader's to tell of, and may be the end of a stream.
+  }
+}
+
+}  // namespace fermata::trainer

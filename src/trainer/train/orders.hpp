@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+
+#include "trainer/data/batch.hpp"
+#include "trainer/model/config.hpp"
+#include "trainer/model/pass.hpp"
+#include "trainer/train/train.hpp"
+
+// Rank 0 alone reads files and makes batches. This is what it tells the others. All of it throws
+// `Stopped`.
+namespace fermata::trainer {
+
+/// Sends the model's shape, and waits until each rank has made room for it.
+void briefRanks(const Environment& environment, const TrainSettings& settings,
+                const ModelConfig& architecture);
+/// Throws `InputError` if this rank's release, options or device don't go with the leader's.
+ModelConfig awaitBriefing(const Environment& environment, const TrainSettings& settings);
+void reportReady(const Environment& environment);
+
+/// One rank's share of an update.
+struct Order {
+  Step step;
+  Training training{};
+  std::vector<Slice> slices;
+};
+
+/// Returns the leader's own share, which without ranks is all.
+std::span<const Slice> sendOrders(const Environment& environment, const Batch& batch,
+                                  const Step& step, const Training& training);
+Order awaitOrder(const Environment& environment);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,84 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "fermata/resources.hpp"
+#include "workers/cpu_mask.hpp"
+
+namespace fermata {
+namespace {
+
+/// In CPUs, of either version of cgroups. No limit is spelt "max" or "-1".
+double quotaOf(const Path& group) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : INFINITY;
+}
+
+/// The least along the way from the top to this process's group. In a container, the top may be
+/// that group itself, and the rest of the way is missing.
+double cgroupQuota(const Path& root) {
+  double least = INFINITY;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
+    Path group = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
+    least = std::min(least, quotaOf(group));
+    for (const Path& part : Path(path).relative_path())
+      least = std::min(least, quotaOf(group /= part));
+  }
+  return least;
+}
+
+std::vector<int> availableCpus(const Path& root) {
+  std::vector<int> cpus = detail::CpuMask::current();
+  const double quota = std::ceil(cgroupQuota(root));
+  if (quota >= static_cast<double>(cpus.size())) return cpus;
+  // A quota names no CPUs. If all took the first, a node's containers would crowd onto those.
+  std::rotate(cpus.begin(), std::find(cpus.begin(), cpus.end(), ::sched_getcpu()), cpus.end());
+  cpus.resize(static_cast<std::size_t>(quota));
+  std::sort(cpus.begin(), cpus.end());
+  return cpus;
+}
+
+std::vector<std::string> availableGpus(const Path& root) {
+  std::vector<std::string> gpus;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    // As CUDA does, end at the first that is neither a number nor a UUID.
+    std::istringstream names(visible);
+    for (std::string name; std::getline(names >> std::ws, name, ',');) {
+      if (name.find_first_of("0123456789") != 0 && !name.starts_with("GPU-") &&
+          !name.starts_with("MIG-")) {
+        break;
+      }
+      gpus.push_back(name);
+    }
+    return gpus;
+  }
+  // CUDA numbers the ones that it can open from 0, whatever their files are called.
+  constexpr int kDeviceFiles = 254;
+  for (int minor = 0; minor < kDeviceFiles; ++minor) {
+    if (::access((root / ("dev/nvidia" + std::to_string(minor))).c_str(), R_OK | W_OK) == 0)
+      gpus.push_back(std::to_string(gpus.size()));
+  }
+  return gpus;
+}
+
+}  // namespace
+
+Resources availableResources(const Path& root) {
+  return {availableCpus(root), availableGpus(root)};
+}
+
+}  // namespace fermata

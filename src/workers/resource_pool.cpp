@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "fermata/resources.hpp"
+
+namespace fermata {
+namespace {
+
+template <class Unit>
+void requireDistinct(const std::vector<Unit>& units, const char* kind) {
+  if (std::set(units.begin(), units.end()).size() < units.size())
+    throw InputError(std::string("the capacity lists a ") + kind + " twice");
+}
+
+void requireRoom(std::size_t wanted, std::size_t capacity, const char* kind) {
+  if (wanted <= capacity) return;
+  throw InputError("a lease of " + std::to_string(wanted) + " " + kind + (wanted == 1 ? "" : "s") +
+                   " can never be granted, since the capacity is " + std::to_string(capacity));
+}
+
+template <class Unit>
+void strikeOut(std::vector<Unit>& units, const std::vector<Unit>& taken) {
+  for (const Unit& unit : taken) std::erase(units, unit);
+}
+
+}  // namespace
+
+/// The requests that stand. What is free follows from them, so nothing can be lost or freed twice.
+class detail::Ledger {
+ public:
+  Ledger(Resources capacity, StopToken stop)
+      : capacity_(std::move(capacity)), stop_(std::move(stop)) {
+    requireDistinct(capacity_.cpus, "CPU");
+    requireDistinct(capacity_.gpus, "GPU");
+  }
+
+  std::size_t add(Bundle bundle) {
+    requireRoom(bundle.cpus, capacity_.cpus.size(), "CPU");
+    requireRoom(bundle.gpus, capacity_.gpus.size(), "GPU");
+    const std::lock_guard lock(mutex_);
+    requests_[nextId_].bundle = bundle;
+    grant();
+    return nextId_++;
+  }
+
+  void remove(std::size_t id) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = requests_.extract(id);
+    if (entry && entry.mapped().settled) entry.mapped().settled->requestStop();
+    grant();
+  }
+
+  std::optional<Resources> held(std::size_t id) {
+    const std::lock_guard lock(mutex_);
+    const auto found = requests_.find(id);
+    return found == requests_.end() || stop_.stopRequested() ? std::nullopt : found->second.held;
+  }
+
+  void await(std::size_t id) {
+    std::unique_lock lock(mutex_);
+    const auto found = requests_.find(id);
+    if (found == requests_.end() || found->second.held) return;
+    std::optional<StopSource>& settled = found->second.settled;
+    const StopToken token = (settled ? *settled : settled.emplace(stop_)).token();
+    lock.unlock();
+    while (token.sleepFor(std::chrono::hours(1))) {
+    }
+  }
+
+  Resources unleased() {
+    const std::lock_guard lock(mutex_);
+    return stop_.stopRequested() ? capacity_ : remainder();
+  }
+
+ private:
+  struct Request {
+    Bundle bundle;
+    std::optional<Resources> held;
+    std::optional<StopSource> settled;  // Wakes those who wait. It costs a descriptor.
+  };
+
+  Resources remainder() const {
+    Resources left = capacity_;
+    for (const auto& [id, request] : requests_) {
+      if (!request.held) break;
+      strikeOut(left.cpus, request.held->cpus);
+      strikeOut(left.gpus, request.held->gpus);
+    }
+    return left;
+  }
+
+  void grant() {
+    for (auto& [id, request] : requests_) {
+      if (request.held) continue;
+      Resources left = remainder();
+      if (request.bundle.cpus > left.cpus.size() || request.bundle.gpus > left.gpus.size()) return;
+      left.cpus.resize(request.bundle.cpus);
+      left.gpus.resize(request.bundle.gpus);
+      request.held = std::move(left);
+      if (request.settled) request.settled->requestStop();
+      request.settled.reset();
+    }
+  }
+
+  const Resources capacity_;
+  const StopToken stop_;
+  std::mutex mutex_;
+  std::map<std::size_t, Request> requests_;  // Those granted come before all that wait.
+  std::size_t nextId_ = 0;
+};
+
+Lease::Lease(std::shared_ptr<detail::Ledger> ledger, std::size_t id)
+    : ledger_(std::move(ledger)), id_(id) {}
+
+Lease& Lease::operator=(Lease&& other) noexcept {
+  if (this == &other) return *this;
+  cancel();
+  ledger_ = std::move(other.ledger_);
+  id_ = other.id_;
+  return *this;
+}
+
+Lease::~Lease() { cancel(); }
+
+std::optional<Resources> Lease::held() const { return ledger_->held(id_); }
+
+std::optional<Resources> Lease::wait() const {
+  ledger_->await(id_);
+  return held();
+}
+
+void Lease::cancel() noexcept {
+  if (ledger_) ledger_->remove(id_);
+}
+
+ResourcePool::ResourcePool(Resources capacity, const StopToken& stop)
+    : ledger_(std::make_shared<detail::Ledger>(std::move(capacity), stop)) {}
+
+Lease ResourcePool::request(Bundle bundle) { return {ledger_, ledger_->add(bundle)}; }
+
+Resources ResourcePool::unleased() const { return ledger_->unleased(); }
+
+}  // namespace fermata

@@ -1,0 +1,246 @@
+// The program under a real mpirun, in a network namespace of its own.
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "support/feed.hpp"
+#include "support/process.hpp"
+
+namespace fermata::test {
+namespace {
+
+/// A shell stands between mpirun and each rank, and notes its id and its status in files: mpirun
+/// tells of only one status, and drops the output of ranks that end after the first.
+class MpiJob : public Process {
+ public:
+  /// `forRankOne` are more arguments for that rank alone.
+  MpiJob(int ranks, const Arguments& arguments, const std::string& forRankOne = "",
+         const std::function<void()>& prepare = {})
+      : MpiJob(std::make_shared<Scratch>(), ranks, arguments, forRankOne, prepare) {}
+
+  void signalRank(int rank, int number) const { ::kill(awaitNumber("id", rank), number); }
+
+  /// Until it catches signals. One that comes sooner kills it.
+  void awaitHandlers(int rank) const {
+    const std::string status = "/proc/" + std::to_string(awaitNumber("id", rank)) + "/status";
+    for (bool caught = false; !caught; std::this_thread::yield()) {
+      std::stringstream text;
+      text << std::ifstream(status).rdbuf();
+      const std::string all = text.str();
+      caught =
+          all.starts_with("Name:\tfermata") &&
+          (std::stoull(all.substr(all.find("SigCgt:") + 7), nullptr, 16) >> (SIGTERM - 1) & 1) != 0;
+    }
+  }
+
+  /// Waits for the end.
+  std::vector<int> statuses() {
+    finish();
+    std::vector<int> all(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) all[rank] = awaitNumber("status", rank);
+    return all;
+  }
+
+ private:
+  MpiJob(std::shared_ptr<Scratch> notes, int ranks, const Arguments& arguments,
+         const std::string& forRankOne, const std::function<void()>& prepare)
+      : Process(sourcePath("scripts/isolate"),
+                words("mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl "
+                      "self,vader --mca pml ob1 "
+                      "--mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0 -np " +
+                      std::to_string(ranks)) +
+                    Arguments{"bash", "-c", scriptWith(forRankOne), notes->path(),
+                              programPath("fermata")} +
+                    arguments,
+                prepare),
+        notes_(std::move(notes)),
+        ranks_(ranks) {}
+
+  /// The shell exits with 0, so that mpirun ends nobody, and the ranks are seen to end by
+  /// themselves.
+  static std::string scriptWith(const std::string& forRankOne) {
+    return "r=$OMPI_COMM_WORLD_RANK; [ $r = 1 ] && set -- \"$@\" " + forRankOne +
+           R"(; "$@" <&0 & echo $! > "$0/id$r"; wait $!; echo $? > "$0/status$r"; )"
+           R"sh(until [ "$(cat "$0"/status* | wc -l)" = $OMPI_COMM_WORLD_SIZE ]; do sleep 0.02; done)sh";
+  }
+
+  int awaitNumber(const std::string& name, int rank) const {
+    const Path file = *notes_ / (name + std::to_string(rank));
+    for (int waited = 0; waited < 20'000; ++waited) {
+      if (std::filesystem::exists(file) && slurp(file).ends_with('\n'))
+        return std::stoi(slurp(file));
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    throw std::runtime_error("there is no " + file.string() + " after:\n" + output());
+  }
+
+  std::shared_ptr<Scratch> notes_;
+  int ranks_;
+};
+
+using testing::Each;
+using testing::HasSubstr;
+
+class Mpi : public testing::Test {
+ protected:
+  void SetUp() override {
+#ifndef FERMATA_WITH_MPI
+    GTEST_SKIP() << "the program is built without MPI";
+#endif
+    Process probe(sourcePath("scripts/isolate"), {"mpirun", "--allow-run-as-root", "--version"});
+    if (probe.finish() != 0 || !probe.output().starts_with("mpirun (Open MPI)")) {
+      ASSERT_EQ(std::getenv("FERMATA_REQUIRE_NAMESPACES"), nullptr) << probe.output();
+      GTEST_SKIP() << "there is no Open MPI, or no namespace for it: " << probe.output();
+    }
+  }
+
+  std::string finish(int ranks, const std::string& folder, const std::string& options) const {
+    MpiJob job(ranks, task.arguments(folder, options));
+    EXPECT_THAT(job.statuses(), Each(0)) << job.output();
+    return job.output();
+  }
+
+  static int countOf(const std::string& text, const std::string& log) {
+    int count = 0;
+    for (auto at = log.find(text); at != std::string::npos; at = log.find(text, at + 1)) ++count;
+    return count;
+  }
+
+  /// The run, whose log so far is `log`, is to end with the bits and lines of an undisturbed one.
+  void expectExactEnd(int ranks, std::string options, std::string log) const {
+    options += " --after " + std::to_string(countOf(" : Cost ", log) + 5);
+    log += finish(ranks, "run", options);
+    EXPECT_EQ(trainingLines(log), trainingLines(finish(ranks, "whole", options)));
+    EXPECT_EQ(task.state("run"), task.state("whole"));
+  }
+
+  ToyTask task{80};
+};
+
+class MpiRanks : public Mpi, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(, MpiRanks, testing::Values(2, 3), testing::PrintToStringParamName());
+
+TEST_P(MpiRanks, SigtermsToRandomRanksAtRandomMomentsLeaveTheSameBitsAndTheSameLog) {
+  const std::string options =
+      "--dim-emb 64 --mini-batch 16 --save-freq 5 --valid-freq 3 --early-stopping 0" +
+      task.validation();
+  std::mt19937 random(GetParam());
+  std::string log;
+  for (int round = 0; round < (std::getenv("FERMATA_THOROUGH") != nullptr ? 100 : 6); ++round) {
+    MpiJob job(GetParam(), task.arguments("run", options));
+    const int rank = static_cast<int>(random() % GetParam());
+    const char* mark =
+        std::array{"", "Fermata", "Training started", "Ep. ", "Up. ", "Saved"}[round % 6];
+    job.await(mark);
+    if (*mark == 0) job.awaitHandlers(rank);  // The signal then comes while MPI starts.
+    std::this_thread::sleep_for(
+        std::chrono::microseconds(random() % (*mark == 0 ? 200'000 : 20'000)));
+    job.signalRank(rank, SIGTERM);
+    ASSERT_THAT(job.statuses(), Each(143)) << job.output();
+    EXPECT_EQ(countOf("Stopped by SIGTERM", job.output()), 1) << job.output();
+    log += job.output();
+  }
+  expectExactEnd(GetParam(), options, log);
+}
+
+TEST_F(Mpi, GoingFromTwoRanksToOneToThreeSeesTheSameBatchesWithTheSameCosts) {
+  std::string log = finish(2, "run", "--after 7u");
+  log += finish(1, "run", "--after 13u");
+  log += finish(3, "run", "--after 3e");
+  const std::string whole = finish(2, "whole", "--after 3e");
+  ASSERT_THAT(costsIn(whole), testing::SizeIs(30));
+  EXPECT_THAT(costsIn(log), testing::Pointwise(testing::DoubleNear(1e-3), costsIn(whole)));
+
+  // What is left of a line is its place, and the labels of its batch and of all so far.
+  const auto places = [](const std::string& text) {
+    std::vector<std::string> lines = trainingLines(text);
+    for (std::string& line : lines) {
+      if (line.starts_with("Ep. "))
+        line = line.substr(0, line.find("Cost")) +
+               line.substr(0, line.find(" : gNorm")).substr(line.find('*'));
+    }
+    return lines;
+  };
+  EXPECT_EQ(places(log), places(whole));
+  EXPECT_EQ(countOf("Seen 80 samples", log), 3);
+}
+
+TEST_F(Mpi, ASuspendedRankHoldsUpNoSave) {
+  MpiJob job(3, task.arguments("run"));
+  ASSERT_TRUE(job.await("Up. 2 "));
+  job.signalRank(2, SIGSTOP);
+  job.signalRank(1, SIGTERM);
+  EXPECT_TRUE(job.await("The stop came from rank 1"));
+  job.signalRank(2, SIGCONT);
+  EXPECT_THAT(job.statuses(), Each(143)) << job.output();
+  expectExactEnd(3, "", job.output());
+}
+
+TEST_F(Mpi, WhenARankDiesTheOthersEndByThemselvesAndTheRunResumesExactly) {
+  std::string log;
+  for (const int dead : {1, 0}) {
+    MpiJob job(3, task.arguments("run", "--rank-timeout 2"));
+    ASSERT_TRUE(job.await("Ep. "));
+    job.signalRank(dead, SIGKILL);
+    std::vector expected{1, 1, 1};
+    expected[dead] = 137;
+    EXPECT_EQ(job.statuses(), expected) << job.output();
+    EXPECT_THAT(job.output(), HasSubstr("rank " + std::to_string(dead) + " is lost"));
+    if (dead != 0) log = job.output();  // Rank 0 has saved.
+  }
+  expectExactEnd(3, "", log);
+}
+
+TEST_F(Mpi, AnyRanksSigusr1SavesAndALimitStopsAll) {
+  const std::string file = task.scratch / "stop";
+  MpiJob job(2, task.arguments("run"), "--stop-file '" + file + "'");
+  ASSERT_TRUE(job.await("Ep. "));
+  job.signalRank(1, SIGUSR1);
+  ASSERT_TRUE(job.await("Saved update"));
+  overwrite(file, "");
+  EXPECT_THAT(job.statuses(), Each(143)) << job.output();
+  EXPECT_THAT(job.output(), HasSubstr("Stopped by the stop file"));
+}
+
+TEST_F(Mpi, BadInputOnAnyRankGivesOneErrorAndStatus2OnAll) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"--beam 3", "", "Error: unknown option --beam"},
+      {"-t no such", "", "Error: cannot read 'no'"},
+      {"", "--beam 3", "Error: rank 1: unknown option --beam"},
+      {"", "--label-smoothing 0.2",
+       "Error: rank 1: --label-smoothing is '0.2', but on rank 0 it is '0.1'"}};
+  for (const auto& [forAll, forRankOne, error] : cases) {
+    MpiJob job(2, task.arguments("run", "--after 1u " + forAll), forRankOne);
+    EXPECT_THAT(job.statuses(), Each(2)) << job.output();
+    EXPECT_THAT(job.output(), HasSubstr(error));
+    EXPECT_EQ(countOf("Error: ", job.output()), 1);
+    EXPECT_THAT(namesIn(task.scratch / "run"), testing::IsEmpty());
+  }
+}
+
+TEST_F(Mpi, RankZeroReadsAStreamForAll) {
+  Feed feed;
+  for (int pair = 0; pair < 20; ++pair) feed.write("w1 w2\tw2 w1\n");
+  feed.close();
+  MpiJob job(2, task.arguments("run", "-t stdin"), "", feed.asInput());
+  EXPECT_THAT(job.statuses(), Each(0)) << job.output();
+  EXPECT_THAT(job.output(), HasSubstr("Update 3 is saved"));
+}
+
+TEST(WithoutMpi, AProcessThatIsAloneOrToldSoStartsNone) {
+  const ToyTask task(8);
+  for (const auto& [variable, options, line] :
+       {std::array{"SLURM_STEP_NUM_TASKS", "", "srun --mpi=pmix makes them"},
+        {"OMPI_COMM_WORLD_SIZE", "--no-mpi", "The run ended at update 1"}}) {
+    Process process(task.arguments("run", std::string("--after 1u ") + options),
+                    [variable = variable] { ::setenv(variable, "2", 1); });
+    EXPECT_EQ(process.finish(), 0);
+    EXPECT_THAT(process.output(), HasSubstr(line));
+  }
+}
+
+}  // namespace
+}  // namespace fermata::test

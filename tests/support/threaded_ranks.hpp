@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "support/in_process.hpp"
+#include "trainer/ranks/ranks.hpp"
+
+namespace fermata::test {
+
+/// The ranks of a run, each on a thread of this process. A letter is left lying now and then, as
+/// `seed` decides, so that those of different senders overtake each other.
+class ThreadedRanks {
+ public:
+  struct Rank {
+    InProcess process;
+    StopSource stop;
+    /// It neither sends nor receives, like a process that is suspended or dead.
+    std::atomic<bool> cutOff = false;
+    std::optional<Outcome> outcome;
+    std::string error;
+  };
+
+  explicit ThreadedRanks(int count, unsigned seed = 1) : ranks_(count), seed_(seed) {}
+
+  Rank& operator[](int rank) { return ranks_.at(rank); }
+
+  /// Runs `body` on each, once, and gives their exit statuses.
+  std::vector<int> each(const std::function<int(trainer::Ranks&)>& body);
+  /// Trains, as `main` does.
+  std::vector<int> train(const Arguments& arguments);
+
+  std::chrono::milliseconds timeout = std::chrono::minutes(1);
+
+ private:
+  class Pigeonholes;
+
+  std::deque<Rank> ranks_;
+  unsigned seed_;
+  std::mutex mutex_;
+  std::map<std::pair<int, int>, std::deque<trainer::Letter>> letters_;  // By sender and receiver.
+};
+
+}  // namespace fermata::test

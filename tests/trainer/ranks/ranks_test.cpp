@@ -1,0 +1,68 @@
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <thread>
+
+#include "kernels/cpu/backend.hpp"
+#include "support/threaded_ranks.hpp"
+#include "trainer/ranks/arrays.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+TEST(Ranks, ARankThatIsSlowForLongerThanTheTimeoutIsNotLost) {
+  test::ThreadedRanks all(2);
+  all.timeout = std::chrono::seconds(1);
+  const auto vote = [&](Ranks& ranks) {
+    if (!ranks.leads()) std::this_thread::sleep_for(all.timeout * 3 / 2);
+    return ranks.agree({}).ends() ? 1 : 0;
+  };
+  EXPECT_THAT(all.each(vote), testing::Each(0));
+}
+
+TEST(Ranks, WhicheverFallsSilentInAVoteOrASumAllEndWithStatus1) {
+  for (const auto& [silent, inSum] : {std::pair{0, false}, {2, false}, {0, true}, {1, true}}) {
+    test::ThreadedRanks all(3);
+    all.timeout = std::chrono::milliseconds(300);
+    all[silent].cutOff = true;
+    const auto work = [inSum = inSum](Ranks& ranks) {
+      const auto backend = kernels::cpu::makeBackend(1, {});
+      std::array<float, 10> values{};
+      try {
+        if (inSum) sumOverRanks(ranks.mail(), {{{backend.get(), values.data()}}}, values.size(), 0);
+        EXPECT_TRUE(!inSum && ranks.agree({}).ends());
+      } catch (const Stopped&) {
+        // The loss comes as a stop.
+      }
+      ranks.throwIfTroubled();
+      return 0;
+    };
+    EXPECT_THAT(all.each(work), testing::Each(1));
+    EXPECT_THAT(all[0].error, testing::MatchesRegex("rank [12] is lost: .*--rank-timeout, 0.3 s"));
+  }
+}
+
+TEST(Ranks, AStopReachesAllWithItsReasonAndTheLeadersStatusIsEveryones) {
+  test::ThreadedRanks all(4);
+  const auto wait = [&](Ranks& ranks) {
+    StopSource& stop = all[ranks.seat().rank].stop;
+    if (ranks.seat().rank == 2) stop.requestStop(SIGHUP);
+    EXPECT_FALSE(stop.token().sleepFor(std::chrono::minutes(1)));
+    EXPECT_EQ(stop.token().reason().name(), "SIGHUP");
+    return ranks.leads() ? 70 + ranks.mail().originOfStop() : 0;
+  };
+  EXPECT_THAT(all.each(wait), testing::Each(72));
+}
+
+TEST(Parcels, OneThatIsCutShortIsNeverReadPastItsEnd) {
+  const Parcel whole = Packer().value(7).list(std::string("text")).parcel();
+  for (std::size_t size = 0; size < whole.bytes().size(); ++size) {
+    const Parcel part(size);
+    std::ranges::copy(whole.bytes().first(size), part.bytes().begin());
+    Unpacker reader(part);
+    EXPECT_THROW((std::pair{reader.value<int>(), reader.text()}), std::runtime_error);
+  }
+}
+
+}  // namespace
+}  // namespace fermata::trainer
