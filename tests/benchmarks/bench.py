@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from runs import MARIAN, Runs, words_per_second
+from runs import MARIAN, Runs, multi30k_options, words_per_second
 
 MFLOP_PER_WORD = {"tiny": 45, "base": 289}
 TIMED_UPDATES = {"tiny": 100, "base": 20}
@@ -37,13 +37,10 @@ def main() -> None:
     arguments = parser.parse_args()
     # In the build folder, since the temporary one may not be on a disk.
     with tempfile.TemporaryDirectory(dir=arguments.build) as work:
-        corpus = [arguments.data / "train.en.gz", arguments.data / "train.de.gz"]
-        vocabulary = Path(work) / "vocab.spm"
-        build_vocabulary = ["vocab", "-i", *corpus, "-o", vocabulary, "--max-size", "8000"]
-        subprocess.run([arguments.build / "fermata", *build_vocabulary], check=True)
-        threads = len(os.sched_getaffinity(0))
-        options = ["-t", *corpus, "-v", vocabulary, vocabulary, "--cpu-threads", threads]
-        runs = Runs([str(arguments.build / "fermata")], [*map(str, options)], Path(work))
+        program = arguments.build / "fermata"
+        options = multi30k_options(program, arguments.data, Path(work))
+        threads = str(len(os.sched_getaffinity(0)))
+        runs = Runs([str(program)], [*options, "--cpu-threads", threads], Path(work))
         report_speed(runs, arguments.build, arguments.pymarian)
 
 

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# A training job that outlasts preemptions and time limits. Its arguments are the command:
+#
+#   sbatch --ntasks 2 --cpus-per-task 8 --time 4:00:00 configs/slurm.sbatch fermata -c my.yml
+#
+# Each task is a rank. To pause it, create the file STOP in the folder that it was submitted from,
+# or the one that STOP_FILE names. Give it more than two minutes at a time.
+#
+#SBATCH --job-name=fermata
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=USR2@60
+
+# Never trap SIGTERM here. On scancel, this shell must die before it can requeue the job.
+readonly paused=3
+stop_file=${STOP_FILE:-STOP}
+if [[ -e $stop_file ]]; then
+  echo "Not starting, since '$stop_file' exists"
+  exit "$paused"
+fi
+
+# Only a step of srun gets the signal when a preemption's grace time starts.
+step=(srun ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"})
+if ((${SLURM_NTASKS:-1} > 1)); then step+=("--mpi=${SLURM_MPI_TYPE:-pmix}"); fi
+status=0
+"${step[@]}" "${@:?give the training command after this script}" \
+  --stop-exit-code 143 --stop-file "$stop_file" --stop-file-exit-code "$paused" || status=$?
+
+# Slurm doesn't requeue a job that ends within the grace time, or ahead of its limit. 140 is from a
+# SIGUSR2 that came before the program could catch it.
+if ((status == 143 || status == 140)) && [[ ! -e $stop_file ]]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -1,0 +1,90 @@
+"""Measures two ranks against one, what their agreeing costs, and their time to stop."""
+
+import argparse
+import os
+import random
+import re
+import signal
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from runs import LOG_LINE, STOPS, Runs, disk_floor, multi30k_options, words_per_second
+
+MPIRUN = "mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo -np 2".split()
+ROUNDS = 5
+UPDATES = 50
+
+
+def report_speed(runs: Runs) -> None:
+    """The two take turns, since the machine's speed drifts."""
+    pairs = [
+        [
+            words_per_second([*launcher, *runs.program, *runs.timed_run("tiny", UPDATES)])
+            for launcher in ([], MPIRUN)
+        ]
+        for _ in range(ROUNDS)
+    ]
+    one, two = (statistics.median(rates) for rates in zip(*pairs, strict=True))
+    ratios = sorted(ours / alone for alone, ours in pairs)
+    print(f"Words/s: {one:,.0f} on one rank, {two:,.0f} on two")
+    print(f"Ratio: median {statistics.median(ratios):.2f}, {ratios[0]:.2f} to {ratios[-1]:.2f}")
+
+
+def stop_once(runs: Runs, generator: random.Random) -> tuple[float, float, float]:
+    """Signals rank 1. Gives the seconds of an update, to the end of both, and of the floor."""
+    telling = ["sh", "-c", 'echo "rank $OMPI_COMM_WORLD_RANK is $$" >&2; exec "$@"', "sh"]
+    command = [*MPIRUN, *telling, *runs.program, *runs.new_run("tiny"), "--disp-freq", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr is not None
+        log = ""
+        for line in process.stderr:
+            log += line
+            if len(LOG_LINE.findall(log)) == 8:
+                break
+        else:
+            raise RuntimeError(f"training ended, after this log:\n{log}")
+        ranks = [int(pid) for _, pid in sorted(re.findall(r"rank (\d) is (\d+)", log))]
+        update = statistics.median(float(seconds) for seconds, _ in LOG_LINE.findall(log))
+        time.sleep(generator.uniform(0, update))
+        start = time.perf_counter()
+        os.kill(ranks[1], signal.SIGTERM)
+        while any(Path(f"/proc/{rank}/cwd").exists() for rank in ranks):
+            time.sleep(0.002)
+        seconds = time.perf_counter() - start
+        process.communicate()
+    if process.returncode != 143:
+        raise RuntimeError(f"the exit status is {process.returncode}")
+    size = sum(file.stat().st_size for file in (runs.work / "run").glob("*.npz"))
+    return update, seconds, disk_floor(runs.work / "run", size)
+
+
+def report_stop(runs: Runs, build: Path) -> None:
+    generator = random.Random(1)
+    stops = [stop_once(runs, generator) for _ in range(STOPS)]
+    update, seconds, floor = map(statistics.median, zip(*stops, strict=True))
+    print(f"From SIGTERM to the end of both: {seconds:.2f} s, against a floor of {floor:.2f} s")
+    vote, watch = map(float, subprocess.check_output([*MPIRUN, build / "tests/vote_cost"]).split())
+    print(
+        f"Agreeing: {vote * 1e6:.1f} us a vote and {watch:.2%} of a core to watch, "
+        f"or {vote / update + watch:.2%} of a step of {update:.2f} s"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench-ranks", description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with Multi30k's train.{en,de}.gz")
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.build) as work:
+        program = arguments.build / "fermata"
+        options = multi30k_options(program, arguments.data, Path(work))
+        runs = Runs([str(program)], [*options, "--cpu-threads", "1"], Path(work))
+        report_stop(runs, arguments.build)
+        report_speed(runs)
+
+
+if __name__ == "__main__":
+    main()
