@@ -21,14 +21,20 @@ fi
 
 # Only a step of srun gets the signal when a preemption's grace time starts.
 step=(srun ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"})
-if ((${SLURM_NTASKS:-1} > 1)); then step+=("--mpi=${SLURM_MPI_TYPE:-pmix}"); fi
+if ((${SLURM_NTASKS:-$SLURM_JOB_NUM_NODES} > 1)); then step+=("--mpi=${SLURM_MPI_TYPE:-pmix}"); fi
 status=0
 "${step[@]}" "${@:?give the training command after this script}" \
   --stop-exit-code 143 --stop-file "$stop_file" --stop-file-exit-code "$paused" || status=$?
 
+# The last task of an array has the id of the whole array.
+job=$SLURM_JOB_ID
+if [[ -n $SLURM_ARRAY_TASK_ID ]]; then job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID; fi
+
 # Slurm doesn't requeue a job that ends within the grace time, or ahead of its limit. 140 is from a
-# SIGUSR2 that came before the program could catch it.
-if ((status == 143 || status == 140)) && [[ ! -e $stop_file ]]; then
-  scontrol requeue "$SLURM_JOB_ID"
+# SIGUSR2 that came before the program could catch it. A cancel may reach another node's ranks ahead
+# of this shell, but the job is no longer running then.
+if ((status == 143 || status == 140)) && [[ ! -e $stop_file ]] &&
+  [[ $(squeue --noheader --jobs "$job" --format %T) == RUNNING ]]; then
+  scontrol requeue "$job"
 fi
 exit "$status"

@@ -25,7 +25,8 @@ class Links {
   virtual ~Links() = default;
 
   /// Comes after all that is queued, and before all that will be. None of the shipments may write
-  /// what another touches, and no other thread may be launching. It works after a stop too.
+  /// what another touches, and no other thread may be launching. It throws `Stopped` only if it is
+  /// still waiting a second after a stop, and is of no more use then.
   virtual void ship(std::span<const Shipment> shipments) = 0;
 };
 

@@ -115,15 +115,17 @@ class Scheduler {
   Outcome run(Job<Batch>& job, BatchSource<Batch> source, const std::optional<Progress>& resumed,
               PrefetchOptions prefetch = {}) {
     const StopToken& token = stop_.token();
-    Prefetcher<Batch> batches(std::move(source), resumed ? resumed->cursor : Cursor{}, token,
-                              prefetch);
+    std::optional<Prefetcher<Batch>> batches;
+    const auto start = [&] {
+      batches.emplace(std::move(source), resumed ? resumed->cursor : Cursor{}, token, prefetch);
+    };
     std::optional<Batch> batch;  // Lives on through `apply`.
-    return drive(job, resumed, [&](const Step& step) -> Computed {
+    return drive(job, resumed, start, [&](const Step& step) -> Computed {
       batch.reset();
-      if (auto fetched = batches.next()) {
-        return {job.compute(batch.emplace(std::move(*fetched)), step, token), batches.cursor()};
+      if (auto fetched = batches->next()) {
+        return {job.compute(batch.emplace(std::move(*fetched)), step, token), batches->cursor()};
       }
-      return {std::nullopt, batches.cursor()};
+      return {std::nullopt, batches->cursor()};
     });
   }
 
@@ -134,7 +136,8 @@ class Scheduler {
   };
   using ComputeNext = std::function<Computed(const Step&)>;
 
-  Outcome drive(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute);
+  Outcome drive(JobBase& job, const std::optional<Progress>& resumed,
+                const std::function<void()>& start, const ComputeNext& compute);
   void loop(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute,
             detail::Assembly& assembly);
   void advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer,

@@ -49,6 +49,7 @@ struct WorkerResult {
   int signal = 0;
   std::string output;                  ///< Its first 256 MiB.
   std::vector<std::string> leftovers;  ///< The names of the descendants that outlived it.
+  bool outlastedGrace = false;         ///< It or a descendant had to be killed.
 
   bool succeeded() const { return !cancelled && !error && status == 0 && signal == 0; }
   /// "exited with 3" or "was killed by SIGKILL", say.

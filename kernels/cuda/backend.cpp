@@ -33,6 +33,7 @@ class CudaBackend final : public Gpu {
     capacity_ = properties.totalGlobalMem;
   }
 
+  const StopToken& stop() const override { return stop_; }
   Device& device() override { return device_; }
   Stream& stream() override { return queue_.stream(); }
 
@@ -101,6 +102,6 @@ std::unique_ptr<Backend> open(const Config& config, const StopToken& stop, const
   return backend;
 }
 
-int countGpus() { return Device(0, discardLog).visible(); }
+int countGpus() { return Device::count(); }
 
 }  // namespace fermata::kernels::cuda

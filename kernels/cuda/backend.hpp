@@ -29,7 +29,7 @@ std::unique_ptr<Backend> open(const Config& config, const StopToken& stop,
 int countGpus();
 
 /// Loads NCCL, and joins back ends from `open`, each on a GPU of its own. They must outlive the
-/// links. Throws `Unavailable`, or as they do.
+/// links. Throws `Unavailable`, `Stopped`, or as they do.
 std::unique_ptr<Links> linkByNccl(std::span<Backend* const> gpus);
 
 }  // namespace fermata::kernels::cuda

@@ -13,7 +13,9 @@ std::string versionName(int version) {
 
 }  // namespace
 
-Device::Device(int number, LogSink log) : number_(number), log_(std::move(log)) {
+int Device::count() { return Device().countVisible(); }
+
+int Device::countVisible() {
   int count = 0;  // A call that fails leaves it unwritten.
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
@@ -27,11 +29,15 @@ Device::Device(int number, LogSink log) : number_(number), log_(std::move(log)) 
   }
   if (status != cudaErrorNoDevice) check(status, "starting the driver");
   if (count == 0) throw Unavailable("no GPU is visible");
-  if (number >= count) {
+  return count;
+}
+
+Device::Device(int number, LogSink log) : number_(number), log_(std::move(log)) {
+  if (const int count = countVisible(); number >= count) {
     throw Unavailable(count == 1 ? "only GPU 0 is visible"
                                  : "only GPUs 0 to " + std::to_string(count - 1) + " are visible");
   }
-  visible_ = count;
+
   enter();
 }
 

@@ -21,9 +21,11 @@ class Device {
   /// Logs a failure that was never thrown.
   ~Device();
 
+  /// How many are visible. It selects none, which would take memory there. Throws `Unavailable` for
+  /// 0.
+  static int count();
+
   int number() const { return number_; }
-  /// How many GPUs there are in all.
-  int visible() const { return visible_; }
   cudaDeviceProp properties();
 
   /// Makes it the calling thread's device. Throws if anything has failed before.
@@ -39,12 +41,14 @@ class Device {
   void noteFailure(const char* doing, const char* cause) noexcept;
 
  private:
+  Device() = default;
+  int countVisible();
   std::string name() const { return "GPU " + std::to_string(number_); }
   std::string failure() const { return name() + " failed while " + doing_.load() + ": " + cause_; }
 
-  int number_;
-  int visible_ = 0;
-  LogSink log_;
+  int number_ = 0;
+
+  LogSink log_ = discardLog;
   // The first failure. After a fault every call fails, and one report is enough.
   std::once_flag first_;
   std::atomic<const char*> doing_ = nullptr;  // Set after `cause_`.

@@ -66,7 +66,13 @@ class NcclLinks final : public Links {
 
   /// It asks each in turn: waiting for one would hide the fault of another that it depends on.
   void await() const {
+    constexpr std::chrono::seconds kPatience{1};
+    const auto start = std::chrono::steady_clock::now();
     for (bool done = false; !done; std::this_thread::yield()) {
+      // A link that has stalled reports no error.
+      if (gpus_[0]->stop().timeSinceStop() > kPatience &&
+          std::chrono::steady_clock::now() - start > kPatience)
+        throw Stopped();
       done = true;
       for (std::size_t gpu = 0; gpu < gpus_.size(); ++gpu) {
         gpus_[gpu]->device().enter();
@@ -103,7 +109,24 @@ class NcclLinks final : public Links {
 }  // namespace
 
 std::unique_ptr<Links> linkByNccl(std::span<Backend* const> gpus) {
-  return std::make_unique<NcclLinks>(gpus);
+  auto links = std::make_unique<NcclLinks>(gpus);
+  // NCCL connects two GPUs when they first talk, which is slow and can't be interrupted. So they do
+  // now, while there is nothing to save.
+  std::vector<Buffer<float>> greetings;
+  greetings.reserve(gpus.size());
+  for (Backend* gpu : gpus) {
+    gpu->launch(Zero{greetings.emplace_back(*gpu, gpus.size()).data(), gpus.size()});
+  }
+  std::vector<Shipment> shipments;
+  for (std::size_t from = 0; from < gpus.size(); ++from) {
+    for (std::size_t to = 0; to < gpus.size(); ++to) {
+      if (from != to)
+        shipments.push_back(
+            {from, greetings[from].data() + from, to, greetings[to].data() + from, 1});
+    }
+  }
+  links->ship(shipments);
+  return links;
 }
 
 }  // namespace fermata::kernels::cuda

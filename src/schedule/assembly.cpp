@@ -36,6 +36,7 @@ Ballot Assembly::cast(const Ballot& mine) {
   const Ballot agreed = peers->agree(mine);
   peers_ = peers;
   ending_ = agreed.ends();
+  failure_ = std::max(failure_, agreed.marks[kFailureMark]);
   return agreed;
 }
 
@@ -67,6 +68,7 @@ Ballot Assembly::castLast(Ballot mine) {
     leaving.marks[kStopMark] = markOf(stop_.token().reason());
     cast(leaving);
   }
+  mine.marks[kFailureMark] = std::max(mine.marks[kFailureMark], failure_);
   const Ballot agreed = cast(mine);
   peers_ = nullptr;
   return agreed;
@@ -76,9 +78,10 @@ Outcome Assembly::close(Outcome mine) {
   if (peers_ == nullptr) return mine;
   Ballot ballot;
   if (leads_) {
-    const bool unexplained = !mine.progress.finished && mine.reason == StopReason{};
-    ballot.marks[kStopMark] =
-        markOf(unexplained ? StopReason{StopReason::Kind::Request} : mine.reason);
+    if (!mine.progress.finished) {
+      stop_.requestStop();  // Another rank may have given no reason.
+      ballot.marks[kStopMark] = markOf(stop_.token().reason());
+    }
     ballot.marks[kFinishedMark] = mine.progress.finished ? 1 : 0;
   }
   const Ballot agreed = castLast(ballot);

@@ -32,6 +32,7 @@ class Assembly {
   bool leads_;
   StopSource& stop_;
   bool ending_ = false;
+  int failure_ = 0;  // The highest exit status that a rank has failed with.
   bool reportWanted_ = false;
 };
 

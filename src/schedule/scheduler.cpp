@@ -44,9 +44,10 @@ Scheduler::Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, St
       log_(std::move(log)) {}
 
 Outcome Scheduler::drive(JobBase& job, const std::optional<Progress>& resumed,
-                         const ComputeNext& compute) {
+                         const std::function<void()>& start, const ComputeNext& compute) {
   detail::Assembly assembly(peers_, store_ != nullptr, stop_);
   try {
+    start();
     loop(job, resumed, compute, assembly);
   } catch (const std::exception& error) {
     assembly.closeAfterFailure(exitStatusFor(error));

@@ -148,6 +148,7 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
   order(SIGCONT, /*wholeTree=*/true);  // One that is suspended couldn't act on it.
   for (const auto until = Clock::now() + options.grace; !treeEnded_ && await({}, until, result);) {
   }
+  result.outlastedGrace = !treeEnded_;
   ::shutdown(socket_.descriptor, SHUT_WR);
   while (!treeEnded_) await({}, Clock::time_point::max(), result);
 }

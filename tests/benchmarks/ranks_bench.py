@@ -9,6 +9,8 @@ import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from runs import LOG_LINE, STOPS, Runs, disk_floor, multi30k_options, words_per_second
@@ -18,19 +20,32 @@ ROUNDS = 5
 UPDATES = 50
 
 
+def side_by_side(runs: Runs) -> float:
+    """The words a second of two runs that share only the machine: a ceiling for ranks."""
+    commands = []
+    for name in "left", "right":
+        (runs.work / name).mkdir(exist_ok=True)
+        commands.append(
+            [*runs.program, *replace(runs, work=runs.work / name).timed_run("tiny", UPDATES)]
+        )
+    with ThreadPoolExecutor() as pool:
+        return sum(pool.map(words_per_second, commands))
+
+
 def report_speed(runs: Runs) -> None:
-    """The two take turns, since the machine's speed drifts."""
-    pairs = [
-        [
-            words_per_second([*launcher, *runs.program, *runs.timed_run("tiny", UPDATES)])
-            for launcher in ([], MPIRUN)
-        ]
-        for _ in range(ROUNDS)
-    ]
-    one, two = (statistics.median(rates) for rates in zip(*pairs, strict=True))
-    ratios = sorted(ours / alone for alone, ours in pairs)
-    print(f"Words/s: {one:,.0f} on one rank, {two:,.0f} on two")
-    print(f"Ratio: median {statistics.median(ratios):.2f}, {ratios[0]:.2f} to {ratios[-1]:.2f}")
+    """The three take turns, since the machine's speed drifts."""
+
+    def rate(launcher: list[str]) -> float:
+        return words_per_second([*launcher, *runs.program, *runs.timed_run("tiny", UPDATES)])
+
+    rounds = [(rate([]), rate(MPIRUN), side_by_side(runs)) for _ in range(ROUNDS)]
+    print("| One thread each | Words/s | Ratio to one rank | Least | Most |\n|---|---|---|---|---|")
+    for column, title in enumerate(("One rank", "Two ranks", "Two separate runs")):
+        ratios = [rates[column] / rates[0] for rates in rounds]
+        print(
+            f"| {title} | {statistics.median(rates[column] for rates in rounds):,.0f} "
+            f"| {statistics.median(ratios):.2f} | {min(ratios):.2f} | {max(ratios):.2f} |"
+        )
 
 
 def stop_once(runs: Runs, generator: random.Random) -> tuple[float, float, float]:

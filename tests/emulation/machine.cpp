@@ -19,6 +19,7 @@ Machine machineFromEnvironment() {
       {"memory", &Machine::memory},
       {"reversed", &Machine::reversed},
       {"failedCall", &Machine::failedCall},
+      {"stallingGroup", &Machine::stallingGroup},
       {"hangingCall", &Machine::hangingCall},
       {"faultingKernel", &Machine::faultingKernel}};
   const char* given = std::getenv("FERMATA_EMULATE");

@@ -27,6 +27,8 @@ struct Machine {
   std::int64_t hangingCall = kNever;  ///< This one never returns, nor does any after it.
   /// This kernel or product faults when it runs. All later calls fail, as CUDA's do.
   std::int64_t faultingKernel = kNever;
+  /// After this group of NCCL's, no stream is ever found empty, until NCCL is aborted.
+  std::int64_t stallingGroup = kNever;
 };
 
 /// Calls and kernels are numbered by these.
@@ -37,6 +39,9 @@ struct Counts {
   std::int64_t resources =
       0;  ///< Allocations, streams, events and handles. None may outlive `main`.
   bool faulted = false;
+  std::int64_t groups = 0;
+  bool stalled = false;
+  std::int64_t selectedGpus = 0;  ///< A bit for each, since CUDA makes a context there.
 };
 
 Machine& machine();

@@ -90,12 +90,17 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   const auto turn = takeTurn();
+  require(!counts().stalled, "a communicator that has stalled is aborted");
   delete comm;
   --counts().resources;
   return beginNcclCall();
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t comm) { return ncclCommDestroy(comm); }
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  const auto turn = takeTurn();
+  counts().stalled = false;
+  return ncclCommDestroy(comm);
+}
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t /*comm*/, ncclResult_t* asyncError) {
   *asyncError = beginNcclCall();
@@ -115,6 +120,7 @@ ncclResult_t ncclGroupEnd() {
   require(ended.open, "only a group that was started is ended");
   if (beginNcclCall() != ncclSuccess || ended.failed) return ncclUnhandledCudaError;
   enqueueGroup(std::move(ended));
+  counts().stalled = counts().groups++ == machine().stallingGroup;
   return ncclSuccess;
 }
 

@@ -110,7 +110,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= machine().gpus) return cudaErrorInvalidDevice;
+  const auto turn = takeTurn();
   currentDevice() = device;
+  counts().selectedGpus |= 1 << device;
   return beginCall();
 }
 
@@ -173,7 +175,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   const auto turn = takeTurn();
   const Mark end = endOf(idOf(stream));
-  const bool empty = reached(end);
+  const bool empty = reached(end) && !counts().stalled;
   if (std::exchange(stream->asked, !empty)) runUntil(end);
   const cudaError_t status = beginCall();
   return status == cudaSuccess && !empty ? cudaErrorNotReady : status;

@@ -12,6 +12,13 @@
 namespace fermata::test {
 namespace {
 
+Arguments mpirun(int ranks) {
+  return words(
+      "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca pml "
+      "ob1 --mca oob_tcp_if_include lo -np " +
+      std::to_string(ranks));
+}
+
 /// A shell stands between mpirun and each rank, and notes its id and its status in files: mpirun
 /// tells of only one status, and drops the output of ranks that end after the first.
 class MpiJob : public Process {
@@ -48,10 +55,7 @@ class MpiJob : public Process {
   MpiJob(std::shared_ptr<Scratch> notes, int ranks, const Arguments& arguments,
          const std::string& forRankOne, const std::function<void()>& prepare)
       : Process(sourcePath("scripts/isolate"),
-                words("mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl "
-                      "self,vader --mca pml ob1 "
-                      "--mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0 -np " +
-                      std::to_string(ranks)) +
+                mpirun(ranks) +
                     Arguments{"bash", "-c", scriptWith(forRankOne), notes->path(),
                               programPath("fermata")} +
                     arguments,
@@ -192,6 +196,15 @@ TEST_F(Mpi, WhenARankDiesTheOthersEndByThemselvesAndTheRunResumesExactly) {
     if (dead != 0) log = job.output();  // Rank 0 has saved.
   }
   expectExactEnd(3, "", log);
+}
+
+TEST_F(Mpi, MpirunPassesSigusr2OnAndExitsWithTheRanksStatus) {
+  Process job(sourcePath("scripts/isolate"), mpirun(2) + Arguments{programPath("fermata")} +
+                                                 task.arguments("run", "--stop-exit-code 99"));
+  ASSERT_TRUE(job.await("Up. 2 "));
+  job.signal(SIGUSR2);
+  EXPECT_EQ(job.finish(), 99);
+  EXPECT_THAT(job.output(), HasSubstr("Stopped by SIGUSR2 with update"));
 }
 
 TEST_F(Mpi, AnyRanksSigusr1SavesAndALimitStopsAll) {

@@ -100,14 +100,18 @@ TEST_F(Launching, AStopReachesWholeTreesWaitsForThemAndStartsNoMore) {
   }
 }
 
-TEST_F(Launching, WhatOutlastsTheGraceIsKilledAndThatIsNoStop) {
-  Process process = start(
-      "--grace 0.1", shell("trap '' TERM; setsid sleep 1000 & echo $! > id; echo ready; wait"));
-  ASSERT_TRUE(process.await("ready"));
-  process.signal(SIGTERM);
-  EXPECT_EQ(process.finish(), 137);
-  EXPECT_THAT(process.output(), HasSubstr("--grace had run out"));
-  EXPECT_TRUE(isGone("id"));
+TEST_F(Launching, WhatOutlastsTheGraceIsKilledAndThatIsNoStopEvenIfItsShellHasEnded) {
+  for (const std::string first : {"trap '' TERM; ", ""}) {
+    Process process = start(
+        "--grace 0.1",
+        shell(first +
+              R"(setsid sh -c 'trap "" TERM; echo $$ > id; echo ready; exec sleep 1000' & wait)"));
+    ASSERT_TRUE(process.await("ready"));
+    process.signal(SIGTERM);
+    EXPECT_EQ(process.finish(), 137);
+    EXPECT_THAT(process.output(), HasSubstr("--grace had run out"));
+    EXPECT_TRUE(isGone("id"));
+  }
 }
 
 TEST_F(Launching, WhatAWorkerLeavesBehindIsEndedAndNamed) {
@@ -120,13 +124,13 @@ TEST_F(Launching, WhatAWorkerLeavesBehindIsEndedAndNamed) {
 }
 
 TEST_F(Launching, TrainersSaveOnSigusr1AndAfterSigusr2NoMoreStart) {
-  Process process =
-      start(oneCpu + " -n 2", Arguments{programPath("fermata")} + task.arguments("run"));
+  Process process = start(oneCpu + " -n 2", Arguments{programPath("fermata")} +
+                                                task.arguments("run", "--stop-exit-code 143"));
   ASSERT_TRUE(process.await("Ep. "));
   process.signal(SIGUSR1);
   ASSERT_TRUE(process.await("Saved update") && process.await("Ep. "));
   process.signal(SIGUSR2);
-  EXPECT_EQ(process.finish(), 128 + SIGUSR2);
+  EXPECT_EQ(process.finish(), 143);
   EXPECT_THAT(process.output(), HasSubstr("Worker 1 was never started"));
 }
 

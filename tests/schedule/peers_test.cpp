@@ -104,7 +104,8 @@ class Cohort : public testing::Test {
                           member, member.stop, test::logInto(log));
       int status = 0;
       try {
-        status = scheduler.run<int>(member, threeBatches, resumed).exitStatus();
+        status =
+            scheduler.run<int>(member, threeBatches, resumed, prefetching.at(rank)).exitStatus();
       } catch (const std::exception& error) {
         status = exitStatusFor(error);
       }
@@ -126,6 +127,7 @@ class Cohort : public testing::Test {
 
   Hook hook = [](auto&&...) {};
   std::uint64_t doneAfter = 100;
+  std::array<PrefetchOptions, kPeerCount> prefetching;
   Gathering<Ballot> ballots;
   Gathering<int> gradients;
   test::MemoryFileSystem files;
@@ -182,6 +184,11 @@ TEST_F(Cohort, AfterAnotherRanksFailureTheLeaderSavesAndAllFail) {
   once(1, "compute", 5, [](StopSource&) { throw std::runtime_error("a fault"); });
   EXPECT_THAT(run(), Each(1));
   EXPECT_THAT(saves, ElementsAre(5));
+}
+
+TEST_F(Cohort, ARankThatCannotEvenStartLeavesNobodyWaiting) {
+  prefetching[2].capacity = 0;
+  EXPECT_THAT(run(), Each(1));
 }
 
 TEST_F(Cohort, TheLeadersFailureIsEveryRanks) {

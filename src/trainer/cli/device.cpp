@@ -98,6 +98,12 @@ Devices openDevices(const DeviceChoice& choice, int threads, const Seat& seat,
   }
   log(LogLevel::Info,
       fmt::format("Using the CPU, with {} thread{}{}", threads, threads == 1 ? "" : "s", why));
+  if (const int cores = kernels::cpu::availableCores(); seat.ranks > 1 && threads > cores) {
+    log(LogLevel::Warning,
+        fmt::format(
+            "{} threads share {} CPU{}; give mpirun --bind-to none, or srun --cpus-per-task",
+            threads, cores, cores == 1 ? "" : "s"));
+  }
   if (choice.fp16) {
     log(LogLevel::Info, "--fp16 has no effect on the CPU, which computes in float32");
   }

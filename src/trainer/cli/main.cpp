@@ -57,10 +57,12 @@ std::string textToPrint(const Options& options) {
 }
 
 /// A rank with bad options joins too, so that the others hear of it, and one error is logged.
-void joinToFail(Membership& membership, const std::vector<std::string>& arguments) {
+void joinToFail(Membership& membership, const std::vector<std::string>& arguments,
+                const std::string& error) {
   try {
-    membership.join({.mpi = std::ranges::count(arguments, "--no-mpi") == 0},
-                    [] { return kExitBadInput; });
+    membership.join(
+        {.mpi = std::ranges::count(arguments, "--no-mpi") == 0}, [] { return kExitBadInput; },
+        error);
   } catch (const std::runtime_error&) {
     // The first error is the one to tell of.
   }
@@ -94,7 +96,7 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     return 128 + SIGPIPE;
   } catch (const std::exception& error) {
     handlers.obey(policy);  // Signals may still be held, and the log may be a full pipe.
-    if (&commandOf(arguments) == &trainCommand()) joinToFail(membership, arguments);
+    if (&commandOf(arguments) == &trainCommand()) joinToFail(membership, arguments, explain(error));
     return membership.leaveAfterError(exitStatusFor(error), explain(error));
   }
 }

@@ -32,19 +32,21 @@ std::string remarkOnLoneTasks() {
       tasks);
 }
 
-void Membership::join(const RankConfig& config, const std::function<int()>& statusOfStop) {
+void Membership::join(const RankConfig& config, const std::function<int()>& statusOfStop,
+                      const std::string& pendingError) {
   const int launched = launchedRanks();
   if (std::exchange(asked_, true) || !config.mpi || launched < 2) return;
 
-  // A signal may have killed a rank before it could catch any, and then MPI waits for ever.
-  const ExitGuard afterStop(stop_.token(),
-                            {.grace = std::chrono::seconds(8), .status = statusOfStop});
   const auto complain = [&] {
+    const std::string absence = fmt::format("not all {} ranks have started", launched);
     reporter_.log(LogLevel::Error,
-                  fmt::format("not all {} ranks have started within --rank-timeout", launched));
+                  pendingError.empty() ? absence : pendingError + "; and " + absence);
   };
+  // A signal may have killed a rank before it could catch any, and then MPI waits for ever.
+  const ExitGuard afterStop(stop_.token(), {std::chrono::seconds(8), statusOfStop, complain});
+  const auto patience = std::max(config.timeout, RankConfig().timeout);
   StopSource late{StopToken()};
-  const StopTriggers clock(late, {.deadline = StopTriggers::Clock::now() + config.timeout});
+  const StopTriggers clock(late, {.deadline = StopTriggers::Clock::now() + patience});
   const ExitGuard afterTimeout(
       late.token(), {std::chrono::milliseconds(100), [] { return kExitFailure; }, complain});
 

@@ -15,8 +15,9 @@ class Membership {
   Membership(StopSource& stop, const Reporter& reporter) : stop_(stop), reporter_(reporter) {}
 
   /// Waits for the others. If they don't come, it ends the process: with `statusOfStop` soon after
-  /// a stop, and otherwise with 1. Only the first call counts.
-  void join(const RankConfig& config, const std::function<int()>& statusOfStop);
+  /// a stop, and otherwise with 1. It then logs `pendingError`. Only the first call counts.
+  void join(const RankConfig& config, const std::function<int()>& statusOfStop,
+            const std::string& pendingError = "");
 
   /// Null for a process that is alone.
   Ranks* ranks() const { return ranks_.get(); }

@@ -32,11 +32,19 @@ void logStop(const Settings& settings, const StopToken& stop, std::optional<std:
 
 /// A GPU's driver takes seconds to start and can't be interrupted, but there is nothing to lose.
 /// Ranks are to end together, so they give it longer.
-Devices openOrExit(const Settings& settings, const StopToken& stop, const Ranks* ranks,
+Devices openOrExit(const Settings& settings, const StopToken& stop, Ranks* ranks,
                    const Reporter& reporter) {
-  const ExitGuard guard(stop, {.grace = std::chrono::milliseconds(ranks != nullptr ? 8000 : 60),
-                               .status = [&] { return settings.statusOf(stop); },
-                               .lastWords = [&] { logStop(settings, stop, {}, reporter); }});
+  const auto trouble = [ranks] {
+    return ranks != nullptr ? ranks->mail().trouble() : std::nullopt;
+  };
+  const auto lastWords = [&] {
+    trouble() ? reporter.log(LogLevel::Error, trouble()->what)
+              : logStop(settings, stop, {}, reporter);
+  };
+  const ExitGuard guard(
+      stop, {.grace = std::chrono::milliseconds(ranks != nullptr ? 8000 : 60),
+             .status = [&] { return trouble() ? trouble()->status : settings.statusOf(stop); },
+             .lastWords = lastWords});
   return openDevices(settings.device, settings.threads, ranks != nullptr ? ranks->seat() : Seat{},
                      stop, reporter.log);
 }

@@ -96,18 +96,19 @@ Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken
   const std::size_t parts = std::min<std::size_t>(slices, pairs.size());
   const Slice none;
   Batch batch{.size = {.samples = pairs.size()}};
-  const auto tokensOf = [](const SentencePair& pair) {
-    return pair.source.size() + pair.target.size();
+  // A target token costs about twice as much, for the second attention and the logits.
+  const auto workOf = [](const SentencePair& pair) {
+    return pair.source.size() + 2 * pair.target.size();
   };
   std::size_t left = 0;
-  for (const SentencePair& pair : pairs) left += tokensOf(pair);
+  for (const SentencePair& pair : pairs) left += workOf(pair);
   for (std::size_t part = 0, end = 0; part < parts; ++part) {
     // A pair goes where most of it falls, but each part is to have one.
     const std::size_t begin = end;
     const std::size_t share = left / (parts - part);
-    std::size_t taken = tokensOf(pairs[end++]);
-    while (pairs.size() - end >= parts - part && taken + tokensOf(pairs[end]) / 2 < share)
-      taken += tokensOf(pairs[end++]);
+    std::size_t taken = workOf(pairs[end++]);
+    while (pairs.size() - end >= parts - part && taken + workOf(pairs[end]) / 2 < share)
+      taken += workOf(pairs[end++]);
     left -= taken;
     batch.slices.push_back(SlicePacker(pairs.subspan(begin, end - begin), stop)
                                .pack(part == 0 ? none : batch.slices.back()));

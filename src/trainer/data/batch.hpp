@@ -51,7 +51,7 @@ struct Batch {
 std::span<const Slice> shareOf(std::span<const Slice> slices, std::size_t taker,
                                std::size_t takers);
 
-/// Cuts `pairs` into `slices` parts of nearly as many tokens, or fewer if there are fewer pairs.
+/// Cuts `pairs` into `slices` parts of nearly equal work, or fewer if there are fewer pairs.
 /// Throws `Stopped`, or `InputError` if a slice is too large to index.
 Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop);
 

@@ -109,7 +109,15 @@ class Launcher {
     }
   }
 
-  void end(std::size_t number, const WorkerResult& result) {
+  /// Few programs save on SIGQUIT, so a death by that is a failure.
+  bool meansStopped(int status) const {
+    const int signal = status - 128;
+    return status == kExitStopped || status == config_.stopStatus ||
+           (signal > 0 && signal != SIGQUIT &&
+            (passedOn_.contains(signal) || signal == stop_.token().reason().signal));
+  }
+
+  void end(std::size_t number, WorkerResult result) {
     workers_[number].ended = true;
     workers_[number].lease.cancel();
     if (result.cancelled) {
@@ -120,17 +128,21 @@ class Launcher {
       reporter_.warn(fmt::format("Worker {} left these behind, which were ended: {}", number,
                                  fmt::join(result.leftovers, ", ")));
     }
+    // A shell may have died of the signal long before its child was killed in mid-save.
+    if (result.outlastedGrace && stop_.token().stopRequested()) {
+      result = {
+          .ended = std::chrono::steady_clock::now(), .signal = SIGKILL, .outlastedGrace = true};
+    }
     const int status = result.error         ? kExitFailure
                        : result.signal != 0 ? 128 + result.signal
                                             : result.status;
-    const bool obeyed = passedOn_.contains(status - 128) ||
-                        (status != 0 && status == stop_.token().reason().exitStatus());
-    const bool stopped = obeyed || status == kExitStopped || status == config_.stopStatus;
-
-    if (status == 0 || stopped) {
+    if (status == 0 || meansStopped(status)) {
       reporter_.info(fmt::format("Worker {} {}", number, result.ending()));
-      if (status != 0 && !stopStatus_) stopStatus_ = status;
-      startsNoMore_ = startsNoMore_ || obeyed;  // SIGUSR2 was a notice, then.
+      if (status == 0) return;
+      stopStatus_ = stopStatus_.value_or(status);
+      // The signal was a scheduler's notice, then.
+      startsNoMore_ =
+          startsNoMore_ || passedOn_.contains(SIGUSR2) || passedOn_.contains(status - 128);
       return;
     }
     if (!failure_ || result.ended < failedAt_) {
@@ -144,9 +156,7 @@ class Launcher {
 
   std::string causeOf(std::size_t number, const WorkerResult& result) const {
     if (result.error) return ": " + messageIn(result.error);
-    if (result.signal == SIGKILL && stop_.token().timeSinceStop() >= config_.grace &&
-        stop_.token().stopRequested())
-      return ", since --grace had run out";
+    if (result.outlastedGrace && result.signal == SIGKILL) return ", since --grace had run out";
     const std::string& program = config_.workers[number].command[0];
     if (result.status == 126) return fmt::format(", as if '{}' can't be run", program);
     return result.status == 127 ? fmt::format(", as if there is no program '{}'", program) : "";

@@ -7,7 +7,7 @@
 namespace fermata::trainer {
 namespace {
 
-constexpr std::size_t kPieceFloats = 1 << 17;  // It stays in the cache from one copy to the next.
+constexpr std::size_t kPieceFloats = 1 << 16;  // It stays in the cache from one copy to the next.
 constexpr std::chrono::seconds kPatienceInASum{1};
 
 /// Part of an array, and a number that travels with it.

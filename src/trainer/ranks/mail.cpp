@@ -9,6 +9,14 @@ namespace fermata::trainer {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+Parcel parcelOf(const Trouble& trouble) {
+  return Packer().value(trouble.status).list(trouble.what).value(trouble.lost).parcel();
+}
+
+}  // namespace
+
 Mail::Mail(std::unique_ptr<Transport> transport, StopSource& stop,
            std::chrono::milliseconds timeout)
     : transport_(std::move(transport)),
@@ -70,11 +78,18 @@ void Mail::note(const Trouble& trouble) {
   stop_.requestStop();
 }
 
+void Mail::noteBrokenTransport(const std::exception& error) {
+  const Trouble trouble{kExitFailure, error.what(), true};
+  const bool first = !trouble_;
+  note(trouble);
+  if (first && !leads()) send(kLeader, Topic::Failure, parcelOf(trouble));
+}
+
 void Mail::send(int to, Topic topic, const Parcel& parcel) {
   try {
     transport_->post(to, static_cast<int>(topic), parcel);
   } catch (const std::exception& error) {
-    note({kExitFailure, error.what(), true});
+    noteBrokenTransport(error);
   }
 }
 
@@ -86,7 +101,7 @@ void Mail::sort() {
   try {
     for (Letter& letter : transport_->collect()) open(std::move(letter));
   } catch (const std::exception& error) {
-    note({kExitFailure, error.what(), true});
+    noteBrokenTransport(error);
   }
 }
 
@@ -99,7 +114,8 @@ void Mail::open(Letter letter) {
     stop_.requestStop(Unpacker(letter.parcel).value<StopReason>());
   } else if (topic == Topic::Failure) {
     Unpacker failure(letter.parcel);
-    note({failure.value<int>(), fmt::format("rank {}: {}", letter.from, failure.text())});
+    note({failure.value<int>(), fmt::format("rank {}: {}", letter.from, failure.text()),
+          failure.value<bool>()});
   } else if (topic != Topic::Pulse) {
     inbox_[{letter.from, topic}].push_back(std::move(letter.parcel));
   }
@@ -108,6 +124,11 @@ void Mail::open(Letter letter) {
 std::optional<Trouble> Mail::trouble() {
   const std::lock_guard lock(mutex_);
   return trouble_;
+}
+
+bool Mail::hasLostLeader() {
+  const std::lock_guard lock(mutex_);
+  return !leads() && silences_.empty();
 }
 
 int Mail::originOfStop() {
@@ -126,7 +147,7 @@ void Mail::postToOthers(Topic topic, const Parcel& parcel) {
 }
 
 void Mail::postFailure(int status, const std::string& what) {
-  post(kLeader, Topic::Failure, Packer().value(status).list(what).parcel());
+  post(kLeader, Topic::Failure, parcelOf({status, what}));
 }
 
 bool Mail::has(int from, Topic topic) {

@@ -55,6 +55,7 @@ class Mail {
   const StopToken& stop() const { return stop_.token(); }
   /// The first that was heard of, and whether any rank is lost.
   std::optional<Trouble> trouble();
+  bool hasLostLeader();
   /// The rank that this one's stop came from, which may be itself.
   int originOfStop();
 
@@ -90,6 +91,7 @@ class Mail {
   void sort();
   void open(Letter letter);
   void noteSilence(Clock::duration time);
+  void noteBrokenTransport(const std::exception& error);
   void note(const Trouble& trouble);
 
   std::unique_ptr<Transport> transport_;

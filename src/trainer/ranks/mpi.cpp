@@ -10,6 +10,7 @@
 #include <list>
 #include <set>
 #include <string>
+#include <utility>
 
 namespace fermata::trainer {
 namespace {
@@ -54,24 +55,26 @@ class MpiTransport final : public Transport {
     const std::span<std::byte> bytes = parcel.bytes();
     if (bytes.size() > INT_MAX) throw std::runtime_error("a message is too large for MPI");
     Passage& passage = leaving_.emplace_back(Letter{seat_.rank, topic, std::move(parcel)});
-    checkMpi(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, topic,
-                       MPI_COMM_WORLD, &passage.request),
-             "sending");
+    passage.status = MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, topic,
+                               MPI_COMM_WORLD, &passage.request);
   }
 
   std::vector<Letter> collect() override {
     while (beginArrival()) {
     }
-    leaving_.remove_if([](Passage& passage) { return passage.isOver(); });
+    // A letter that has failed is dropped. The error waits for the next call, so that it costs no
+    // other.
+    checkMpi(std::exchange(failure_, MPI_SUCCESS), "passing a message");
+    leaving_.remove_if([&](Passage& passage) { return isOver(passage); });
 
     // A short letter is whole before a long one that was sent ahead of it.
     std::vector<Letter> letters;
     std::set<int> behind;
     for (auto at = arriving_.begin(); at != arriving_.end();) {
-      if (behind.contains(at->letter.from) || !at->isOver()) {
+      if (behind.contains(at->letter.from) || !isOver(*at)) {
         behind.insert(at++->letter.from);
       } else {
-        letters.push_back(std::move(at->letter));
+        if (at->status == MPI_SUCCESS) letters.push_back(std::move(at->letter));
         at = arriving_.erase(at);
       }
     }
@@ -83,15 +86,18 @@ class MpiTransport final : public Transport {
 
  private:
   struct Passage {
-    bool isOver() {
-      int over = 0;
-      checkMpi(MPI_Test(&request, &over, MPI_STATUS_IGNORE), "passing a message");
-      return over != 0;
-    }
-
     Letter letter;
     MPI_Request request = MPI_REQUEST_NULL;
+    int status = MPI_SUCCESS;
   };
+
+  bool isOver(Passage& passage) {
+    int over = 0;
+    if (passage.status == MPI_SUCCESS)
+      passage.status = MPI_Test(&passage.request, &over, MPI_STATUS_IGNORE);
+    if (passage.status != MPI_SUCCESS) failure_ = passage.status;
+    return over != 0 || passage.status != MPI_SUCCESS;
+  }
 
   bool beginArrival() {
     constexpr const char* kDoing = "receiving";
@@ -105,13 +111,13 @@ class MpiTransport final : public Transport {
     checkMpi(MPI_Get_count(&status, MPI_BYTE, &size), kDoing);
     Passage& passage =
         arriving_.emplace_back(Letter{status.MPI_SOURCE, status.MPI_TAG, Parcel(size)});
-    checkMpi(MPI_Imrecv(passage.letter.parcel.bytes().data(), size, MPI_BYTE, &message,
-                        &passage.request),
-             kDoing);
+    passage.status = MPI_Imrecv(passage.letter.parcel.bytes().data(), size, MPI_BYTE, &message,
+                                &passage.request);
     return true;
   }
 
   Seat seat_;
+  int failure_ = MPI_SUCCESS;
   std::list<Passage> leaving_;
   std::list<Passage> arriving_;
 };

@@ -13,8 +13,6 @@ Ranks::Ranks(std::unique_ptr<Transport> transport, StopSource& stop,
              std::chrono::milliseconds timeout)
     : mail_(std::move(transport), stop, timeout), timeout_(timeout) {}
 
-bool Ranks::isAnyLost() { return mail_.trouble().value_or(Trouble{}).lost; }
-
 void Ranks::throwIfTroubled() {
   const std::optional<Trouble> trouble = mail_.trouble();
   if (trouble && trouble->status == kExitBadInput) throw InputError(trouble->what);
@@ -26,7 +24,7 @@ Ballot Ranks::agree(const Ballot& mine) {
   mail_.post(Mail::kLeader, Topic::Ballot, Packer().value(mine).parcel());
   mail_.await([&] {
     return mail_.has(Mail::kLeader, Topic::Verdict) || mail_.has(Mail::kLeader, Topic::Status) ||
-           isAnyLost();
+           mail_.hasLostLeader();
   });
   const std::optional<Parcel> verdict = mail_.tryTake(Mail::kLeader, Topic::Verdict);
   if (!verdict) throw Stopped();
@@ -51,11 +49,11 @@ Ballot Ranks::decide(Ballot mine) {
 
 // A launcher kills the other ranks once one has exited, so none may before the leader is done.
 std::optional<int> Ranks::close(int status) {
-  bool whole = !isAnyLost();
+  bool whole = !mail_.trouble().value_or(Trouble{}).lost;
   if (leads()) {
     mail_.postToOthers(Topic::Status, Packer().value(status).value(whole).parcel());
   } else {
-    mail_.await([&] { return mail_.has(Mail::kLeader, Topic::Status) || isAnyLost(); });
+    mail_.await([&] { return mail_.has(Mail::kLeader, Topic::Status) || mail_.hasLostLeader(); });
     const std::optional<Parcel> parcel = mail_.tryTake(Mail::kLeader, Topic::Status);
     if (!parcel) return std::nullopt;
     Unpacker word(*parcel);
@@ -67,7 +65,7 @@ std::optional<int> Ranks::close(int status) {
   // A rank may yet die, and MPI would wait for it for ever.
   StopSource now{StopToken()};
   now.requestStop();
-  const ExitGuard guard(now.token(), {.grace = 10s, .status = [status] { return status; }});
+  const ExitGuard guard(now.token(), {.grace = 5s, .status = [status] { return status; }});
   try {
     mail_.close();
   } catch (const std::runtime_error&) {

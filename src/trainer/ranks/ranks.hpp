@@ -27,7 +27,7 @@ class Ranks final : public Peers {
 
  private:
   Ballot decide(Ballot mine);
-  bool isAnyLost();
+
   bool takeLeave(bool ofAll);
 
   Mail mail_;

@@ -82,9 +82,13 @@ Outcome follow(const TrainSettings& settings, const Environment& environment) {
     outcome.progress.updates = job.updates();
     environment.onOutcome(outcome);
     return outcome;
-  } catch (const std::runtime_error&) {
-    if (job.hasFailed()) throw;
-    throw Stopped();  // The failure is the leader's to tell of, and may be the end of a stream.
+  } catch (const std::runtime_error& error) {
+    // These are how the scheduler tells of another rank's failure, which may be the end of a
+    // stream.
+    const bool another =
+        exitStatusFor(error) != kExitFailure || dynamic_cast<const Halted*>(&error) != nullptr;
+    if (job.hasFailed() || !another) throw;
+    throw Stopped();
   }
 }
 

@@ -2,10 +2,13 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <future>
+#include <thread>
 
 #include "emulation/machine.hpp"
 #include "kernels/cuda/backend.hpp"
 #include "support/in_process.hpp"
+#include "trainer/cli/device.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
@@ -162,6 +165,41 @@ TEST_F(GpuRun, RunningOutOfMemoryInAStepLeavesTheLastCheckpoint) {
   };
   expectNothingSaved<OutOfMemory>({}, 2, {exhaust});
   expectItGoesOnUnharmed();
+}
+
+#if __has_include(<nccl.h>)
+TEST_F(GpuRun, AStopGetsOutOfALinkThatHasStalledAndSaves) {
+  using test::operator+;
+  const auto onTwo = [&](const char* folder) {
+    return arguments(folder, 2) + test::words("-d 0 1");
+  };
+  reboot({.gpus = 2});
+  test::InProcess().run(onTwo("whole"));
+  // The last group is the one that brings the second update's sums back.
+  reboot({.gpus = 2, .stallingGroup = counts().groups - 1});
+  StopSource stop;
+  auto running = std::async(std::launch::async,
+                            [&] { return test::InProcess().run(onTwo("run"), stop, nullptr); });
+  const auto hasStalled = [] {
+    const auto turn = emulation::takeTurn();
+    return counts().stalled;
+  };
+  while (!hasStalled()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  stop.requestStop();
+  EXPECT_EQ(running.get().progress.updates, 1U);
+  test::InProcess().run(onTwo("run"));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+}
+#endif
+
+TEST(GpuSharing, TheRanksOfAMachineShareOutItsGpusAndTouchNoOther) {
+  using enum trainer::DeviceChoice::Kind;
+  for (const auto& [kind, localRanks, selected] :
+       {std::tuple{GpuOrCpu, 2, 0b0010}, {AllGpus, 2, 0b1010}, {AllGpus, 6, 0b0010}}) {
+    reboot({.gpus = 4});
+    trainer::openDevices({kind}, 1, {7, 8, 1, localRanks}, {}, discardLog);
+    EXPECT_EQ(counts().selectedGpus, selected);
+  }
 }
 
 TEST_F(GpuRun, TheBitsDependOnFp16ButNotOnTheOrderOfStreamsAndThreads) {

@@ -63,7 +63,7 @@ TEST(Batch, SentencesLieEndToEndAndSlicesKnowWhatCameBefore) {
   EXPECT_EQ(packBatch(pairs, 10, {}).slices.size(), 3U);
 }
 
-TEST(Batch, SlicesHaveNearlyAsManyTokensAndEveryPairFallsToOneTaker) {
+TEST(Batch, SlicesHaveNearlyEqualWorkAndEveryPairFallsToOneTaker) {
   std::mt19937 random(1);
   const std::vector<Token> longest(30, 1);
   for (int round = 0; round < 300; ++round) {
@@ -72,7 +72,7 @@ TEST(Batch, SlicesHaveNearlyAsManyTokensAndEveryPairFallsToOneTaker) {
     for (SentencePair& pair : pairs) {
       pair = {std::span(longest).first(1 + random() % 30),
               std::span(longest).first(1 + random() % 30)};
-      tokens += static_cast<int>(pair.source.size() + pair.target.size());
+      tokens += static_cast<int>(pair.source.size() + 2 * pair.target.size());
     }
     const Batch batch = packBatch(pairs, static_cast<int>(1 + random() % 8), {});
     const std::size_t takers = 1 + random() % 5;
@@ -81,7 +81,8 @@ TEST(Batch, SlicesHaveNearlyAsManyTokensAndEveryPairFallsToOneTaker) {
     for (std::size_t taker = 0; taker < takers; ++taker) {
       for (const Slice& slice : shareOf(batch.slices, taker, takers)) {
         ASSERT_TRUE(&slice == next++ && slice.sentences > 0);
-        EXPECT_NEAR(slice.source.rows + slice.target.rows, 1.0 * tokens / batch.slices.size(), 60);
+        EXPECT_NEAR(slice.source.rows + 2 * slice.target.rows, 1.0 * tokens / batch.slices.size(),
+                    90);
         sentences += slice.sentences;
       }
     }
