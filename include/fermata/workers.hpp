@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <cstddef>
 #include <exception>
 #include <filesystem>
@@ -37,6 +38,7 @@ struct ChildProcess {
   std::vector<int> cpus;
   /// What a program has besides the host's variables, or in their place.
   std::map<std::string, std::string> environment;
+  std::vector<int> ignoredSignals;
 };
 
 struct WorkerResult {
@@ -59,7 +61,8 @@ struct WorkerResult {
 struct WorkerOptions {
   std::size_t mostAtOnce = 0;  ///< Others are pending, and start in order. 0 for no limit.
   std::chrono::milliseconds grace = std::chrono::seconds(5);  ///< From SIGTERM to SIGKILL.
-  bool passesSignalOn = false;  ///< After a stop by a signal, that is sent in place of SIGTERM.
+  /// What a stop sends in place of SIGTERM. 0 passes on the signal that has caused it, if any.
+  int stopSignal = SIGTERM;
 };
 
 /// Owns background tasks and child processes. A stop terminates them, as the destructor does.

@@ -109,7 +109,7 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   keeper_ = ::fork();
-  if (keeper_ == 0) becomeKeeper(theirs, body);
+  if (keeper_ == 0) becomeKeeper(theirs, process.ignoredSignals, body);
   const int error = errno;
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (keeper_ < 0) failToRun(error);
@@ -143,7 +143,8 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
         keeper_, [&](const Descendant& process) { result.leftovers.emplace_back(process.name); });
   }
 
-  const int cause = options.passesSignalOn ? stop.reason().signal : 0;
+  const int cause =
+      options.stopSignal != 0 && stop.stopRequested() ? options.stopSignal : stop.reason().signal;
   order(cause != 0 ? cause : SIGTERM, /*wholeTree=*/true);
   order(SIGCONT, /*wholeTree=*/true);  // One that is suspended couldn't act on it.
   for (const auto until = Clock::now() + options.grace; !treeEnded_ && await({}, until, result);) {

@@ -34,13 +34,15 @@ void arrange(KeeperDescriptors given) {
   ::closefrom(kSocket + 1);
 }
 
-[[noreturn]] void becomeChild(pid_t keeper, const std::function<int()>& body) {
+[[noreturn]] void becomeChild(pid_t keeper, std::span<const int> ignoredSignals,
+                              const std::function<int()>& body) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != keeper) ::_exit(kExitFailure);
   ::closefrom(kSocket);
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   std::signal(SIGTTOU, SIG_IGN);  // Its group is in the background, but may write to the terminal.
+  for (const int number : ignoredSignals) std::signal(number, SIG_IGN);
   sigset_t none;
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -113,7 +115,8 @@ class Keeper {
 
 }  // namespace
 
-void becomeKeeper(KeeperDescriptors descriptors, const std::function<int()>& body) {
+void becomeKeeper(KeeperDescriptors descriptors, std::span<const int> ignoredSignals,
+                  const std::function<int()>& body) {
   ::setpgid(0, 0);  // A SIGKILL for the host's group is to leave the keeper to its work.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::signal(SIGCHLD, SIG_DFL);
@@ -121,7 +124,7 @@ void becomeKeeper(KeeperDescriptors descriptors, const std::function<int()>& bod
 
   const pid_t keeper = ::getpid();
   const pid_t child = ::fork();
-  if (child == 0) becomeChild(keeper, body);
+  if (child == 0) becomeChild(keeper, ignoredSignals, body);
   if (child < 0) {
     report({errno, 0});
     ::_exit(kExitFailure);

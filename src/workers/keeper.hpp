@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 // The process between a host and its child. The two talk over a socket of packets. The host sends
 // `Order`s; the keeper `Report`s the start and the end of the child, and exits once it has no
@@ -26,6 +27,7 @@ struct KeeperDescriptors {
 };
 
 /// For the child of a fork, with all signals blocked. Runs `body` in a child of its own.
-[[noreturn]] void becomeKeeper(KeeperDescriptors descriptors, const std::function<int()>& body);
+[[noreturn]] void becomeKeeper(KeeperDescriptors descriptors, std::span<const int> ignoredSignals,
+                               const std::function<int()>& body);
 
 }  // namespace fermata::detail

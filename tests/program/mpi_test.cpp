@@ -207,6 +207,17 @@ TEST_F(Mpi, MpirunPassesSigusr2OnAndExitsWithTheRanksStatus) {
   EXPECT_THAT(job.output(), HasSubstr("Stopped by SIGUSR2 with update"));
 }
 
+TEST_F(Mpi, TheLauncherTurnsASigtermIntoASignalThatMpirunSurvives) {
+  const std::string program = programPath("fermata");
+  Process job(sourcePath("scripts/isolate"),
+              Arguments{program, "run", "--stop-signal", "USR2", "--"} + mpirun(2) +
+                  Arguments{program} + task.arguments("run"));
+  ASSERT_TRUE(job.await("Up. 2 "));
+  job.signal(SIGTERM);
+  EXPECT_EQ(job.finish(), 143);
+  EXPECT_THAT(job.output(), HasSubstr("Stopped by SIGUSR2 with update"));
+}
+
 TEST_F(Mpi, AnyRanksSigusr1SavesAndALimitStopsAll) {
   const std::string file = task.scratch / "stop";
   MpiJob job(2, task.arguments("run"), "--stop-file '" + file + "'");

@@ -42,7 +42,7 @@ class Launching : public testing::Test {
 
 TEST_F(Launching, EachWorkerIsConfinedToItsLease) {
   if (cpus.size() < 2) GTEST_SKIP() << "there is only one CPU";
-  finish("-n 2 -o {worker}.log --gpu-list 4,5,GPU-a,7 --cpu-list " + std::to_string(cpus[1]) + "," +
+  finish("-n 2 -o {worker}.log --gpu-list 4-5,GPU-a,7 --cpu-list " + std::to_string(cpus[1]) + "," +
              std::to_string(cpus[0]),
          shell("echo {worker} $FERMATA_WORKER $FERMATA_WORKERS $CUDA_VISIBLE_DEVICES >&2; grep "
                "Cpus_allowed_list /proc/self/status"),
@@ -134,13 +134,28 @@ TEST_F(Launching, TrainersSaveOnSigusr1AndAfterSigusr2NoMoreStart) {
   EXPECT_THAT(process.output(), HasSubstr("Worker 1 was never started"));
 }
 
+TEST_F(Launching, Sigusr1ForTheWholeTreeSparesAValidationScript) {
+  const std::string script = task.scratch.write(
+      "score", "#!/bin/sh\necho scoring >&2; until [ -e go ]; do sleep 0.01; done; echo 1");
+  std::filesystem::permissions(script, std::filesystem::perms::owner_all);
+  const Arguments trainer =
+      Arguments{programPath("fermata")} +
+      task.arguments("run",
+                     "--after 1u --valid-metrics valid-script --valid-script-path " + script);
+  Process process =
+      start("", shell(R"(trap 'touch go' USR1; "$0" "$@" & wait; wait $!)") + trainer);
+  ASSERT_TRUE(process.await("scoring"));
+  process.signal(SIGUSR1);
+  EXPECT_EQ(process.finish(), 0) << process.output();
+}
+
 TEST_F(Launching, BadOptionsStartNothing) {
   const std::map<std::string, std::string> errors{
       {"--cpus 5000", "--cpus 5000 can never be granted"},
       {"--gpu-list 0 --gpus 2", "--gpus 2 can never be granted, since the capacity is 1"},
       {"--cpu-list 3-1", "--cpu-list takes numbers and ranges"},
       {"--cpu-list 60000", "--cpu-list has CPU 60000"},
-      {"--gpu-list 1,1", "--gpu-list has GPU 1 twice"},
+      {"--gpu-list 1,1", "--gpu-list has 1 twice"},
       {"-o no/{worker}", "--output is in 'no'"},
       {"-- true ::: --grace 1", "--grace is for all workers"},
       {"-- true ::: :::", "give a command to run"},

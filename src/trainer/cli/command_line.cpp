@@ -148,7 +148,7 @@ const Command& commandOf(const std::vector<std::string>& arguments) {
 std::vector<std::string> takeInnerCommand(const Command& command, std::vector<std::string>& words) {
   const auto dashes = std::find(words.begin(), words.end(), "--");
   if (dashes == words.end()) {
-    if (words.empty() || words.front().starts_with('-')) return {};
+    if (std::ranges::count(words, "-h") + std::ranges::count(words, "--help") > 0) return {};
     throw InputError(fmt::format("give the command to {} after '--'; see --help", command.name));
   }
   std::vector<std::string> inner(dashes + 1, words.end());

@@ -17,7 +17,7 @@ struct Invocation {
 const Command& commandOf(const std::vector<std::string>& arguments);
 
 /// Takes the words from the first "--" on out of `words`, and gives those after it. Throws
-/// `InputError` if `words` begin with no option and have no "--".
+/// `InputError` if there is none, unless they ask for help.
 std::vector<std::string> takeInnerCommand(const Command& command, std::vector<std::string>& words);
 
 /// Groups words by their options. Throws `InputError`.

@@ -57,6 +57,11 @@ std::unique_ptr<kernels::Links> linkGpus(const Devices& devices, bool nccl, cons
 Devices openGpus(const DeviceChoice& choice, const Seat& seat, const StopToken& stop,
                  const LogSink& log) {
   Devices devices;
+  if (choice.kind != DeviceChoice::Kind::ListedGpus && seat.localRank == 0 && seat.localRanks > 1) {
+    const int visible = cuda::countGpus();
+    log(LogLevel::Info, fmt::format("This machine has {} ranks, and this one sees {} GPU{}",
+                                    seat.localRanks, visible, visible == 1 ? "" : "s"));
+  }
   for (const int number : gpusOf(choice, seat)) {
     const auto& gpu = devices.backends.emplace_back(cuda::open({number, choice.fp16}, stop, log));
     log(LogLevel::Info, fmt::format("Using GPU {} ({})", number, gpu->kind()));

@@ -2,6 +2,8 @@
 
 #include <CLI/StringTools.hpp>
 #include <algorithm>
+#include <csignal>
+#include <set>
 
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
@@ -47,43 +49,39 @@ std::vector<WorkerCommand> workerCommands(const Invocation& invocation) {
   }
 }
 
-/// They may be parted by commas or by spaces.
+/// The items of a list such as "0-3,8", with each range spelt out. Spaces may part them too.
 Words itemsOf(const Options& options, std::string_view name) {
-  return CLI::detail::split(fmt::to_string(fmt::join(options.list(name, 1, SIZE_MAX), ",")), ',');
-}
-
-std::vector<int> listedCpus(const Options& options) {
-  std::vector<int> cpus;
-  for (const std::string& item : itemsOf(options, "cpu-list")) {
+  Words items;
+  for (const std::string& item :
+       CLI::detail::split(fmt::to_string(fmt::join(options.list(name, 1, SIZE_MAX), ",")), ',')) {
     const std::size_t dash = item.find('-');
     const auto first = parseNumber<std::uint16_t>(item.substr(0, dash));
     const auto last = parseNumber<std::uint16_t>(item.substr(dash + 1));
-    if (!first || !last || *first > *last)
-      throw options.error("cpu-list",
+    if (name == "gpu-list" && (item.starts_with("GPU-") || item.starts_with("MIG-"))) {
+      items.push_back(item);
+    } else if (first && last && *first <= *last) {
+      for (int number = *first; number <= *last; ++number) items.push_back(std::to_string(number));
+    } else {
+      throw options.error(name,
                           fmt::format("takes numbers and ranges, as in 0-3,8, not '{}'", item));
-    for (int cpu = *first; cpu <= *last; ++cpu) {
-      if (!mayUseCpu(cpu))
-        throw options.error("cpu-list",
-                            fmt::format("has CPU {}, which no process here may use", cpu));
-      if (std::ranges::count(cpus, cpu) > 0)
-        throw options.error("cpu-list", fmt::format("has CPU {} twice", cpu));
-      cpus.push_back(cpu);
     }
   }
-  return cpus;
+  std::set<std::string> seen;
+  for (const std::string& item : items) {
+    if (!seen.insert(item).second) throw options.error(name, fmt::format("has {} twice", item));
+  }
+  return items;
 }
 
 Resources capacityOf(const Options& options) {
   Resources capacity = availableResources();
-  if (options.has("cpu-list")) capacity.cpus = listedCpus(options);
-  if (!options.has("gpu-list")) return capacity;
-  capacity.gpus = itemsOf(options, "gpu-list");
-  for (const std::string& gpu : capacity.gpus) {
-    if (!parseNumber<std::uint16_t>(gpu) && !gpu.starts_with("GPU-") && !gpu.starts_with("MIG-"))
-      throw options.error("gpu-list",
-                          fmt::format("takes numbers or UUIDs, as in 0,1, not '{}'", gpu));
-    if (std::ranges::count(capacity.gpus, gpu) > 1)
-      throw options.error("gpu-list", fmt::format("has GPU {} twice", gpu));
+  if (options.has("gpu-list")) capacity.gpus = itemsOf(options, "gpu-list");
+  if (!options.has("cpu-list")) return capacity;
+  capacity.cpus.clear();
+  for (const std::string& cpu : itemsOf(options, "cpu-list")) {
+    if (!mayUseCpu(capacity.cpus.emplace_back(std::stoi(cpu))))
+      throw options.error("cpu-list",
+                          fmt::format("has CPU {}, which no process here may use", cpu));
   }
   return capacity;
 }
@@ -143,6 +141,20 @@ int runWorkers(const Invocation& invocation, StopSource& stop, const Reporter& r
                       .failFast = options.flag("fail-fast")};
   if (config.grace.count() == 0) throw options.error("grace", "must be above 0");
   if (options.has("stop-exit-code")) config.stopStatus = options.integer("stop-exit-code", 0, 255);
+  if (options.has("stop-signal"))
+    config.stopSignal = options.choice<int>("stop-signal", {{"TERM", SIGTERM},
+                                                            {"INT", SIGINT},
+                                                            {"HUP", SIGHUP},
+                                                            {"USR1", SIGUSR1},
+                                                            {"USR2", SIGUSR2}});
+  const auto isMpirun = [](const WorkerCommand& command) {
+    const Path name = Path(command.words[0]).stem();
+    return name == "mpirun" || name == "mpiexec";
+  };
+  if (config.stopSignal == 0 && std::ranges::any_of(commands, isMpirun))
+    reporter.warn(
+        "Open MPI's mpirun kills its ranks soon after a SIGTERM; --stop-signal USR2 lets them "
+        "save");
   const auto cpus = sharesOf(commands, "cpus", 1, config.capacity.cpus.size());
   const auto gpus = sharesOf(commands, "gpus", 0, config.capacity.gpus.size());
   for (std::size_t i = 0; i < commands.size(); ++i) {

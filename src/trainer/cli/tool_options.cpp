@@ -87,6 +87,8 @@ constexpr auto kLauncherOptions = std::to_array<OptionSpec>({
     {"gpu-list", Values, "LIST", nullptr,
      "The GPUs, as in 0,1. By default those of CUDA_VISIBLE_DEVICES, or all"},
     {"grace", Value, "TIME", "25", "After a stop, kill what still runs this much later"},
+    {"stop-signal", Value, "NAME", nullptr,
+     "Stop workers by TERM, INT, HUP, USR1 or USR2, whichever signal came. mpirun needs USR2"},
     {"fail-fast", Flag, "", "false", "Stop all workers once one has failed"},
     {"stop-exit-code", Value, "N", nullptr,
      "The status of a stop: the workers' too, beside 128 + the signal"},

@@ -104,15 +104,22 @@ class Launcher {
                                         reason.name(),
                                         std::chrono::duration<double>(config_.grace).count()));
     }
+    if (config_.stopSignal != 0 && signal != SIGUSR1 && signal != SIGUSR2)
+      signal = config_.stopSignal;
     for (const Worker& worker : workers_) {
       if (worker.id && !worker.ended) group_.signal(*worker.id, signal, /*wholeTree=*/true);
     }
   }
 
+  bool obeysStopSignal(int status) const {
+    return config_.stopSignal != 0 && status == 128 + config_.stopSignal &&
+           stop_.token().stopRequested();
+  }
+
   /// Few programs save on SIGQUIT, so a death by that is a failure.
   bool meansStopped(int status) const {
     const int signal = status - 128;
-    return status == kExitStopped || status == config_.stopStatus ||
+    return status == kExitStopped || status == config_.stopStatus || obeysStopSignal(status) ||
            (signal > 0 && signal != SIGQUIT &&
             (passedOn_.contains(signal) || signal == stop_.token().reason().signal));
   }
@@ -124,7 +131,8 @@ class Launcher {
       leftUnstarted_ = true;
       return reporter_.info(fmt::format("Worker {} was never started", number));
     }
-    if (!result.leftovers.empty() && !stop_.token().stopRequested()) {
+    if (!result.leftovers.empty() && !stop_.token().stopRequested() &&
+        !passedOn_.contains(result.signal)) {
       reporter_.warn(fmt::format("Worker {} left these behind, which were ended: {}", number,
                                  fmt::join(result.leftovers, ", ")));
     }
@@ -139,7 +147,8 @@ class Launcher {
     if (status == 0 || meansStopped(status)) {
       reporter_.info(fmt::format("Worker {} {}", number, result.ending()));
       if (status == 0) return;
-      stopStatus_ = stopStatus_.value_or(status);
+      stopStatus_ = stopStatus_.value_or(
+          obeysStopSignal(status) ? stop_.token().reason().exitStatus() : status);
       // The signal was a scheduler's notice, then.
       startsNoMore_ =
           startsNoMore_ || passedOn_.contains(SIGUSR2) || passedOn_.contains(status - 128);
@@ -159,7 +168,9 @@ class Launcher {
     if (result.outlastedGrace && result.signal == SIGKILL) return ", since --grace had run out";
     const std::string& program = config_.workers[number].command[0];
     if (result.status == 126) return fmt::format(", as if '{}' can't be run", program);
-    return result.status == 127 ? fmt::format(", as if there is no program '{}'", program) : "";
+    if (result.status == 127) return fmt::format(", as if there is no program '{}'", program);
+    const Path& output = config_.workers[number].output;
+    return output.empty() ? "" : fmt::format("; see '{}'", output.string());
   }
 
   int status() const {
@@ -174,7 +185,7 @@ class Launcher {
   SignalRelay relay_{stop_, {SIGTERM, SIGINT, SIGHUP, SIGQUIT}, {SIGUSR1, SIGUSR2, SIGCHLD}};
   ResourcePool pool_;
   std::vector<Worker> workers_;
-  WorkerGroup group_{stop_.token(), {.grace = config_.grace, .passesSignalOn = true}};
+  WorkerGroup group_{stop_.token(), {.grace = config_.grace, .stopSignal = config_.stopSignal}};
 
   std::set<int> passedOn_;
   bool startsNoMore_ = false;

@@ -21,6 +21,7 @@ struct LaunchConfig {
   std::vector<WorkerPlan> workers;
   Resources capacity;
   std::chrono::milliseconds grace{0};
+  int stopSignal = 0;  ///< What workers get for any signal that stops. 0 for that signal.
   bool failFast = false;
   std::optional<int> stopStatus;
 };

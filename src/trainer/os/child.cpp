@@ -10,6 +10,8 @@ namespace fermata::trainer {
 namespace {
 
 WorkerResult runAlone(ChildProcess child, const StopToken& stop) {
+  // A scheduler sends these to a whole job. If they mean a stop, the trainer ends the child.
+  child.ignoredSignals = {SIGUSR1, SIGUSR2};
   // The save waits for the child, whose work is lost anyway. This is enough to remove a few files.
   WorkerGroup group(stop, {.grace = std::chrono::milliseconds(50)});
   WorkerResult result = group.wait(group.add(std::move(child)));

@@ -44,8 +44,10 @@ void Mail::watch() {
   const Clock::duration pulse = std::min<Clock::duration>(timeout_ / 8, 1s);
   Clock::time_point polled = Clock::now();
   Clock::time_point pulsed = polled;
-  for (bool told = false; !end_.token().stopRequested();) {
+  bool told = false;
+  for (bool last = false; !last;) {
     static_cast<void>((told ? end_ : stopOrEnd_).token().sleepFor(kPoll));
+    last = end_.token().stopRequested();  // A stop that came before that is still passed on.
     const Clock::time_point now = Clock::now();
     const std::lock_guard lock(mutex_);
     if (stop().stopRequested() && !std::exchange(told, true)) {
@@ -62,7 +64,8 @@ void Mail::watch() {
 
 void Mail::noteSilence(Clock::duration time) {
   for (auto at = silences_.begin(); at != silences_.end(); ++at) {
-    if ((at->second += time) < timeout_) continue;
+    at->second += time;
+    if (at->second < timeout_) continue;
     note({kExitFailure,
           fmt::format("rank {} is lost: nothing was heard of it for --rank-timeout, {:g} s",
                       at->first, std::chrono::duration<double>(timeout_).count()),

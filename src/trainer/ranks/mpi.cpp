@@ -44,9 +44,8 @@ class MpiTransport final : public Transport {
 
   /// MPI may still touch the letters that a lost rank has left under way.
   ~MpiTransport() override {
-    static auto& abandoned = *new std::list<Passage>;
-    abandoned.splice(abandoned.end(), leaving_);
-    abandoned.splice(abandoned.end(), arriving_);
+    abandoned_.splice(abandoned_.end(), leaving_);
+    abandoned_.splice(abandoned_.end(), arriving_);
   }
 
   Seat seat() const override { return seat_; }
@@ -57,7 +56,7 @@ class MpiTransport final : public Transport {
     Passage& passage = leaving_.emplace_back(Letter{seat_.rank, topic, std::move(parcel)});
     passage.status = MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, topic,
                                MPI_COMM_WORLD, &passage.request);
-  }
+  }  // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): `collect` tests the request.
 
   std::vector<Letter> collect() override {
     while (beginArrival()) {
@@ -115,6 +114,8 @@ class MpiTransport final : public Transport {
                                 &passage.request);
     return true;
   }
+
+  static inline std::list<Passage> abandoned_;
 
   Seat seat_;
   int failure_ = MPI_SUCCESS;

@@ -239,6 +239,8 @@ TEST(Options, TheManualNamesEveryOptionOfMarianThatIsKnown) {
 
 TEST(Options, TheShippedConfigsAreValid) {
   for (const std::string& name : test::namesIn(test::sourcePath("configs"))) {
+    if (name == "kubernetes.yaml" || name == "slurm.sbatch")
+      continue;  // tests/schedulers has those.
     EXPECT_TRUE(settingsOf({"-c", test::sourcePath("configs") / name}).train.overwrite) << name;
   }
 }
