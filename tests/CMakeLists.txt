@@ -126,7 +126,7 @@ add_executable(sgemm_rate benchmarks/sgemm_rate.cpp)
 target_link_libraries(sgemm_rate PRIVATE fermata_kernels Threads::Threads)
 
 add_executable(vote_cost benchmarks/vote_cost.cpp)
-target_link_libraries(vote_cost PRIVATE fermata_trainer)
+target_link_libraries(vote_cost PRIVATE fermata_trainer fermata_no_cuda)
 
 if(NOT CUDAToolkit_FOUND)
   return()
