@@ -89,7 +89,7 @@ TEST_F(Launching, TheStatusIsThatOfTheFirstFailureOrElseOfAStop) {
 TEST_F(Launching, AStopReachesWholeTreesWaitsForThemAndStartsNoMore) {
   for (const auto& [number, name] : {std::pair{SIGTERM, "TERM"}, {SIGHUP, "HUP"}}) {
     task.scratch.write("saver", std::string("trap 'sleep 0.1; echo saved > out; exit' ") + name +
-                                    "; echo ready; sleep 1000 & wait");
+                                    "; sh -c 'echo ready; exec sleep 1000' & wait");
     std::filesystem::remove(task.scratch / "out");
     Process process = start(oneCpu, shell("setsid sh saver; true") + next + shell("echo second"));
     ASSERT_TRUE(process.await("ready"));
