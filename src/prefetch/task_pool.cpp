@@ -1,7 +1,7 @@
 // ThreadSanitizer can't see the synchronisation inside a system's libtbb. So this file, which holds
 // nothing but the calls into it, is compiled without instrumentation, and declares the two
 // hand-overs that oneTBB guarantees: caller to task, and task to caller. The bodies stay checked,
-// against each other too.
+// against each other too. What libtbb does with its own memory, which several pools share, is not.
 #include "prefetch/task_pool.hpp"
 
 #include <oneapi/tbb/info.h>
@@ -10,9 +10,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #ifdef FERMATA_ANNOTATE_FOR_TSAN
 #include <sanitizer/tsan_interface.h>
+
+// The runtime has these, and no header declares them. Each counts for reads too.
+extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 #endif
 
 namespace fermata::detail {
@@ -28,6 +33,29 @@ struct HandOver {
 #endif
 };
 
+/// Declares, for its scope, whether the calling thread is in libtbb's code or in ours.
+class InTbb {
+ public:
+  explicit InTbb(bool inside) : before_(set(inside)) {}
+  InTbb(const InTbb&) = delete;
+  InTbb& operator=(const InTbb&) = delete;
+  ~InTbb() { set(before_); }
+
+ private:
+  static bool set(bool inside) {
+#ifdef FERMATA_ANNOTATE_FOR_TSAN
+    thread_local bool present = false;
+    if (inside != present)
+      (inside ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
+    return std::exchange(present, inside);
+#else
+    return inside;
+#endif
+  }
+
+  bool before_;
+};
+
 int usableThreads(int threads) {
   const int available = tbb::info::default_concurrency();
   return threads > 0 ? std::min(threads, available) : available;
@@ -39,9 +67,15 @@ struct TaskPool::Arena : tbb::task_arena {
   using task_arena::task_arena;
 };
 
-TaskPool::TaskPool(int threads) : arena_(std::make_unique<Arena>(usableThreads(threads))) {}
+TaskPool::TaskPool(int threads) {
+  const InTbb library(true);
+  arena_ = std::make_unique<Arena>(usableThreads(threads));
+}
 
-TaskPool::~TaskPool() = default;
+TaskPool::~TaskPool() {
+  const InTbb library(true);
+  arena_.reset();
+}
 
 void TaskPool::forEach(std::size_t count, const std::function<void(std::size_t)>& body) {
   HandOver fork;
@@ -49,10 +83,12 @@ void TaskPool::forEach(std::size_t count, const std::function<void(std::size_t)>
   // Tasks draw their index from a counter, so that work starts in the order in which it is wanted.
   std::atomic<std::size_t> next{0};
   fork.give();
+  const InTbb library(true);
   arena_->execute([&] {
     tbb::parallel_for(
         std::size_t{0}, count,
         [&](std::size_t /*task*/) {
+          const InTbb ours(false);
           fork.take();
           body(next++);
           join.give();
