@@ -23,7 +23,6 @@ Mail::Mail(std::unique_ptr<Transport> transport, StopSource& stop,
       seat_(transport_->seat()),
       stop_(stop),
       timeout_(timeout),
-
       stopOrEnd_(stop.token()) {
   for (int rank = 0; rank < seat_.ranks; ++rank) {
     if ((rank == kLeader) != leads()) silences_[rank] = {};
@@ -37,6 +36,7 @@ void Mail::stopWatching() {
   end_.requestStop();
   stopOrEnd_.requestStop();
   if (watcher_.joinable()) watcher_.join();
+  owesStop_ = false;
 }
 
 void Mail::watch() {
@@ -50,9 +50,9 @@ void Mail::watch() {
     last = end_.token().stopRequested();  // A stop that came before that is still passed on.
     const Clock::time_point now = Clock::now();
     const std::lock_guard lock(mutex_);
-    if (stop().stopRequested() && !std::exchange(told, true)) {
-      sendToWatched(Topic::Stop, Packer().value(stop().reason()).parcel());
-    } else if (now - pulsed >= pulse) {
+    passOnStop();
+    told = !owesStop_;
+    if (now - pulsed >= pulse) {
       sendToWatched(Topic::Pulse, {});
       pulsed = now;
     }
@@ -60,6 +60,11 @@ void Mail::watch() {
     noteSilence(std::min<Clock::duration>(now - std::exchange(polled, now), 5 * kPoll));
     sort();
   }
+}
+
+void Mail::passOnStop() {
+  if (stop().stopRequested() && std::exchange(owesStop_, false))
+    sendToWatched(Topic::Stop, Packer().value(stop().reason()).parcel());
 }
 
 void Mail::noteSilence(Clock::duration time) {
@@ -141,6 +146,7 @@ int Mail::originOfStop() {
 
 void Mail::post(int to, Topic topic, const Parcel& parcel) {
   const std::lock_guard lock(mutex_);
+  passOnStop();
   send(to, topic, parcel);
 }
 

@@ -59,6 +59,7 @@ class Mail {
   /// The rank that this one's stop came from, which may be itself.
   int originOfStop();
 
+  /// A letter never overtakes the news of a stop that came before it.
   void post(int to, Topic topic, const Parcel& parcel = {});
   void postToOthers(Topic topic, const Parcel& parcel = {});
   /// Makes it the leader's trouble.
@@ -88,6 +89,7 @@ class Mail {
   // These need the lock.
   void send(int to, Topic topic, const Parcel& parcel);
   void sendToWatched(Topic topic, const Parcel& parcel);
+  void passOnStop();
   void sort();
   void open(Letter letter);
   void noteSilence(Clock::duration time);
@@ -104,6 +106,7 @@ class Mail {
   std::map<int, Clock::duration> silences_;  // Of the ranks that are watched.
   std::optional<Trouble> trouble_;
   int originOfStop_ = seat_.rank;
+  bool owesStop_ = true;  // The watched ranks are yet to be told of a stop.
 
   StopSource stopOrEnd_;
   StopSource end_{StopToken()};

@@ -54,6 +54,22 @@ TEST(Ranks, AStopReachesAllWithItsReasonAndTheLeadersStatusIsEveryones) {
   EXPECT_THAT(all.each(wait), testing::Each(72));
 }
 
+TEST(Ranks, AVoteThatAStopHasEndedNeverOvertakesTheNewsOfWhoseStopItWas) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    test::ThreadedRanks all(2, seed);
+    const auto vote = [&](Ranks& ranks) {
+      Ballot mine;
+      if (!ranks.leads()) {
+        all[1].stop.requestStop(SIGTERM);
+        mine.end();
+      }
+      EXPECT_TRUE(ranks.agree(mine).ends());
+      return ranks.mail().originOfStop();
+    };
+    EXPECT_THAT(all.each(vote), testing::Each(1));
+  }
+}
+
 TEST(Parcels, OneThatIsCutShortIsNeverReadPastItsEnd) {
   const Parcel whole = Packer().value(7).list(std::string("text")).parcel();
   for (std::size_t size = 0; size < whole.bytes().size(); ++size) {
