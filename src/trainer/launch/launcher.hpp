@@ -30,8 +30,8 @@ struct LaunchConfig {
 bool mayUseCpu(int cpu);
 
 /// Runs the workers to their ends, and gives the exit status. It takes over the process's signals,
-/// and reaps all of its children.  Throws `InputError`,
-/// before any has started, for a lease that can't fit.
+/// and reaps all of its children. Throws `InputError`, before any has started, for a lease that
+/// can't fit.
 int launch(const LaunchConfig& config, StopSource& stop, const Reporter& reporter);
 
 }  // namespace fermata::trainer

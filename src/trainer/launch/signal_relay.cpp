@@ -23,11 +23,12 @@ void relaySignal(int number) {
   errno = savedErrno;
 }
 
+/// In this order, so that whoever reads the signal finds it as the stop's reason.
 void relayAndStop(int number) {
-  relaySignal(number);
   const int savedErrno = errno;
   relayStop.load()->requestStop(number);
   errno = savedErrno;
+  relaySignal(number);
 }
 
 }  // namespace
