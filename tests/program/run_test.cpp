@@ -157,6 +157,7 @@ TEST_F(Launching, BadOptionsStartNothing) {
       {"--cpu-list 60000", "--cpu-list has CPU 60000"},
       {"--gpu-list 1,1", "--gpu-list has 1 twice"},
       {"-o no/{worker}", "--output is in 'no'"},
+      {"--wrap 'env", "--wrap has a quote that is never closed"},
       {"-- true ::: --grace 1", "--grace is for all workers"},
       {"-- true ::: :::", "give a command to run"},
       {"true", "'true' belongs to no option"}};

@@ -116,9 +116,17 @@ std::string numbered(const std::string& text, std::size_t worker) {
   return CLI::detail::find_and_replace(text, "{worker}", std::to_string(worker));
 }
 
+Words wrapperOf(const Options& options) {
+  // CLI11 lets an open quote run to the end, where it swallows this last word.
+  Words words = CLI::detail::split_up(options.text("wrap") + " end");
+  if (words.back() != "end") throw options.error("wrap", "has a quote that is never closed");
+  words.pop_back();
+  return words;
+}
+
 WorkerPlan planOf(const WorkerCommand& command, std::size_t worker, Bundle bundle) {
   const Options& options = command.options;
-  WorkerPlan plan{.command = CLI::detail::split_up(options.text("wrap")),
+  WorkerPlan plan{.command = wrapperOf(options),
                   .bundle = bundle,
                   .limitsGpus = bundle.gpus > 0 || options.has("gpus")};
   plan.command.insert(plan.command.end(), command.words.begin(), command.words.end());
