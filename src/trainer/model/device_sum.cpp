@@ -45,16 +45,12 @@ void DeviceSum::sumStretch(std::size_t begin, std::size_t size) const {
 
   links_.ship(there);
   for (std::size_t owner = 0; owner < owners; ++owner) {
-    const auto asMatrix = [&](float* flat) {
-      constexpr int kCols = Parameters::kPadding;
-      return kernels::Matrix{flat, static_cast<int>(sizeOf(owner) / kCols), kCols};
-    };
     kernels::Backend& backend = copies_[owner]->backend();
-    const kernels::Matrix sum = asMatrix(addend(owner, 0));
+    const kernels::Matrix sum = Parameters::asMatrix(addend(owner, 0), sizeOf(owner));
+    const kernels::Matrix own = Parameters::asMatrix(piece(owner, owner), sizeOf(owner));
     for (std::size_t device = 1; device < copies_.size(); ++device)
       backend.launch(kernels::DropAndAdd{.in = sum, .addend = addend(owner, device), .out = sum});
-    if (owner > 0)
-      backend.launch(kernels::DropAndAdd{.in = sum, .out = asMatrix(piece(owner, owner))});
+    if (owner > 0) backend.launch(kernels::DropAndAdd{.in = sum, .out = own});
   }
   links_.ship(back);
 }

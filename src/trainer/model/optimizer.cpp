@@ -21,12 +21,9 @@ void Optimizer::reset() {
 
 void Optimizer::resetAverage() {
   if (!smooths()) return;
-  const auto asMatrix = [&](float* flat) {
-    constexpr int kCols = Parameters::kPadding;
-    return kernels::Matrix{flat, static_cast<int>(parameters.size() / kCols), kCols};
-  };
   parameters.backend().launch(
-      kernels::DropAndAdd{.in = asMatrix(parameters.values()), .out = asMatrix(average.data())});
+      kernels::DropAndAdd{.in = Parameters::asMatrix(parameters.values(), parameters.size()),
+                          .out = Parameters::asMatrix(average.data(), parameters.size())});
 }
 
 void Optimizer::apply(const Step& step, double gradientNorm) {

@@ -23,6 +23,11 @@ class Parameters {
  public:
   static constexpr std::size_t kPadding = 64;
 
+  /// A stretch of whole paddings of a flat array, for operations that take matrices.
+  static kernels::Matrix asMatrix(float* flat, std::size_t size) {
+    return {flat, static_cast<int>(size / kPadding), static_cast<int>(kPadding)};
+  }
+
   explicit Parameters(kernels::Backend& backend) : backend_(backend) {}
 
   /// Before `allocate`. Declaring a name again gives the same tensor, which is how weights are

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "trainer/data/stream.hpp"
-
 #include "trainer/os/child.hpp"
 #include "trainer/ranks/ranks.hpp"
 #include "trainer/train/file_names.hpp"
