@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -53,6 +54,33 @@ void arrange(KeeperDescriptors given) {
   }
 }
 
+/// Sends a signal to each process once. Where it can, it does so by groups, since only that reaches
+/// a process that is born meanwhile.
+class Volley {
+ public:
+  explicit Volley(int signal) : signal_(signal) {}
+
+  void sendToGroup(pid_t group) {
+    ::kill(-group, signal_);
+    groups_.at(count_++) = group;
+  }
+
+  void sendTo(const Descendant& process) {
+    if (std::ranges::count(std::span(groups_).first(count_), process.group) > 0) return;
+    // A descendant may have joined a group of strangers.
+    if (count_ < groups_.size() && isDescendant(::getpid(), process.group)) {
+      sendToGroup(process.group);
+    } else {
+      ::kill(process.id, signal_);
+    }
+  }
+
+ private:
+  int signal_;
+  std::array<pid_t, 1024> groups_{};
+  std::size_t count_ = 0;
+};
+
 class Keeper {
  public:
   Keeper(pid_t child, int deaths) : child_(child), deaths_(deaths) {}
@@ -90,12 +118,10 @@ class Keeper {
     }
     // Once the child is reaped, its id may pass to a stranger, unless one of ours is in its group.
     siginfo_t member{};
-    const bool ownsGroup = ::waitid(P_PGID, child_, &member, WEXITED | WNOHANG | WNOWAIT) == 0;
-    if (ownsGroup) ::kill(-child_, order.signal);
-    const pid_t sent = ownsGroup ? child_ : -1;
-    forEachDescendant(::getpid(), [sent, order](const Descendant& process) {
-      if (process.group != sent) ::kill(process.id, order.signal);
-    });
+    Volley volley(order.signal);
+    if (::waitid(P_PGID, child_, &member, WEXITED | WNOHANG | WNOWAIT) == 0)
+      volley.sendToGroup(child_);
+    forEachDescendant(::getpid(), [&volley](const Descendant& process) { volley.sendTo(process); });
   }
 
   /// It gives up on what it has no right to kill, and on what hangs in the kernel.

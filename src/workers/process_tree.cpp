@@ -67,6 +67,10 @@ bool procHasOurIds() {
 
 }  // namespace
 
+bool isDescendant(pid_t ancestor, pid_t id) {
+  return descendsFrom(ancestor, ProcessStatus(id).parent());
+}
+
 void forEachDescendant(pid_t ancestor, const std::function<void(const Descendant&)>& visit) {
   if (!procHasOurIds()) return;
   const std::uint64_t earliest = ProcessStatus(ancestor).started();

@@ -100,6 +100,17 @@ TEST_F(Launching, AStopReachesWholeTreesWaitsForThemAndStartsNoMore) {
   }
 }
 
+TEST_F(Launching, AStopMissesNoProcessThatIsBornWhileTheTreeIsSignalled) {
+  task.scratch.write("breeder",
+                     "for i in $(seq 300); do sleep 1000 & [ $i = 9 ] && echo ready; done; wait");
+  for (int round = 0; round < 20 && !HasFailure(); ++round) {
+    Process process = start("--grace 20", shell("setsid sh breeder; true"));
+    ASSERT_TRUE(process.await("ready"));
+    process.signal(SIGTERM);
+    EXPECT_EQ(process.finish(), 143) << process.output();
+  }
+}
+
 TEST_F(Launching, WhatOutlastsTheGraceIsKilledAndThatIsNoStopEvenIfItsShellHasEnded) {
   for (const std::string first : {"trap '' TERM; ", ""}) {
     Process process = start(
