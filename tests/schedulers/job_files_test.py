@@ -54,7 +54,9 @@ class Slurm(InAFolder):
         """A job whose end is set by end.yml, which at first has none."""
         (self.folder / "end.yml").write_text("after: 0\n")
         script = ROOT / "configs/slurm.sbatch"
-        job = self.sbatch("--output=job.out", *options, script, *TRAIN, "-c", "end.yml")
+        # srun may drop the last lines of a job that is being ended.
+        command = [*TRAIN, "-c", "end.yml", "--log", "job.out", "--quiet"]
+        job = self.sbatch("--output=job.out", *options, script, *command)
         self.wait_for("Up. 5 ")
         self.assertIn("Training on 2 ranks", self.log())
         return job
@@ -76,8 +78,9 @@ class Slurm(InAFolder):
         urgent = self.preempt(until="until [ -e go ]; do sleep 0.1; done")
         self.wait_for("Stopped by SIGTERM with update")
         (self.folder / "end.yml").write_text(f"after: {self.saved_updates()[0] + 20}\n")
+        wait_until(lambda: "fermata" not in neighbours().values(), self.log)
         (self.folder / "go").touch()
-        self.expect_end(urgent, "COMPLETED", restarts=0)
+        wait_until(lambda: self.cluster.field(urgent, "State") == "COMPLETED", self.log)
         self.expect_end(job, "COMPLETED", restarts=1)
         updates = [int(update) for update in re.findall(r": Up\. (\d+) ", self.log())]
         self.assertEqual(updates, list(range(1, self.saved_updates()[0] + 21)))

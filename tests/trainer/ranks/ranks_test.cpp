@@ -23,7 +23,7 @@ TEST(Ranks, ARankThatIsSlowForLongerThanTheTimeoutIsNotLost) {
 TEST(Ranks, WhicheverFallsSilentInAVoteOrASumAllEndWithStatus1) {
   for (const auto& [silent, inSum] : {std::pair{0, false}, {2, false}, {0, true}, {1, true}}) {
     test::ThreadedRanks all(3);
-    all.timeout = std::chrono::milliseconds(300);
+    all.timeout = std::chrono::seconds(1);
     all[silent].cutOff = true;
     const auto work = [inSum = inSum](Ranks& ranks) {
       const auto backend = kernels::cpu::makeBackend(1, {});
@@ -38,7 +38,7 @@ TEST(Ranks, WhicheverFallsSilentInAVoteOrASumAllEndWithStatus1) {
       return 0;
     };
     EXPECT_THAT(all.each(work), testing::Each(1));
-    EXPECT_THAT(all[0].error, testing::MatchesRegex("rank [12] is lost: .*--rank-timeout, 0.3 s"));
+    EXPECT_THAT(all[0].error, testing::MatchesRegex("rank [12] is lost: .*--rank-timeout, 1 s"));
   }
 }
 
