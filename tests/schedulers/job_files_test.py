@@ -64,13 +64,16 @@ class Slurm(InAFolder):
     def preempt(self, until="true"):
         return self.sbatch("--partition=urgent", "--output=urgent.out", "--wrap", until)
 
-    def expect_end(self, job, state, restarts):
+    def expect_state(self, job, state, restarts):
         def now():
             return self.cluster.field(job, "State")
 
         wait_until(lambda: now() not in {"PENDING", "RUNNING", "COMPLETING"}, self.log)
         found = (now(), int(self.cluster.field(job, "RestartCnt")))
         self.assertEqual(found, (state, restarts), self.log())
+
+    def expect_end(self, job, state, restarts):
+        self.expect_state(job, state, restarts)
         self.assertNotIn("fermata", neighbours().values())
 
     def expect_exact_end_after_preemption(self, partition):
@@ -78,9 +81,11 @@ class Slurm(InAFolder):
         urgent = self.preempt(until="until [ -e go ]; do sleep 0.1; done")
         self.wait_for("Stopped by SIGTERM with update")
         (self.folder / "end.yml").write_text(f"after: {self.saved_updates()[0] + 20}\n")
-        wait_until(lambda: "fermata" not in neighbours().values(), self.log)
+        # Only while the urgent job holds the node can the requeued one not have started.
+        wait_until((self.folder / "urgent.out").exists, self.log)
+        self.assertNotIn("fermata", neighbours().values())
         (self.folder / "go").touch()
-        wait_until(lambda: self.cluster.field(urgent, "State") == "COMPLETED", self.log)
+        self.expect_state(urgent, "COMPLETED", restarts=0)
         self.expect_end(job, "COMPLETED", restarts=1)
         updates = [int(update) for update in re.findall(r": Up\. (\d+) ", self.log())]
         self.assertEqual(updates, list(range(1, self.saved_updates()[0] + 21)))
