@@ -14,6 +14,8 @@ target_compile_definitions(test_support PRIVATE FERMATA_SOURCE_DIR="${PROJECT_SO
 function(fermata_compile_quickly target)
   if(NOT FERMATA_SANITIZE)
     target_compile_options(${target} PRIVATE -O1)
+  elseif(NOT FERMATA_SANITIZE MATCHES "fuzzer")
+    target_compile_options(${target} PRIVATE -O0)
   endif()
 endfunction()
 

@@ -128,6 +128,11 @@ target_link_libraries(fermata_trainer
   PRIVATE CLI11::CLI11 spdlog::spdlog yaml-cpp::yaml-cpp PkgConfig::LIBZIP PkgConfig::RE2
           ${SENTENCEPIECE_TRAIN_LIBRARY} ${SENTENCEPIECE_LIBRARY} ${LIBDEFLATE_LIBRARY})
 
+# Sanitized code is slow to optimise, and only a fuzzer spends its time here and not in the kernels.
+if(FERMATA_SANITIZE AND NOT FERMATA_SANITIZE MATCHES "fuzzer")
+  target_compile_options(fermata_trainer PRIVATE -Og)
+endif()
+
 string(TOUPPER "${FERMATA_MPI}" mpi_choice)
 if(NOT mpi_choice MATCHES "^(AUTO|ON|OFF|TRUE|FALSE|YES|NO|1|0)$")
   message(FATAL_ERROR "FERMATA_MPI takes ON, OFF or AUTO, not '${FERMATA_MPI}'")
