@@ -17,6 +17,9 @@ add_library(fermata_kernels STATIC
   cpu/fill.cpp
   cpu/layer_norm.cpp
   cpu/matmul.cpp
+  cpu/memory.cpp
+  cpu/multiplier.cpp
+  cpu/packing.cpp
   cpu/search.cpp
   cpu/sums.cpp
   cpu/team.cpp
@@ -30,5 +33,19 @@ target_compile_definitions(fermata_kernels PUBLIC R123_USE_SSE=0 R123_USE_AES_NI
 target_compile_options(fermata_kernels PRIVATE
   -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_link_libraries(fermata_kernels PUBLIC fermata::fermata PRIVATE TBB::tbb ${OPENBLAS_LIBRARY})
+
+# libxsmm exists for x86-64 only.
+find_path(XSMM_INCLUDE_DIR libxsmm_generator.h PATH_SUFFIXES libxsmm)
+find_library(XSMM_GENERATOR_LIBRARY xsmmgen)
+add_library(fermata_no_xsmm OBJECT EXCLUDE_FROM_ALL cpu/xsmm_absent.cpp)
+target_include_directories(fermata_no_xsmm PRIVATE ${PROJECT_SOURCE_DIR})
+if(XSMM_INCLUDE_DIR AND XSMM_GENERATOR_LIBRARY)
+  target_sources(fermata_kernels PRIVATE cpu/xsmm.cpp)
+  target_include_directories(fermata_kernels SYSTEM PRIVATE ${XSMM_INCLUDE_DIR})
+  target_link_libraries(fermata_kernels PRIVATE ${XSMM_GENERATOR_LIBRARY})
+else()
+  message(NOTICE "libxsmm was not found, so OpenBLAS will multiply on the CPU, more slowly")
+  target_sources(fermata_kernels PRIVATE $<TARGET_OBJECTS:fermata_no_xsmm>)
+endif()
 
 add_subdirectory(cuda)

@@ -82,7 +82,12 @@ fermata_add_suite(every_device_suite
 
 fermata_add_tests(cpu LIBRARIES every_device_suite fermata_no_cuda SOURCES
   kernels/element_test.cpp
+  kernels/threads_test.cpp
   support/cpu_devices.cpp)
+add_test(NAME OpenBlas.ServesWhereLibxsmmCannot
+         COMMAND cpu_tests --gtest_filter=*Matmul*:*Attention*:AnyThreads.*)
+set_tests_properties(OpenBlas.ServesWhereLibxsmmCannot PROPERTIES
+  LABELS cpu ENVIRONMENT FERMATA_MATRIX_LIBRARY=openblas)
 
 add_library(fuzz_targets STATIC fuzz/fuzzer.cpp fuzz/targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC trainer_support)
@@ -124,11 +129,13 @@ fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
   program/streams_test.cpp
   program/tools_test.cpp)
 
-add_executable(sgemm_rate benchmarks/sgemm_rate.cpp)
-target_link_libraries(sgemm_rate PRIVATE fermata_kernels Threads::Threads)
-
-add_executable(vote_cost benchmarks/vote_cost.cpp)
-target_link_libraries(vote_cost PRIVATE fermata_trainer fermata_no_cuda)
+# The benchmarks' own programs, which the sanitizers have no use for.
+if(NOT FERMATA_SANITIZE)
+  foreach(program matmul_rate prefetch_rate vote_cost)
+    add_executable(${program} benchmarks/${program}.cpp)
+    target_link_libraries(${program} PRIVATE fermata_trainer fermata_no_cuda ${CMAKE_DL_LIBS})
+  endforeach()
+endif()
 
 if(NOT CUDAToolkit_FOUND)
   return()

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "kernels/cpu/blas.hpp"
 #include "kernels/cpu/dropout.hpp"
 #include "kernels/cpu/run.hpp"
 #include "kernels/cpu/softmax.hpp"
@@ -10,6 +9,9 @@ namespace fermata::kernels::cpu {
 namespace {
 
 FERMATA_VECTORISED void softmax(const Head& head, float* scores) {
+  const float scale = head.scale;
+#pragma omp simd
+  for (std::size_t i = 0; i < head.pairs(); ++i) scores[i] *= scale;
   for (int query = 0; query < head.queries; ++query, scores += head.keys) {
     const int visible = head.causal ? query + 1 : head.keys;
     const float share = 1 / exponentiate(scores, visible).total;
@@ -19,62 +21,84 @@ FERMATA_VECTORISED void softmax(const Head& head, float* scores) {
   }
 }
 
-/// dScore = p × (dp − Σ p × dp). A hidden key has p = 0, and so gets no gradient.
+/// dScore = scale × p × (dp − Σ p × dp). A hidden key has p = 0, and so gets no gradient.
 FERMATA_VECTORISED void softmaxBackward(const Head& head, const float* weights, float* gradient) {
   const int keys = head.keys;
+  const float scale = head.scale;
   for (int query = 0; query < head.queries; ++query, weights += keys, gradient += keys) {
     const float expected = dot(weights, gradient, keys);
 #pragma omp simd
-    for (int key = 0; key < keys; ++key) gradient[key] = weights[key] * (gradient[key] - expected);
+    for (int key = 0; key < keys; ++key) {
+      gradient[key] = scale * weights[key] * (gradient[key] - expected);
+    }
   }
 }
 
-void forward(const Attend& op, const Head& h) {
+void forward(Multiplier& multiplier, const Attend& op, const Head& h) {
   if (h.queries == 0) return;  // A search has finished this sentence.
   const int stride = op.q.cols;
   float* weights = op.weights + h.firstPair;
-  float* kept = op.scratch + h.firstPair;
-  gemm(h.queries, h.keys, h.width, h.scale, {h.queryRows(op.q), stride},
-       {h.keyRows(op.k), stride, true}, 0, weights, h.keys);
+  float* kept = op.dropout.active() ? op.scratch + h.firstPair : weights;
+  multiplier.multiply({{h.queries, h.keys, h.width},
+                       {h.queryRows(op.q), stride},
+                       {h.keyRows(op.k), stride, true},
+                       weights,
+                       h.keys});
   softmax(h, weights);
   applyDropout(op.dropout, h.firstPair, h.pairs(), weights, kept);
-  gemm(h.queries, h.width, h.keys, 1, {kept, h.keys}, {h.keyRows(op.v), stride}, 0,
-       h.queryRows(op.out), stride);
+  multiplier.multiply({{h.queries, h.width, h.keys},
+                       {kept, h.keys},
+                       {h.keyRows(op.v), stride},
+                       h.queryRows(op.out),
+                       stride});
 }
 
-void backward(const AttendBackward& op, const Head& h) {
+void backward(Multiplier& multiplier, const AttendBackward& op, const Head& h) {
   const Attend& f = op.forward;
   const int stride = f.q.cols;
   const float* weights = f.weights + h.firstPair;
   const Operand dOut{h.queryRows(op.dOut), stride};
   float* work = f.scratch + h.firstPair;
+  const Extent forKeys{h.keys, h.width, h.queries};
 
   // dV = keptᵀ × dOut
   applyDropout(f.dropout, h.firstPair, h.pairs(), weights, work);
-  gemm(h.keys, h.width, h.queries, 1, {work, h.keys, true}, dOut, 0, h.keyRows(op.dV), stride);
+  multiplier.multiply({forKeys, {work, h.keys, true}, dOut, h.keyRows(op.dV), stride});
 
   // dKept = dOut × vᵀ, then back through dropout and softmax to the scores.
-  gemm(h.queries, h.keys, h.width, 1, dOut, {h.keyRows(f.v), stride, true}, 0, work, h.keys);
+  multiplier.multiply(
+      {{h.queries, h.keys, h.width}, dOut, {h.keyRows(f.v), stride, true}, work, h.keys});
   applyDropout(f.dropout, h.firstPair, h.pairs(), work, work);
   softmaxBackward(h, weights, work);
 
   // dQ = dScores × k, and dK = dScoresᵀ × q.
-  gemm(h.queries, h.width, h.keys, h.scale, {work, h.keys}, {h.keyRows(f.k), stride}, 0,
-       h.queryRows(op.dQ), stride);
-  gemm(h.keys, h.width, h.queries, h.scale, {work, h.keys, true}, {h.queryRows(f.q), stride}, 0,
-       h.keyRows(op.dK), stride);
+  multiplier.multiply({{h.queries, h.width, h.keys},
+                       {work, h.keys},
+                       {h.keyRows(f.k), stride},
+                       h.queryRows(op.dQ),
+                       stride});
+  multiplier.multiply(
+      {forKeys, {work, h.keys, true}, {h.queryRows(f.q), stride}, h.keyRows(op.dK), stride});
+}
+
+/// A piece is one sentence, whose rows lie together, unless that leaves threads idle.
+template <class Body>
+void forHeads(Team& team, const Attend& op, const Body& body) {
+  const int step = op.pairing.sentences >= 4 * team.threads() ? op.heads : 1;
+  team.forPieces(op.pairing.sentences * op.heads, step, [&](int begin, int end) {
+    for (int i = begin; i < end && !team.stop().stopRequested(); ++i) body(Head(op, i));
+  });
 }
 
 }  // namespace
 
-void run(Team& team, const Attend& op) {
-  team.forPieces(op.pairing.sentences * op.heads, 1,
-                 [&](int index, int /*end*/) { forward(op, Head(op, index)); });
+void run(Team& team, Multipliers& multipliers, const Attend& op) {
+  forHeads(team, op, [&](const Head& head) { forward(multipliers[Team::thread()], op, head); });
 }
 
-void run(Team& team, const AttendBackward& op) {
-  team.forPieces(op.forward.pairing.sentences * op.forward.heads, 1,
-                 [&](int index, int /*end*/) { backward(op, Head(op.forward, index)); });
+void run(Team& team, Multipliers& multipliers, const AttendBackward& op) {
+  forHeads(team, op.forward,
+           [&](const Head& head) { backward(multipliers[Team::thread()], op, head); });
 }
 
 }  // namespace fermata::kernels::cpu

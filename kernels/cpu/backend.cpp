@@ -1,13 +1,10 @@
 #include "kernels/cpu/backend.hpp"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <new>
 
-#include "kernels/cpu/blas.hpp"
+#include "kernels/cpu/memory.hpp"
 #include "kernels/cpu/run.hpp"
 
 namespace fermata::kernels::cpu {
@@ -15,27 +12,16 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, StopToken stop) : team_(threads, std::move(stop)) { setUpBlas(threads); }
+  CpuBackend(int threads, StopToken stop)
+      : team_(threads, std::move(stop)), multipliers_(makeMultipliers(threads)) {}
 
   std::string kind() const override { return "CPU"; }
   std::size_t capacity() const override {
     return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   }
 
-  void* allocate(std::size_t bytes) override {
-    // Huge pages make large arrays quicker to fault in, to stride through, and to free on a stop.
-    constexpr std::size_t kHugePage = std::size_t{2} << 20;
-    constexpr std::size_t kCacheLine = 64;
-    const bool large = bytes >= kHugePage;
-    void* memory = nullptr;
-    if (::posix_memalign(&memory, large ? kHugePage : kCacheLine, bytes) != 0) {
-      throw std::bad_alloc();
-    }
-    if (large) ::madvise(memory, bytes, MADV_HUGEPAGE);
-    return memory;
-  }
-
-  void release(void* memory) noexcept override { std::free(memory); }
+  void* allocate(std::size_t bytes) override { return allocateMemory(bytes).release(); }
+  void release(void* memory) noexcept override { Free()(memory); }
 
   void upload(std::span<const std::byte> from, void* to) override {
     std::copy(from.begin(), from.end(), static_cast<std::byte*>(to));
@@ -46,11 +32,21 @@ class CpuBackend final : public Backend {
   }
 
   void launch(const Operation& operation) override {
-    std::visit([this](const auto& op) { run(team_, op); }, operation);
+    std::visit([this](const auto& op) { execute(op); }, operation);
   }
 
  private:
+  template <class Op>
+  void execute(const Op& op) {
+    if constexpr (requires { run(team_, op); }) {
+      run(team_, op);
+    } else {
+      run(team_, multipliers_, op);
+    }
+  }
+
   Team team_;
+  Multipliers multipliers_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cblas.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace fermata::kernels::cpu {
@@ -17,11 +18,15 @@ void setUpBlas(int threads) {
   openblas_set_num_threads(1);
 }
 
-void gemm(int m, int n, int k, float alpha, Operand a, Operand b, float beta, float* c,
-          int cStride) {
+void multiplyByBlas(const Product& product) {
+  const auto& [size, a, b, c, cStride, accumulate, bias] = product;
+  if (bias != nullptr) {
+    for (int r = 0; r < size.rows; ++r) std::copy_n(bias, size.cols, c + r * cStride);
+  }
   const auto form = [](Operand operand) { return operand.transposed ? CblasTrans : CblasNoTrans; };
-  cblas_sgemm(CblasRowMajor, form(a), form(b), m, n, k, alpha, a.data, a.stride, b.data, b.stride,
-              beta, c, cStride);
+  cblas_sgemm(CblasRowMajor, form(a), form(b), size.rows, size.cols, size.depth, 1, a.data,
+              static_cast<int>(a.stride), b.data, static_cast<int>(b.stride),
+              accumulate || bias != nullptr ? 1 : 0, c, static_cast<int>(cStride));
 }
 
 }  // namespace fermata::kernels::cpu

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
@@ -22,12 +23,13 @@ void run(Team& team, const Embed& op) {
 }
 
 void run(Team& team, const EmbedBackward& op) {
-  // A token may occur in many rows. Each piece owns some columns and takes the rows in order, which
-  // needs no atomics and fixes the order of each sum.
-  team.forColumns(op.dOut.cols, [&](int begin, int end) {
+  // A token may occur in many rows. Each piece owns some tokens and takes the rows in order, which
+  // needs no atomics and fixes the order of each sum, however many pieces there are.
+  const int pieces = static_cast<int>(std::bit_ceil(static_cast<unsigned>(team.threads())));
+  team.forPieces(pieces, 1, [&](int piece, int /*end*/) {
     for (int r = 0; r < op.dOut.rows; ++r) {
-      if (op.tokens[r] == kNoToken) continue;
-      addScaled(op.scale, op.dOut.row(r) + begin, op.dTable.row(op.tokens[r]) + begin, end - begin);
+      if (op.tokens[r] == kNoToken || (op.tokens[r] & (pieces - 1)) != piece) continue;
+      addScaled(op.scale, op.dOut.row(r), op.dTable.row(op.tokens[r]), op.dOut.cols);
     }
   });
 }

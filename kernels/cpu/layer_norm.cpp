@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "kernels/cpu/column_sums.hpp"
 #include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
 
@@ -53,17 +54,17 @@ FERMATA_VECTORISED void inputGradient(const LayerNormBackward& op, int r) {
   }
 }
 
-FERMATA_VECTORISED void parameterGradients(LayerNormBackward op, int begin, int end) {
-  for (int r = 0; r < op.dOut.rows; ++r) {
-    const float* x = op.forward.in.row(r);
-    const float* dy = op.dOut.row(r);
-    const float mean = op.forward.moments.row(r)[0];
-    const float spread = op.forward.moments.row(r)[1];
+/// `sums` holds the scale's gradient, and then the bias's.
+FERMATA_VECTORISED void addParameterGradients(const LayerNormBackward& op, int r, float* sums) {
+  const int size = op.dOut.cols;
+  const float* x = op.forward.in.row(r);
+  const float* dy = op.dOut.row(r);
+  const float mean = op.forward.moments.row(r)[0];
+  const float spread = op.forward.moments.row(r)[1];
 #pragma omp simd
-    for (int c = begin; c < end; ++c) {
-      op.dScale[c] += dy[c] * (x[c] - mean) * spread;
-      op.dBias[c] += dy[c];
-    }
+  for (int c = 0; c < size; ++c) {
+    sums[c] += dy[c] * (x[c] - mean) * spread;
+    sums[size + c] += dy[c];
   }
 }
 
@@ -74,8 +75,19 @@ void run(Team& team, const LayerNorm& op) {
 }
 
 void run(Team& team, const LayerNormBackward& op) {
-  team.forRows(op.dOut.rows, op.dOut.cols, [&](int r) { inputGradient(op, r); });
-  team.forColumns(op.dOut.cols, [&](int begin, int end) { parameterGradients(op, begin, end); });
+  const int cols = op.dOut.cols;
+  const Matrix partials =
+      sumGroupsOfRows(team, op.dOut.rows, 2 * cols, [&](int begin, int end, float* sums) {
+        for (int r = begin; r < end; ++r) {
+          inputGradient(op, r);
+          addParameterGradients(op, r, sums);
+        }
+      });
+  const Matrix biasPartials{partials.data + cols, partials.rows, partials.cols};
+  team.forColumns(cols, [&](int begin, int end) {
+    addColumns(partials, begin, end, op.dScale);
+    addColumns(biasPartials, begin, end, op.dBias);
+  });
 }
 
 }  // namespace fermata::kernels::cpu

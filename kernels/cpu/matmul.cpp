@@ -6,59 +6,90 @@
 namespace fermata::kernels::cpu {
 namespace {
 
-// The library copies both operands of each call, which favours large tiles. Sharing among threads
-// favours many, and a stop wants each call to take a few milliseconds at most.
-constexpr int kLargestSide = 512;
-constexpr int kSmallestSide = 128;
-constexpr int kWantedTiles = 8;
-constexpr int kDepthStep = 1024;
-constexpr int kVectorWidth = 16;
+int countOf(const Extent& whole, const Extent& part) {
+  return divideUp(whole.rows, part.rows) * divideUp(whole.cols, part.cols);
+}
 
-int divideUp(int a, int b) { return (a + b - 1) / b; }
+/// Goes down each column of parts in turn, so that a thread's next part has the same b.
+Extent startOf(int index, const Extent& whole, const Extent& part, int depth) {
+  const int down = divideUp(whole.rows, part.rows);
+  return {index % down * part.rows, index / down * part.cols, depth};
+}
 
-/// One side of the output, cut into nearly equal parts.
-struct Cut {
-  explicit Cut(int whole) : length(whole), parts(divideUp(whole, kLargestSide)) {}
+/// Large blocks copy least, and many keep all threads busy to the end. The bits are the same for
+/// any.
+Extent blockFor(const Extent& size, int cellCols, int threads) {
+  constexpr int kBlocksForEachThread = 6;
+  constexpr int kLeastWork = 1 << 19;  // Multiplications. About ten microseconds.
+  constexpr int kCellRows = Multiplier::kCellRows;
+  const int depth = std::min(size.depth, Multiplier::kBlockDepth);
+  Extent most{Multiplier::kBlockRows, Multiplier::blockCols(depth), depth};
+  for (;;) {
+    const Extent block{evenPart(size.rows, most.rows, kCellRows),
+                       evenPart(size.cols, most.cols, cellCols), depth};
+    const bool enough = threads == 1 || countOf(size, block) >= kBlocksForEachThread * threads;
+    if (enough || block.rows * block.cols * depth < kLeastWork) return block;
+    if (block.cols > cellCols && (block.cols >= 8 * block.rows || block.rows == kCellRows)) {
+      most.cols = roundUp(block.cols / 2, cellCols);
+    } else if (block.rows > kCellRows) {
+      most.rows = roundUp(block.rows / 2, kCellRows);
+    } else {
+      return block;
+    }
+  }
+}
 
-  int side() const { return divideUp(divideUp(length, parts), kVectorWidth) * kVectorWidth; }
-  int tiles() const { return divideUp(length, side()); }
+void multiplyInBlocks(Team& team, Multipliers& multipliers, const Product& product) {
+  const Extent block = blockFor(product.size, multipliers[0].cellCols(), team.threads());
+  for (int depth = 0; depth < product.size.depth; depth += block.depth) {
+    for (Multiplier& multiplier : multipliers) multiplier.forget();
+    team.forPieces(countOf(product.size, block), 1, [&](int index, int /*end*/) {
+      const Extent start = startOf(index, product.size, block, depth);
+      multipliers[Team::thread()].multiplyBlock(product.part(start, block));
+    });
+  }
+}
 
-  int length;
-  int parts;
-};
+/// OpenBLAS copies both operands of each call, which favours large tiles. Sharing among threads
+/// favours many, and a stop wants each call to take a few milliseconds at most. Tiling changes its
+/// bits, so the tiles follow from the shape alone.
+Extent tileFor(const Extent& size) {
+  constexpr int kSmallestSide = 128;
+  constexpr int kWantedTiles = 8;
+  constexpr int kUnit = 16;
+  Extent tile{evenPart(size.rows, 512, kUnit), evenPart(size.cols, 512, kUnit), 1024};
+  while (countOf(size, tile) < kWantedTiles) {
+    int& longer = tile.rows >= tile.cols ? tile.rows : tile.cols;
+    if (longer < 2 * kSmallestSide) break;
+    longer = roundUp(longer / 2, kUnit);
+  }
+  return tile;
+}
 
-/// The part of op(matrix) that starts at `row` and `col`.
-Operand part(const Matrix& matrix, bool transposed, int row, int col) {
-  return {transposed ? matrix.row(col) + row : matrix.row(row) + col, matrix.cols, transposed};
+void multiplyInTiles(Team& team, const Product& product) {
+  const Extent tile = tileFor(product.size);
+  team.forPieces(countOf(product.size, tile), 1, [&](int index, int /*end*/) {
+    for (int k = 0; k < product.size.depth && !team.stop().stopRequested(); k += tile.depth) {
+      multiplyByBlas(product.part(startOf(index, product.size, tile, k), tile));
+    }
+  });
 }
 
 }  // namespace
 
-void run(Team& team, const Matmul& op) {
-  // Tiling changes the bits, so it follows from the shape alone.
-  Cut down(op.c.rows);
-  Cut across(op.c.cols);
-  while (down.tiles() * across.tiles() < kWantedTiles) {
-    Cut& longer = down.side() >= across.side() ? down : across;
-    if (longer.side() < 2 * kSmallestSide) break;
-    longer.parts *= 2;
+void run(Team& team, Multipliers& multipliers, const Matmul& op) {
+  const Product product{.size = {op.c.rows, op.c.cols, op.transposeA ? op.a.rows : op.a.cols},
+                        .a = {op.a.data, op.a.cols, op.transposeA},
+                        .b = {op.b.data, op.b.cols, op.transposeB},
+                        .c = op.c.data,
+                        .cStride = op.c.cols,
+                        .accumulate = op.accumulate,
+                        .bias = op.bias};
+  if (multipliers[0].cellCols() > 0) {
+    multiplyInBlocks(team, multipliers, product);
+  } else {
+    multiplyInTiles(team, product);
   }
-  const int depth = op.transposeA ? op.a.rows : op.a.cols;
-
-  team.forPieces(down.tiles() * across.tiles(), 1, [&](int tile, int /*end*/) {
-    const int row = tile / across.tiles() * down.side();
-    const int col = tile % across.tiles() * across.side();
-    const int rows = std::min(down.side(), op.c.rows - row);
-    const int cols = std::min(across.side(), op.c.cols - col);
-    if (op.bias != nullptr) {
-      for (int r = row; r < row + rows; ++r) std::copy_n(op.bias + col, cols, op.c.row(r) + col);
-    }
-    for (int k = 0; k < depth && !team.stop().stopRequested(); k += kDepthStep) {
-      const bool keep = k > 0 || op.accumulate || op.bias != nullptr;
-      gemm(rows, cols, std::min(kDepthStep, depth - k), 1, part(op.a, op.transposeA, row, k),
-           part(op.b, op.transposeB, k, col), keep ? 1 : 0, op.c.row(row) + col, op.c.cols);
-    }
-  });
 }
 
 }  // namespace fermata::kernels::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cpu/multiplier.hpp"
 #include "kernels/cpu/team.hpp"
 #include "kernels/operations.hpp"
 
@@ -7,7 +8,7 @@ namespace fermata::kernels::cpu {
 
 void run(Team& team, const Zero& op);
 void run(Team& team, const FillUniform& op);
-void run(Team& team, const Matmul& op);
+void run(Team& team, Multipliers& multipliers, const Matmul& op);
 void run(Team& team, const AddRows& op);
 void run(Team& team, const AddTotal& op);
 void run(Team& team, const Embed& op);
@@ -17,8 +18,8 @@ void run(Team& team, const LayerNorm& op);
 void run(Team& team, const LayerNormBackward& op);
 void run(Team& team, const Activate& op);
 void run(Team& team, const ActivateBackward& op);
-void run(Team& team, const Attend& op);
-void run(Team& team, const AttendBackward& op);
+void run(Team& team, Multipliers& multipliers, const Attend& op);
+void run(Team& team, Multipliers& multipliers, const AttendBackward& op);
 void run(Team& team, const AttendToHistory& op);
 void run(Team& team, const RankWords& op);
 void run(Team& team, const CrossEntropy& op);

@@ -2,17 +2,18 @@
 #include <array>
 #include <numeric>
 
+#include "kernels/cpu/column_sums.hpp"
 #include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace fermata::kernels::cpu {
 namespace {
 
-FERMATA_VECTORISED void addColumns(AddRows op, int begin, int end) {
-  for (int r = 0; r < op.in.rows; ++r) {
-    const float* row = op.in.row(r);
+FERMATA_VECTORISED void addEachRow(Matrix in, int begin, int end, float* sums) {
+  for (int r = 0; r < in.rows; ++r) {
+    const float* row = in.row(r);
 #pragma omp simd
-    for (int c = begin; c < end; ++c) op.sums[c] += row[c];
+    for (int c = begin; c < end; ++c) sums[c] += row[c];
   }
 }
 
@@ -28,8 +29,17 @@ FERMATA_VECTORISED double totalOf(const float* x, std::size_t size, bool squares
 
 }  // namespace
 
+void addColumns(const Matrix& in, int begin, int end, float* sums) {
+  addEachRow(in, begin, end, sums);
+}
+
 void run(Team& team, const AddRows& op) {
-  team.forColumns(op.in.cols, [&](int begin, int end) { addColumns(op, begin, end); });
+  const int cols = op.in.cols;
+  const Matrix partials =
+      sumGroupsOfRows(team, op.in.rows, cols, [&](int begin, int end, float* sums) {
+        addColumns(op.in.rowRange(begin, end - begin), 0, cols, sums);
+      });
+  team.forColumns(cols, [&](int begin, int end) { addColumns(partials, begin, end, op.sums); });
 }
 
 void run(Team& team, const AddTotal& op) {

@@ -34,6 +34,8 @@ class FloatMode {
 #endif
 };
 
+thread_local int threadInTeam = 0;
+
 }  // namespace
 
 struct Team::Arena {
@@ -50,9 +52,16 @@ struct Team::Arena {
 int availableCores() { return tbb::info::default_concurrency(); }
 
 Team::Team(int threads, StopToken stop)
-    : arena_(std::make_unique<Arena>(threads)), stop_(std::move(stop)) {}
+    : arena_(std::make_unique<Arena>(threads)), threads_(threads), stop_(std::move(stop)) {}
 
 Team::~Team() = default;
+
+int Team::thread() { return threadInTeam; }
+
+float* Team::scratch(std::size_t size) {
+  if (size > scratch_.size()) scratch_.resize(size);
+  return scratch_.data();
+}
 
 void Team::runPieces(std::size_t pieces, Call call, const void* context, OnStop onStop) {
   const bool heed = onStop == OnStop::Abandon;
@@ -64,9 +73,15 @@ void Team::runPieces(std::size_t pieces, Call call, const void* context, OnStop 
     }
   };
   const tbb::blocked_range<std::size_t> all(0, pieces);
-  if (pieces > 1) {
-    arena_->arena.execute([&] { tbb::parallel_for(all, runRange); });
+  if (pieces > 1 && threads_ > 1) {
+    const auto runShare = [&](const tbb::blocked_range<std::size_t>& range) {
+      threadInTeam = tbb::this_task_arena::current_thread_index();
+      runRange(range);
+    };
+    // Every piece can be stolen, so a slow core holds the others up by one piece at most.
+    arena_->arena.execute([&] { tbb::parallel_for(all, runShare, tbb::simple_partitioner()); });
   } else {
+    threadInTeam = 0;
     runRange(all);
   }
   if (heed) stop_.throwIfStopped();

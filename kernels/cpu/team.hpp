@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "fermata/stop.hpp"
 
 namespace fermata::kernels::cpu {
 
-/// The threads of one back end. Work is cut into pieces by its shape alone, and no two pieces write
-/// to the same place, so the bits don't depend on which thread takes which.
+/// The threads of one back end. No two pieces of work write to the same place, and shapes alone fix
+/// the order of each sum, so the bits don't depend on which thread takes which.
 class Team {
  public:
   /// About as many elements as make a piece worth handing to another thread.
-  static constexpr std::size_t kPieceElements = 1 << 14;
+  static constexpr std::size_t kPieceElements = 1 << 12;
 
   enum class OnStop { Abandon, Finish };
 
@@ -21,6 +22,12 @@ class Team {
   ~Team();
 
   const StopToken& stop() const { return stop_; }
+  int threads() const { return threads_; }
+  /// Within a piece: a number below `threads()` that no other running piece of the team has.
+  static int thread();
+
+  /// Room for partial results, until the next call. Not within a piece.
+  float* scratch(std::size_t size);
 
   /// Calls `body(begin, end)` for each piece of `step` in [0, size). To abandon is to skip the
   /// pieces not yet started and throw `Stopped`.
@@ -53,7 +60,7 @@ class Team {
   /// `forPieces` over the columns of a matrix, for sums down its rows.
   template <class Body>
   void forColumns(int cols, const Body& body) {
-    forPieces(cols, 64, body);
+    forPieces(cols, 512, body);
   }
 
  private:
@@ -63,7 +70,9 @@ class Team {
 
   struct Arena;
   std::unique_ptr<Arena> arena_;
+  int threads_;
   StopToken stop_;
+  std::vector<float> scratch_;
 };
 
 }  // namespace fermata::kernels::cpu

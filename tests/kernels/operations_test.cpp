@@ -34,7 +34,8 @@ TEST_P(Operations, MatmulTransposesAddsABiasAndAccumulates) {
   struct Sizes {
     int m, n, k;
   };
-  for (const Sizes s : {Sizes{1, 1, 1}, {5, 7, 3}, {530, 259, 9}, {6, 33, 2100}}) {
+  for (const Sizes s :
+       {Sizes{1, 1, 1}, {5, 7, 3}, {530, 259, 9}, {6, 33, 2100}, {29, 80, 272}, {48, 128, 16}}) {
     for (int variant = 0; variant < 12; ++variant) {
       const bool transposeA = (variant & 1) != 0;
       const bool transposeB = (variant & 2) != 0;

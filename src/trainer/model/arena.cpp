@@ -4,9 +4,10 @@
 
 namespace fermata::trainer {
 
-void Arena::reset() {
+void Arena::reset(std::size_t expected) {
   extras_.clear();
   used_ = 0;
+  peak_ = std::max(peak_, expected);
   if (peak_ <= block_.size()) return;
   block_ = {};  // First, so that the old and the new never exist together.
   block_ = {backend_, peak_ + peak_ / 8};

@@ -14,8 +14,8 @@ class Arena {
  public:
   explicit Arena(kernels::Backend& backend) : backend_(backend) {}
 
-  /// Takes back everything, for a new pass.
-  void reset();
+  /// Takes back everything, for a new pass that will need about `expected` bytes.
+  void reset(std::size_t expected = 0);
 
   /// Gives all memory back to the back end.
   void release();

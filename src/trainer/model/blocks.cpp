@@ -125,21 +125,31 @@ class FeedForward final : public Block {
         narrow_(blueprint, prefix, "2", config.feedForwardWidth, config.width),
         activate_{.activation = config.activation} {}
 
+  // The activated rows are the widest, and quick to compute, so they are not kept.
   Matrix forward(const Pass& pass, const Matrix& x) override {
     activate_.in = widen_.forward(pass, x);
     activate_.dropout = pass.dropout(dropout_, pass.rowsBefore * activate_.in.cols);
-    activate_.out = pass.arena.like(activate_.in);
-    pass.backend.launch(activate_);
-    return narrow_.forward(pass, activate_.out);
+    const Matrix y = pass.arena.like(x);
+    const Arena::Scope scope(pass.arena);
+    narrow_.project(pass, activated(pass), y);
+    return y;
   }
 
   Matrix backward(const Pass& pass, const Matrix& dy) override {
-    const Matrix dHidden = narrow_.backward(pass, dy);
-    pass.backend.launch(kernels::ActivateBackward{activate_, dHidden});
-    return widen_.backward(pass, dHidden);
+    // The gradient takes the place of the activated rows, once those have served.
+    const Matrix hidden = activated(pass);
+    narrow_.backward(pass, hidden, dy, hidden);
+    pass.backend.launch(kernels::ActivateBackward{activate_, hidden});
+    return widen_.backward(pass, hidden);
   }
 
  private:
+  Matrix activated(const Pass& pass) {
+    activate_.out = pass.arena.like(activate_.in);
+    pass.backend.launch(activate_);
+    return activate_.out;
+  }
+
   DropoutSite dropout_;
   Linear widen_, narrow_;
   kernels::Activate activate_;

@@ -15,10 +15,13 @@ Footprint footprintOf(const ModelConfig& config) {
            row;  // These two are one.
   };
   const std::uint64_t around = rowsOf(config.preprocess) + rowsOf(config.postprocess);
-  const std::uint64_t selfAttention = 5 * row + around;
-  const std::uint64_t crossAttention = 3 * row + around;
+  // Dropout and the residual after a block overwrite its result.
+  const std::uint64_t kept =
+      rowsOf(config.preprocess) + (config.postprocess.find('n') == std::string::npos ? 0 : row);
+  const std::uint64_t selfAttention = 5 * row + kept;
+  const std::uint64_t crossAttention = 3 * row + kept;
   const std::uint64_t keysAndValues = 2 * row;
-  const std::uint64_t feedForward = 2 * hidden + row + around;
+  const std::uint64_t feedForward = hidden + row + kept;
   // The embeddings, the top, the running gradients, and those of one sublayer at a time.
   const std::uint64_t once = rowsOf(config.postprocessEmbedding) + rowsOf(config.postprocessTop) +
                              3 * row + std::max(5 * row, hidden + row) + around;
@@ -32,6 +35,16 @@ Footprint footprintOf(const ModelConfig& config) {
       .perTargetToken = kBytes * (decoders * (selfAttention + crossAttention + feedForward) + once),
       .perSourcePair = kBytes * config.heads * (encoders + 1),
       .perTargetPair = kBytes * config.heads * (decoders + 1)};
+}
+
+std::uint64_t bytesToTrainOn(const ModelConfig& config, const SliceLayout& slice) {
+  const Footprint each = footprintOf(config);
+  const std::uint64_t logitRows = std::min(slice.target.rows, Output::kMostRows);
+  return each.perSourceToken * slice.source.rows + each.perTargetToken * slice.target.rows +
+         each.perSourcePair * slice.sourcePairs.count +
+         each.perTargetPair *
+             (std::uint64_t{0} + slice.targetPairs.count + slice.crossPairs.count) +
+         sizeof(float) * logitRows * config.targetVocabulary;
 }
 
 std::uint64_t roomForSentences(const ModelConfig& config, std::uint64_t workspace) {

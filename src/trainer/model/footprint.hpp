@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "trainer/data/batch.hpp"
 #include "trainer/data/batching.hpp"
 #include "trainer/model/config.hpp"
 
@@ -9,6 +10,9 @@
 namespace fermata::trainer {
 
 Footprint footprintOf(const ModelConfig& config);
+
+/// With the logits.
+std::uint64_t bytesToTrainOn(const ModelConfig& config, const SliceLayout& slice);
 
 /// The bytes of `workspace` that are left for sentences, once the logits have theirs.
 std::uint64_t roomForSentences(const ModelConfig& config, std::uint64_t workspace);

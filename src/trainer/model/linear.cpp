@@ -22,18 +22,19 @@ void Linear::project(const Pass& pass, const Matrix& x, const Matrix& y) const {
 
 Matrix Linear::backward(const Pass& pass, const Matrix& dy) const {
   const Matrix dx = pass.arena.like(x_);
-  backward(pass, dy, dx, /*accumulate=*/false);
+  backward(pass, x_, dy, dx);
   return dx;
 }
 
 void Linear::backwardAdding(const Pass& pass, const Matrix& dy, const Matrix& dx) const {
-  backward(pass, dy, dx, /*accumulate=*/true);
+  backward(pass, x_, dy, dx, /*accumulate=*/true);
 }
 
-void Linear::backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) const {
+void Linear::backward(const Pass& pass, const Matrix& x, const Matrix& dy, const Matrix& dx,
+                      bool accumulate) const {
   pass.backend.launch(kernels::AddRows{dy, bias_.gradient.data});
-  pass.backend.launch(
-      Matmul{.a = x_, .b = dy, .c = weight_.gradient, .transposeA = true, .accumulate = true});
+  pass.backend.launch(Matmul{
+      .a = x, .b = dy, .c = weight_.gradient, .transposeA = true, .accumulate = !pass.firstSlice});
   pass.backend.launch(
       Matmul{.a = dy, .b = weight_.value, .c = dx, .transposeB = true, .accumulate = accumulate});
 }

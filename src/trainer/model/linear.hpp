@@ -13,16 +13,17 @@ class Linear {
          int out);
 
   Matrix forward(const Pass& pass, const Matrix& x);
-  /// The same into `y`, with no backward pass to follow.
+  /// The same into `y`. It doesn't keep x for `backward`.
   void project(const Pass& pass, const Matrix& x, const Matrix& y) const;
   /// Returns the gradient of x.
   Matrix backward(const Pass& pass, const Matrix& dy) const;
   /// Adds the gradient of x to `dx`, for an input that has other uses too.
   void backwardAdding(const Pass& pass, const Matrix& dy, const Matrix& dx) const;
+  /// After `project`. `dx` may be `x`.
+  void backward(const Pass& pass, const Matrix& x, const Matrix& dy, const Matrix& dx,
+                bool accumulate = false) const;
 
  private:
-  void backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) const;
-
   const Parameter& weight_;
   const Parameter& bias_;
   Matrix x_;

@@ -27,6 +27,19 @@ void Parameters::pointAt(float* weights) {
   for (auto& [name, parameter] : byName_) parameter.value.data = weights + parameter.offset;
 }
 
+void Parameters::clearSummedGradients() {
+  std::size_t begin = 0;
+  const auto clearUpTo = [&](std::size_t end) {
+    if (end > begin) backend_.launch(kernels::Zero{gradients() + begin, end - begin});
+  };
+  for (const auto& [name, parameter] : byName_) {
+    if (parameter.initial != Initial::Glorot) continue;
+    clearUpTo(parameter.offset);
+    begin = parameter.offset + parameter.gradient.size();
+  }
+  clearUpTo(size());
+}
+
 void Parameters::initialise(std::uint64_t seed) {
   backend_.launch(kernels::Zero{values(), size()});
   kernels::RandomStream stream{seed, kernels::Purpose::InitialWeights};

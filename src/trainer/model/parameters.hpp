@@ -38,6 +38,10 @@ class Parameters {
   /// Sets every weight. Throws `Stopped`.
   void initialise(std::uint64_t seed);
 
+  /// Zeroes all but those that an update's first slice sets: the matrices of `Linear`, which are
+  /// the ones that start as `Glorot`.
+  void clearSummedGradients();
+
   const std::map<std::string, Parameter>& byName() const { return byName_; }
   kernels::Backend& backend() const { return backend_; }
   /// With padding.

@@ -67,6 +67,9 @@ struct Pass {
   float embeddingGain = 1;  ///< Makes up for the words that were dropped.
   Pairs selfPairs;
 
+  /// In an update's first slice, a `Linear` sets its weight's gradient, which saves clearing it.
+  bool firstSlice = false;
+
   /// For the decoder alone: the encoder's output, and where its gradient is summed.
   Pairs crossPairs{};
   Matrix memory{};

@@ -15,15 +15,11 @@ Process::Process(Blueprint& blueprint, std::string steps, const std::string& pre
   bias_ = &blueprint.parameters.declare(prefix + "_ln_bias" + suffix, 1, width, Initial::Zeros);
 }
 
-Matrix Process::dropAndAdd(const Pass& pass, const Matrix& x, bool drop,
-                           const float* addend) const {
-  const Matrix y = pass.arena.like(x);
-  const auto dropout = drop ? pass.dropout(dropout_, pass.rowsBefore * x.cols) : kernels::Dropout{};
-  pass.backend.launch(kernels::DropAndAdd{x, dropout, addend, y});
-  return y;
+kernels::Dropout Process::dropoutOf(const Pass& pass, const Matrix& x) const {
+  return pass.dropout(dropout_, pass.rowsBefore * x.cols);
 }
 
-Matrix Process::forward(const Pass& pass, Matrix x, const Matrix& residual) {
+Matrix Process::run(const Pass& pass, Matrix x, const Matrix& residual, bool spare) {
   for (std::string_view rest = steps_; !rest.empty(); rest.remove_prefix(1)) {
     if (rest.front() == 'n') {
       norm_ = {x, scale_->value.data, bias_->value.data, pass.arena.matrix(x.rows, 2),
@@ -33,8 +29,12 @@ Matrix Process::forward(const Pass& pass, Matrix x, const Matrix& residual) {
     } else {
       const bool drop = rest.front() == 'd';
       if (rest.starts_with("da")) rest.remove_prefix(1);  // One operation does both.
-      x = dropAndAdd(pass, x, drop, rest.front() == 'a' ? residual.data : nullptr);
+      const Matrix y = spare ? x : pass.arena.like(x);
+      pass.backend.launch(kernels::DropAndAdd{x, drop ? dropoutOf(pass, x) : kernels::Dropout{},
+                                              rest.front() == 'a' ? residual.data : nullptr, y});
+      x = y;
     }
+    spare = true;  // No backward pass reads a step's result.
   }
   return x;
 }
@@ -49,7 +49,9 @@ Process::Gradients Process::backward(const Pass& pass, const Matrix& dy) const {
                                                      pass.training->marianNormGradient});
       gradients.x = dx;
     } else if (*step == 'd') {
-      gradients.x = dropAndAdd(pass, gradients.x, /*drop=*/true, nullptr);
+      const Matrix dx = pass.arena.like(dy);
+      pass.backend.launch(kernels::DropAndAdd{gradients.x, dropoutOf(pass, dx), nullptr, dx});
+      gradients.x = dx;
     } else {
       gradients.residual = gradients.x;
     }

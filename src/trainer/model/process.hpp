@@ -15,7 +15,13 @@ class Process {
           const std::string& suffix);
 
   /// With no steps, this returns `x` itself.
-  Matrix forward(const Pass& pass, Matrix x, const Matrix& residual = {});
+  Matrix forward(const Pass& pass, Matrix x, const Matrix& residual = {}) {
+    return run(pass, x, residual, false);
+  }
+  /// The same for an x that nothing else needs, which it may overwrite.
+  Matrix consume(const Pass& pass, Matrix x, const Matrix& residual) {
+    return run(pass, x, residual, true);
+  }
 
   /// Either may be `dy` itself, or the other.
   struct Gradients {
@@ -25,7 +31,8 @@ class Process {
   Gradients backward(const Pass& pass, const Matrix& dy) const;
 
  private:
-  Matrix dropAndAdd(const Pass& pass, const Matrix& x, bool drop, const float* addend) const;
+  Matrix run(const Pass& pass, Matrix x, const Matrix& residual, bool spare);
+  kernels::Dropout dropoutOf(const Pass& pass, const Matrix& x) const;
 
   std::string steps_;
   DropoutSite dropout_;

@@ -53,7 +53,7 @@ Matrix Stack::forward(const Pass& pass) {
   Matrix x = afterEmbedding_.forward(pass, embedded);
   for (Sublayer& sublayer : sublayers_) {
     const Matrix result = sublayer.block->forward(pass, sublayer.before.forward(pass, x));
-    x = sublayer.after.forward(pass, result, x);
+    x = sublayer.after.consume(pass, result, x);
   }
   return top_.forward(pass, x, embedded);
 }

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <vector>
 
+#include "trainer/model/footprint.hpp"
+
 namespace fermata::trainer {
 
 Transformer::Layers::Layers(Blueprint blueprint)
@@ -28,8 +30,12 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
 void Transformer::queueGradients(std::span<const Slice> slices, const Training& training) {
   const std::array<double, 2> totals{};  // The loss, and the squared norm.
   backend_.upload(std::as_bytes(std::span(totals)), totals_.data());
-  backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.size()});
-  for (const Slice& slice : slices) addSlice(slice, training, totals_.data());
+  if (slices.empty()) {
+    backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.size()});
+  } else {
+    parameters_.clearSummedGradients();
+  }
+  for (const Slice& slice : slices) addSlice(slice, training, &slice == slices.data());
 }
 
 void Transformer::queueNorm() {
@@ -67,7 +73,7 @@ std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {
 
 Transformer::Passes Transformer::place(const Slice& slice,
                                        const std::optional<Training>& training) {
-  arena_.reset();
+  arena_.reset(training ? bytesToTrainOn(config_, slice) : 0);
   const std::int32_t* words = upload(slice.words);
   const Matrix signals = positionSignals(slice.longest);
 
@@ -107,14 +113,15 @@ void Transformer::dropWords(Pass& pass, DropoutSite site, const Token* tokens) {
   pass.embeddingGain = dropout.factor(kernels::Dropout::kLevels);
 }
 
-void Transformer::addSlice(const Slice& slice, const Training& training, double* loss) {
+void Transformer::addSlice(const Slice& slice, const Training& training, bool first) {
   auto [encoding, decoding, labels] = place(slice, training);
+  encoding.firstSlice = decoding.firstSlice = first;
   dropWords(encoding, layers_.sourceWords, &slice.words[slice.source.tokens]);
   dropWords(decoding, layers_.targetWords, &slice.words[slice.target.tokens]);
 
   decoding.memory = layers_.encoder.forward(encoding);
   const Matrix y = layers_.decoder.forward(decoding);
-  const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, loss);
+  const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, totals_.data());
 
   decoding.dMemory = arena_.like(decoding.memory);
   backend_.launch(kernels::Zero{decoding.dMemory.data, decoding.dMemory.size()});

@@ -69,7 +69,7 @@ class Transformer {
   Passes place(const Slice& slice, const std::optional<Training>& training);
   std::int32_t* upload(std::span<const std::int32_t> words);
   void dropWords(Pass& pass, DropoutSite site, const Token* tokens);
-  void addSlice(const Slice& slice, const Training& training, double* loss);
+  void addSlice(const Slice& slice, const Training& training, bool first);
   Matrix positionSignals(int positions);
 
   kernels::Backend& backend_;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+
+namespace fermata::kernels::cpu {
+
+struct Free {
+  void operator()(void* memory) const noexcept { std::free(memory); }
+};
+using Memory = std::unique_ptr<void, Free>;
+
+/// Uninitialised, and aligned to a cache line at least. Throws `std::bad_alloc`.
+Memory allocateMemory(std::size_t bytes);
+
+}  // namespace fermata::kernels::cpu

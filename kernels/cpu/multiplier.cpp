@@ -1,0 +1,187 @@
+#include "kernels/cpu/multiplier.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#include "kernels/cpu/blas.hpp"
+#include "kernels/cpu/packing.hpp"
+#include "kernels/cpu/simd.hpp"
+#include "kernels/cpu/xsmm.hpp"
+
+namespace fermata::kernels::cpu {
+namespace {
+
+constexpr int kCellRows = Multiplier::kCellRows;
+
+// A step is as much of a block's depth as has its copy of a in the second cache. The odd cache line
+// keeps rows and strips from competing for the same places there.
+constexpr int kStepDepth = 256;
+constexpr int kRowOfA = kStepDepth + kLine;
+constexpr int kCellOfA = kCellRows * kRowOfA;
+int stripOfB(const Product& step, int cellCols) { return step.size.depth * cellCols + kLine; }
+
+// One call reads this much of b, which stays in the first cache for the cells below.
+constexpr int kFloatsInCall = 4096;
+
+// One huge page holds the copy of a, an edge cell, and the copy of b.
+constexpr int kEdgeAt = Multiplier::kBlockRows * kRowOfA;
+constexpr int kBAt = kEdgeAt + kCellRows * 64;
+constexpr std::size_t kBytes = std::size_t{2} << 20;
+
+/// Each stride takes kernels of its own, so only round ones get any: those are a model's widths.
+bool isRound(std::ptrdiff_t stride) { return stride % kLine == 0; }
+bool readsAInPlace(const Product& product) {
+  return !product.a.transposed && isRound(product.a.stride);
+}
+
+FERMATA_ELEMENT void addBias(const Product& cell) {
+  for (int r = 0; r < cell.size.rows; ++r) {
+    float* row = cell.c + r * cell.cStride;
+#pragma omp simd
+    for (int c = 0; c < cell.size.cols; ++c) row[c] += cell.bias[c];
+  }
+}
+
+FERMATA_ELEMENT void prefetch(const Product& cell, int fromCol, int toCol) {
+  for (int r = 0; r < cell.size.rows; ++r) {
+    for (int c = fromCol; c < toCol; c += kLine)
+      __builtin_prefetch(cell.c + r * cell.cStride + c, 0, 2);
+  }
+}
+
+/// Each shape takes a kernel, so a cell of an odd one is computed aside, as a larger one.
+void multiplyEdge(xsmm::Shape shape, const float* a, const float* b, const Product& cell,
+                  float* edge) {
+  shape.rows = readsAInPlace(cell) ? cell.size.rows : roundUp(cell.size.rows, 3);
+  shape.cols = roundUp(cell.size.cols, kLine);
+  shape.cStride = shape.bStride;
+  if (shape.accumulate) {
+    copyRows({cell.c, cell.cStride, cell.size.rows, cell.size.cols}, edge, shape.cStride);
+  }
+  xsmm::kernelFor(shape)(b, a, edge);
+  copyRows({edge, shape.cStride, cell.size.rows, cell.size.cols}, cell.c, cell.cStride);
+}
+
+/// All the cells that use one call's worth of b. The next `ahead` columns of c are fetched
+/// meanwhile.
+FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, const float* b,
+                                       int cellCols, float* edge, int ahead) {
+  const bool transposed = column.a.transposed;
+  std::ptrdiff_t rowOfA = kRowOfA;
+  if (readsAInPlace(column)) {
+    a = column.a.data;
+    rowOfA = column.a.stride;
+  }
+  const xsmm::Shape shape{.rows = kCellRows,
+                          .cols = cellCols,
+                          .depth = column.size.depth,
+                          .aStride = transposed ? kCellRows : static_cast<int>(rowOfA),
+                          .bStride = cellCols,
+                          .cStride = static_cast<int>(column.cStride),
+                          .transposeA = transposed,
+                          .accumulate = column.accumulate};
+  const bool regular = column.size.cols == cellCols && isRound(column.cStride);
+  const xsmm::Kernel whole = regular ? xsmm::kernelFor(shape) : nullptr;
+
+  Product cell = column;
+  for (int row = 0; row < column.size.rows; row += kCellRows) {
+    cell.size.rows = std::min(kCellRows, column.size.rows - row);
+    cell.c = column.c + row * column.cStride;
+    if (ahead > 0) prefetch(cell, cellCols, cellCols + ahead);
+    if (regular && cell.size.rows == kCellRows) {
+      whole(b, a + row * rowOfA, cell.c);
+    } else {
+      multiplyEdge(shape, a + row * rowOfA, b, cell, edge);
+    }
+    if (cell.bias != nullptr) addBias(cell);
+  }
+}
+
+}  // namespace
+
+Multiplier::Multiplier(int cellCols) : cellCols_(cellCols) {
+  if (cellCols > 0) memory_ = allocateMemory(kBytes);
+}
+
+void Multiplier::multiply(const Product& product) {
+  if (cellCols_ == 0) return multiplyByBlas(product);
+  const Extent& size = product.size;
+  const Extent block{kBlockRows, blockCols(size.depth), kBlockDepth};
+  for (int depth = 0; depth < size.depth; depth += block.depth) {
+    for (int col = 0; col < size.cols; col += block.cols) {
+      forget();
+      for (int row = 0; row < size.rows; row += block.rows) {
+        multiplyBlock(product.part({row, col, depth}, block));
+      }
+    }
+  }
+}
+
+void Multiplier::multiplyBlock(const Product& block) {
+  float* b = static_cast<float*>(memory_.get()) + kBAt;
+  for (int depth = 0; depth < block.size.depth; depth += kStepDepth) {
+    const Product step = block.part({0, 0, depth}, {block.size.rows, block.size.cols, kStepDepth});
+    if (copiedB_ != block.b.data) copyB(step, b);
+    copyA(step);
+    multiplyStep(step, b);
+    b += std::ptrdiff_t{divideUp(step.size.cols, cellCols_)} * stripOfB(step, cellCols_);
+  }
+  copiedB_ = block.b.data;
+}
+
+void Multiplier::copyB(const Product& step, float* to) const {
+  const auto& [rows, cols, depth] = step.size;
+  const int strip = stripOfB(step, cellCols_);
+  if (!step.b.transposed) {
+    return copyStrips({step.b.data, step.b.stride, depth, cols}, cellCols_, to, strip);
+  }
+  for (int col = 0; col < cols; col += cellCols_, to += strip) {
+    copyTransposed(
+        {step.b.from(0, col).data, step.b.stride, std::min(cellCols_, cols - col), depth}, to,
+        cellCols_);
+  }
+}
+
+void Multiplier::copyA(const Product& step) const {
+  auto* to = static_cast<float*>(memory_.get());
+  const auto& [rows, cols, depth] = step.size;
+  if (step.a.transposed) {
+    copyStrips({step.a.data, step.a.stride, depth, rows}, kCellRows, to, kCellOfA);
+  } else if (!readsAInPlace(step)) {
+    copyRows({step.a.data, step.a.stride, rows, depth}, to, kRowOfA);
+  }
+}
+
+void Multiplier::multiplyStep(const Product& step, const float* b) const {
+  auto* a = static_cast<float*>(memory_.get());
+  const Extent column{step.size.rows, cellCols_, kFloatsInCall / cellCols_};
+  for (int col = 0; col < step.size.cols; col += cellCols_, b += stripOfB(step, cellCols_)) {
+    for (std::ptrdiff_t depth = 0; depth < step.size.depth; depth += column.depth) {
+      const int ahead = depth == 0 ? std::min(cellCols_, step.size.cols - col - cellCols_) : 0;
+      multiplyColumn(step.part({0, col, static_cast<int>(depth)}, column),
+                     a + depth * (step.a.transposed ? kCellRows : 1), b + depth * cellCols_,
+                     cellCols_, a + kEdgeAt, ahead);
+    }
+  }
+}
+
+Multipliers makeMultipliers(int threads) {
+  const char* setting = std::getenv("FERMATA_MATRIX_LIBRARY");
+  const std::string wanted = setting != nullptr ? setting : "";
+  if (!wanted.empty() && wanted != "libxsmm" && wanted != "openblas") {
+    throw std::runtime_error("FERMATA_MATRIX_LIBRARY must be libxsmm or openblas");
+  }
+  const int cellCols = wanted == "openblas" ? 0 : xsmm::registerColumns();
+  if (cellCols == 0 && wanted == "libxsmm") {
+    throw std::runtime_error("FERMATA_MATRIX_LIBRARY is libxsmm, which can't be used here");
+  }
+  if (cellCols == 0) setUpBlas(threads);
+  Multipliers multipliers;
+  multipliers.reserve(threads);
+  for (int i = 0; i < threads; ++i) multipliers.emplace_back(cellCols);
+  return multipliers;
+}
+
+}  // namespace fermata::kernels::cpu

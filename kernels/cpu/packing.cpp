@@ -1,0 +1,114 @@
+#include "kernels/cpu/packing.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "kernels/cpu/simd.hpp"
+
+namespace fermata::kernels::cpu {
+namespace {
+
+constexpr int kSide = 8;
+using Eight = float __attribute__((vector_size(kSide * sizeof(float))));
+
+/// These runs are too short to pay for a call of `memcpy`.
+FERMATA_ELEMENT void copyRun(const float* from, int size, float* to) {
+  int i = 0;
+  for (Eight eight; i + kSide <= size; i += kSide) {
+    std::memcpy(&eight, from + i, sizeof eight);
+    asm("" : "+m"(*to));  // Keeps the compiler from making that call after all.
+    std::memcpy(to + i, &eight, sizeof eight);
+  }
+  if (i + 4 <= size) {
+    std::memcpy(to + i, from + i, 4 * sizeof(float));
+    i += 4;
+  }
+  for (const int last = i + 3; i < last && i < size; ++i) to[i] = from[i];
+}
+
+/// Three rounds interleave rows by ones, twos and fours.
+FERMATA_ELEMENT void transposeSquare(const float* from, std::ptrdiff_t fromStride, float* to,
+                                     std::ptrdiff_t toStride) {
+  Eight x[kSide];  // NOLINT(*-avoid-c-arrays): a template would drop the vector attribute.
+  Eight y[kSide];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 8
+  for (int i = 0; i < kSide; ++i) std::memcpy(&x[i], from + i * fromStride, sizeof(Eight));
+#pragma GCC unroll 4
+  for (int i = 0; i < kSide; i += 2) {
+    y[i] = __builtin_shufflevector(x[i], x[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+    y[i + 1] = __builtin_shufflevector(x[i], x[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kSide; i += 2) {
+    const int first = i / 4 * 4 + i % 4 / 2;
+    x[i] = __builtin_shufflevector(y[first], y[first + 2], 0, 1, 8, 9, 4, 5, 12, 13);
+    x[i + 1] = __builtin_shufflevector(y[first], y[first + 2], 2, 3, 10, 11, 6, 7, 14, 15);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    y[i] = __builtin_shufflevector(x[i], x[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+    y[i + 4] = __builtin_shufflevector(x[i], x[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kSide; ++i) std::memcpy(to + i * toStride, &y[i], sizeof(Eight));
+}
+
+template <int Width>
+FERMATA_ELEMENT void copyStripsOf(Source from, float* to, std::ptrdiff_t step) {
+  constexpr int kAhead = 6;  // The processor doesn't foresee a jump to the next row.
+  for (int r = 0; r < from.rows; ++r, from.data += from.stride, to += Width) {
+    if (r + kAhead < from.rows) {
+      for (int c = 0; c < from.cols; c += 16)
+        __builtin_prefetch(from.data + kAhead * from.stride + c);
+    }
+    float* strip = to;
+    int c = 0;
+    for (; c + Width <= from.cols; c += Width, strip += step) copyRun(from.data + c, Width, strip);
+    if (c < from.cols) copyRun(from.data + c, from.cols - c, strip);
+  }
+}
+
+FERMATA_VECTORISED void rowsTo(Source from, float* to, std::ptrdiff_t stride) {
+  for (int r = 0; r < from.rows; ++r)
+    copyRun(from.data + r * from.stride, from.cols, to + r * stride);
+}
+
+FERMATA_VECTORISED void transposeTo(Source from, float* to, std::ptrdiff_t stride) {
+  const auto oneByOne = [&](int r, int firstCol) {
+    for (int c = firstCol; c < from.cols; ++c) to[c * stride + r] = from.data[r * from.stride + c];
+  };
+  // A ragged edge is covered by a square that overlaps the one before.
+  if (from.rows < kSide || from.cols < kSide) {
+    for (int r = 0; r < from.rows; ++r) oneByOne(r, 0);
+    return;
+  }
+  for (int nextRow = 0; nextRow < from.rows; nextRow += kSide) {
+    const int r = nextRow + kSide <= from.rows ? nextRow : from.rows - kSide;
+    for (int nextCol = 0; nextCol < from.cols; nextCol += kSide) {
+      const int c = nextCol + kSide <= from.cols ? nextCol : from.cols - kSide;
+      transposeSquare(from.data + r * from.stride + c, from.stride, to + c * stride + r, stride);
+    }
+  }
+}
+
+FERMATA_VECTORISED void stripsTo(Source from, int width, float* to, std::ptrdiff_t step) {
+  switch (width) {
+    case 12: return copyStripsOf<12>(from, to, step);
+    case 32: return copyStripsOf<32>(from, to, step);
+    default: return copyStripsOf<64>(from, to, step);
+  }
+}
+
+}  // namespace
+
+void copyRows(const Source& from, float* to, std::ptrdiff_t stride) { rowsTo(from, to, stride); }
+
+void copyTransposed(const Source& from, float* to, std::ptrdiff_t stride) {
+  transposeTo(from, to, stride);
+}
+
+void copyStrips(const Source& from, int width, float* to, std::ptrdiff_t step) {
+  stripsTo(from, width, to, step);
+}
+
+}  // namespace fermata::kernels::cpu
