@@ -44,6 +44,11 @@ struct Matmul {
   const float* bias = nullptr;  ///< Not together with `accumulate`.
 };
 
+/// Two products, of which neither needs the other. Threads can then share them out whole.
+struct MatmulPair {
+  Matmul first, second;
+};
+
 /// sums += the sum of the rows of `in`.
 struct AddRows {
   Matrix in;
@@ -205,8 +210,8 @@ struct Adam {
 };
 
 using Operation =
-    std::variant<Zero, FillUniform, Matmul, AddRows, AddTotal, Embed, EmbedBackward, DropAndAdd,
-                 LayerNorm, LayerNormBackward, Activate, ActivateBackward, Attend, AttendBackward,
-                 AttendToHistory, RankWords, CrossEntropy, Adam>;
+    std::variant<Zero, FillUniform, Matmul, MatmulPair, AddRows, AddTotal, Embed, EmbedBackward,
+                 DropAndAdd, LayerNorm, LayerNormBackward, Activate, ActivateBackward, Attend,
+                 AttendBackward, AttendToHistory, RankWords, CrossEntropy, Adam>;
 
 }  // namespace fermata::kernels

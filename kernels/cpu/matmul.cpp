@@ -39,13 +39,43 @@ Extent blockFor(const Extent& size, int cellCols, int threads) {
   }
 }
 
-void multiplyInBlocks(Team& team, Multipliers& multipliers, const Product& product) {
-  const Extent block = blockFor(product.size, multipliers[0].cellCols(), team.threads());
-  for (int depth = 0; depth < product.size.depth; depth += block.depth) {
+/// The blocks of one product at one stretch of its depth. Past its end there are none.
+struct Layer {
+  Layer(const Product& whole, const Extent& each, int number)
+      : product(whole),
+        block(each),
+        depth(number * each.depth),
+        blocks(depth < whole.size.depth ? countOf(whole.size, each) : 0) {}
+
+  Product at(int index) const {
+    return product.part(startOf(index, product.size, block, depth), block);
+  }
+
+  const Product& product;
+  Extent block;
+  int depth;
+  int blocks;
+};
+
+/// `second` may be empty.
+void multiplyInBlocks(Team& team, Multipliers& multipliers, const Product& first,
+                      const Product& second) {
+  const int cellCols = multipliers[0].cellCols();
+  const Extent firstBlock = blockFor(first.size, cellCols, team.threads());
+  const Extent secondBlock =
+      second.size.depth > 0 ? blockFor(second.size, cellCols, team.threads()) : Extent{};
+  for (int number = 0;; ++number) {
+    const Layer one(first, firstBlock, number);
+    const Layer other(second, secondBlock, number);
+    if (one.blocks + other.blocks == 0) return;
     for (Multiplier& multiplier : multipliers) multiplier.forget();
-    team.forPieces(countOf(product.size, block), 1, [&](int index, int /*end*/) {
-      const Extent start = startOf(index, product.size, block, depth);
-      multipliers[Team::thread()].multiplyBlock(product.part(start, block));
+    // oneTBB halves a range, so each product has a half, even if that leaves some pieces empty.
+    const int half = std::max(one.blocks, other.blocks);
+    const bool both = one.blocks > 0 && other.blocks > 0;
+    team.forPieces(both ? 2 * half : half, 1, [&](int piece, int /*end*/) {
+      const Layer& layer = piece < half && one.blocks > 0 ? one : other;
+      if (piece % half < layer.blocks)
+        multipliers[Team::thread()].multiplyBlock(layer.at(piece % half));
     });
   }
 }
@@ -75,21 +105,29 @@ void multiplyInTiles(Team& team, const Product& product) {
   });
 }
 
+Product productOf(const Matmul& op) {
+  return {.size = {op.c.rows, op.c.cols, op.transposeA ? op.a.rows : op.a.cols},
+          .a = {op.a.data, op.a.cols, op.transposeA},
+          .b = {op.b.data, op.b.cols, op.transposeB},
+          .c = op.c.data,
+          .cStride = op.c.cols,
+          .accumulate = op.accumulate,
+          .bias = op.bias};
+}
+
 }  // namespace
 
 void run(Team& team, Multipliers& multipliers, const Matmul& op) {
-  const Product product{.size = {op.c.rows, op.c.cols, op.transposeA ? op.a.rows : op.a.cols},
-                        .a = {op.a.data, op.a.cols, op.transposeA},
-                        .b = {op.b.data, op.b.cols, op.transposeB},
-                        .c = op.c.data,
-                        .cStride = op.c.cols,
-                        .accumulate = op.accumulate,
-                        .bias = op.bias};
+  if (multipliers[0].cellCols() == 0) return multiplyInTiles(team, productOf(op));
+  multiplyInBlocks(team, multipliers, productOf(op), {});
+}
+
+void run(Team& team, Multipliers& multipliers, const MatmulPair& op) {
   if (multipliers[0].cellCols() > 0) {
-    multiplyInBlocks(team, multipliers, product);
-  } else {
-    multiplyInTiles(team, product);
+    return multiplyInBlocks(team, multipliers, productOf(op.first), productOf(op.second));
   }
+  multiplyInTiles(team, productOf(op.first));
+  multiplyInTiles(team, productOf(op.second));
 }
 
 }  // namespace fermata::kernels::cpu

@@ -121,14 +121,16 @@ void Multiplier::multiply(const Product& product) {
 
 void Multiplier::multiplyBlock(const Product& block) {
   float* b = static_cast<float*>(memory_.get()) + kBAt;
+  const bool hasB = copied_.b == block.b && copied_.size.cols == block.size.cols &&
+                    copied_.size.depth == block.size.depth;
   for (int depth = 0; depth < block.size.depth; depth += kStepDepth) {
     const Product step = block.part({0, 0, depth}, {block.size.rows, block.size.cols, kStepDepth});
-    if (copiedB_ != block.b.data) copyB(step, b);
+    if (!hasB) copyB(step, b);
     copyA(step);
     multiplyStep(step, b);
     b += std::ptrdiff_t{divideUp(step.size.cols, cellCols_)} * stripOfB(step, cellCols_);
   }
-  copiedB_ = block.b.data;
+  copied_ = block;
 }
 
 void Multiplier::copyB(const Product& step, float* to) const {

@@ -29,7 +29,7 @@ class alignas(64) Multiplier {
 
   /// Only with cells. It keeps its copy of b for the next block, until `forget` is called.
   void multiplyBlock(const Product& block);
-  void forget() { copiedB_ = nullptr; }
+  void forget() { copied_ = {}; }
 
  private:
   void copyB(const Product& step, float* to) const;
@@ -38,7 +38,7 @@ class alignas(64) Multiplier {
 
   int cellCols_;
   Memory memory_;
-  const float* copiedB_ = nullptr;
+  Product copied_{};  // The block whose b is in memory.
 };
 
 /// One for each thread of a team.

@@ -10,6 +10,8 @@ struct Operand {
   std::ptrdiff_t stride;
   bool transposed = false;
 
+  bool operator==(const Operand&) const = default;
+
   /// The part that starts at `row` and `col`, which count after transposing.
   Operand from(int row, int col) const {
     return {data + (transposed ? col * stride + row : row * stride + col), stride, transposed};

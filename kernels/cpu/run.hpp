@@ -9,6 +9,7 @@ namespace fermata::kernels::cpu {
 void run(Team& team, const Zero& op);
 void run(Team& team, const FillUniform& op);
 void run(Team& team, Multipliers& multipliers, const Matmul& op);
+void run(Team& team, Multipliers& multipliers, const MatmulPair& op);
 void run(Team& team, const AddRows& op);
 void run(Team& team, const AddTotal& op);
 void run(Team& team, const Embed& op);

@@ -74,6 +74,12 @@ class CudaBackend final : public Gpu {
 
  private:
   void enqueue(const Matmul& op) { run(queue_, *blas_, op); }
+  void enqueue(const MatmulPair& op) {
+    enqueue(op.first);
+    queue_.makeRoom();
+    stop_.throwIfStopped();
+    enqueue(op.second);
+  }
   void enqueue(const auto& op) { run(queue_, op); }
 
   void drain() noexcept {

@@ -55,6 +55,21 @@ TEST_P(Operations, MatmulTransposesAddsABiasAndAccumulates) {
   }
 }
 
+TEST_P(Operations, MatmulPairGivesBothProductsThoughTheyShareAnOperandAndDifferInDepth) {
+  const Matrix shared = random(1100, 48);
+  const Matmul deep{random(1100, 30), shared, blank(30, 48), true};
+  const Matmul wide{random(50, 48), shared, blank(50, 1100), false, true};
+  for (const MatmulPair& op : {MatmulPair{deep, wide}, {wide, deep}}) {
+    for (const Matmul& one : {deep, wide}) backend->launch(Zero{one.c.data, one.c.size()});
+    backend->launch(op);
+    for (const Matmul& one : {deep, wide}) {
+      Doubles expected(one.c.size());
+      addProduct(one, get(one.a), get(one.b), Doubles(one.c.cols), expected);
+      expectNear(one.c, expected, 1e-4);
+    }
+  }
+}
+
 TEST_P(Operations, MatmulKeepsAllOfFloat32) {
   constexpr int kSide = 128;
   constexpr float kFine = 1 + 0x1p-13F;  // A tensor core would round it to 1.

@@ -136,11 +136,10 @@ class FeedForward final : public Block {
   }
 
   Matrix backward(const Pass& pass, const Matrix& dy) override {
-    // The gradient takes the place of the activated rows, once those have served.
-    const Matrix hidden = activated(pass);
-    narrow_.backward(pass, hidden, dy, hidden);
-    pass.backend.launch(kernels::ActivateBackward{activate_, hidden});
-    return widen_.backward(pass, hidden);
+    const Matrix dHidden = pass.arena.like(activate_.in);
+    narrow_.backward(pass, activated(pass), dy, dHidden);
+    pass.backend.launch(kernels::ActivateBackward{activate_, dHidden});
+    return widen_.backward(pass, dHidden);
   }
 
  private:

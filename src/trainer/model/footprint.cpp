@@ -24,7 +24,7 @@ Footprint footprintOf(const ModelConfig& config) {
   const std::uint64_t feedForward = hidden + row + kept;
   // The embeddings, the top, the running gradients, and those of one sublayer at a time.
   const std::uint64_t once = rowsOf(config.postprocessEmbedding) + rowsOf(config.postprocessTop) +
-                             3 * row + std::max(5 * row, hidden + row) + around;
+                             3 * row + std::max(5 * row, 2 * hidden + row) + around;
 
   const std::uint64_t encoders = config.encoderDepth;
   const std::uint64_t decoders = config.decoderDepth;

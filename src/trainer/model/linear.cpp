@@ -33,10 +33,9 @@ void Linear::backwardAdding(const Pass& pass, const Matrix& dy, const Matrix& dx
 void Linear::backward(const Pass& pass, const Matrix& x, const Matrix& dy, const Matrix& dx,
                       bool accumulate) const {
   pass.backend.launch(kernels::AddRows{dy, bias_.gradient.data});
-  pass.backend.launch(Matmul{
-      .a = x, .b = dy, .c = weight_.gradient, .transposeA = true, .accumulate = !pass.firstSlice});
-  pass.backend.launch(
-      Matmul{.a = dy, .b = weight_.value, .c = dx, .transposeB = true, .accumulate = accumulate});
+  pass.backend.launch(kernels::MatmulPair{
+      {.a = x, .b = dy, .c = weight_.gradient, .transposeA = true, .accumulate = !pass.firstSlice},
+      {.a = dy, .b = weight_.value, .c = dx, .transposeB = true, .accumulate = accumulate}});
 }
 
 }  // namespace fermata::trainer

@@ -19,7 +19,7 @@ class Linear {
   Matrix backward(const Pass& pass, const Matrix& dy) const;
   /// Adds the gradient of x to `dx`, for an input that has other uses too.
   void backwardAdding(const Pass& pass, const Matrix& dy, const Matrix& dx) const;
-  /// After `project`. `dx` may be `x`.
+  /// After `project`.
   void backward(const Pass& pass, const Matrix& x, const Matrix& dy, const Matrix& dx,
                 bool accumulate = false) const;
 
