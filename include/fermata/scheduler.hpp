@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -85,6 +86,8 @@ class Job : public JobBase {
 struct Outcome {
   Progress progress;
   StopReason reason;  ///< `Kind::None` if the run is finished.
+  /// How long this call of `run` waited for the batches that it got.
+  std::chrono::steady_clock::duration waitedForData{};
 
   int exitStatus() const noexcept { return reason.exitStatus(); }
 };
@@ -120,13 +123,17 @@ class Scheduler {
       batches.emplace(std::move(source), resumed ? resumed->cursor : Cursor{}, token, prefetch);
     };
     std::optional<Batch> batch;  // Lives on through `apply`.
-    return drive(job, resumed, start, [&](const Step& step) -> Computed {
+    std::chrono::steady_clock::duration waited{};
+    Outcome outcome = drive(job, resumed, start, [&](const Step& step) -> Computed {
       batch.reset();
-      if (auto fetched = batches->next()) {
-        return {job.compute(batch.emplace(std::move(*fetched)), step, token), batches->cursor()};
-      }
-      return {std::nullopt, batches->cursor()};
+      const auto asked = std::chrono::steady_clock::now();
+      std::optional<Batch> fetched = batches->next();
+      waited += std::chrono::steady_clock::now() - asked;
+      if (!fetched) return {std::nullopt, batches->cursor()};
+      return {job.compute(batch.emplace(std::move(*fetched)), step, token), batches->cursor()};
     });
+    outcome.waitedForData = waited;
+    return outcome;
   }
 
  private:

@@ -215,10 +215,17 @@ class Run {
                    const std::optional<Progress>& resumed) {
     noteStart();
     reporter_.info("Training started");
+    const auto start = std::chrono::steady_clock::now();
     Outcome outcome;
     try {
       outcome = scheduler(env_.ranks)
                     .run(job, std::move(source), resumed, {.threads = settings_.corpus.threads});
+      if (outcome.progress.finished) {
+        using Seconds = std::chrono::duration<double>;
+        const Seconds all = std::chrono::steady_clock::now() - start;
+        reporter_.info(fmt::format("[data] Training waited for batches {:.3f}% of the time",
+                                   100 * Seconds(outcome.waitedForData) / all));
+      }
     } catch (const StreamEnded& end) {
       outcome = afterStream(end, job);
     } catch (const Halted& halt) {
