@@ -1,47 +1,91 @@
-"""Measures training speed against the sgemm rate, and against Marian."""
+"""Runs the benchmarks one after another, and prints their tables."""
 
 import argparse
-import os
-import shlex
-import subprocess
+import contextlib
+import importlib.util
+import io
+import re
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from runs import MARIAN, Runs, multi30k_options, words_per_second
+import data_bench
+import decode_bench
+import learning_bench
+import long_runs
+import ranks_bench
+import speed_bench
+import stop_bench
+from manual import DOCS, put_section
+from setting import SIDES, THREADS, Setting
 
-MFLOP_PER_WORD = {"tiny": 45, "base": 289}
-TIMED_UPDATES = {"tiny": 100, "base": 20}
+PARTS: dict[str, Callable[[Setting], None]] = {
+    "speed": speed_bench.report_speed,
+    "memory": speed_bench.report_memory,
+    "libraries": speed_bench.report_libraries,
+    "decoding": decode_bench.report,
+    "prefetch": speed_bench.report_prefetch,
+    "learning": learning_bench.report,
+    "ranks": ranks_bench.report,
+    "stop": stop_bench.report,
+    "save": long_runs.report_saves,
+    "slots": long_runs.report_slots,
+    "drill": long_runs.report_drill,
+    "resume": data_bench.report,
+}
 
 
-def report_speed(runs: Runs, build: Path, pymarian: str | None) -> None:
-    print("| Model | sgemm, GFLOP/s | Words/s | Share of sgemm | Marian, words/s | Ratio |")
-    print("|---|---|---|---|---|---|")
-    for model, mflop in MFLOP_PER_WORD.items():
-        sgemm = float(subprocess.check_output([build / "tests" / "sgemm_rate"]))
-        ours = words_per_second([*runs.program, *runs.timed_run(model, TIMED_UPDATES[model])])
-        peer = "not run | "
-        if pymarian:
-            options = shlex.join(runs.timed_run(model, TIMED_UPDATES[model]))
-            marian = words_per_second([pymarian, "-c", MARIAN, options])
-            peer = f"{marian:,.0f} | {ours / marian:.2f}"
-        print(
-            f"| {model} | {sgemm:.0f} | {ours:,.0f} | {ours * mflop / 1e3 / sgemm:.0%} | {peer} |"
-        )
+def describe_machine() -> str:
+    processor = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", processor)
+    vectors = ", AVX-512" if "avx512f" in processor else ", AVX2" if "avx2" in processor else ""
+    return f"{THREADS} cores of {name[1] if name else 'an unnamed processor'}{vectors}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("data", type=Path, help="Multi30k, as docs/benchmarks.md describes")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=PARTS,
+        default=[*PARTS],
+        metavar="PART",
+        help=f"of these: {', '.join(PARTS)}",
+    )
+    parser.add_argument("--write", action="store_true", help="put the tables and plots in docs/")
+    parser.add_argument("--no-marian", action="store_true", help="leave Marian out")
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    for folder in "", "tok":
+        for name in "train", "val", "test_2016_flickr":
+            for side in SIDES:
+                if not (file := arguments.data / folder / f"{name}.{side}.gz").is_file():
+                    parser.error(f"{file} is missing")
+    return arguments
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with Multi30k's train.{en,de}.gz")
-    parser.add_argument("--pymarian", metavar="PYTHON", help="a Python that has it, to compare")
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
+    arguments = parse_arguments()
+    has_marian = not arguments.no_marian and importlib.util.find_spec("pymarian")
     # In the build folder, since the temporary one may not be on a disk.
     with tempfile.TemporaryDirectory(dir=arguments.build) as work:
-        program = arguments.build / "fermata"
-        options = multi30k_options(program, arguments.data, Path(work))
-        threads = str(len(os.sched_getaffinity(0)))
-        runs = Runs([str(program)], [*options, "--cpu-threads", threads], Path(work))
-        report_speed(runs, arguments.build, arguments.pymarian)
+        setting = Setting(
+            build=arguments.build,
+            data=arguments.data.absolute(),
+            work=Path(work),
+            plots=DOCS if arguments.write else arguments.build,
+            pymarian=sys.executable if has_marian else None,
+        )
+        for part in arguments.only:
+            print(f"\n## {part}\n", flush=True)
+            with contextlib.redirect_stdout(io.StringIO()) as output:
+                PARTS[part](setting)
+            section = f"{output.getvalue().strip()}\n\n<sub>{describe_machine()}</sub>"
+            print(section, flush=True)
+            if arguments.write:
+                put_section(DOCS / "benchmarks.md", part, section)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Measures the time to the first update, and the memory, on a large corpus with a small model."""
 
-import argparse
 import gzip
 import os
 import random
@@ -16,14 +15,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runs import MARIAN
+from setting import THREADS, Setting
 
 MINI_BATCH = 64
 MAXI_BATCH = 100
 RESTARTS = 5
+LINES = 5_000_000
 OPTIONS = (
     "--type transformer --dim-emb 16 --transformer-dim-ffn 32 --transformer-heads 2 --seed 1 "
     f"--tied-embeddings-all --mini-batch {MINI_BATCH} --maxi-batch {MAXI_BATCH} --max-length 100 "
-    f"--disp-freq 1 --overwrite --cpu-threads {len(os.sched_getaffinity(0))}"
+    f"--disp-freq 1 --overwrite --cpu-threads {THREADS}"
 ).split()
 
 
@@ -94,18 +95,12 @@ def write_text(data: Path, work: Path, lines: int) -> None:
     os.sync()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench-data", description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with Multi30k's split train.{en,de}.gz")
-    parser.add_argument("--lines", type=int, default=5_000_000)
-    parser.add_argument("--pymarian", metavar="PYTHON", help="a Python that has it, to compare")
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    program, lines = arguments.build / "fermata", arguments.lines
-    with tempfile.TemporaryDirectory(dir=arguments.build) as folder:
+def report(setting: Setting) -> None:
+    program, data, lines = setting.program, setting.data / "tok", LINES
+    with tempfile.TemporaryDirectory(dir=setting.work) as folder:
         work = Path(folder)
-        write_text(arguments.data, work, lines)
-        sources = [arguments.data / f"train.{side}.gz" for side in ("en", "de")]
+        write_text(data, work, lines)
+        sources = [data / f"train.{side}.gz" for side in ("en", "de")]
         subprocess.run([program, "vocab", "-i", *sources, "-o", work / "vocab.yml"], check=True)
         floor = Corpus(program, work, ["small.en", "small.de"], 0).first_start()
 
@@ -119,8 +114,8 @@ def main() -> None:
             corpus = Corpus(program, work, [pattern.format("en"), pattern.format("de")], count)
             first, early, late = corpus.first_start(), corpus.restart(0.01), corpus.restart(0.99)
             peer_time = peer_memory = "not run"
-            if arguments.pymarian and count == lines:
-                peer = corpus.first_start(arguments.pymarian)
+            if setting.pymarian and count == lines:
+                peer = corpus.first_start(setting.pymarian)
                 peer_time, peer_memory = f"{peer.seconds:.1f} s", f"{peer.megabytes:,.0f} MB"
             peak = max(first.megabytes, early.megabytes, late.megabytes)
             print(
@@ -128,8 +123,6 @@ def main() -> None:
                 f"| {early.seconds:.2f} s | {late.seconds:.2f} s | {peak:.0f} MB | {peer_memory} |",
                 flush=True,
             )
-        print(f"\nOn one window of text: {floor.seconds:.2f} s and {floor.megabytes:.0f} MB")
-
-
-if __name__ == "__main__":
-    main()
+        print(
+            f"\nOn a single window of text, a start takes {floor.seconds:.2f} s and {floor.megabytes:.0f} MB."
+        )

@@ -5,10 +5,12 @@ import itertools
 import shlex
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 from phases import BLEU, LARGE, Log, Trainer, started
+from setting import Setting
 
 SAVES = 10
 SAVE_PERIOD = 30
@@ -20,8 +22,9 @@ def peak_megabytes(process: int) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
-def report_saves(trainer: Trainer) -> None:
+def report_saves(setting: Setting) -> None:
     """Every batch is the same, so the updates that no save touches tell what the others lose."""
+    trainer = Trainer(setting.program, setting.text, "base")
     trainer.empty_folder()
     for side in ("en", "de"):
         lines = (trainer.work / f"train.{side}").read_bytes().splitlines(True)
@@ -48,12 +51,13 @@ def report_saves(trainer: Trainer) -> None:
     lost = (sum(updates) - plain * len(updates)) / len(saves)
     print(
         f"\nSaving {trainer.model} every {SAVE_PERIOD} s, {len(saves)} times: an update takes "
-        f"{plain:.2f} s, and a save costs {lost:.2f} s, or {lost / SAVE_PERIOD:.1%}. "
+        f"{plain:.2f} s, and a save costs {lost:.2f} s, or {lost / SAVE_PERIOD:.1%}.\n"
         f"The peak memory rises by {after - before:.1f} MB, from {before:,.0f} MB."
     )
 
 
-def report_slots(trainer: Trainer) -> None:
+def report_slots(setting: Setting) -> None:
+    trainer = Trainer(setting.program, setting.text, "tiny")
     command = trainer.command(LARGE + BLEU + "--valid-freq 5 --after 10u --max-length-factor 1")
     folder = trainer.empty_folder()
     with contextlib.closing(Log()) as log:
@@ -91,8 +95,9 @@ def report_slots(trainer: Trainer) -> None:
         )
 
 
-def report_drill(trainer: Trainer) -> None:
+def report_drill(setting: Setting) -> None:
     """A small run that spends a like time in each phase, from building its vocabulary on."""
+    trainer = Trainer(setting.program, setting.text, "tiny")
     for side in ("en", "de"):
         for name, count in [("train", 6000), ("val", 100)]:
             lines = (trainer.work / f"{name}.{side}").read_bytes().splitlines(True)
@@ -107,5 +112,6 @@ def report_drill(trainer: Trainer) -> None:
     best = [f"model.npz.best-{metric}.npz" for metric in ("ce-mean-words", "chrf", "translation")]
     drill = [str(trainer.program), "drill", "--signals", "1000", "--kill-share", "0.4"]
     drill += ["--compare", *STATE, *best, "model.iter40.npz", "v.spm", "--"]
-    print(flush=True)
-    subprocess.run([*drill, *trainer.command(options, "{dir}")], cwd=trainer.work, check=True)
+    command = [*drill, *trainer.command(options, "{dir}")]
+    subprocess.run(command, cwd=trainer.work, stdout=sys.stderr, check=True)
+    print("The drill passes.")

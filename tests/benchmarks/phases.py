@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runs import CONFIGS, MARIAN
+from setting import THREADS
 
 PATIENCE = 20.0
 LARGE = "-t large.en large.de "
@@ -178,7 +179,7 @@ class Trainer:
             if MILLION in options
             else "none",  # So that updates are alike.
             "--disp-freq": "1",
-            "--cpu-threads": str(len(os.sched_getaffinity(0))),
+            "--cpu-threads": str(THREADS),
         }
         words = ["-c", str(CONFIGS / f"{self.model}.yml"), "-m", f"{folder}/model.npz"]
         words += ["--seed", "1", "--sync-sgd", *given]

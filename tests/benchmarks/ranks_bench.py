@@ -1,21 +1,23 @@
 """Measures two ranks against one, what their agreeing costs, and their time to stop."""
 
-import argparse
 import os
 import random
 import re
 import signal
 import statistics
 import subprocess
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from runs import LOG_LINE, STOPS, Runs, disk_floor, multi30k_options, words_per_second
+from runs import LOG_LINE, STOPS, Runs, disk_floor, words_per_second
+from setting import Setting
 
-MPIRUN = "mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo -np 2".split()
+MPIRUN = [
+    str(Path(__file__).resolve().parents[2] / "scripts/isolate"),
+    *"mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo -np 2".split(),
+]
 ROUNDS = 5
 UPDATES = 50
 
@@ -80,26 +82,23 @@ def report_stop(runs: Runs, build: Path) -> None:
     generator = random.Random(1)
     stops = [stop_once(runs, generator) for _ in range(STOPS)]
     update, seconds, floor = map(statistics.median, zip(*stops, strict=True))
-    print(f"From SIGTERM to the end of both: {seconds:.2f} s, against a floor of {floor:.2f} s")
+    print(
+        f"From a SIGTERM to rank 1 until both have exited takes {seconds:.2f} s, against a disk floor of"
+    )
+    print(f"{floor:.2f} s.", end=" ")
     vote, watch = map(float, subprocess.check_output([*MPIRUN, build / "tests/vote_cost"]).split())
     print(
-        f"Agreeing: {vote * 1e6:.1f} us a vote and {watch:.2%} of a core to watch, "
-        f"or {vote / update + watch:.2%} of a step of {update:.2f} s"
+        f"Agreeing on the stop costs {vote / update + watch:.1%} of a step of {update:.2f} s: "
+        f"{vote * 1e6:.0f} µs for the vote,\nand {watch:.1%} of a core for the thread that polls."
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench-ranks", description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with Multi30k's train.{en,de}.gz")
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.build) as work:
-        program = arguments.build / "fermata"
-        options = multi30k_options(program, arguments.data, Path(work))
-        runs = Runs([str(program)], [*options, "--cpu-threads", "1"], Path(work))
-        report_stop(runs, arguments.build)
-        report_speed(runs)
-
-
-if __name__ == "__main__":
-    main()
+def report(setting: Setting) -> None:
+    probe = [*MPIRUN, str(setting.build / "tests/vote_cost")]
+    if subprocess.run(probe, stdout=subprocess.DEVNULL, check=False).returncode != 0:
+        print("Not run: it needs Open MPI, and leave to make a network namespace.")
+        return
+    runs = setting.runs("ranks", threads=1)
+    report_speed(runs)
+    print()
+    report_stop(runs, setting.build)

@@ -19,14 +19,6 @@ LOG_LINE = re.compile(r"Time ([\d.]+)s : ([\d.]+) words/s")
 SAVED_LINE = re.compile(r"Saved update \d+ in (\d+) ms")
 
 
-def multi30k_options(program: Path, data: Path, work: Path) -> list[str]:
-    """Builds a joint vocabulary of 8,000 in `work`."""
-    corpus = [str(data / "train.en.gz"), str(data / "train.de.gz")]
-    vocabulary = str(work / "vocab.spm")
-    subprocess.run([program, "vocab", "-i", *corpus, "-o", vocabulary, "-m", "8000"], check=True)
-    return ["-t", *corpus, "-v", vocabulary, vocabulary]
-
-
 def words_per_second(command: list[str]) -> float:
     """From the log of a run, whose first period warms up."""
     run = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)

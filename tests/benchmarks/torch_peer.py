@@ -7,6 +7,7 @@ one, and nothing waits for the cost.
 import argparse
 import math
 import random
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -93,13 +94,14 @@ def main() -> None:
     parser.add_argument("updates", type=int, help="to time, after a fifth as many to warm up")
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("--fp16", action="store_true", help="autocast to float16")
+    parser.add_argument("--log", action="store_true", help="log the words so far at each update")
     arguments = parser.parse_args()
     config = yaml.safe_load(arguments.config.read_text())
     random.seed(1)
     # cuDNN's attention builds a plan for each new shape, and few batches share one.
     torch.backends.cuda.enable_cudnn_sdp(False)
 
-    warm_up = arguments.updates // 5
+    warm_up = 0 if arguments.log else arguments.updates // 5
     batches = read_batches(arguments.data, config)[: warm_up + arguments.updates]
     words = sum(int((target != PADDING).sum()) for _, target in batches[warm_up:])
     batches = [[side.to(arguments.device) for side in batch] for batch in batches]
@@ -109,12 +111,16 @@ def main() -> None:
 
     def seconds_for(some: list[list[torch.Tensor]]) -> float:
         start = time.perf_counter()
+        done = 0
         for source, target in some:
             adam.zero_grad()
             with torch.autocast(arguments.device, torch.float16, enabled=arguments.fp16):
                 loss = model.loss(source, target)
             torch.autograd.backward(loss)
             adam.step()
+            if arguments.log:
+                done += int((target != PADDING).sum())
+                print(f" after {done}", file=sys.stderr)
         if not math.isfinite(model.output.bias.sum().item()):  # This waits for the device.
             raise RuntimeError("the weights are no longer finite")
         return time.perf_counter() - start

@@ -1,0 +1,128 @@
+"""Measures training's speed and memory against PyTorch, Marian and the sgemm rate."""
+
+import os
+import re
+import shlex
+import statistics
+import subprocess
+from pathlib import Path
+
+import sentencepiece
+from runs import CONFIGS, MARIAN, Runs
+from setting import SIDES, THREADS, Setting, python
+from turns import race
+
+MFLOP_PER_WORD = {"tiny": 45, "base": 289}
+WARM_UP = {"tiny": 5, "base": 2}
+TURNS = {"tiny": 40, "base": 60}
+COUNTING = "--disp-freq 1 --cost-type ce-sum --disp-label-counts".split()
+WINDOW, BATCH = 6400, 64
+
+
+def encoded(setting: Setting) -> dict[str, list[list[int]]]:
+    pieces = sentencepiece.SentencePieceProcessor(str(setting.text / "vocab.spm"))
+    return {
+        side: pieces.encode((setting.text / f"train.{side}").read_text().splitlines())
+        for side in SIDES
+    }
+
+
+def folder_for_pytorch(setting: Setting) -> Path:
+    folder = setting.work / "pytorch"
+    folder.mkdir(exist_ok=True)
+    for name, lines in zip(("src", "trg"), encoded(setting).values(), strict=True):
+        (folder / f"{name}.txt").write_text(
+            "".join(f"{' '.join(map(str, ids))}\n" for ids in lines)
+        )
+    (folder / "vocab.txt").write_text("".join(f"{i}\n" for i in range(8000)))
+    return folder
+
+
+def ours(runs: Runs, model: str, *options: str) -> list[str]:
+    return [*runs.program, *runs.new_run(model), *options]
+
+
+def marian(setting: Setting, runs: Runs, model: str, *options: str) -> list[str]:
+    given = [*runs.new_run(model), *options, "--tempdir", str(runs.work)]
+    return [str(setting.pymarian), "-c", MARIAN, shlex.join(given)]
+
+
+def print_table(rows: dict[str, list[str]]) -> None:
+    print("| | Tiny | Base |\n|---|---|---|")
+    for title, cells in rows.items():
+        print(f"| {title} | {' | '.join(cells)} |")
+
+
+def report_speed(setting: Setting) -> None:
+    rows: dict[str, list[str]] = {}
+    for model, mflop in MFLOP_PER_WORD.items():
+        pytorch = [CONFIGS / f"{model}.yml", folder_for_pytorch(setting), 350, "cpu", "--log"]
+        commands = {
+            "Fermata": ours(setting.runs("all"), model, *COUNTING),
+            "sgemm": [str(setting.build / "tests/matmul_rate")],
+            "Eager PyTorch": [
+                "env",
+                f"OMP_NUM_THREADS={THREADS}",
+                *python("torch_peer.py", *pytorch),
+            ],
+            "Fermata on one thread": ours(setting.runs("one", 1), model, *COUNTING),
+            "Fermata with OpenBLAS": [
+                *("env", "FERMATA_MATRIX_LIBRARY=openblas"),
+                *ours(setting.runs("openblas"), model, *COUNTING),
+            ],
+        }
+        if setting.pymarian:
+            commands["Marian"] = marian(setting, setting.runs("marian"), model, *COUNTING)
+        rates = race(commands, WARM_UP[model], TURNS[model])
+        own, sgemm = rates.pop("Fermata"), rates.pop("sgemm")
+        cells = {
+            "Fermata, words/s": f"{own:,.0f}",
+            "sgemm, GFLOP/s (Fermata's share)": f"{sgemm / 1e3:.0f} ({own * mflop / sgemm:.0%})",
+            **{name: f"{rate:,.0f} ({own / rate:.2f} ×)" for name, rate in sorted(rates.items())},
+        }
+        for title, cell in cells.items():
+            rows.setdefault(title, []).append(cell)
+    print_table(rows)
+
+
+def peak_mebibytes(command: list[str]) -> float:
+    """GNU time starts it, since a child of this process would inherit our own peak."""
+    run = subprocess.run(["time", "-f", "%M", *command], capture_output=True, text=True, check=True)
+    return int(run.stderr.split()[-1]) / 1024
+
+
+def report_memory(setting: Setting) -> None:
+    """Trains on the largest batch that a window gives, and saves."""
+    targets = encoded(setting)["de"]
+    longest = sorted(range(WINDOW), key=lambda line: len(targets[line]))[-BATCH:]
+    for side in SIDES:
+        lines = (setting.text / f"train.{side}").read_bytes().splitlines(True)
+        (setting.text / f"longest.{side}").write_bytes(b"".join(lines[i] for i in longest))
+    runs = setting.runs("memory", corpus="longest")
+    own = {model: peak_mebibytes(ours(runs, model, "--after", "2u")) for model in MFLOP_PER_WORD}
+    rows = {"Fermata, MiB": [f"{size:,.0f}" for size in own.values()]}
+    for model in own if setting.pymarian else ():
+        peer = peak_mebibytes(marian(setting, runs, model, "--after", "2u"))
+        rows.setdefault("Marian (Fermata's share)", []).append(
+            f"{peer:,.0f} ({own[model] / peer:.0%})"
+        )
+    print_table(rows)
+
+
+def report_libraries(setting: Setting) -> None:
+    command = [str(setting.build / "tests/matmul_rate"), "libraries"]
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "FERMATA_MATRIX_LIBRARY": "libxsmm"}
+    print(subprocess.check_output(command, env=environment, text=True), end="")
+
+
+def report_prefetch(setting: Setting) -> None:
+    files = [setting.text / name for name in ("large.en", "large.de", "vocab.spm", "large.corpus")]
+    print("| `--mini-batch` | `--maxi-batch` | Pairs a second |\n|---|---|---|")
+    for sizes in ("64", "100"), ("1000", "1000"):
+        command = [setting.build / "tests/prefetch_rate", *files, *sizes]
+        rates = [float(subprocess.check_output([*map(str, command)])) for _ in range(3)]
+        print(f"| {' | '.join(sizes)} | {statistics.median(rates) / 1e6:.1f}M |")
+    command = ours(setting.runs("waiting", corpus="large"), "tiny", "--after", "120u")
+    log = subprocess.run([*map(str, command)], stderr=subprocess.PIPE, text=True, check=True).stderr
+    [share] = re.findall(r"waited for batches ([\d.]+)%", log)
+    print(f"\nOver its first 120 updates, tiny waits for data {float(share):.2f}% of the time.")

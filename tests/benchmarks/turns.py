@@ -1,0 +1,73 @@
+"""Lets programs take turns at the machine, so that its changes of speed touch all alike."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import threading
+import time
+
+TURN_SECONDS = 1.0
+WORK_SO_FAR = re.compile(r" after ([\d,]+)")
+
+
+class Runner:
+    """A program that logs its work so far, and a clock that runs only while it may."""
+
+    def __init__(self, command: list[str]) -> None:
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0)
+        self.signal(signal.SIGSTOP)
+        self.seconds = 0.0
+        self.origin: float | None = None  # Where its clock's 0 lies, during a turn.
+        self.log: list[str] = []
+        self.marks: list[tuple[float, int]] = []
+        self.reader = threading.Thread(target=self.read)
+        self.reader.start()
+
+    def signal(self, number: int) -> None:
+        os.killpg(self.process.pid, number)
+
+    def read(self) -> None:
+        for line in self.process.stderr or ():
+            self.log.append(line)
+            if found := WORK_SO_FAR.search(line):
+                origin = self.origin
+                moment = self.seconds if origin is None else time.perf_counter() - origin
+                self.marks.append((moment, int(found[1].replace(",", ""))))
+
+    def take_turn(self) -> None:
+        self.origin = origin = time.perf_counter() - self.seconds
+        self.signal(signal.SIGCONT)
+        time.sleep(TURN_SECONDS)
+        self.signal(signal.SIGSTOP)
+        self.seconds, self.origin = time.perf_counter() - origin, None
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{self.process.args!r} has ended:\n{''.join(self.log)}")
+
+    def rate_since(self, seconds: float) -> float:
+        (start, before), *_, (end, after) = (mark for mark in self.marks if mark[0] >= seconds)
+        return (after - before) / (end - start)
+
+    def close(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            self.signal(signal.SIGKILL)
+        self.reader.join()
+        self.process.wait()
+
+
+def race(commands: dict[str, list[str]], warm_up: int, turns: int) -> dict[str, float]:
+    """Gives each one's work a second over so many turns, which follow `warm_up` of its log lines."""
+    with contextlib.ExitStack() as stack:
+        runners = {
+            name: stack.enter_context(contextlib.closing(Runner(command)))
+            for name, command in commands.items()
+        }
+        for runner in runners.values():
+            while len(runner.marks) < warm_up:
+                runner.take_turn()
+        starts = {name: runner.seconds for name, runner in runners.items()}
+        for _ in range(turns):
+            for runner in runners.values():
+                runner.take_turn()
+        return {name: runner.rate_since(starts[name]) for name, runner in runners.items()}
