@@ -34,17 +34,25 @@ target_compile_options(fermata_kernels PRIVATE
   -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_link_libraries(fermata_kernels PUBLIC fermata::fermata PRIVATE TBB::tbb ${OPENBLAS_LIBRARY})
 
-# libxsmm exists for x86-64 only.
+# libxsmm 1.17 is for x86-64 only, and later ones have another generator.
 find_path(XSMM_INCLUDE_DIR libxsmm_generator.h PATH_SUFFIXES libxsmm)
 find_library(XSMM_GENERATOR_LIBRARY xsmmgen)
+if(XSMM_INCLUDE_DIR AND XSMM_GENERATOR_LIBRARY AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  include(CheckCXXSymbolExists)
+  set(CMAKE_REQUIRED_INCLUDES ${XSMM_INCLUDE_DIR})
+  set(CMAKE_REQUIRED_LIBRARIES ${XSMM_GENERATOR_LIBRARY})
+  check_cxx_symbol_exists(libxsmm_sgemm_descriptor_init libxsmm_generator.h XSMM_FITS)
+  unset(CMAKE_REQUIRED_INCLUDES)
+  unset(CMAKE_REQUIRED_LIBRARIES)
+endif()
 add_library(fermata_no_xsmm OBJECT EXCLUDE_FROM_ALL cpu/xsmm_absent.cpp)
 target_include_directories(fermata_no_xsmm PRIVATE ${PROJECT_SOURCE_DIR})
-if(XSMM_INCLUDE_DIR AND XSMM_GENERATOR_LIBRARY)
+if(XSMM_FITS)
   target_sources(fermata_kernels PRIVATE cpu/xsmm.cpp)
   target_include_directories(fermata_kernels SYSTEM PRIVATE ${XSMM_INCLUDE_DIR})
   target_link_libraries(fermata_kernels PRIVATE ${XSMM_GENERATOR_LIBRARY})
 else()
-  message(NOTICE "libxsmm was not found, so OpenBLAS will multiply on the CPU, more slowly")
+  message(NOTICE "libxsmm 1.17 was not found, so OpenBLAS will multiply on the CPU, more slowly")
   target_sources(fermata_kernels PRIVATE $<TARGET_OBJECTS:fermata_no_xsmm>)
 endif()
 

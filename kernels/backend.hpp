@@ -23,7 +23,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// "CPU", or a card's make. Back ends that differ in it round differently.
+  /// "CPU", perhaps with its matrix library, or a card's make. Back ends that differ in it round
+  /// differently.
   virtual std::string kind() const = 0;
 
   /// All the memory that the device has, in bytes.

@@ -81,11 +81,11 @@ fermata_add_suite(every_device_suite
   trainer/train/ranks_test.cpp)
 
 fermata_add_tests(cpu LIBRARIES every_device_suite fermata_no_cuda SOURCES
+  kernels/cutting_test.cpp
   kernels/element_test.cpp
-  kernels/threads_test.cpp
   support/cpu_devices.cpp)
 add_test(NAME OpenBlas.ServesWhereLibxsmmCannot
-         COMMAND cpu_tests --gtest_filter=*Matmul*:*Attention*:AnyThreads.*)
+         COMMAND cpu_tests --gtest_filter=*Matmul*:*Attention*:*.AnyThreads*)
 set_tests_properties(OpenBlas.ServesWhereLibxsmmCannot PROPERTIES
   LABELS cpu ENVIRONMENT FERMATA_MATRIX_LIBRARY=openblas)
 

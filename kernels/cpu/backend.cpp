@@ -15,7 +15,9 @@ class CpuBackend final : public Backend {
   CpuBackend(int threads, StopToken stop)
       : team_(threads, std::move(stop)), multipliers_(makeMultipliers(threads)) {}
 
-  std::string kind() const override { return "CPU"; }
+  std::string kind() const override {
+    return multipliers_[0].cellCols() > 0 ? "CPU" : "CPU with OpenBLAS";
+  }
   std::size_t capacity() const override {
     return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   }

@@ -29,6 +29,7 @@ void run(Team& team, const EmbedBackward& op) {
   team.forPieces(pieces, 1, [&](int piece, int /*end*/) {
     for (int r = 0; r < op.dOut.rows; ++r) {
       if (op.tokens[r] == kNoToken || (op.tokens[r] & (pieces - 1)) != piece) continue;
+      if (team.stop().stopRequested()) return;
       addScaled(op.scale, op.dOut.row(r), op.dTable.row(op.tokens[r]), op.dOut.cols);
     }
   });

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <stdexcept>
 #include <string>
 
+#include "fermata/errors.hpp"
 #include "kernels/cpu/blas.hpp"
 #include "kernels/cpu/packing.hpp"
 #include "kernels/cpu/simd.hpp"
@@ -173,11 +173,11 @@ Multipliers makeMultipliers(int threads) {
   const char* setting = std::getenv("FERMATA_MATRIX_LIBRARY");
   const std::string wanted = setting != nullptr ? setting : "";
   if (!wanted.empty() && wanted != "libxsmm" && wanted != "openblas") {
-    throw std::runtime_error("FERMATA_MATRIX_LIBRARY must be libxsmm or openblas");
+    throw InputError("FERMATA_MATRIX_LIBRARY must be libxsmm or openblas");
   }
   const int cellCols = wanted == "openblas" ? 0 : xsmm::registerColumns();
   if (cellCols == 0 && wanted == "libxsmm") {
-    throw std::runtime_error("FERMATA_MATRIX_LIBRARY is libxsmm, which can't be used here");
+    throw InputError("FERMATA_MATRIX_LIBRARY is libxsmm, which can't be used here");
   }
   if (cellCols == 0) setUpBlas(threads);
   Multipliers multipliers;

@@ -44,7 +44,7 @@ class alignas(64) Multiplier {
 /// One for each thread of a team.
 using Multipliers = std::vector<Multiplier>;
 
-/// Throws `std::runtime_error` if the library that the environment asks for can't be used.
+/// Throws `InputError` if the library that the environment asks for can't be used.
 Multipliers makeMultipliers(int threads);
 
 }  // namespace fermata::kernels::cpu

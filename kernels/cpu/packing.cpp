@@ -1,6 +1,5 @@
 #include "kernels/cpu/packing.hpp"
 
-#include <array>
 #include <cstring>
 
 #include "kernels/cpu/simd.hpp"
@@ -26,6 +25,17 @@ FERMATA_ELEMENT void copyRun(const float* from, int size, float* to) {
   for (const int last = i + 3; i < last && i < size; ++i) to[i] = from[i];
 }
 
+/// Lanes count through `a`, and on through `b`.
+template <int... Lanes>
+FERMATA_ELEMENT void pick(const Eight& a, const Eight& b, Eight& picked) {
+#ifdef __clang__
+  picked = __builtin_shufflevector(a, b, Lanes...);
+#else
+  using Indices = int __attribute__((vector_size(sizeof(Eight))));
+  picked = __builtin_shuffle(a, b, Indices{Lanes...});
+#endif
+}
+
 /// Three rounds interleave rows by ones, twos and fours.
 FERMATA_ELEMENT void transposeSquare(const float* from, std::ptrdiff_t fromStride, float* to,
                                      std::ptrdiff_t toStride) {
@@ -35,19 +45,19 @@ FERMATA_ELEMENT void transposeSquare(const float* from, std::ptrdiff_t fromStrid
   for (int i = 0; i < kSide; ++i) std::memcpy(&x[i], from + i * fromStride, sizeof(Eight));
 #pragma GCC unroll 4
   for (int i = 0; i < kSide; i += 2) {
-    y[i] = __builtin_shufflevector(x[i], x[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
-    y[i + 1] = __builtin_shufflevector(x[i], x[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+    pick<0, 8, 1, 9, 4, 12, 5, 13>(x[i], x[i + 1], y[i]);
+    pick<2, 10, 3, 11, 6, 14, 7, 15>(x[i], x[i + 1], y[i + 1]);
   }
 #pragma GCC unroll 4
   for (int i = 0; i < kSide; i += 2) {
     const int first = i / 4 * 4 + i % 4 / 2;
-    x[i] = __builtin_shufflevector(y[first], y[first + 2], 0, 1, 8, 9, 4, 5, 12, 13);
-    x[i + 1] = __builtin_shufflevector(y[first], y[first + 2], 2, 3, 10, 11, 6, 7, 14, 15);
+    pick<0, 1, 8, 9, 4, 5, 12, 13>(y[first], y[first + 2], x[i]);
+    pick<2, 3, 10, 11, 6, 7, 14, 15>(y[first], y[first + 2], x[i + 1]);
   }
 #pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) {
-    y[i] = __builtin_shufflevector(x[i], x[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-    y[i + 4] = __builtin_shufflevector(x[i], x[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+    pick<0, 1, 2, 3, 8, 9, 10, 11>(x[i], x[i + 4], y[i]);
+    pick<4, 5, 6, 7, 12, 13, 14, 15>(x[i], x[i + 4], y[i + 4]);
   }
 #pragma GCC unroll 8
   for (int i = 0; i < kSide; ++i) std::memcpy(to + i * toStride, &y[i], sizeof(Eight));

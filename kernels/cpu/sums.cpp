@@ -34,11 +34,15 @@ void addColumns(const Matrix& in, int begin, int end, float* sums) {
 }
 
 void run(Team& team, const AddRows& op) {
+  // The logits have columns enough to share out, and their partial sums would be large.
+  constexpr int kWide = 4096;
   const int cols = op.in.cols;
-  const Matrix partials =
-      sumGroupsOfRows(team, op.in.rows, cols, [&](int begin, int end, float* sums) {
-        addColumns(op.in.rowRange(begin, end - begin), 0, cols, sums);
-      });
+  Matrix partials = op.in;
+  if (cols < kWide) {
+    partials = sumGroupsOfRows(team, op.in.rows, cols, [&](int begin, int end, float* sums) {
+      addColumns(op.in.rowRange(begin, end - begin), 0, cols, sums);
+    });
+  }
   team.forColumns(cols, [&](int begin, int end) { addColumns(partials, begin, end, op.sums); });
 }
 

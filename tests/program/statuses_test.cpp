@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "fermata/file_system.hpp"
 #include "support/process.hpp"
 
 namespace fermata::test {
@@ -53,6 +55,24 @@ TEST_F(ProgramStatuses, WithNoGpuTheCpuIsTakenUnlessAGpuWasAskedFor) {
   Process easy(task.arguments("run", "--after 1u --cpu-threads 0"), hideGpus);
   EXPECT_EQ(easy.finish(), 0);
   EXPECT_THAT(easy.output(), testing::ContainsRegex("Using the CPU, with .*, since "));
+}
+
+TEST_F(ProgramStatuses, AnUnknownMatrixLibraryIsRefusedByName) {
+  Process process(task.arguments("run", "--after 1u"),
+                  [] { ::setenv("FERMATA_MATRIX_LIBRARY", "mkl", 1); });
+  EXPECT_EQ(process.finish(), 2);
+  EXPECT_THAT(process.output(), HasSubstr("FERMATA_MATRIX_LIBRARY must be libxsmm or openblas"));
+}
+
+TEST_F(ProgramStatuses, AProcessThatMayNotExecuteWhatItWritesTrainsWithOpenBlas) {
+  constexpr int kSetDenial = 65;  // PR_SET_MDWE, from Linux 6.3 on.
+  constexpr int kGetDenial = 66;
+  if (::prctl(kGetDenial, 0L, 0L, 0L, 0L) < 0) GTEST_SKIP() << "this kernel can't forbid that";
+  Process denied(task.arguments("run", "--after 2u"), [] { ::prctl(kSetDenial, 1L, 0L, 0L, 0L); });
+  EXPECT_EQ(denied.finish(), 0) << denied.output();
+  EXPECT_THAT(denied.output(), HasSubstr("Training waited for batches"));
+  EXPECT_THAT(readFile(FileSystem::posix(), task.scratch / "run/model.npz.progress.yml"),
+              HasSubstr("CPU with OpenBLAS"));
 }
 
 TEST_F(ProgramStatuses, AFailedSaveGives74AndTheLastCheckpointStands) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <thread>
 
 #include "fermata/signals.hpp"
 #include "support/memory_file_system.hpp"
@@ -110,6 +111,20 @@ TEST(Scheduler, ItReportsAndSavesWhenDueAndNeverSavesAStateTwice) {
   EXPECT_THAT(machine.job.reports, ElementsAre(1, 2, 4, 7));
   EXPECT_THAT(machine.job.saves, ElementsAre(3, 6, 9));
   EXPECT_THAT(machine.files.list("store"), ElementsAre("00000002", "00000003"));
+}
+
+TEST(Scheduler, TheWaitForDataLeavesOutTheTimeOfSteps) {
+  using Clock = std::chrono::steady_clock;
+  Machine machine;
+  Clock::duration inSteps{};
+  const auto start = Clock::now();
+  const Outcome outcome = machine.run({.endAfter = {{4}}}, [&](auto, auto&) {
+    const auto begin = Clock::now();
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    inSteps += Clock::now() - begin;
+  });
+  EXPECT_GT(outcome.waitedForData, Clock::duration{});
+  EXPECT_LE(outcome.waitedForData, Clock::now() - start - inSteps);
 }
 
 TEST(Scheduler, AStopAtAnyEventResumesToTheSameStory) {

@@ -9,6 +9,8 @@
 // What a pass of training takes from its arena, at the most. Weights and optimizer state are apart.
 namespace fermata::trainer {
 
+/// A checkpoint holds the size of its fitted batches in these units, so a change here needs a
+/// migration of `batch-bytes`.
 Footprint footprintOf(const ModelConfig& config);
 
 /// With the logits.

@@ -25,7 +25,7 @@ void requireLeadersDevice(const std::string& leaders, const Environment& env) {
   if (mine == leaders) return;
   const std::string difference =
       fmt::format("its device is '{}', but that of rank 0 is '{}'", mine, leaders);
-  if (mine == "CPU" || leaders == "CPU")
+  if (mine.starts_with("CPU") != leaders.starts_with("CPU"))
     throw InputError(difference + "; give all ranks --devices, or all --cpu-threads");
   env.reporter.warn(difference + ", so a resume may differ from an undisturbed run by rounding");
 }

@@ -25,9 +25,9 @@ TEST_P(GpuTraining, ACheckpointMovesFromTheCpuToTheGpuAndBack) {
   const std::vector<double> expected = train("cpu", 9, "");
   std::vector<double> costs = train("moved", 3, "");
   for (const double cost : train("moved", 6, device())) costs.push_back(cost);
-  EXPECT_THAT(process.log, testing::ContainsRegex("Using GPU 0.*but was 'CPU', so the run"));
+  EXPECT_THAT(process.log, testing::ContainsRegex("Using GPU 0.*but was 'CPU[^']*', so the run"));
   for (const double cost : train("moved", 9, "")) costs.push_back(cost);
-  EXPECT_THAT(process.log, testing::HasSubstr("The device is 'CPU' but was"));
+  EXPECT_THAT(process.log, testing::ContainsRegex("The device is 'CPU[^']*' but was"));
   EXPECT_THAT(costs, testing::Pointwise(testing::DoubleNear(1e-4), expected));
 }
 

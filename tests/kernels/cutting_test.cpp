@@ -1,4 +1,4 @@
-// The CPU cuts its work by the number of threads, which must not show in any bit.
+// The CPU cuts its work to suit the threads and the processor, which must not spoil the result.
 #include <gtest/gtest.h>
 
 #include <array>
@@ -8,13 +8,16 @@
 #include <vector>
 
 #include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/blas.hpp"
+#include "kernels/cpu/multiplier.hpp"
+#include "kernels/cpu/xsmm.hpp"
 
 namespace fermata::kernels {
 namespace {
 
 using Floats = std::vector<float>;
 
-class AnyThreads : public testing::Test {
+class CpuKernels : public testing::Test {
  protected:
   int upTo(int most) { return 1 + static_cast<int>(random_() % most); }
 
@@ -44,7 +47,7 @@ class AnyThreads : public testing::Test {
   std::mt19937 random_{1};
 };
 
-TEST_F(AnyThreads, GiveTheSameProduct) {
+TEST_F(CpuKernels, AnyThreadsGiveTheSameProduct) {
   for (int round = 0; round < 36; ++round) {
     const int unit = round % 5 < 2 ? 16 : 1;  // Round strides take another path.
     const int m = upTo(300);
@@ -68,7 +71,42 @@ TEST_F(AnyThreads, GiveTheSameProduct) {
   }
 }
 
-TEST_F(AnyThreads, GiveTheSameSumsOverRows) {
+// libxsmm takes either width on any processor, so the one that this machine doesn't use is tried
+// too.
+TEST_F(CpuKernels, CellsOfEitherWidthAgreeWithOpenBlas) {
+  if (cpu::xsmm::registerColumns() == 0) GTEST_SKIP() << "libxsmm can't be used here";
+  cpu::setUpBlas(1);
+  std::array multipliers{cpu::Multiplier(32), cpu::Multiplier(64)};
+  for (int round = 0; round < 48; ++round) {
+    const int unit = round % 5 < 2 ? 16 : 1;
+    const int m = upTo(round % 2 == 0 ? 20 : 130);
+    const int n = unit * upTo(600 / unit);
+    const int k = unit * upTo((round % 7 == 0 ? 2200 : 300) / unit);
+    const Floats a = drawn(m, k);
+    const Floats b = drawn(k, n);
+    const Floats bias = drawn(1, n);
+    const Floats start = drawn(m, n);
+    Floats expected = start;
+    cpu::Product product{.size = {m, n, k},
+                         .a = {a.data(), round % 4 == 1 ? m : k, round % 4 == 1},
+                         .b = {b.data(), round % 8 >= 4 ? k : n, round % 8 >= 4},
+                         .c = expected.data(),
+                         .cStride = n,
+                         .accumulate = round % 3 == 1,
+                         .bias = round % 3 == 2 ? bias.data() : nullptr};
+    cpu::multiplyByBlas(product);
+    for (cpu::Multiplier& multiplier : multipliers) {
+      Floats result = start;
+      product.c = result.data();
+      multiplier.multiply(product);
+      for (std::size_t i = 0; i < result.size(); ++i) {
+        ASSERT_NEAR(result[i], expected[i], 1e-3) << "round " << round << ", element " << i;
+      }
+    }
+  }
+}
+
+TEST_F(CpuKernels, AnyThreadsGiveTheSameSumsOverRows) {
   for (int round = 0; round < 6; ++round) {
     const int rows = upTo(3000);
     const int cols = upTo(round == 0 ? 1200 : 100);
