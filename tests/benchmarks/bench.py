@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib.util
 import io
+import os
 import re
 import sys
 import tempfile
@@ -36,11 +37,15 @@ PARTS: dict[str, Callable[[Setting], None]] = {
 }
 
 
+PROCESSOR = Path("/proc/cpuinfo").read_text()
+VECTORS = "AVX-512" if "avx512bw" in PROCESSOR else "AVX2" if "avx2" in PROCESSOR else ""
+
+
 def describe_machine() -> str:
-    processor = Path("/proc/cpuinfo").read_text()
-    name = re.search(r"model name\s*: (.*)", processor)
-    vectors = ", AVX-512" if "avx512f" in processor else ", AVX2" if "avx2" in processor else ""
-    return f"{THREADS} cores of {name[1] if name else 'an unnamed processor'}{vectors}"
+    name = re.search(r"model name\s*: (.*)", PROCESSOR)
+    return f"{THREADS} cores of {name[1] if name else 'an unnamed processor'}, {VECTORS}".strip(
+        ", "
+    )
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -68,6 +73,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    if VECTORS:  # Left to itself, OpenBLAS takes slow kernels on a processor that is new to it.
+        os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell" if VECTORS == "AVX2" else "SkylakeX")
     has_marian = not arguments.no_marian and importlib.util.find_spec("pymarian")
     # In the build folder, since the temporary one may not be on a disk.
     with tempfile.TemporaryDirectory(dir=arguments.build) as work:

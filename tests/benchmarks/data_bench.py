@@ -124,5 +124,6 @@ def report(setting: Setting) -> None:
                 flush=True,
             )
         print(
-            f"\nOn a single window of text, a start takes {floor.seconds:.2f} s and {floor.megabytes:.0f} MB."
+            f"\nOn one window of text, a start takes {floor.seconds:.2f} s "
+            f"and {floor.megabytes:.0f} MB."
         )

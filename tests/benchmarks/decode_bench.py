@@ -49,7 +49,7 @@ def report(setting: Setting) -> None:
         own, *peers = (
             count / statistics.median(s for s, _ in one) for one in zip(*rounds, strict=True)
         )
-        cells = [f"{own:.0f}", *(f"{rate:.0f} ({own / rate:.2f} ×)" for rate in peers)]
+        cells = [f"{own:.0f}", *(f"{rate:.0f} ({own / rate:.2f}x)" for rate in peers)]
         print(f"| {batch} | {' | '.join(cells)} |")
         (_, ours), *others = rounds[0]
         same.append([sum(map(bytes.__eq__, ours, lines)) / count for _, lines in others])

@@ -80,10 +80,10 @@ Multiply oneDnn() {
 }
 
 /// The seconds that the product takes, cut into `cuts` × `cuts` tiles.
-double timeOf(const Multiply& multiply, const Product& product, int cuts) {
+double timeOf(const Multiply& multiply, const Product& product, int cuts, int cellCols) {
   const Extent& size = product.size;
-  const Extent tile{roundUp(divideUp(size.rows, cuts), 12), roundUp(divideUp(size.cols, cuts), 32),
-                    size.depth};
+  const Extent tile{roundUp(divideUp(size.rows, cuts), Multiplier::kCellRows),
+                    roundUp(divideUp(size.cols, cuts), cellCols), size.depth};
   const auto start = std::chrono::steady_clock::now();
   for (int col = 0; col < size.cols; col += tile.cols) {
     for (int row = 0; row < size.rows; row += tile.rows)
@@ -119,7 +119,7 @@ void compareLibraries() {
       const std::size_t way = turn % seconds.size();
       for (const Product& product : products) {
         seconds[way][turn / seconds.size()] +=
-            timeOf(libraries[way / 2], product, way % 2 == 0 ? 1 : 8);
+            timeOf(libraries[way / 2], product, way % 2 == 0 ? 1 : 8, ours[0].cellCols());
       }
     }
     std::printf("| %d × %d |", in, out);

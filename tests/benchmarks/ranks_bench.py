@@ -82,10 +82,8 @@ def report_stop(runs: Runs, build: Path) -> None:
     generator = random.Random(1)
     stops = [stop_once(runs, generator) for _ in range(STOPS)]
     update, seconds, floor = map(statistics.median, zip(*stops, strict=True))
-    print(
-        f"From a SIGTERM to rank 1 until both have exited takes {seconds:.2f} s, against a disk floor of"
-    )
-    print(f"{floor:.2f} s.", end=" ")
+    print(f"From a SIGTERM to rank 1 until both have exited takes {seconds:.2f} s, against a")
+    print(f"disk floor of {floor:.2f} s.", end=" ")
     vote, watch = map(float, subprocess.check_output([*MPIRUN, build / "tests/vote_cost"]).split())
     print(
         f"Agreeing on the stop costs {vote / update + watch:.1%} of a step of {update:.2f} s: "

@@ -1,10 +1,12 @@
 """Measures training's speed and memory against PyTorch, Marian and the sgemm rate."""
 
+import functools
 import os
 import re
 import shlex
 import statistics
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 import sentencepiece
@@ -13,28 +15,28 @@ from setting import SIDES, THREADS, Setting, python
 from turns import race
 
 MFLOP_PER_WORD = {"tiny": 45, "base": 289}
-WARM_UP = {"tiny": 5, "base": 2}
-TURNS = {"tiny": 40, "base": 60}
-COUNTING = "--disp-freq 1 --cost-type ce-sum --disp-label-counts".split()
+TURNS = {"tiny": 30, "base": 50}
+COUNTING = (
+    "--shuffle none --after 1000000u --disp-freq 1 --cost-type ce-sum --disp-label-counts".split()
+)
 WINDOW, BATCH = 6400, 64
+TYPICAL_BATCHES = (10, 30, 50, 70, 90)
 
 
-def encoded(setting: Setting) -> dict[str, list[list[int]]]:
+def write_batches(setting: Setting, corpus: str, numbers: Iterable[int]) -> Path:
+    """Writes some of the batches of a sorted window as a corpus. Gives a folder of its ids."""
     pieces = sentencepiece.SentencePieceProcessor(str(setting.text / "vocab.spm"))
-    return {
-        side: pieces.encode((setting.text / f"train.{side}").read_text().splitlines())
-        for side in SIDES
-    }
-
-
-def folder_for_pytorch(setting: Setting) -> Path:
-    folder = setting.work / "pytorch"
+    text = [(setting.text / f"train.{side}").read_text().splitlines()[:WINDOW] for side in SIDES]
+    source, target = ids = [pieces.encode(lines) for lines in text]
+    order = sorted(range(WINDOW), key=lambda line: (len(target[line]), len(source[line])))
+    chosen = [line for number in numbers for line in order[number * BATCH :][:BATCH]]
+    folder = setting.work / f"{corpus}-ids"
     folder.mkdir(exist_ok=True)
-    for name, lines in zip(("src", "trg"), encoded(setting).values(), strict=True):
-        (folder / f"{name}.txt").write_text(
-            "".join(f"{' '.join(map(str, ids))}\n" for ids in lines)
-        )
-    (folder / "vocab.txt").write_text("".join(f"{i}\n" for i in range(8000)))
+    for side, name, lines, encoded in zip(SIDES, ("src", "trg"), text, ids, strict=True):
+        (setting.text / f"{corpus}.{side}").write_text("".join(f"{lines[i]}\n" for i in chosen))
+        spelt = (" ".join(map(str, encoded[i])) for i in chosen)
+        (folder / f"{name}.txt").write_text("".join(f"{line}\n" for line in spelt))
+    (folder / "vocab.txt").write_text("".join(f"{i}\n" for i in range(len(pieces))))
     return folder
 
 
@@ -54,31 +56,33 @@ def print_table(rows: dict[str, list[str]]) -> None:
 
 
 def report_speed(setting: Setting) -> None:
+    ids = write_batches(setting, "typical", TYPICAL_BATCHES)
+    runs = functools.partial(setting.runs, corpus="typical")
     rows: dict[str, list[str]] = {}
     for model, mflop in MFLOP_PER_WORD.items():
-        pytorch = [CONFIGS / f"{model}.yml", folder_for_pytorch(setting), 350, "cpu", "--log"]
+        pytorch = [CONFIGS / f"{model}.yml", ids, len(TYPICAL_BATCHES), "cpu", "--forever"]
         commands = {
-            "Fermata": ours(setting.runs("all"), model, *COUNTING),
+            "Fermata": ours(runs("all"), model, *COUNTING),
             "sgemm": [str(setting.build / "tests/matmul_rate")],
             "Eager PyTorch": [
                 "env",
                 f"OMP_NUM_THREADS={THREADS}",
                 *python("torch_peer.py", *pytorch),
             ],
-            "Fermata on one thread": ours(setting.runs("one", 1), model, *COUNTING),
+            "Fermata on one thread": ours(runs("one", 1), model, *COUNTING),
             "Fermata with OpenBLAS": [
                 *("env", "FERMATA_MATRIX_LIBRARY=openblas"),
-                *ours(setting.runs("openblas"), model, *COUNTING),
+                *ours(runs("openblas"), model, *COUNTING),
             ],
         }
         if setting.pymarian:
-            commands["Marian"] = marian(setting, setting.runs("marian"), model, *COUNTING)
-        rates = race(commands, WARM_UP[model], TURNS[model])
+            commands["Marian"] = marian(setting, runs("marian"), model, *COUNTING)
+        rates = race(commands, len(TYPICAL_BATCHES), TURNS[model])
         own, sgemm = rates.pop("Fermata"), rates.pop("sgemm")
         cells = {
             "Fermata, words/s": f"{own:,.0f}",
             "sgemm, GFLOP/s (Fermata's share)": f"{sgemm / 1e3:.0f} ({own * mflop / sgemm:.0%})",
-            **{name: f"{rate:,.0f} ({own / rate:.2f} ×)" for name, rate in sorted(rates.items())},
+            **{name: f"{rate:,.0f} ({own / rate:.2f}x)" for name, rate in sorted(rates.items())},
         }
         for title, cell in cells.items():
             rows.setdefault(title, []).append(cell)
@@ -93,11 +97,7 @@ def peak_mebibytes(command: list[str]) -> float:
 
 def report_memory(setting: Setting) -> None:
     """Trains on the largest batch that a window gives, and saves."""
-    targets = encoded(setting)["de"]
-    longest = sorted(range(WINDOW), key=lambda line: len(targets[line]))[-BATCH:]
-    for side in SIDES:
-        lines = (setting.text / f"train.{side}").read_bytes().splitlines(True)
-        (setting.text / f"longest.{side}").write_bytes(b"".join(lines[i] for i in longest))
+    write_batches(setting, "longest", [WINDOW // BATCH - 1])
     runs = setting.runs("memory", corpus="longest")
     own = {model: peak_mebibytes(ours(runs, model, "--after", "2u")) for model in MFLOP_PER_WORD}
     rows = {"Fermata, MiB": [f"{size:,.0f}" for size in own.values()]}
@@ -122,7 +122,7 @@ def report_prefetch(setting: Setting) -> None:
         command = [setting.build / "tests/prefetch_rate", *files, *sizes]
         rates = [float(subprocess.check_output([*map(str, command)])) for _ in range(3)]
         print(f"| {' | '.join(sizes)} | {statistics.median(rates) / 1e6:.1f}M |")
-    command = ours(setting.runs("waiting", corpus="large"), "tiny", "--after", "120u")
-    log = subprocess.run([*map(str, command)], stderr=subprocess.PIPE, text=True, check=True).stderr
+    training = ours(setting.runs("waiting", corpus="large"), "tiny", "--after", "120u")
+    log = subprocess.run(training, stderr=subprocess.PIPE, text=True, check=True).stderr
     [share] = re.findall(r"waited for batches ([\d.]+)%", log)
     print(f"\nOver its first 120 updates, tiny waits for data {float(share):.2f}% of the time.")

@@ -5,10 +5,12 @@ one, and nothing waits for the cost.
 """
 
 import argparse
+import itertools
 import math
 import random
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -94,14 +96,16 @@ def main() -> None:
     parser.add_argument("updates", type=int, help="to time, after a fifth as many to warm up")
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("--fp16", action="store_true", help="autocast to float16")
-    parser.add_argument("--log", action="store_true", help="log the words so far at each update")
+    parser.add_argument(
+        "--forever", action="store_true", help="repeat them, and log the words so far"
+    )
     arguments = parser.parse_args()
     config = yaml.safe_load(arguments.config.read_text())
     random.seed(1)
     # cuDNN's attention builds a plan for each new shape, and few batches share one.
     torch.backends.cuda.enable_cudnn_sdp(False)
 
-    warm_up = 0 if arguments.log else arguments.updates // 5
+    warm_up = arguments.updates // 5
     batches = read_batches(arguments.data, config)[: warm_up + arguments.updates]
     words = sum(int((target != PADDING).sum()) for _, target in batches[warm_up:])
     batches = [[side.to(arguments.device) for side in batch] for batch in batches]
@@ -109,7 +113,7 @@ def main() -> None:
         model = Model(config, len((arguments.data / "vocab.txt").read_text().split()))
     adam = torch.optim.Adam(model.parameters.parameters(), 1e-5, (0.9, 0.98), 1e-9, fused=True)
 
-    def seconds_for(some: list[list[torch.Tensor]]) -> float:
+    def seconds_for(some: Iterable[list[torch.Tensor]]) -> float:
         start = time.perf_counter()
         done = 0
         for source, target in some:
@@ -118,14 +122,14 @@ def main() -> None:
                 loss = model.loss(source, target)
             torch.autograd.backward(loss)
             adam.step()
-            if arguments.log:
+            if arguments.forever:
                 done += int((target != PADDING).sum())
                 print(f" after {done}", file=sys.stderr)
         if not math.isfinite(model.output.bias.sum().item()):  # This waits for the device.
             raise RuntimeError("the weights are no longer finite")
         return time.perf_counter() - start
 
-    seconds_for(batches[:warm_up])
+    seconds_for(itertools.cycle(batches) if arguments.forever else batches[:warm_up])
     print(words / seconds_for(batches[warm_up:]))
 
 

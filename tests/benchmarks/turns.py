@@ -45,9 +45,13 @@ class Runner:
         if self.process.poll() is not None:
             raise RuntimeError(f"{self.process.args!r} has ended:\n{''.join(self.log)}")
 
-    def rate_since(self, seconds: float) -> float:
-        (start, before), *_, (end, after) = (mark for mark in self.marks if mark[0] >= seconds)
+    def rate_since(self, seconds: float, cycle: int) -> float:
+        marks = [mark for mark in self.marks if mark[0] >= seconds][::cycle]
+        (start, before), (end, after) = marks[0], marks[-1]
         return (after - before) / (end - start)
+
+    def has_cycled_since(self, seconds: float, cycle: int) -> bool:
+        return len(self.marks) > cycle and self.marks[-1 - cycle][0] >= seconds
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -56,18 +60,24 @@ class Runner:
         self.process.wait()
 
 
-def race(commands: dict[str, list[str]], warm_up: int, turns: int) -> dict[str, float]:
-    """Gives each one's work a second over so many turns, which follow `warm_up` of its log lines."""
+def race(commands: dict[str, list[str]], cycle: int, turns: int) -> dict[str, float]:
+    """Gives each one's work a second, in so many turns.
+
+    The work repeats every `cycle` lines of a log. The first warms up, and only whole ones count.
+    """
     with contextlib.ExitStack() as stack:
         runners = {
             name: stack.enter_context(contextlib.closing(Runner(command)))
             for name, command in commands.items()
         }
         for runner in runners.values():
-            while len(runner.marks) < warm_up:
+            while len(runner.marks) < cycle:
                 runner.take_turn()
         starts = {name: runner.seconds for name, runner in runners.items()}
         for _ in range(turns):
             for runner in runners.values():
                 runner.take_turn()
-        return {name: runner.rate_since(starts[name]) for name, runner in runners.items()}
+        for name, runner in runners.items():
+            while not runner.has_cycled_since(starts[name], cycle):
+                runner.take_turn()
+        return {name: runner.rate_since(starts[name], cycle) for name, runner in runners.items()}
