@@ -22,8 +22,9 @@ constexpr int kRowOfA = kStepDepth + kLine;
 constexpr int kCellOfA = kCellRows * kRowOfA;
 int stripOfB(const Product& step, int cellCols) { return step.size.depth * cellCols + kLine; }
 
-// One call reads this much of b, which stays in the first cache for the cells below.
-constexpr int kFloatsInCall = 4096;
+/// With AVX2, one call's part of b stays in the first cache for the cells below. With AVX-512, the
+/// second cache keeps up, and it pays more to load and store each cell only once in a step.
+int depthOfCall(int cellCols) { return cellCols < 64 ? kStepDepth / 2 : kStepDepth; }
 
 // One huge page holds the copy of a, an edge cell, and the copy of b.
 constexpr int kEdgeAt = Multiplier::kBlockRows * kRowOfA;
@@ -158,7 +159,7 @@ void Multiplier::copyA(const Product& step) const {
 
 void Multiplier::multiplyStep(const Product& step, const float* b) const {
   auto* a = static_cast<float*>(memory_.get());
-  const Extent column{step.size.rows, cellCols_, kFloatsInCall / cellCols_};
+  const Extent column{step.size.rows, cellCols_, depthOfCall(cellCols_)};
   for (int col = 0; col < step.size.cols; col += cellCols_, b += stripOfB(step, cellCols_)) {
     for (std::ptrdiff_t depth = 0; depth < step.size.depth; depth += column.depth) {
       const int ahead = depth == 0 ? std::min(cellCols_, step.size.cols - col - cellCols_) : 0;
