@@ -37,6 +37,12 @@ bool readsAInPlace(const Product& product) {
   return !product.a.transposed && isRound(product.a.stride);
 }
 
+/// A copy that only one or two cells read doesn't pay, as in a search of one sentence.
+bool readsBInPlace(const Product& product, int cellCols) {
+  return product.size.rows <= 2 * kCellRows && !product.b.transposed && isRound(product.b.stride) &&
+         product.size.cols % cellCols == 0;
+}
+
 FERMATA_ELEMENT void addBias(const Product& cell) {
   for (int r = 0; r < cell.size.rows; ++r) {
     float* row = cell.c + r * cell.cStride;
@@ -57,7 +63,7 @@ void multiplyEdge(xsmm::Shape shape, const float* a, const float* b, const Produ
                   float* edge) {
   shape.rows = readsAInPlace(cell) ? cell.size.rows : roundUp(cell.size.rows, 3);
   shape.cols = roundUp(cell.size.cols, kLine);
-  shape.cStride = shape.bStride;
+  shape.cStride = shape.cols;
   if (shape.accumulate) {
     copyRows({cell.c, cell.cStride, cell.size.rows, cell.size.cols}, edge, shape.cStride);
   }
@@ -67,7 +73,7 @@ void multiplyEdge(xsmm::Shape shape, const float* a, const float* b, const Produ
 
 /// All the cells that use one call's worth of b. The next `ahead` columns of c are fetched
 /// meanwhile.
-FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, const float* b,
+FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, Operand b,
                                        int cellCols, float* edge, int ahead) {
   const bool transposed = column.a.transposed;
   std::ptrdiff_t rowOfA = kRowOfA;
@@ -79,7 +85,7 @@ FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, co
                           .cols = cellCols,
                           .depth = column.size.depth,
                           .aStride = transposed ? kCellRows : static_cast<int>(rowOfA),
-                          .bStride = cellCols,
+                          .bStride = static_cast<int>(b.stride),
                           .cStride = static_cast<int>(column.cStride),
                           .transposeA = transposed,
                           .accumulate = column.accumulate};
@@ -92,9 +98,9 @@ FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, co
     cell.c = column.c + row * column.cStride;
     if (ahead > 0) prefetch(cell, cellCols, cellCols + ahead);
     if (regular && cell.size.rows == kCellRows) {
-      whole(b, a + row * rowOfA, cell.c);
+      whole(b.data, a + row * rowOfA, cell.c);
     } else {
-      multiplyEdge(shape, a + row * rowOfA, b, cell, edge);
+      multiplyEdge(shape, a + row * rowOfA, b.data, cell, edge);
     }
     if (cell.bias != nullptr) addBias(cell);
   }
@@ -122,16 +128,17 @@ void Multiplier::multiply(const Product& product) {
 
 void Multiplier::multiplyBlock(const Product& block) {
   float* b = static_cast<float*>(memory_.get()) + kBAt;
+  const bool inPlace = readsBInPlace(block, cellCols_);
   const bool hasB = copied_.b == block.b && copied_.size.cols == block.size.cols &&
                     copied_.size.depth == block.size.depth;
   for (int depth = 0; depth < block.size.depth; depth += kStepDepth) {
     const Product step = block.part({0, 0, depth}, {block.size.rows, block.size.cols, kStepDepth});
-    if (!hasB) copyB(step, b);
+    if (!hasB && !inPlace) copyB(step, b);
     copyA(step);
-    multiplyStep(step, b);
+    multiplyStep(step, hasB || !inPlace ? b : nullptr);
     b += std::ptrdiff_t{divideUp(step.size.cols, cellCols_)} * stripOfB(step, cellCols_);
   }
-  copied_ = block;
+  if (!inPlace) copied_ = block;
 }
 
 void Multiplier::copyB(const Product& step, float* to) const {
@@ -157,15 +164,19 @@ void Multiplier::copyA(const Product& step) const {
   }
 }
 
-void Multiplier::multiplyStep(const Product& step, const float* b) const {
+void Multiplier::multiplyStep(const Product& step, const float* copyOfB) const {
   auto* a = static_cast<float*>(memory_.get());
   const Extent column{step.size.rows, cellCols_, depthOfCall(cellCols_)};
-  for (int col = 0; col < step.size.cols; col += cellCols_, b += stripOfB(step, cellCols_)) {
+  for (int col = 0; col < step.size.cols; col += cellCols_) {
+    const std::ptrdiff_t number = col / cellCols_;
+    const Operand strip = copyOfB != nullptr
+                              ? Operand{copyOfB + number * stripOfB(step, cellCols_), cellCols_}
+                              : step.b.from(0, col);
     for (std::ptrdiff_t depth = 0; depth < step.size.depth; depth += column.depth) {
       const int ahead = depth == 0 ? std::min(cellCols_, step.size.cols - col - cellCols_) : 0;
       multiplyColumn(step.part({0, col, static_cast<int>(depth)}, column),
-                     a + depth * (step.a.transposed ? kCellRows : 1), b + depth * cellCols_,
-                     cellCols_, a + kEdgeAt, ahead);
+                     a + depth * (step.a.transposed ? kCellRows : 1),
+                     strip.from(static_cast<int>(depth), 0), cellCols_, a + kEdgeAt, ahead);
     }
   }
 }

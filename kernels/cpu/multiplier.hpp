@@ -34,7 +34,8 @@ class alignas(64) Multiplier {
  private:
   void copyB(const Product& step, float* to) const;
   void copyA(const Product& step) const;
-  void multiplyStep(const Product& step, const float* b) const;
+  /// With no copy, it reads b in place.
+  void multiplyStep(const Product& step, const float* copyOfB) const;
 
   int cellCols_;
   Memory memory_;

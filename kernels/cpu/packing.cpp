@@ -63,6 +63,10 @@ FERMATA_ELEMENT void transposeSquare(const float* from, std::ptrdiff_t fromStrid
   for (int i = 0; i < kSide; ++i) std::memcpy(to + i * toStride, &y[i], sizeof(Eight));
 }
 
+FERMATA_ELEMENT void prefetchSquare(const float* from, std::ptrdiff_t stride) {
+  for (int i = 0; i < kSide; ++i) __builtin_prefetch(from + i * stride, 0, 2);
+}
+
 template <int Width>
 FERMATA_ELEMENT void copyStripsOf(Source from, float* to, std::ptrdiff_t step) {
   constexpr int kAhead = 6;  // The processor doesn't foresee a jump to the next row.
@@ -96,6 +100,9 @@ FERMATA_VECTORISED void transposeTo(Source from, float* to, std::ptrdiff_t strid
     const int r = nextRow + kSide <= from.rows ? nextRow : from.rows - kSide;
     for (int nextCol = 0; nextCol < from.cols; nextCol += kSide) {
       const int c = nextCol + kSide <= from.cols ? nextCol : from.cols - kSide;
+      if (c % 16 == 0 && r + 2 * kSide <= from.rows) {
+        prefetchSquare(from.data + (r + kSide) * from.stride + c, from.stride);
+      }
       transposeSquare(from.data + r * from.stride + c, from.stride, to + c * stride + r, stride);
     }
   }

@@ -77,7 +77,8 @@ const Entry* entryFor(const Shape& shape) {
   static std::mutex generating;
 
   std::uint32_t hash = 0;
-  for (const int part : {shape.rows, shape.cols, shape.depth, shape.aStride, shape.cStride}) {
+  for (const int part :
+       {shape.rows, shape.cols, shape.depth, shape.aStride, shape.bStride, shape.cStride}) {
     hash = (hash + static_cast<std::uint32_t>(part)) * 0x9E3779B1U;
   }
   std::atomic<const Entry*>& chain = chains[hash >> (32 - kHashBits)];

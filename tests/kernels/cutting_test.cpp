@@ -49,7 +49,8 @@ class CpuKernels : public testing::Test {
 
 TEST_F(CpuKernels, AnyThreadsGiveTheSameProduct) {
   for (int round = 0; round < 36; ++round) {
-    const int unit = round % 5 < 2 ? 16 : 1;  // Round strides take another path.
+    // Round strides take another path, and so do few rows of whole cells.
+    const int unit = std::array{16, 64, 1, 64, 1}[round % 5];
     const int m = upTo(300);
     const int n = unit * upTo(600 / unit);
     const int k = unit * upTo((round % 7 == 0 ? 2200 : 400) / unit);
@@ -78,7 +79,7 @@ TEST_F(CpuKernels, CellsOfEitherWidthAgreeWithOpenBlas) {
   cpu::setUpBlas(1);
   std::array multipliers{cpu::Multiplier(32), cpu::Multiplier(64)};
   for (int round = 0; round < 48; ++round) {
-    const int unit = round % 5 < 2 ? 16 : 1;
+    const int unit = std::array{16, 64, 1, 64, 1}[round % 5];
     const int m = upTo(round % 2 == 0 ? 20 : 130);
     const int n = unit * upTo(600 / unit);
     const int k = unit * upTo((round % 7 == 0 ? 2200 : 300) / unit);
