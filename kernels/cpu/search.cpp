@@ -28,14 +28,14 @@ FERMATA_VECTORISED void attendRowToHistory(const AttendToHistory& op, int row) {
   }
 }
 
-constexpr int kRun = 32;
+constexpr int kWordsAtOnce = 32;
 
-/// Of `kRun` numbers. A NaN is not below.
+/// Of `kWordsAtOnce` numbers. A NaN is not below.
 FERMATA_ELEMENT bool allBelow(const float* x, float bar) {
   int below = 0;
 #pragma omp simd reduction(+ : below)
-  for (int i = 0; i < kRun; ++i) below += x[i] < bar ? 1 : 0;
-  return below == kRun;
+  for (int i = 0; i < kWordsAtOnce; ++i) below += x[i] < bar ? 1 : 0;
+  return below == kWordsAtOnce;
 }
 
 FERMATA_VECTORISED void rankRow(const RankWords& op, int row) {
@@ -47,8 +47,9 @@ FERMATA_VECTORISED void rankRow(const RankWords& op, int row) {
   int filled = 0;
   float bar = -INFINITY;
   for (std::int32_t word = 0; word < op.logits.cols; ++word) {
-    while (word % kRun == 0 && word + kRun < op.logits.cols && allBelow(x + word, bar))
-      word += kRun;
+    while (word % kWordsAtOnce == 0 && word + kWordsAtOnce < op.logits.cols &&
+           allBelow(x + word, bar))
+      word += kWordsAtOnce;
     if (x[word] < bar || word == op.banned) continue;
     const std::uint64_t rank = rankOf(x[word], word);
     if (filled == op.count && rank < rankAt(filled - 1)) continue;
