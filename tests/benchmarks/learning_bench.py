@@ -91,11 +91,11 @@ def report(setting: Setting) -> None:
     translations = subprocess.check_output(decode, cwd=folder, text=True).splitlines()
     references = [line.decode().strip() for line in setting.lines("tok/test_2016_flickr.de")]
     bleu = sacrebleu.corpus_bleu(translations, [references], tokenize="none", force=True)
-    epoch, updates = re.findall(r"Ep\. (\d+) : Up\. (\d+)", (folder / "train.log").read_text())[-1]
-    print("| Minutes | Preemptions | Slowest stop | Last logged | BLEU on test2016 |")
+    updates = re.findall(r" : Up\. (\d+)", (folder / "train.log").read_text())[-1]
+    print("| Minutes | Preemptions | Slowest stop | Last logged update | BLEU on test2016 |")
     print("|---|---|---|---|---|")
     print(
         f"| {minutes:.1f} | {len(history.preemptions)} | {max(history.seconds_to_exit):.2f} s "
-        f"| Update {int(updates):,}, in epoch {epoch} | {bleu.score:.2f} |"
+        f"| {int(updates):,} | {bleu.score:.2f} |"
     )
     plot(history, setting.plots / "learning-curve.svg")
