@@ -91,6 +91,7 @@ add_library(fermata_trainer STATIC
   ranks/arrays.cpp
   ranks/mail.cpp
   ranks/mpi.cpp
+  ranks/parcel.cpp
   ranks/ranks.cpp
   search/beam_search.cpp
   search/test_set.cpp

@@ -18,10 +18,7 @@ class Parcel {
  public:
   Parcel() = default;
   /// Uninitialised, and aligned for any number.
-  explicit Parcel(std::size_t size)
-      : memory_(static_cast<std::byte*>(::operator new(size)),
-                [](std::byte* memory) { ::operator delete(memory); }),
-        size_(size) {}
+  explicit Parcel(std::size_t size);
 
   std::span<std::byte> bytes() const { return {memory_.get(), size_}; }
 
