@@ -7,6 +7,7 @@ namespace {
 
 /// malloc would give each piece of a gradient back to the kernel, and fault it in again for the
 /// next. The pool is never destroyed, since parcels that MPI may still touch live until the exit.
+/// Its largest block must hold a piece, `kPieceFloats` in arrays.cpp, or pieces bypass it.
 std::pmr::memory_resource& parcelPool() {
   static auto* const pool =
       new std::pmr::synchronized_pool_resource({.largest_required_pool_block = 1 << 19});

@@ -17,7 +17,7 @@ namespace fermata::trainer {
 class Parcel {
  public:
   Parcel() = default;
-  /// Uninitialised, and aligned for any number.
+  /// Uninitialised, and aligned for a `double`.
   explicit Parcel(std::size_t size);
 
   std::span<std::byte> bytes() const { return {memory_.get(), size_}; }
