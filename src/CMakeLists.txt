@@ -4,13 +4,14 @@ add_library(fermata
   checkpoint/checksum.cpp
   checkpoint/draft.cpp
   checkpoint/file_system.cpp
+  checkpoint/generation.cpp
   checkpoint/layout.cpp
   checkpoint/manifest.cpp
   checkpoint/posix_file_system.cpp
   checkpoint/store.cpp
+  checkpoint/stream.cpp
   prefetch/prefetch.cpp
   prefetch/task_pool.cpp
-  schedule/amount.cpp
   schedule/assembly.cpp
   schedule/progress.cpp
   schedule/schedule.cpp

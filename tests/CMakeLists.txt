@@ -53,12 +53,18 @@ fermata_add_tests(component SOURCES
   workers/resources_test.cpp
   workers/worker_group_test.cpp)
 
-add_executable(fit_line ${PROJECT_SOURCE_DIR}/examples/fit_line.cpp)
-target_link_libraries(fit_line PRIVATE fermata::fermata)
-add_test(NAME Example.FitsALine COMMAND sh -c [[dir=$(mktemp -d) && "$0" "$dir"; rm -r "$dir"]]
-                                        $<TARGET_FILE:fit_line>)
-set_tests_properties(Example.FitsALine PROPERTIES
-  LABELS component PASS_REGULAR_EXPRESSION "^y = 3.000 x . 2.000\n$")
+# Runs a file of Python tests with some arguments.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+function(fermata_add_script name label file)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300)
+endfunction()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples ${PROJECT_BINARY_DIR}/examples)
+get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
+foreach(example ${examples})
+  fermata_add_script(Example.${example} component examples/preemption_test.py $<TARGET_FILE:${example}>)
+endforeach()
 
 if(NOT FERMATA_BUILD_TRAINER)
   return()
@@ -105,6 +111,7 @@ fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda
   trainer/data/vocabulary_test.cpp
   trainer/formats/line_reader_test.cpp
   trainer/formats/npz_test.cpp
+  trainer/formats/quantities_test.cpp
   trainer/model/transformer_test.cpp
   trainer/ranks/arrays_test.cpp
   trainer/ranks/ranks_test.cpp

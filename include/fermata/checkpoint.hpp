@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,30 +24,49 @@ struct FileRecord {
   std::string checksum;  ///< See `Checksum`.
 };
 
-/// One committed checkpoint: a directory of files that never change.
+/// Describes one committed checkpoint: a directory of files that never change. It is a plain value,
+/// which any thread may read. The files are the store's, and a later save may drop them.
 struct Generation {
   std::uint64_t id = 0;      ///< Rises with each commit, from 1.
   std::uint64_t parent = 0;  ///< The generation that the run came from, or 0.
   Path directory;
   std::map<std::string, FileRecord> files;
-  std::uint64_t replaces = 0;  ///< The generation whose files it reuses, or 0.
+  std::uint64_t replaces = 0;                     ///< The generation whose files it reuses, or 0.
+  FileSystem* fileSystem = &FileSystem::posix();  ///< The store's. Borrowed.
+
+  /// For a library that opens the file itself. These three throw `InputError` if there is no file
+  /// of this name, and the last two also what the file system throws.
+  Path path(const std::string& name) const;
+  std::string read(const std::string& name) const;
+  /// Throws `InputError` unless the file has the size of `buffer`.
+  void readInto(const std::string& name, std::span<std::byte> buffer) const;
 };
 
 class CheckpointStore;
 
-/// A generation in the making. It must not outlive its store. If it is destroyed before `commit`,
-/// it leaves nothing behind. Failures to write throw `SaveError`.
+/// A generation in the making, for one thread at a time. It must not outlive its store. If it is
+/// destroyed before `commit`, it leaves nothing behind.
+///
+/// Each call that adds a file throws `std::invalid_argument` unless `name` is a plain file name,
+/// new to this draft, and not "manifest.yml"; `SaveError` if it can't be written; or what `produce`
+/// throws. What `produce` is given lasts until it returns.
 class Draft {
  public:
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
-  /// Writes one file in any format, checksumming on the way; `commit` syncs it. Throws
-  /// `std::invalid_argument` unless `name` is a plain file name, new to this draft, and not
-  /// "manifest.yml".
-  FileRecord write(const std::string& name, const std::function<void(ByteSink&)>& produce);
+  /// Writes one file in any format, checksumming on the way.
+  FileRecord write(const std::string& name, Bytes content);
   FileRecord write(const std::string& name, std::string_view content);
+  FileRecord write(const std::string& name, const std::function<void(ByteSink&)>& produce);
+  /// The stream can't seek. There is no need to check its state: a failure is thrown from here.
+  FileRecord writeStream(const std::string& name,
+                         const std::function<void(std::ostream&)>& produce);
+  /// For a library that wants a path. `produce` must leave one closed file there and nothing else,
+  /// or throw: a file that it cut short in silence would pass for whole. It is read back for its
+  /// checksum, so this is the slowest.
+  FileRecord writeFile(const std::string& name, const std::function<void(const Path&)>& produce);
 
   /// Takes a file, by hard link, from the generation last found or committed. Returns nothing if
   /// that has no such file, it has been written to, or there are no links: write it then. The new
@@ -53,10 +74,8 @@ class Draft {
   /// file.
   std::optional<FileRecord> reuse(const std::string& name);
 
-  /// Where the files lie until `commit`.
-  const Path& directory() const { return generation_.directory; }
-
-  /// Makes this the newest generation, atomically and durably. Call it once.
+  /// Syncs the files and makes this the newest generation, atomically. Throws `SaveError`. Any call
+  /// after it throws `std::logic_error`.
   Generation commit();
 
  private:
@@ -75,43 +94,54 @@ class Draft {
 struct StoreOptions {
   FileSystem* fileSystem = &FileSystem::posix();  ///< Must outlive the store.
   LogSink log = discardLog;
-  /// How long to wait for another process, such as a predecessor that is still saving.
+  /// How long to wait for another run, such as a predecessor that is still saving.
   std::chrono::milliseconds lockWait = std::chrono::minutes(2);
 };
 
 /// A directory of generations. Whatever fails, and whenever the power is cut, it holds a whole
-/// checkpoint: the old or the new. One thread at a time may use a store and its draft.
+/// checkpoint: the old or the new. One thread at a time may use a store and its draft. A stop ends
+/// its waiting, verifying and tidying, and never a save.
 class CheckpointStore {
  public:
-  /// Creates `directory` if need be, and locks it for as long as the store lives. Throws `Stopped`,
-  /// `SaveError` if it can't be written, or `std::runtime_error` if it stays locked.
-  CheckpointStore(Path directory, const StopToken& stop, StoreOptions options = {});
+  /// Creates `directory` and its parents if need be, and locks it for as long as the store lives,
+  /// against other stores of this process too. Throws `Stopped`, `SaveError` if it can't be
+  /// written, or `std::runtime_error` if it stays locked.
+  CheckpointStore(Path directory, StopToken stop, StoreOptions options = {});
+  CheckpointStore(const CheckpointStore&) = delete;
+  CheckpointStore& operator=(const CheckpointStore&) = delete;
 
   /// The newest generation whose files match their checksums, or nothing if there has never been
-  /// one. Newer, damaged ones are named in the log. Throws `Stopped`, or `InputError` if all are
-  /// damaged or one has a later format: a run never starts again in silence.
-  std::optional<Generation> latest(const StopToken& stop);
+  /// one. Newer, damaged ones are named in the log. Throws `Stopped`, what the file system throws,
+  /// or `InputError` if all are damaged or one has a later format: a run never starts again in
+  /// silence.
+  std::optional<Generation> latest();
 
-  /// Every generation that has a sound manifest, newest first. Their files are not verified.
-  std::vector<Generation> generations();
+  /// A whole save: has `produce` fill a draft, commits it, and drops all but the last two
+  /// generations. Throws `SaveError` or what `produce` throws; the last checkpoint then stands.
+  Generation save(const std::function<void(Draft&)>& produce);
 
-  /// Starts the successor of the generation last found or committed. One draft at a time.
+  /// For a host that takes those steps itself: starts the successor of the generation last found or
+  /// committed. One draft at a time. Throws `SaveError`.
   Draft begin();
-
   /// Keeps the generation last found or committed, or else the newest, and its parent, and drops
-  /// older ones and any debris. Unlinking is slow, so a stop leaves the rest for the next call.
+  /// older ones and any debris. Unlinking is slow, so `until` leaves the rest for the next call.
   /// Failures are only logged. No draft may be open.
-  void prune(const StopToken& stop);
+  void prune(const StopToken& until);
+
+  /// Every generation that has a sound manifest, newest first. Their files are not verified. Throws
+  /// `InputError` for a later format, or what the file system throws.
+  std::vector<Generation> generations();
 
   const Path& directory() const { return directory_; }
   FileSystem& fileSystem() const { return *options_.fileSystem; }
 
  private:
   friend class Draft;
-  void lock(const StopToken& stop);
+  void lock();
   void makeCurrent(Generation generation);
 
   Path directory_;
+  StopToken stop_;
   StoreOptions options_;
   std::unique_ptr<FileLock> lock_;
   Generation current_;
@@ -129,8 +159,9 @@ struct StoreReport {
   std::vector<Entry> generations;  ///< Newest first.
 };
 
-/// Verifies every generation, and changes nothing. A run may be using the store meanwhile. Throws
-/// `Stopped`, `InputError` for a later format, or what the file system throws.
+/// Verifies every generation, and changes nothing. Any thread may call it, even while a run is
+/// using the store. Throws `Stopped`, `InputError` for a later format, or what the file system
+/// throws.
 StoreReport inspectStore(FileSystem& files, const Path& directory, const StopToken& stop);
 
 }  // namespace fermata

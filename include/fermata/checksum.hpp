@@ -23,7 +23,7 @@ class Checksum final : public ByteSink {
   std::unique_ptr<State> state_;
 };
 
-/// Throws `Stopped`, or what the file system throws.
+/// Any thread may call it. Throws `Stopped`, or what the file system throws.
 std::string checksumOfFile(FileSystem& files, const Path& file, const StopToken& stop);
 
 }  // namespace fermata

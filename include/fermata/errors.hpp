@@ -31,6 +31,18 @@ class Halted : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Another rank of the run has failed, or the leader's save has. That rank knows the cause.
+class PeerFailed : public std::runtime_error {
+ public:
+  explicit PeerFailed(int exitStatus);
+
+  /// The one with which every rank should exit.
+  int exitStatus() const noexcept { return exitStatus_; }
+
+ private:
+  int exitStatus_;
+};
+
 /// Unwinds work that a stop has made pointless. It is no failure: let it pass.
 class Stopped : public std::exception {
  public:
@@ -38,7 +50,7 @@ class Stopped : public std::exception {
 };
 
 /// The status with which a process that ends on `error` should exit. For `Stopped` it is
-/// `kExitStopped`; `StopReason::exitStatus` also tells the signals apart.
+/// `kExitStopped`; `StopReason::exitStatus` also tells the signals apart. Any thread may call it.
 int exitStatusFor(const std::exception& error) noexcept;
 
 }  // namespace fermata

@@ -19,7 +19,8 @@ using Bytes = std::span<const std::byte>;
 
 inline Bytes bytesOf(std::string_view text) { return std::as_bytes(std::span(text)); }
 
-/// Takes a file's content, from first byte to last.
+/// Takes a file's content, from first byte to last, on one thread at a time. It keeps no reference
+/// to the bytes. Let what it throws pass.
 class ByteSink {
  public:
   virtual ~ByteSink() = default;
@@ -51,8 +52,9 @@ class FileLock {
 };
 
 /// Every call that checkpointing makes to the operating system, so that a test can fail any of them
-/// or lose what wasn't synced. Failures throw `std::system_error`, naming the path. Any thread may
-/// call the file system; an open file belongs to one thread at a time.
+/// or lose what wasn't synced. Failures, of open files too, throw `std::system_error`, naming the
+/// path. Any thread may call the file system; an open file belongs to one thread at a time, and is
+/// closed when it is destroyed.
 class FileSystem {
  public:
   /// The real one. It lives as long as the process.
@@ -63,6 +65,8 @@ class FileSystem {
   /// Fails if the name is taken, so it never writes through a link.
   virtual std::unique_ptr<WritableFile> create(const Path& file) = 0;
   virtual std::unique_ptr<ReadableFile> open(const Path& file) = 0;
+  /// Makes durable the content of a file that somebody else has written.
+  virtual void syncFile(const Path& file) = 0;
   virtual bool exists(const Path& path) = 0;
   /// The names in a directory, in no particular order.
   virtual std::vector<std::string> list(const Path& directory) = 0;
@@ -86,6 +90,8 @@ class FileSystem {
   /// The bytes that can still be written in `directory`, if that is known. It doesn't throw.
   virtual std::optional<std::uint64_t> freeSpace(const Path& /*directory*/) { return {}; }
 };
+
+// Any thread may call the functions below. They throw what the file system throws.
 
 /// The whole of a small file.
 std::string readFile(FileSystem& files, const Path& file);

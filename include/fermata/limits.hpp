@@ -54,6 +54,7 @@ class ExitGuard {
     std::function<void()> lastWords = [] {};
   };
 
+  /// What the two functions refer to must outlive the guard.
   ExitGuard(const StopToken& stop, Options options);
   ~ExitGuard();
 

@@ -20,7 +20,8 @@ struct Ballot {
   }
 };
 
-/// How the processes of one run, its ranks, agree. One of them leads: it has the store.
+/// How the processes of one run, its ranks, agree. One of them leads: it has the store. The host
+/// owns it, and the scheduler calls it on the thread that calls `run`.
 ///
 /// A stop reaches the other ranks with the next vote. To spare them the rest of their `compute`,
 /// tell them of it sooner, by any means that ends in their `StopSource::requestStop`.

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "fermata/stop.hpp"
@@ -38,6 +39,21 @@ template <class Batch>
 using BatchSource = std::function<std::optional<Window<Batch>>(
     std::uint64_t epoch, std::uint64_t window, const StopToken&)>;
 
+/// The source of a host whose batches are independent: each epoch has `batchesPerEpoch`, which
+/// `build(epoch, batch)` makes. The source owns `build`, and calls it as it would `Window::build`.
+template <class Build, class Batch = std::invoke_result_t<const Build&, std::uint64_t, std::size_t>>
+BatchSource<Batch> indexedBatches(std::size_t batchesPerEpoch, Build build) {
+  return [batchesPerEpoch, shared = std::make_shared<const Build>(std::move(build))](
+             std::uint64_t epoch, std::uint64_t window,
+             const StopToken& /*stop*/) -> std::optional<Window<Batch>> {
+    if (window > 0) return std::nullopt;
+    return Window<Batch>{batchesPerEpoch,
+                         [shared, epoch](std::size_t batch, const StopToken& /*stop*/) {
+                           return (*shared)(epoch, batch);
+                         }};
+  };
+}
+
 struct PrefetchOptions {
   std::size_t capacity = 16;  ///< The most batches that are built or being built ahead.
   int threads = 0;            ///< The most that build at once; 0 leaves it to oneTBB.
@@ -66,12 +82,14 @@ class PrefetchQueue {
 }  // namespace detail
 
 /// Builds batches ahead of their use, those of a window in parallel, and delivers them in order,
-/// epoch after epoch. `Batch` need only be movable. One thread at a time may call it. The
-/// destructor stops the background work, without stopping the run, and waits for it.
+/// epoch after epoch. `Batch` need only be movable. One thread at a time may call it. It owns the
+/// source, and what that refers to must outlive it. The destructor stops the background work,
+/// without stopping the run, and waits for it.
 template <class Batch>
 class Prefetcher {
  public:
-  /// Throws `std::invalid_argument` for a capacity of 0 or a negative thread count.
+  /// Starts work at once. Throws `std::invalid_argument` for a capacity of 0 or a negative thread
+  /// count, or `std::system_error` if it can have no thread or descriptor.
   Prefetcher(BatchSource<Batch> source, Cursor start, const StopToken& stop,
              PrefetchOptions options = {})
       : queue_(eraseType(std::move(source)), start, stop, options) {}

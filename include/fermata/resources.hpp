@@ -20,7 +20,8 @@ struct Resources {
 
 /// What this process may use. The CPUs are those of its affinity mask, and no more than its
 /// cgroup's quota is worth, rounded up. The GPUs are those of CUDA_VISIBLE_DEVICES, or else one for
-/// each NVIDIA device that it may open. `root` is where /proc, /sys and /dev are looked for.
+/// each NVIDIA device that it may open. `root` is where /proc, /sys and /dev are looked for. Any
+/// thread may call it.
 Resources availableResources(const Path& root = "/");
 
 /// How much of each is wanted.
@@ -66,9 +67,6 @@ class ResourcePool {
 
   /// Never waits. Throws `InputError` if the bundle is larger than the capacity.
   [[nodiscard]] Lease request(Bundle bundle);
-
-  /// What no lease holds.
-  Resources unleased() const;
 
  private:
   std::shared_ptr<detail::Ledger> ledger_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "fermata/checkpoint.hpp"
@@ -15,18 +16,13 @@
 
 namespace fermata {
 
-namespace detail {
-class Assembly;
-class Writer;
-}  // namespace detail
-
 /// What both halves of a step are told.
 struct Step {
   std::uint64_t update = 0;  ///< The updates before this one. Key random numbers by it.
   double learningRate = 0;
 };
 
-/// What a batch adds to the progress.
+/// What a batch adds to the progress. A host that counts only updates or epochs may leave both 0.
 struct BatchSize {
   std::uint64_t samples = 0;
   std::uint64_t labels = 0;
@@ -51,7 +47,8 @@ class JobBase {
   /// never interrupted, so keep it short. A host whose step is one piece does all of it here.
   virtual void apply(const Step& step) = 0;
 
-  /// Writes the state. It runs after a stop too, so it must not heed the token.
+  /// Writes the state, in any files but "scheduler.yml", and leaves the commit to the scheduler. It
+  /// runs after a stop too, so it must not heed the token.
   virtual void save(Draft& draft, const SaveRequest& request) = 0;
   /// The generation is durable, and older ones are not yet dropped.
   virtual void saved(const Generation& /*generation*/) {}
@@ -72,8 +69,9 @@ class JobBase {
   virtual bool isDone() const { return false; }
 };
 
-/// What a host hands to the scheduler. All but a background save is called on the thread that calls
-/// `run`.
+/// What a host hands to the scheduler, and goes on owning. All but a background save is called on
+/// the thread that calls `run`, and what it throws comes out there. Arguments last for the call,
+/// but a batch until its `apply` has returned.
 template <class Batch>
 class Job : public JobBase {
  public:
@@ -92,31 +90,50 @@ struct Outcome {
   int exitStatus() const noexcept { return reason.exitStatus(); }
 };
 
-/// The progress that the scheduler stored in `generation`, as "scheduler.yml". Throws `InputError`
-/// if there is none, or what the file system throws.
-Progress savedProgress(const CheckpointStore& store, const Generation& generation);
+/// The progress that the scheduler stored in `generation`, or nothing for no generation. Any thread
+/// may call it. Throws `InputError` if the scheduler didn't save it, or what the file system
+/// throws.
+std::optional<Progress> savedProgress(const std::optional<Generation>& generation);
 
-/// Runs a job to the end of its schedule or to a stop, and saves it. It borrows `store` and `stop`,
-/// and is for one thread at a time.
+namespace detail {
+
+/// A job and its batches, without their type.
+struct Work {
+  struct Computed {
+    std::optional<BatchSize> size;  ///< Nothing at the end of an epoch.
+    Cursor cursor;
+  };
+
+  JobBase& job;
+  std::function<void()> start;
+  std::function<Computed(const Step&)> computeNext;
+};
+
+}  // namespace detail
+
+/// Runs a job to the end of its schedule or to a stop, and saves it. It borrows `store`, `peers`
+/// and `stop`, and is for one thread at a time. Runs side by side each have their own store and
+/// source.
 class Scheduler {
  public:
   Scheduler(Schedule schedule, CheckpointStore& store, StopSource& stop, LogSink log = discardLog);
   /// For one of several ranks, which start from the same state and progress. The leader alone has a
   /// `store`, and saves, validates and reports. All end at the same update, with the leader's
-  /// `finished` and `reason`, or else all throw errors of one exit status. If another rank fails,
-  /// the leader saves first.
+  /// `finished` and `reason`, or else all throw errors of one exit status: their own, or
+  /// `PeerFailed`. If another rank fails, the leader saves first.
   Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, StopSource& stop,
             LogSink log = discardLog);
 
   /// To resume, restore the job from `store.latest()` and pass its `savedProgress`. A run that was
-  /// already finished returns at once and writes nothing.
+  /// already finished returns at once and writes nothing. However the call ends, neither the job
+  /// nor the source is used after it.
   ///
   /// Throws `SaveError`, `InputError` for an epoch without a batch, or whatever the job or the
   /// source throws. Except after `Halted`, the state is then in doubt and is not saved; the last
   /// checkpoint stands. A background save that fails stops the source, and `run` throws its error.
   template <class Batch>
-  Outcome run(Job<Batch>& job, BatchSource<Batch> source, const std::optional<Progress>& resumed,
-              PrefetchOptions prefetch = {}) {
+  Outcome run(Job<Batch>& job, std::type_identity_t<BatchSource<Batch>> source,
+              const std::optional<Progress>& resumed, PrefetchOptions prefetch = {}) {
     const StopToken& token = stop_.token();
     std::optional<Prefetcher<Batch>> batches;
     const auto start = [&] {
@@ -124,41 +141,28 @@ class Scheduler {
     };
     std::optional<Batch> batch;  // Lives on through `apply`.
     std::chrono::steady_clock::duration waited{};
-    Outcome outcome = drive(job, resumed, start, [&](const Step& step) -> Computed {
+    const auto computeNext = [&](const Step& step) -> detail::Work::Computed {
       batch.reset();
       const auto asked = std::chrono::steady_clock::now();
       std::optional<Batch> fetched = batches->next();
       waited += std::chrono::steady_clock::now() - asked;
       if (!fetched) return {std::nullopt, batches->cursor()};
       return {job.compute(batch.emplace(std::move(*fetched)), step, token), batches->cursor()};
-    });
+    };
+    Outcome outcome = drive({job, start, computeNext}, resumed);
     outcome.waitedForData = waited;
     return outcome;
   }
 
  private:
-  struct Computed {
-    std::optional<BatchSize> size;  // Nothing at the end of an epoch.
-    Cursor cursor;
-  };
-  using ComputeNext = std::function<Computed(const Step&)>;
-
-  Outcome drive(JobBase& job, const std::optional<Progress>& resumed,
-                const std::function<void()>& start, const ComputeNext& compute);
-  void loop(JobBase& job, const std::optional<Progress>& resumed, const ComputeNext& compute,
-            detail::Assembly& assembly);
-  void advance(JobBase& job, const ComputeNext& compute, detail::Writer& writer,
-               detail::Assembly& assembly);
-  void noteWhatIsDue(JobBase& job, const Progress& before, detail::Assembly& assembly);
-  void serveWhatIsDue(JobBase& job, detail::Writer& writer);
-  bool hasEnded(const JobBase& job) const { return schedule_.endsAt(progress_) || job.isDone(); }
+  class Loop;
+  Outcome drive(const detail::Work& work, const std::optional<Progress>& resumed);
 
   Schedule schedule_;
   CheckpointStore* store_;  // Null unless this rank leads.
   Peers* peers_ = nullptr;
   StopSource& stop_;
   LogSink log_;
-  Progress progress_;
 };
 
 }  // namespace fermata

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <map>
 #include <optional>
 
@@ -28,7 +29,8 @@ struct SignalPolicy {
 /// the first, exits at once. The destructor restores handlers and mask and clears the flags; a
 /// source that has seen a stop keeps it. Create, use and destroy the object on one thread.
 ///
-/// There is one per process, for any number of runs: a second throws `std::logic_error`.
+/// There is one per process, for any number of runs: a second throws `std::logic_error`. Keep it in
+/// `main`, so that a signal between two runs stops the second.
 class SignalHandlers {
  public:
   /// Throws `std::invalid_argument` if `policy` names any other signal.

@@ -4,6 +4,7 @@
 
 #include "checkpoint/layout.hpp"
 #include "checkpoint/manifest.hpp"
+#include "checkpoint/stream.hpp"
 #include "fermata/checkpoint.hpp"
 #include "fermata/checksum.hpp"
 
@@ -42,7 +43,7 @@ Draft::~Draft() {
   if (committed_) return;
   unsynced_.clear();  // NFS keeps a name for a file that is open.
   try {
-    detail::removeEntry(store_.fileSystem(), directory());
+    detail::removeEntry(store_.fileSystem(), generation_.directory);
   } catch (const std::exception& error) {
     store_.options_.log(LogLevel::Warning,
                         std::string("A draft is left for the next start to drop: ") + error.what());
@@ -61,7 +62,7 @@ FileRecord Draft::writeUnsynced(const std::string& name,
                                 const std::function<void(ByteSink&)>& produce) {
   constexpr std::size_t kMostOpen = 32;
   syncAllBut(kMostOpen - 1);
-  auto file = store_.fileSystem().create(directory() / name);
+  auto file = store_.fileSystem().create(generation_.directory / name);
   RecordingSink sink(*file);
   produce(sink);
   file->startSync();
@@ -78,6 +79,34 @@ FileRecord Draft::write(const std::string& name, const std::function<void(ByteSi
   return generation_.files[name] = detail::saving([&] { return writeUnsynced(name, produce); });
 }
 
+FileRecord Draft::write(const std::string& name, Bytes content) {
+  return write(name, [&](ByteSink& sink) { sink.append(content); });
+}
+
+FileRecord Draft::write(const std::string& name, std::string_view content) {
+  return write(name, bytesOf(content));
+}
+
+FileRecord Draft::writeStream(const std::string& name,
+                              const std::function<void(std::ostream&)>& produce) {
+  return write(name, [&](ByteSink& sink) {
+    detail::streamInto(sink, produce, generation_.directory / name);
+  });
+}
+
+FileRecord Draft::writeFile(const std::string& name,
+                            const std::function<void(const Path&)>& produce) {
+  requireFree(name);
+  FileSystem& files = store_.fileSystem();
+  const Path file = generation_.directory / name;
+  return generation_.files[name] = detail::saving([&] {
+           produce(file);
+           FileRecord record{files.open(file)->size(), checksumOfFile(files, file, {})};
+           files.syncFile(file);
+           return record;
+         });
+}
+
 std::optional<FileRecord> Draft::reuse(const std::string& name) {
   requireFree(name);
   const Generation& last = store_.current_;
@@ -86,16 +115,12 @@ std::optional<FileRecord> Draft::reuse(const std::string& name) {
     FileSystem& files = store_.fileSystem();
     // Somebody may have copied over another link to it.
     return files.exists(file) && files.stamp(file) == store_.stamps_.at(name) &&
-           files.link(file, directory() / name);
+           files.link(file, generation_.directory / name);
   };
   if (!last.files.contains(name) || !detail::saving(link)) return std::nullopt;
   generation_.replaces = last.id;
   generation_.parent = last.parent;
   return generation_.files[name] = last.files.at(name);
-}
-
-FileRecord Draft::write(const std::string& name, std::string_view content) {
-  return write(name, [&](ByteSink& sink) { sink.append(bytesOf(content)); });
 }
 
 Generation Draft::commit() {
@@ -106,10 +131,10 @@ Generation Draft::commit() {
       sink.append(bytesOf(detail::formatManifest(generation_)));
     });
     syncAllBut(0);
-    files.syncDirectory(directory());
+    files.syncDirectory(generation_.directory);
 
     const Path home = store_.directory() / detail::StoreEntry{generation_.id}.name();
-    files.rename(directory(), home);
+    files.rename(generation_.directory, home);
     committed_ = true;
     generation_.directory = home;
     files.syncDirectory(store_.directory());

@@ -27,9 +27,15 @@ std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store) {
 void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop) {
   for (const std::string& name : files.list(directory)) {
     if (stop.stopRequested()) return;
-    files.remove(directory / name);
+    try {
+      files.remove(directory / name);
+    } catch (const std::system_error& error) {
+      // A host's library may have made a folder where it was to write a file.
+      if (error.code() != std::errc::directory_not_empty) throw;
+      removeEntry(files, directory / name, stop);
+    }
   }
-  files.remove(directory);
+  if (!stop.stopRequested()) files.remove(directory);
 }
 
 }  // namespace fermata::detail

@@ -160,6 +160,11 @@ class PosixFileSystem final : public FileSystem {
     return std::make_unique<PosixReadableFile>(file);
   }
 
+  void syncFile(const Path& file) override {
+    const Descriptor handle(file, O_RDONLY, "open");
+    if (!handle.sync()) fail("sync", file);
+  }
+
   bool exists(const Path& path) override {
     if (::access(path.c_str(), F_OK) == 0) return true;
     if (errno != ENOENT && errno != ENOTDIR) fail("inspect", path);

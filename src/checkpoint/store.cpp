@@ -40,6 +40,7 @@ Generation readManifest(FileSystem& files, const Path& store, StoreEntry entry) 
       detectingDamage([&] { return readFile(files, directory / detail::kManifestName); }),
       directory);
   if (generation.id != entry.id) throw Damaged("its manifest is that of another generation");
+  generation.fileSystem = &files;
   return generation;
 }
 
@@ -52,22 +53,28 @@ void verify(FileSystem& files, const Generation& generation, const StopToken& st
   }
 }
 
+void makeDurably(FileSystem& files, const Path& directory) {
+  const Path parent = directoryOf(directory);
+  if (parent != directory && !files.exists(parent)) makeDurably(files, parent);
+  files.makeDirectory(directory);
+  files.syncDirectory(parent);
+}
+
 }  // namespace
 
-CheckpointStore::CheckpointStore(Path directory, const StopToken& stop, StoreOptions options)
-    : directory_(std::move(directory)), options_(std::move(options)) {
+CheckpointStore::CheckpointStore(Path directory, StopToken stop, StoreOptions options)
+    : directory_(std::move(directory)), stop_(std::move(stop)), options_(std::move(options)) {
   if (!directory_.has_filename()) directory_ = directory_.parent_path();  // A trailing slash.
   detail::saving([&] {
-    fileSystem().makeDirectory(directory_);
-    fileSystem().syncDirectory(directoryOf(directory_));
-    lock(stop);
+    makeDurably(fileSystem(), directory_);
+    lock();
     // A predecessor may have died between its rename and its sync. Its commit must be durable
     // before anything older is dropped.
     fileSystem().syncDirectory(directory_);
   });
 }
 
-void CheckpointStore::lock(const StopToken& stop) {
+void CheckpointStore::lock() {
   const auto start = std::chrono::steady_clock::now();
   for (bool announced = false;; announced = true) {
     try {
@@ -86,7 +93,7 @@ void CheckpointStore::lock(const StopToken& stop) {
       options_.log(LogLevel::Info,
                    "Waiting for another process to let go of " + quoted(directory_));
     }
-    if (!stop.sleepFor(std::chrono::milliseconds(20))) throw Stopped();
+    if (!stop_.sleepFor(std::chrono::milliseconds(20))) throw Stopped();
   }
 }
 
@@ -97,13 +104,13 @@ void CheckpointStore::makeCurrent(Generation generation) {
     stamps_[name] = fileSystem().stamp(current_.directory / name);
 }
 
-std::optional<Generation> CheckpointStore::latest(const StopToken& stop) {
+std::optional<Generation> CheckpointStore::latest() {
   bool sawDamage = false;
   for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
     if (entry.draft) continue;
     try {
       Generation generation = readManifest(fileSystem(), directory_, entry);
-      verify(fileSystem(), generation, stop);
+      verify(fileSystem(), generation, stop_);
       makeCurrent(std::move(generation));
       return current_;
     } catch (const Damaged& damage) {
@@ -141,12 +148,24 @@ Draft CheckpointStore::begin() {
     const std::vector<StoreEntry> entries = detail::listEntries(fileSystem(), directory_);
     const StoreEntry draft{entries.empty() ? 1 : entries.front().id + 1, true};
     fileSystem().makeDirectory(directory_ / draft.name());
-    return Generation{draft.id, current_.id, directory_ / draft.name(), {}};
+    return Generation{.id = draft.id,
+                      .parent = current_.id,
+                      .directory = directory_ / draft.name(),
+                      .fileSystem = &fileSystem()};
   });
   return {*this, std::move(generation)};
 }
 
-void CheckpointStore::prune(const StopToken& stop) {
+Generation CheckpointStore::save(const std::function<void(Draft&)>& produce) {
+  prune({});  // A stop may have cut the last one short, and there is room only for three.
+  Draft draft = begin();
+  produce(draft);
+  Generation generation = draft.commit();
+  prune(stop_);
+  return generation;
+}
+
+void CheckpointStore::prune(const StopToken& until) {
   try {
     const std::vector<Generation> all =
         current_.id == 0 ? generations() : std::vector<Generation>();
@@ -154,12 +173,12 @@ void CheckpointStore::prune(const StopToken& stop) {
     // A host that commits without calling `latest` names no parent: it keeps the next newest.
     std::uint64_t spare = kept.parent;
     for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
-      if (stop.stopRequested()) return;
+      if (until.stopRequested()) return;
       // A newer generation that failed to verify stays until there is a newer one still.
       const bool older = !entry.draft && entry.id < kept.id;
       if (older && spare == 0 && kept.replaces == 0) spare = entry.id;
       if (entry.draft || (older && entry.id != spare)) {
-        detail::removeEntry(fileSystem(), directory_ / entry.name(), stop);
+        detail::removeEntry(fileSystem(), directory_ / entry.name(), until);
       }
     }
   } catch (const std::runtime_error& error) {

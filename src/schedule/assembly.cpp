@@ -23,12 +23,6 @@ StopReason reasonIn(const Ballot& ballot) {
   return {static_cast<StopReason::Kind>(mark / kSignalNumbers), mark % kSignalNumbers};
 }
 
-[[noreturn]] void failAsAnotherRank(int status) {
-  if (status == kExitSaveFailed) throw SaveError("the leading rank's save has failed");
-  if (status == kExitBadInput) throw InputError("another rank has met bad input");
-  throw Halted("another rank has failed");
-}
-
 }  // namespace
 
 Ballot Assembly::cast(const Ballot& mine) {
@@ -85,7 +79,7 @@ Outcome Assembly::close(Outcome mine) {
     ballot.marks[kFinishedMark] = mine.progress.finished ? 1 : 0;
   }
   const Ballot agreed = castLast(ballot);
-  if (agreed.marks[kFailureMark] != 0) failAsAnotherRank(agreed.marks[kFailureMark]);
+  if (agreed.marks[kFailureMark] != 0) throw PeerFailed(agreed.marks[kFailureMark]);
   mine.progress.finished = agreed.marks[kFinishedMark] != 0;
   mine.reason = reasonIn(agreed);
   return mine;
@@ -100,7 +94,7 @@ void Assembly::closeAfterFailure(int status) {
   } catch (const std::exception&) {
     return;  // The first failure is the one to tell of.
   }
-  if (ballot.marks[kFailureMark] > status) failAsAnotherRank(ballot.marks[kFailureMark]);
+  if (ballot.marks[kFailureMark] > status) throw PeerFailed(ballot.marks[kFailureMark]);
 }
 
 }  // namespace fermata::detail

@@ -125,7 +125,9 @@ bool changeMask(int how, int signal) noexcept {
 
 SignalHandlers::SignalHandlers(Hold /*tag*/) {
   processState = detail::processStopState().get();
-  if (installed.exchange(true)) throw std::logic_error("SignalHandlers are already installed");
+  if (installed.exchange(true))
+    throw std::logic_error(
+        "SignalHandlers are already installed; one serves all runs of a process");
   firstInterruptMs = kNever;
   for (Slot& slot : slots) {
     slot.action = kHeld;

@@ -69,6 +69,7 @@ add_library(fermata_trainer STATIC
   formats/line_reader.cpp
   formats/npz_reader.cpp
   formats/npz_writer.cpp
+  formats/quantities.cpp
   formats/sealed_yaml.cpp
   formats/zstd.cpp
   launch/launcher.cpp

@@ -70,11 +70,6 @@ class detail::Ledger {
     }
   }
 
-  Resources unleased() {
-    const std::lock_guard lock(mutex_);
-    return stop_.stopRequested() ? capacity_ : remainder();
-  }
-
  private:
   struct Request {
     Bundle bundle;
@@ -140,7 +135,5 @@ ResourcePool::ResourcePool(Resources capacity, const StopToken& stop)
     : ledger_(std::make_shared<detail::Ledger>(std::move(capacity), stop)) {}
 
 Lease ResourcePool::request(Bundle bundle) { return {ledger_, ledger_->add(bundle)}; }
-
-Resources ResourcePool::unleased() const { return ledger_->unleased(); }
 
 }  // namespace fermata

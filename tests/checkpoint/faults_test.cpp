@@ -10,14 +10,16 @@ namespace {
 using test::MemoryFileSystem;
 using Loss = MemoryFileSystem::Loss;
 
-/// Resumes, saves `state` in two files, and drops old generations. Sets `committed` on the way.
+/// Resumes, saves `state` in a file of each kind, and drops old generations. Sets `committed` on
+/// the way.
 void resumeAndSave(MemoryFileSystem& files, const std::string& state, bool& committed) {
   CheckpointStore store("store", {}, {&files});
-  store.latest({});
+  store.latest();
   store.prune({});
   Draft draft = store.begin();
   draft.write("a", state);
-  draft.write("b", state);
+  draft.writeStream("b", [&](std::ostream& out) { out << state; });
+  draft.writeFile("c", [&](const Path& file) { files.create(file)->append(bytesOf(state)); });
   draft.commit();
   committed = true;
   store.prune({});
@@ -26,11 +28,12 @@ void resumeAndSave(MemoryFileSystem& files, const std::string& state, bool& comm
 std::string recover(MemoryFileSystem& files) {
   std::string log;
   CheckpointStore store("store", {}, {&files, test::logInto(log)});
-  const std::optional<Generation> latest = store.latest({});
+  const std::optional<Generation> latest = store.latest();
   EXPECT_EQ(log, "") << "a committed generation must never be found damaged";
   if (!latest) return "nothing";
-  std::string state = readFile(files, latest->directory / "a");
-  EXPECT_EQ(readFile(files, latest->directory / "b"), state);
+  std::string state = latest->read("a");
+  EXPECT_EQ(latest->read("b"), state);
+  EXPECT_EQ(latest->read("c"), state);
   return state;
 }
 
@@ -78,6 +81,25 @@ TEST(StoreFaults, AFailedWriteIsASaveError) {
   Draft draft = store.begin();
   files.failCall(1, false);
   EXPECT_THROW(draft.write("a", "content"), SaveError);
+}
+
+TEST(StoreFaults, AFailedStreamIsASaveErrorThoughItsWriterNeverLooks) {
+  MemoryFileSystem files;
+  CheckpointStore store("store", {}, {&files});
+  Draft draft = store.begin();
+  const auto produce = [&](std::ostream& out) {
+    files.failCall(0, false);
+    out << std::string(1 << 20, 'x') << "and more";
+  };
+  EXPECT_THROW(draft.writeStream("a", produce), SaveError);
+  EXPECT_THROW(draft.writeStream("b", [](std::ostream& out) { out.seekp(0); }), SaveError);
+}
+
+TEST(StoreFaults, TheParentsOfANewStoreSurviveAPowerCut) {
+  MemoryFileSystem files;
+  CheckpointStore("runs/7/store", {}, {&files}).save([](Draft& draft) { draft.write("a", "one"); });
+  files.reboot(Loss::DataAndNames);
+  EXPECT_EQ(CheckpointStore("runs/7/store", {}, {&files}).latest().value().read("a"), "one");
 }
 
 TEST(StoreFaults, AFileIsPutInPlaceWholeOrNotAtAllWithOrWithoutLinks) {

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <latch>
+#include <random>
 
 #include "fermata/checkpoint.hpp"
 #include "fermata/checksum.hpp"
@@ -30,7 +31,7 @@ class Store : public testing::Test {
   }
 
   std::string latestContent() {
-    const std::optional<Generation> latest = open().latest({});
+    const std::optional<Generation> latest = open().latest();
     return latest ? test::slurp(latest->directory / "state") : "(none)";
   }
 
@@ -71,8 +72,68 @@ TEST_F(Store, FileNamesStayText) {
     EXPECT_THROW(draft.write(bad, "x"), std::invalid_argument) << bad;
   }
   draft.commit();
-  const Generation latest = store.latest({}).value();
+  const Generation latest = store.latest().value();
   for (const std::string& name : names) EXPECT_EQ(latest.files.at(name).size, name.size());
+}
+
+TEST_F(Store, SavingKeepsTwoOrAfterAStopThree) {
+  StopSource stop;
+  CheckpointStore store(home, stop.token());
+  const auto produce = [](Draft& draft) { draft.write("state", "any"); };
+  for (int times = 0; times < 4; ++times) store.save(produce);
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000003", "00000004", "lock"));
+  EXPECT_THROW(store.save([](Draft&) { throw std::domain_error(""); }), std::domain_error);
+  stop.requestStop();
+  for (int times = 0; times < 2; ++times) store.save(produce);
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000004", "00000005", "00000006", "lock"));
+}
+
+TEST_F(Store, ReadingNamesAFileThatIsMissingOrOfAnotherSize) {
+  commitAll({"four"});
+  const Generation latest = open().latest().value();
+  std::string text(4, ' ');
+  latest.readInto("state", std::as_writable_bytes(std::span(text)));
+  EXPECT_EQ(text, "four");
+  for (std::vector<std::byte> buffer : {std::vector<std::byte>(3), std::vector<std::byte>(5)}) {
+    EXPECT_THAT(test::messageOf<InputError>([&] { latest.readInto("state", buffer); }),
+                HasSubstr("00000001/state' has 4 bytes"));
+  }
+  EXPECT_THAT(test::messageOf<InputError>([&] { latest.read("other"); }),
+              HasSubstr("00000001' has no file 'other'"));
+}
+
+TEST_F(Store, AStreamGivesTheSameFileHoweverItIsFed) {
+  std::mt19937 random(1);
+  std::string expected;
+  const auto feed = [&](std::ostream& out) {
+    for (int piece = 0; piece < 200; ++piece) {
+      const std::string text(random() % (1U << (random() % 19)), static_cast<char>(random()));
+      out << text;
+      out.put('\xff');
+      expected += text + '\xff';
+      ASSERT_EQ(out.tellp(), std::ssize(expected));
+    }
+  };
+  open().save([&](Draft& draft) { draft.writeStream("state", feed); });
+  EXPECT_TRUE(latestContent() == expected);
+}
+
+TEST_F(Store, AFileWrittenByPathIsCheckedLikeAnyOther) {
+  commitAll({"old"});
+  open().save([](Draft& draft) {
+    draft.writeFile("state", [](const Path& file) { test::overwrite(file, "new"); });
+  });
+  EXPECT_EQ(latestContent(), "new");
+  test::flipBit(home / "00000002/state", 0);
+  EXPECT_EQ(latestContent(), "old");
+}
+
+TEST_F(Store, NoFileOrAFolderAtThePathFailsTheSaveAndLeavesNothing) {
+  CheckpointStore store = open();
+  EXPECT_THROW(store.begin().writeFile("state", [](const Path&) {}), SaveError);
+  const auto folders = [](const Path& file) { std::filesystem::create_directories(file / "a/b"); };
+  EXPECT_THROW(store.begin().writeFile("state", folders), SaveError);
+  EXPECT_THAT(test::namesIn(home), ElementsAre("lock"));
 }
 
 TEST_F(Store, PruningKeepsTheLastTwoAndWhatIsNotOurs) {
@@ -80,7 +141,7 @@ TEST_F(Store, PruningKeepsTheLastTwoAndWhatIsNotOurs) {
   std::filesystem::create_directory(home / "00000005.draft");
   test::overwrite(home / "notes.txt", "mine");
   CheckpointStore store = open();
-  store.latest({});
+  store.latest();
 
   StopSource stopped;
   stopped.requestStop();
@@ -109,7 +170,7 @@ TEST_F(Store, ADamagedGenerationIsNotOneOfTheTwoThatAreKept) {
   commitAll({"old", "new"});
   std::filesystem::remove(home / "00000002/state");
   CheckpointStore store = open();
-  store.latest({});
+  store.latest();
   commit(store, "newer");
   store.prune({});
   EXPECT_THAT(test::namesIn(home), ElementsAre("00000001", "00000003", "lock"));
@@ -119,7 +180,7 @@ TEST_F(Store, AGenerationThatReusesFilesTakesThePlaceOfTheirs) {
   commitAll({"one", "two"});
   {
     CheckpointStore store = open();
-    store.latest({});
+    store.latest();
     for (int times = 0; times < 2; ++times) {
       Draft draft = store.begin();
       EXPECT_FALSE(draft.reuse("other"));
@@ -165,7 +226,7 @@ TEST_F(Store, VerifyingHeedsAStop) {
   commitAll({"one"});
   StopSource stop;
   stop.requestStop();
-  EXPECT_THROW(open().latest(stop.token()), Stopped);
+  EXPECT_THROW(CheckpointStore(home, stop.token()).latest(), Stopped);
 }
 
 TEST_F(Store, ASecondWriterWaitsAndThenSeesWhatTheFirstSaved) {
@@ -175,7 +236,7 @@ TEST_F(Store, ASecondWriterWaitsAndThenSeesWhatTheFirstSaved) {
     CheckpointStore first = open();
     second = std::async(std::launch::async, [&] {
       CheckpointStore store(home, {}, {.log = [&](auto, auto) { waiting.count_down(); }});
-      return store.latest({}).value().id;
+      return store.latest().value().id;
     });
     waiting.wait();
     commit(first, "saved late");

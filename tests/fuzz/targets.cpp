@@ -4,7 +4,6 @@
 #include <stdexcept>
 
 #include "checkpoint/manifest.hpp"
-#include "fermata/schedule.hpp"
 #include "support/compression.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/scratch.hpp"
@@ -12,6 +11,7 @@
 #include "trainer/data/vocabulary.hpp"
 #include "trainer/formats/digest.hpp"
 #include "trainer/formats/npz.hpp"
+#include "trainer/formats/quantities.hpp"
 #include "trainer/train/progress_file.hpp"
 #include "trainer/train/receipt.hpp"
 
@@ -161,16 +161,16 @@ Seeds corpusSeeds() {
 
 bool fuzzAmount(std::string_view input) {
   const bool isTime = accepts("'", [&] {
-    const std::chrono::milliseconds time = parseDuration(input);
-    demand(time.count() >= 0 && parseDuration(std::to_string(time.count()) + "ms") == time,
+    const std::chrono::milliseconds time = trainer::parseDuration(input);
+    demand(time.count() >= 0 && trainer::parseDuration(std::to_string(time.count()) + "ms") == time,
            "a time doesn't read back");
   });
   const bool isAmount = accepts("'", [&] {
-    const Amount amount = parseAmount(input);
+    const Amount amount = trainer::parseAmount(input);
     demand(amount.count < (std::uint64_t{1} << 53), "an amount is out of range");
-    demand(
-        parseAmount(std::to_string(amount.count) + "ute"[static_cast<int>(amount.unit)]) == amount,
-        "an amount doesn't read back");
+    demand(trainer::parseAmount(std::to_string(amount.count) +
+                                "ute"[static_cast<int>(amount.unit)]) == amount,
+           "an amount doesn't read back");
   });
   return isTime || isAmount;
 }

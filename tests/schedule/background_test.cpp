@@ -42,10 +42,10 @@ class Background : public testing::Test {
     const auto endless = [](auto, auto, const StopToken&) {
       return std::optional(Window<int>{100, [](auto, const StopToken&) { return 0; }});
     };
-    return Scheduler(schedule, store, stop).run<int>(job, endless, std::nullopt);
+    return Scheduler(schedule, store, stop).run(job, endless, std::nullopt);
   }
 
-  std::string savedState() { return test::slurp(store.latest({}).value().directory / "state"); }
+  std::string savedState() { return test::slurp(store.latest().value().directory / "state"); }
 
   test::Scratch scratch;
   CheckpointStore store{scratch / "store", {}};

@@ -94,9 +94,9 @@ class Cohort : public testing::Test {
   /// Gives each rank's exit status, and leaves its state in `states`.
   std::vector<int> run() {
     CheckpointStore store(folder, {}, {&files});
-    const std::optional<Generation> latest = store.latest({});
-    const auto resumed = latest ? std::optional(savedProgress(store, *latest)) : std::nullopt;
-    const std::string start = latest ? readFile(files, latest->directory / "state") : "";
+    const std::optional<Generation> latest = store.latest();
+    const auto resumed = savedProgress(latest);
+    const std::string start = latest ? latest->read("state") : "";
     const auto runRank = [&](int rank) {
       Member member(*this, rank);
       member.state = start;
@@ -104,9 +104,9 @@ class Cohort : public testing::Test {
                           member, member.stop, test::logInto(log));
       int status = 0;
       try {
-        status =
-            scheduler.run<int>(member, threeBatches, resumed, prefetching.at(rank)).exitStatus();
+        status = scheduler.run(member, threeBatches, resumed, prefetching.at(rank)).exitStatus();
       } catch (const std::exception& error) {
+        blamesAnother.at(rank) = dynamic_cast<const PeerFailed*>(&error) != nullptr;
         status = exitStatusFor(error);
       }
       states.at(rank) = member.state;
@@ -133,6 +133,7 @@ class Cohort : public testing::Test {
   test::MemoryFileSystem files;
   std::string folder = "store";
   std::array<std::string, kPeerCount> states;
+  std::array<bool, kPeerCount> blamesAnother{};
   std::vector<std::uint64_t> saves;
   std::string log;
 };
@@ -184,6 +185,7 @@ TEST_F(Cohort, AfterAnotherRanksFailureTheLeaderSavesAndAllFail) {
   once(1, "compute", 5, [](StopSource&) { throw std::runtime_error("a fault"); });
   EXPECT_THAT(run(), Each(1));
   EXPECT_THAT(saves, ElementsAre(5));
+  EXPECT_THAT(blamesAnother, ElementsAre(true, false, true));
 }
 
 TEST_F(Cohort, ARankThatCannotEvenStartLeavesNobodyWaiting) {
@@ -195,6 +197,7 @@ TEST_F(Cohort, TheLeadersFailureIsEveryRanks) {
   once(0, "compute", 5, [](StopSource&) { throw InputError("a bad line"); });
   EXPECT_THAT(run(), Each(2));
   EXPECT_THAT(saves, testing::IsEmpty());
+  EXPECT_THAT(blamesAnother, ElementsAre(false, true, true));
   once(0, "save", 8, [](StopSource&) { throw SaveError("a full disk"); });
   EXPECT_THAT(run(), Each(74));
 }

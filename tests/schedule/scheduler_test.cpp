@@ -73,12 +73,10 @@ struct Machine {
     job = {};
     if (hook) job.onEvent = [&](std::string_view event) { hook(event, stop); };
     CheckpointStore store("store", stop.token(), {&files});
-    std::optional<Progress> resumed;
-    if (const auto latest = store.latest(stop.token())) {
-      job.state = readFile(files, latest->directory / "state");
-      resumed = savedProgress(store, *latest);
-    }
-    return Scheduler(schedule, store, stop, test::logInto(log)).run(job, source, resumed);
+    const auto latest = store.latest();
+    if (latest) job.state = latest->read("state");
+    return Scheduler(schedule, store, stop, test::logInto(log))
+        .run(job, source, savedProgress(latest));
   }
 
   test::MemoryFileSystem files;

@@ -102,6 +102,8 @@ std::unique_ptr<ReadableFile> MemoryFileSystem::open(const Path& file) {
   return std::make_unique<OpenFile>(*this, require(file));
 }
 
+void MemoryFileSystem::syncFile(const Path& file) { OpenFile(*this, require(file)).sync(); }
+
 bool MemoryFileSystem::exists(const Path& path) {
   countCall();
   return find(path) != nullptr;

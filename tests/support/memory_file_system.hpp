@@ -33,6 +33,7 @@ class MemoryFileSystem final : public FileSystem {
 
   std::unique_ptr<WritableFile> create(const Path& file) override;
   std::unique_ptr<ReadableFile> open(const Path& file) override;
+  void syncFile(const Path& file) override;
   bool exists(const Path& path) override;
   std::vector<std::string> list(const Path& directory) override;
   void makeDirectory(const Path& directory) override;

@@ -28,12 +28,11 @@ TEST_F(Pool, ABundleIsGrantedWholeOrWaitsAndIsFreedByScope) {
   {
     const Lease second = pool.request({2, 1});
     EXPECT_EQ(second.held(), std::nullopt);
-    EXPECT_THAT(pool.unleased().cpus, ElementsAre(3, 6, 7));
     auto waiting = std::async(std::launch::async, [&] { return second.wait(); });
     first.reset();
     EXPECT_EQ(waiting.get(), (Resources{{2, 3}, {"0"}}));
   }
-  EXPECT_EQ(pool.unleased(), all);
+  EXPECT_EQ(pool.request({4, 2}).held(), all);
 }
 
 TEST_F(Pool, ACancelledRequestEndsItsWaitAndLetsTheNextOnesBy) {
@@ -54,7 +53,6 @@ TEST_F(Pool, AStopClearsEveryLeaseAndEndsEveryWait) {
   stop.requestStop();
   EXPECT_EQ(waiting.get(), std::nullopt);
   EXPECT_EQ(granted.held(), std::nullopt);
-  EXPECT_EQ(pool.unleased(), all);
   EXPECT_EQ(pool.request({}).wait(), std::nullopt);
 }
 
@@ -64,14 +62,14 @@ TEST_F(Pool, WhatCanNeverFitIsRefusedAtOnce) {
             }),
             "a lease of 3 GPUs can never be granted, since the capacity is 2");
   EXPECT_THROW(static_cast<void>(pool.request({5})), InputError);
-  EXPECT_EQ(pool.unleased(), all);
+  EXPECT_EQ(pool.request({4, 2}).held(), all);
   EXPECT_THROW(ResourcePool({{1, 1}}, {}), InputError);
 }
 
 TEST_F(Pool, ALeaseMayBeMovedAndOutliveItsPool) {
   Lease kept = pool.request({4});
   kept = ResourcePool({{9}}, {}).request({1});
-  EXPECT_EQ(pool.unleased(), all);
+  EXPECT_EQ(pool.request({4, 2}).held(), all);
   EXPECT_EQ(kept.held(), (Resources{{9}}));
 }
 
@@ -85,22 +83,18 @@ TEST_F(Pool, WhateverIsAskedAndFreedEachUnitHasOneHolderAndTheFirstInLineDoesNot
     } else {
       leases.erase(std::next(leases.begin(), static_cast<int>(random() % leases.size())));
     }
-    const Resources left = pool.unleased();
-    Resources seen = left;
+    Resources left = all;
     bool anyWaits = false;
     for (const auto& [bundle, lease] : leases) {
       if (const std::optional<Resources> held = lease.held()) {
         ASSERT_TRUE(!anyWaits && held->cpus.size() == bundle.cpus &&
                     held->gpus.size() == bundle.gpus);
-        seen.cpus.insert(seen.cpus.end(), held->cpus.begin(), held->cpus.end());
-        seen.gpus.insert(seen.gpus.end(), held->gpus.begin(), held->gpus.end());
+        for (const int cpu : held->cpus) ASSERT_EQ(std::erase(left.cpus, cpu), 1U);
+        for (const std::string& gpu : held->gpus) ASSERT_EQ(std::erase(left.gpus, gpu), 1U);
       } else if (!std::exchange(anyWaits, true)) {
         ASSERT_TRUE(bundle.cpus > left.cpus.size() || bundle.gpus > left.gpus.size());
       }
     }
-    std::ranges::sort(seen.cpus);
-    std::ranges::sort(seen.gpus);
-    ASSERT_EQ(seen, all);
   }
 }
 

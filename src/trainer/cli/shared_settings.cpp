@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "trainer/formats/quantities.hpp"
 #include "trainer/os/printer.hpp"
 
 namespace fermata::trainer {

@@ -24,7 +24,7 @@ Options withOptionsOf(NpzReader& model, const Path& file, const Options& options
   for (const auto& [name, value] : factsOf(readModelDescription(model))) {
     if (options.command().find(name) == nullptr && findMarianOption(name) == nullptr) continue;
     if (name == "version") continue;  // Not our --version.
-    GivenOption& option = described.emplace_back(name, std::vector<std::string>{}, file.string());
+    GivenOption& option = described.emplace_back(GivenOption{name, {}, file.string()});
     forEachWord(value, [&](std::string_view word) { option.values.emplace_back(word); });
   }
   return options.with(described);

@@ -66,7 +66,7 @@ Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<con
     std::vector<PackedPair> pairs;
     std::shared_ptr<const void> records;
   };
-  const auto held = std::make_shared<Held>(planBatches(pairs, config));
+  const auto held = std::make_shared<Held>(Held{planBatches(pairs, config)});
   held->pairs = std::move(pairs);
   held->records = std::move(records);
 

@@ -76,9 +76,9 @@ class Epochs {
     const std::uint64_t end = std::min(begin + poolSize_, corpus_.pairs());
     const auto first = std::upper_bound(starts_.begin(), starts_.end(), begin) - 1;
     const auto last = std::lower_bound(first, starts_.end(), end);
-    const auto pool = std::make_shared<Pool>(
+    const auto pool = std::make_shared<Pool>(Pool{
         epoch, number,
-        corpus_.read(std::span(blocks_).subspan(first - starts_.begin(), last - first), stop));
+        corpus_.read(std::span(blocks_).subspan(first - starts_.begin(), last - first), stop)});
     pool->pairs.reserve(*last - *first);
     viewRecords(pool->records, pool->pairs);
     pool->pairs.resize(end - *first);

@@ -26,7 +26,7 @@ BatchSource<Stretch> stretchesOf(BlockReader& reader) {
   return [&reader](std::uint64_t, std::uint64_t,
                    const StopToken& stop) -> std::optional<Window<Stretch>> {
     if (reader.reading().complete) return std::nullopt;
-    const auto stretch = std::make_shared<Stretch>(reader.next(stop));
+    const auto stretch = std::make_shared<Stretch>(Stretch{reader.next(stop)});
     stretch->after = reader.reading();
     return Window<Stretch>{
         1, [stretch](std::size_t, const StopToken&) { return std::move(*stretch); }};

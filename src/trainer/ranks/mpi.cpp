@@ -53,7 +53,7 @@ class MpiTransport final : public Transport {
   void post(int to, int topic, Parcel parcel) override {
     const std::span<std::byte> bytes = parcel.bytes();
     if (bytes.size() > INT_MAX) throw std::runtime_error("a message is too large for MPI");
-    Passage& passage = leaving_.emplace_back(Letter{seat_.rank, topic, std::move(parcel)});
+    Passage& passage = leaving_.emplace_back(Passage{{seat_.rank, topic, std::move(parcel)}});
     passage.status = MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, topic,
                                MPI_COMM_WORLD, &passage.request);
   }  // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): `collect` tests the request.

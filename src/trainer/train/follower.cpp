@@ -40,7 +40,6 @@ class FollowerJob final : public Job<Turn> {
 
   /// Of the whole run, or 0 if this rank has applied none.
   std::uint64_t updates() const { return updates_; }
-  bool hasFailed() const { return failed_; }
 
  private:
   /// The leader is to hear the cause before the vote tells it that there is one.
@@ -50,7 +49,6 @@ class FollowerJob final : public Job<Turn> {
     } catch (const Stopped&) {
       throw;
     } catch (const std::exception& error) {
-      failed_ = true;
       env_.ranks->mail().postFailure(exitStatusFor(error), env_.explain(error));
       throw;
     }
@@ -60,7 +58,6 @@ class FollowerJob final : public Job<Turn> {
   Crew& crew_;
   Step step_;
   std::uint64_t updates_ = 0;
-  bool failed_ = false;
 };
 
 }  // namespace
@@ -78,16 +75,12 @@ Outcome follow(const TrainSettings& settings, const Environment& environment) {
   StopSource own(environment.stop.token());
   try {
     Outcome outcome = Scheduler({}, nullptr, *environment.ranks, own)
-                          .run<Turn>(job, turns, std::nullopt, {.threads = 1});
+                          .run(job, turns, std::nullopt, {.threads = 1});
     outcome.progress.updates = job.updates();
     environment.onOutcome(outcome);
     return outcome;
-  } catch (const std::runtime_error& error) {
-    // These are how the scheduler tells of another rank's failure, which may be the end of a
-    // stream.
-    const bool another =
-        exitStatusFor(error) != kExitFailure || dynamic_cast<const Halted*>(&error) != nullptr;
-    if (job.hasFailed() || !another) throw;
+  } catch (const PeerFailed&) {
+    // It may be no more than the end of a stream. The leader tells of it, and gives the status.
     throw Stopped();
   }
 }

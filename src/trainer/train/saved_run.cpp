@@ -53,7 +53,7 @@ std::optional<SavedRun> SavedRun::find(CheckpointStore& store, const Publisher& 
     }
     return run;
   }
-  std::optional<Generation> latest = store.latest(stop);
+  std::optional<Generation> latest = store.latest();
   if (!latest) return std::nullopt;
   SavedRun run(latest->directory / kModelFile, settings, environment);
   run.generation_ = std::move(latest);

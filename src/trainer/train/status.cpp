@@ -18,7 +18,7 @@ namespace {
 
 /// For a set of files without a store: a flat copy, or Marian's.
 void inspectFiles(FileSystem& files, const Path& model, const StopToken& stop, RunStatus& status) {
-  std::string& damage = status.checkpoints.emplace_back(model).damage;
+  std::string& damage = status.checkpoints.emplace_back(StoreReport::Entry{model}).damage;
   try {
     const RunRecord record = readProgressFile(files, publishedPath(model, kProgressFile));
     for (const std::string& name : {kModelFile, kOptimizerFile}) {

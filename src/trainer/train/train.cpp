@@ -231,6 +231,9 @@ class Run {
     } catch (const Halted& halt) {
       throwIfTroubled(job.lastSaved());
       throw halted(halt, job.lastSaved());
+    } catch (const PeerFailed&) {
+      throwIfTroubled(job.lastSaved());
+      throw;
     }
     if (!outcome.progress.finished) throwIfTroubled(outcome.progress);
     env_.onOutcome(outcome);
@@ -277,7 +280,7 @@ class Run {
       throw StreamEnded(end);
     };
     try {
-      return scheduler(nullptr).run<Batch>(job, nothingMore, saved);
+      return scheduler(nullptr).run(job, nothingMore, saved);
     } catch (const StreamEnded&) {
       return {job.lastSaved()};
     } catch (const Halted& halt) {

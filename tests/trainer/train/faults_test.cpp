@@ -53,9 +53,9 @@ class FaultyDisk {
   std::uint64_t savedUpdate() {
     std::string warnings;
     CheckpointStore store(folder_ / "model.npz.checkpoints", {}, {&files, test::logInto(warnings)});
-    const Generation latest = store.latest({}).value();
+    const Generation latest = store.latest().value();
     EXPECT_EQ(warnings, "");
-    return savedProgress(store, latest).updates;
+    return savedProgress(latest)->updates;
   }
 
   std::string read(const char* name) { return readFile(files, folder_ / name); }

@@ -1,11 +1,12 @@
+#include "trainer/formats/quantities.hpp"
+
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
-#include "fermata/schedule.hpp"
+#include "trainer/formats/number.hpp"
 
-namespace fermata {
+namespace fermata::trainer {
 namespace {
 
 /// Takes the last character of `text` if it is one of `letters`.
@@ -41,12 +42,7 @@ double takeMilliseconds(std::string_view& text) {
 }
 
 /// NaN unless all of `digits` is a number.
-double numberIn(std::string_view digits) {
-  double number = 0;
-  const char* end = digits.data() + digits.size();
-  const auto parsed = std::from_chars(digits.data(), end, number);
-  return parsed.ec == std::errc() && parsed.ptr == end ? number : NAN;
-}
+double numberIn(std::string_view digits) { return parseNumber<double>(digits).value_or(NAN); }
 
 }  // namespace
 
@@ -78,4 +74,4 @@ Amount parseAmount(std::string_view text) {
   return {static_cast<std::uint64_t>(std::round(count)), unit};
 }
 
-}  // namespace fermata
+}  // namespace fermata::trainer
