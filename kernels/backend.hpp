@@ -23,8 +23,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// "CPU", perhaps with its matrix library, or a card's make. Back ends that differ in it round
-  /// differently.
+  /// A card's make, or for a processor a name that starts with "CPU", by which ranks tell the two
+  /// apart. Back ends that differ in it round differently.
   virtual std::string kind() const = 0;
 
   /// All the memory that the device has, in bytes.

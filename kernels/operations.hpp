@@ -92,6 +92,8 @@ struct DropAndAdd {
   Matrix out;
 };
 
+inline DropAndAdd copyOf(Matrix from, Matrix to) { return {.in = from, .out = to}; }
+
 struct LayerNorm {
   static constexpr float kEpsilon = 1e-6F;
 

@@ -30,11 +30,13 @@ add_library(fermata
   workers/resource_pool.cpp
   workers/worker_group.cpp)
 add_library(fermata::fermata ALIAS fermata)
-set_target_properties(fermata PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# Releases keep source compatible, not binaries, so each minor version has its own shared library.
+set_target_properties(fermata PROPERTIES POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(fermata PUBLIC cxx_std_20)
-target_include_directories(fermata PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(fermata PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_include_directories(fermata SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(fermata PRIVATE TBB::tbb yaml-cpp::yaml-cpp Threads::Threads)
+target_link_libraries(fermata PRIVATE TBB::tbb ${yaml_target} Threads::Threads)
 
 if(FERMATA_SANITIZE MATCHES "thread") # The file says why.
   set_source_files_properties(prefetch/task_pool.cpp PROPERTIES

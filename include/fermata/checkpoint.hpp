@@ -103,6 +103,9 @@ struct StoreOptions {
 /// its waiting, verifying and tidying, and never a save.
 class CheckpointStore {
  public:
+  /// The one file that a store keeps beside its generations. Any other there is left alone.
+  static constexpr const char* kLockName = "lock";
+
   /// Creates `directory` and its parents if need be, and locks it for as long as the store lives,
   /// against other stores of this process too. Throws `Stopped`, `SaveError` if it can't be
   /// written, or `std::runtime_error` if it stays locked.
@@ -153,6 +156,7 @@ struct StoreReport {
   struct Entry {
     Path directory;
     std::string damage;  ///< Empty if the files match their checksums.
+    std::uint64_t id = 0;
   };
 
   bool inUse = false;              ///< False too where the lock can't be tried.

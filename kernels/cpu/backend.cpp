@@ -16,7 +16,7 @@ class CpuBackend final : public Backend {
       : team_(threads, std::move(stop)), multipliers_(makeMultipliers(threads)) {}
 
   std::string kind() const override {
-    return multipliers_[0].cellCols() > 0 ? "CPU" : "CPU with OpenBLAS";
+    return multipliers_[0].usesBlas() ? "CPU with OpenBLAS" : "CPU";
   }
   std::size_t capacity() const override {
     return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);

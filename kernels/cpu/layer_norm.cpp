@@ -16,11 +16,12 @@ FERMATA_VECTORISED void normaliseRow(const LayerNorm& op, int r) {
 
   const float mean = sum(x, size) / static_cast<float>(size);
   const float squares = sumOf(size, [=](std::size_t i) { return (x[i] - mean) * (x[i] - mean); });
-  const float spread = 1 / std::sqrt(squares / static_cast<float>(size) + LayerNorm::kEpsilon);
+  const float inverseSigma =
+      1 / std::sqrt(squares / static_cast<float>(size) + LayerNorm::kEpsilon);
 #pragma omp simd
-  for (std::size_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * spread * scale[i] + bias[i];
+  for (std::size_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * inverseSigma * scale[i] + bias[i];
   op.moments.row(r)[0] = mean;
-  op.moments.row(r)[1] = spread;
+  op.moments.row(r)[1] = inverseSigma;
 }
 
 /// With z the normalised row and g = dy × scale: dx = (g − mean(g) − z × mean(g × z)) / σ. The two
@@ -32,16 +33,16 @@ FERMATA_VECTORISED void inputGradient(const LayerNormBackward& op, int r) {
   const float* dy = op.dOut.row(r);
   float* dx = op.dIn.row(r);
   const float mean = op.forward.moments.row(r)[0];
-  const float spread = op.forward.moments.row(r)[1];
+  const float inverseSigma = op.forward.moments.row(r)[1];
 
-  const auto z = [=](std::size_t i) { return (x[i] - mean) * spread; };
+  const auto z = [=](std::size_t i) { return (x[i] - mean) * inverseSigma; };
   if (op.scaleLast) {
     const float shift = sum(dy, size) / static_cast<float>(size);
     const float stretch =
         sumOf(size, [=](std::size_t i) { return dy[i] * z(i); }) / static_cast<float>(size);
 #pragma omp simd
     for (std::size_t i = 0; i < size; ++i) {
-      dx[i] = (dy[i] - shift - z(i) * stretch) * spread * scale[i];
+      dx[i] = (dy[i] - shift - z(i) * stretch) * inverseSigma * scale[i];
     }
     return;
   }
@@ -50,7 +51,7 @@ FERMATA_VECTORISED void inputGradient(const LayerNormBackward& op, int r) {
                         static_cast<float>(size);
 #pragma omp simd
   for (std::size_t i = 0; i < size; ++i) {
-    dx[i] = (dy[i] * scale[i] - shift - z(i) * stretch) * spread;
+    dx[i] = (dy[i] * scale[i] - shift - z(i) * stretch) * inverseSigma;
   }
 }
 
@@ -60,10 +61,10 @@ FERMATA_VECTORISED void addParameterGradients(const LayerNormBackward& op, int r
   const float* x = op.forward.in.row(r);
   const float* dy = op.dOut.row(r);
   const float mean = op.forward.moments.row(r)[0];
-  const float spread = op.forward.moments.row(r)[1];
+  const float inverseSigma = op.forward.moments.row(r)[1];
 #pragma omp simd
   for (int c = 0; c < size; ++c) {
-    sums[c] += dy[c] * (x[c] - mean) * spread;
+    sums[c] += dy[c] * (x[c] - mean) * inverseSigma;
     sums[size + c] += dy[c];
   }
 }

@@ -40,8 +40,8 @@ Extent blockFor(const Extent& size, int cellCols, int threads) {
 }
 
 /// The blocks of one product at one stretch of its depth. Past its end there are none.
-struct Layer {
-  Layer(const Product& whole, const Extent& each, int number)
+struct DepthStretch {
+  DepthStretch(const Product& whole, const Extent& each, int number)
       : product(whole),
         block(each),
         depth(number * each.depth),
@@ -65,17 +65,17 @@ void multiplyInBlocks(Team& team, Multipliers& multipliers, const Product& first
   const Extent secondBlock =
       second.size.depth > 0 ? blockFor(second.size, cellCols, team.threads()) : Extent{};
   for (int number = 0;; ++number) {
-    const Layer one(first, firstBlock, number);
-    const Layer other(second, secondBlock, number);
+    const DepthStretch one(first, firstBlock, number);
+    const DepthStretch other(second, secondBlock, number);
     if (one.blocks + other.blocks == 0) return;
     for (Multiplier& multiplier : multipliers) multiplier.forget();
     // oneTBB halves a range, so each product has a half, even if that leaves some pieces empty.
     const int half = std::max(one.blocks, other.blocks);
     const bool both = one.blocks > 0 && other.blocks > 0;
     team.forPieces(both ? 2 * half : half, 1, [&](int piece, int /*end*/) {
-      const Layer& layer = piece < half && one.blocks > 0 ? one : other;
-      if (piece % half < layer.blocks)
-        multipliers[Team::thread()].multiplyBlock(layer.at(piece % half));
+      const DepthStretch& stretch = piece < half && one.blocks > 0 ? one : other;
+      if (piece % half < stretch.blocks)
+        multipliers[Team::thread()].multiplyBlock(stretch.at(piece % half));
     });
   }
 }
@@ -118,12 +118,12 @@ Product productOf(const Matmul& op) {
 }  // namespace
 
 void run(Team& team, Multipliers& multipliers, const Matmul& op) {
-  if (multipliers[0].cellCols() == 0) return multiplyInTiles(team, productOf(op));
+  if (multipliers[0].usesBlas()) return multiplyInTiles(team, productOf(op));
   multiplyInBlocks(team, multipliers, productOf(op), {});
 }
 
 void run(Team& team, Multipliers& multipliers, const MatmulPair& op) {
-  if (multipliers[0].cellCols() > 0) {
+  if (!multipliers[0].usesBlas()) {
     return multiplyInBlocks(team, multipliers, productOf(op.first), productOf(op.second));
   }
   multiplyInTiles(team, productOf(op.first));

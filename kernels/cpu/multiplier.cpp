@@ -108,12 +108,14 @@ FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, Op
 
 }  // namespace
 
+static_assert(Multiplier::kCellRows == 12, "copyStrips has a case for each width");
+
 Multiplier::Multiplier(int cellCols) : cellCols_(cellCols) {
   if (cellCols > 0) memory_ = allocateMemory(kBytes);
 }
 
 void Multiplier::multiply(const Product& product) {
-  if (cellCols_ == 0) return multiplyByBlas(product);
+  if (usesBlas()) return multiplyByBlas(product);
   const Extent& size = product.size;
   const Extent block{kBlockRows, blockCols(size.depth), kBlockDepth};
   for (int depth = 0; depth < size.depth; depth += block.depth) {

@@ -24,6 +24,7 @@ class alignas(64) Multiplier {
   explicit Multiplier(int cellCols);
 
   int cellCols() const { return cellCols_; }
+  bool usesBlas() const { return cellCols_ == 0; }
 
   void multiply(const Product& product);
 

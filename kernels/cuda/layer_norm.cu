@@ -23,12 +23,12 @@ FERMATA_KERNEL normalise(LayerNorm op) {
   const float* x = op.in.row(row);
   const float mean = meanByWarp(size, [&](int i) { return x[i]; });
   const float variance = meanByWarp(size, [&](int i) { return (x[i] - mean) * (x[i] - mean); });
-  const float spread = 1 / sqrtf(variance + LayerNorm::kEpsilon);
+  const float inverseSigma = 1 / sqrtf(variance + LayerNorm::kEpsilon);
   float* __restrict__ y = op.out.row(row);
   for (int i = lane(); i < size; i += kLanes) {
-    y[i] = (x[i] - mean) * spread * op.scale[i] + op.bias[i];
+    y[i] = (x[i] - mean) * inverseSigma * op.scale[i] + op.bias[i];
   }
-  if (lane() < 2) op.moments.row(row)[lane()] = lane() == 0 ? mean : spread;
+  if (lane() < 2) op.moments.row(row)[lane()] = lane() == 0 ? mean : inverseSigma;
 }
 
 FERMATA_DEVICE void inputGradient(const LayerNormBackward& op, int row) {
@@ -38,10 +38,10 @@ FERMATA_DEVICE void inputGradient(const LayerNormBackward& op, int row) {
   const auto z = [&](int i) { return normalised(op.forward, row, i); };
   const float shift = meanByWarp(size, g);
   const float stretch = meanByWarp(size, [&](int i) { return g(i) * z(i); });
-  const float spread = op.forward.moments.row(row)[1];
+  const float inverseSigma = op.forward.moments.row(row)[1];
   float* __restrict__ dx = op.dIn.row(row);
   for (int i = lane(); i < size; i += kLanes) {
-    dx[i] = (g(i) - shift - z(i) * stretch) * spread * scaleIf(op.scaleLast, i);
+    dx[i] = (g(i) - shift - z(i) * stretch) * inverseSigma * scaleIf(op.scaleLast, i);
   }
 }
 

@@ -14,8 +14,6 @@ namespace {
 using detail::Damaged;
 using detail::StoreEntry;
 
-constexpr const char* kLockName = "lock";
-
 std::string quoted(const Path& path) { return "'" + path.string() + "'"; }
 
 /// Runs `read`. A file that is gone, or that the disk can't give back, is damage. Any other error,
@@ -189,7 +187,8 @@ void CheckpointStore::prune(const StopToken& until) {
 StoreReport inspectStore(FileSystem& files, const Path& directory, const StopToken& stop) {
   StoreReport report;
   try {
-    report.inUse = files.exists(directory / kLockName) && !files.tryLock(directory / kLockName);
+    const Path lock = directory / CheckpointStore::kLockName;
+    report.inUse = files.exists(lock) && !files.tryLock(lock);
   } catch (const std::system_error&) {
     // There are no locks here, or the store is somebody else's.
   }
@@ -208,7 +207,7 @@ StoreReport inspectStore(FileSystem& files, const Path& directory, const StopTok
       if (std::count_if(entries.begin(), entries.end(), isNewer) >= 2) continue;
       damage = found.what();
     }
-    report.generations.push_back({directory / entry.name(), damage});
+    report.generations.push_back({directory / entry.name(), damage, entry.id});
   }
   return report;
 }

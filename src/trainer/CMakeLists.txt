@@ -82,8 +82,8 @@ add_library(fermata_trainer STATIC
   model/optimizer.cpp
   model/output.cpp
   model/parameters.cpp
-  model/process.cpp
   model/stack.cpp
+  model/sublayer_steps.cpp
   model/tensor_files.cpp
   model/transformer.cpp
   os/child.cpp
@@ -98,6 +98,7 @@ add_library(fermata_trainer STATIC
   search/test_set.cpp
   train/crew.cpp
   train/decoder_config.cpp
+  train/environment.cpp
   train/facts.cpp
   train/follower.cpp
   train/fresh_start.cpp
@@ -127,7 +128,7 @@ target_include_directories(fermata_trainer SYSTEM PRIVATE
 target_compile_definitions(fermata_trainer PUBLIC FERMATA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fermata_trainer
   PUBLIC fermata::fermata fermata_kernels fmt::fmt ZLIB::ZLIB PkgConfig::ZSTD
-  PRIVATE CLI11::CLI11 spdlog::spdlog yaml-cpp::yaml-cpp PkgConfig::LIBZIP PkgConfig::RE2
+  PRIVATE CLI11::CLI11 spdlog::spdlog ${yaml_target} PkgConfig::LIBZIP PkgConfig::RE2
           ${SENTENCEPIECE_TRAIN_LIBRARY} ${SENTENCEPIECE_LIBRARY} ${LIBDEFLATE_LIBRARY})
 
 # Sanitized code is slow to optimise, and only a fuzzer spends its time here and not in the kernels.

@@ -101,6 +101,41 @@ TEST_F(ProgramTools, BadInputToDecodeGivesOneError) {
   }
 }
 
+TEST_F(ProgramTools, ALogNeverGoesIntoAModelOrAnInput) {
+  const std::string log = task.scratch / "log";
+  for (const char* after : {"1u", "2u"})
+    outputOf(task.arguments("run", "--log " + log + " --valid-log " + log + " --after " + after));
+  const auto before = snapshot(task.scratch.path());
+  for (const std::string& file : {model, model + ".optimizer.npz", task.scratch / "src.txt"}) {
+    for (const std::string option : {"--log ", "--valid-log "})
+      EXPECT_THAT(outputOf(task.arguments("run", option + file), 2), HasSubstr(option + "would"));
+  }
+  EXPECT_THAT(outputOf(tool("decode", "--log " + model), 2), HasSubstr("--log would"));
+  EXPECT_EQ(snapshot(task.scratch.path()), before);
+}
+
+TEST_F(ProgramTools, AFlagForTheModelWinsOverAConfigUnderEitherName) {
+  outputOf(task.arguments("run", "--after 1u"));
+  for (const std::string key : {"model", "models"}) {
+    const std::string config = task.scratch.write("more.yml", key + ": " + model + "\n");
+    for (const char* command : {"decode", "score"}) {
+      const Arguments arguments{command, "-c", config, "-m", "absent.npz"};
+      const std::string text = task.scratch / "src.txt";
+      const Arguments input = words(*command == 'd' ? "-i " + text : "-t " + text + " " + text);
+      EXPECT_THAT(outputOf(arguments + input, 2), HasSubstr("absent.npz"))
+          << command << ", " << key;
+    }
+  }
+}
+
+TEST_F(ProgramTools, ScoreBlamesTheSideThatIsTooLong) {
+  outputOf(task.arguments("run", "--after 1u"));
+  const std::string fits = task.scratch.write("fits", "a b\n");
+  const std::string over = task.scratch.write("over", "a b c\n");
+  for (const std::string& files : {fits + " " + over, over + " " + fits})
+    EXPECT_THAT(outputOf(tool("score", "--max-length 3 -t " + files), 2), HasSubstr(over + ":1"));
+}
+
 TEST_F(ProgramTools, VocabRanksWordsAndEveryFormatKeepsThemAsText) {
   const Arguments tokens = words("b a \"q\" #x -: \\n null yes { \x01 \xF0\x9F\x98\x80");
   std::string text = "b b a <unk> " + std::string(1500, 'z') + "\n";

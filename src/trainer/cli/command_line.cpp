@@ -11,6 +11,7 @@
 #include "trainer/cli/marian_options.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/input_file.hpp"
+#include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -97,7 +98,7 @@ GivenOptions rememberedOptions(const GivenOptions& flags, std::vector<std::strin
   const GivenOption* named = lastOf(flags, "model");
   const std::string model =
       named != nullptr && !named->values.empty() ? named->values[0] : "model.npz";
-  const Path file = model + ".yml";
+  const Path file = publishedPath(model, kOptionsFile);
   std::error_code ignored;
   if (lastOf(flags, "config") != nullptr || switchIn(flags, "no-reload").value_or(false) ||
       !std::filesystem::exists(model, ignored) ||
@@ -139,7 +140,7 @@ GivenOptions taskOptions(const GivenOptions& given) {
 
 const Command& commandOf(const std::vector<std::string>& arguments) {
   for (const Command* command : {&decodeCommand(), &scoreCommand(), &vocabCommand(),
-                                 &statusCommand(), &drillCommand(), &launchCommand()}) {
+                                 &statusCommand(), &drillCommand(), &runWorkersCommand()}) {
     if (!arguments.empty() && arguments.front() == command->name) return *command;
   }
   return trainCommand();
@@ -210,7 +211,7 @@ std::vector<GivenOption> readFlags(const Command& command, std::vector<std::stri
 Invocation readOptions(std::vector<std::string> arguments) {
   const Command& command = commandOf(arguments);
   if (!arguments.empty() && arguments.front() == command.name) arguments.erase(arguments.begin());
-  const auto inner = &command == &drillCommand() || &command == &launchCommand()
+  const auto inner = &command == &drillCommand() || &command == &runWorkersCommand()
                          ? takeInnerCommand(command, arguments)
                          : std::vector<std::string>();
   for (std::size_t i = 0; &command == &statusCommand() && i < arguments.size(); ++i) {

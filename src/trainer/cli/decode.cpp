@@ -45,8 +45,8 @@ class LineByLine {
         stop_(stop),
         reporter_(reporter),
         maxLength_(maxLength(options, "max-length")),
-        miniBatch_(size(options, "mini-batch")),
-        windowSize_(static_cast<std::size_t>(miniBatch_) * size(options, "maxi-batch")) {}
+        miniBatch_(sizeOption(options, "mini-batch")),
+        windowSize_(static_cast<std::size_t>(miniBatch_) * sizeOption(options, "maxi-batch")) {}
 
   template <class Reader>
   void run(const TextFiles& files, const std::optional<SearchConfig>& search,
@@ -89,10 +89,9 @@ class LineByLine {
   void judge(const TestSet& set, std::size_t pairs, const TextFiles& files, std::uint64_t first,
              const Vocabularies& vocabularies) const {
     if (!set.cropped().empty() && !options_.flag("max-length-crop")) {
-      const std::size_t place = set.cropped().front();
-      const bool inSource = set.tokens(place)[0].size() == static_cast<std::size_t>(maxLength_);
+      const TestSet::Cut cut = set.cropped().front();
       throw errorAt(
-          files.ofSide(inSource ? 0 : 1), first + place + 1,
+          files.ofSide(cut.side), first + cut.place + 1,
           fmt::format(
               "the sentence is longer than --max-length {}; raise that, or give --max-length-crop",
               maxLength_));
@@ -104,8 +103,8 @@ class LineByLine {
     try {
       census.judgeFit(files, vocabularies, reporter_);
     } catch (const InputError& misfit) {
-      reporter_.warn(
-          misfit.what());  // Nothing is at stake but the output, which the user will see.
+      // Nothing is at stake but the output, which the user will see.
+      reporter_.warn(misfit.what());
     }
   }
 

@@ -15,7 +15,7 @@ namespace {
 
 namespace cuda = kernels::cuda;
 
-constexpr const char* kWayOut = "give --cpu-threads N to train on the CPU";
+constexpr const char* kWayOut = "give --cpu-threads N to use the CPU";
 
 std::vector<int> gpusOf(const DeviceChoice& choice, const Seat& seat) {
   if (choice.kind == DeviceChoice::Kind::ListedGpus) return choice.gpus;

@@ -44,7 +44,7 @@ DrillConfig drillConfig(const Invocation& invocation) {
                      .keep = options.flag("keep"),
                      .signals = options.integer("signals", 1, INT_MAX),
                      .killShare = options.real("kill-share", Range::NotNegative),
-                     .seed = count(options, "seed"),
+                     .seed = countOption(options, "seed"),
                      .wholeTree = options.flag("whole-tree"),
                      .grace = duration(options, "grace", options.text("grace")),
                      .stopStatus = mayDie ? kExitStopped : options.integer("stop-status", 1, 255),

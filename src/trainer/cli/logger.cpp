@@ -90,7 +90,7 @@ Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
   const auto line = std::make_shared<ProgressLine>(stop);
   Reporter reporter{[=](LogLevel level, std::string_view text) {
     line->makeWayFor([&] { general->log(toSpdlog(level), "{}", render(level, text)); });
-    if (text.starts_with("[valid] ")) scores->info("{}", render(level, text));
+    if (text.starts_with(kScorePrefix)) scores->info("{}", render(level, text));
   }};
   if (!config.quiet && ::isatty(STDERR_FILENO) != 0) {
     reporter.progress = [line](std::string_view task, double share) { line->show(task, share); };

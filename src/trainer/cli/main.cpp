@@ -38,7 +38,7 @@ int runCommand(const Invocation& invocation, const Settings& settings, StopSourc
   if (command == &trainCommand()) reporter.info("Fermata " FERMATA_VERSION);
   for (const std::string& remark : settings.remarks) reporter.info(remark);
   if (command == &trainCommand()) return runTraining(settings, stop, ranks, reporter);
-  if (command == &launchCommand()) return runWorkers(invocation, stop, reporter);
+  if (command == &runWorkersCommand()) return runWorkers(invocation, stop, reporter);
   if (command == &drillCommand()) return runDrill(invocation, stop.token(), reporter);
   if (command == &statusCommand()) return runStatus(options, stop.token());
   if (command == &vocabCommand()) {
@@ -96,8 +96,10 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     return 128 + SIGPIPE;
   } catch (const std::exception& error) {
     handlers.obey(policy);  // Signals may still be held, and the log may be a full pipe.
-    if (&commandOf(arguments) == &trainCommand()) joinToFail(membership, arguments, explain(error));
-    return membership.leaveAfterError(exitStatusFor(error), explain(error));
+    const bool trains = &commandOf(arguments) == &trainCommand();
+    const std::string message = trains ? explainInTraining(error) : explain(error);
+    if (trains) joinToFail(membership, arguments, message);
+    return membership.leaveAfterError(exitStatusFor(error), message);
   }
 }
 

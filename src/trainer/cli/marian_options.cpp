@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/data/vocabulary.hpp"
+#include "trainer/formats/text.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -15,15 +15,16 @@ constexpr std::string_view kIdleOptions =
     "enc-type factor-weight factors-combine fp16-fallback-to-fp32 grad-dropping-momentum "
     "grad-dropping-warmup gradient-checkpointing guided-alignment-cost guided-alignment-weight "
     "layer-normalization log-time-zone lr-decay-freq lr-decay-repeat-warmup "
-    "lr-decay-reset-optimizer "
-    "lr-decay-start lr-decay-strategy mini-batch-fit-step mini-batch-round-up model-mmap "
-    "multi-loss-type multi-node-overlap no-nccl quantize-biases quantize-log-based "
+    "lr-decay-reset-optimizer lr-decay-start lr-decay-strategy mini-batch-fit-step "
+    "mini-batch-round-up model-mmap multi-loss-type multi-node-overlap quantize-biases "
+    "quantize-log-based "
     "quantize-optimization-steps quantize-range quiet-validation separator-symbol sharding skip "
     "skip-cost sqlite sqlite-drop stat-freq sync-freq transformer-aan-activation "
     "transformer-aan-depth transformer-aan-nogate transformer-alibi-shift "
     "transformer-alibi-trainable transformer-dim-aan transformer-guided-alignment-layer "
     "transformer-rnn-projection "
-    "allow-unk beam-size data-threads dropout-src dropout-trg max-length-factor maxi-batch-sort "
+    "allow-unk no-nccl beam-size data-threads dropout-src dropout-trg max-length-factor "
+    "maxi-batch-sort "
     "mini-batch-words quiet-translation seed transformer-dropout transformer-dropout-attention "
     "transformer-dropout-ffn word-penalty";
 

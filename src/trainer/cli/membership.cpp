@@ -43,7 +43,7 @@ void Membership::join(const RankConfig& config, const std::function<int()>& stat
                   pendingError.empty() ? absence : pendingError + "; and " + absence);
   };
   // A signal may have killed a rank before it could catch any, and then MPI waits for ever.
-  const ExitGuard afterStop(stop_.token(), {std::chrono::seconds(8), statusOfStop, complain});
+  const ExitGuard afterStop(stop_.token(), {kGraceOfStartingRanks, statusOfStop, complain});
   const auto patience = std::max(config.timeout, RankConfig().timeout);
   StopSource late{StopToken()};
   const StopTriggers clock(late, {.deadline = StopTriggers::Clock::now() + patience});

@@ -1,12 +1,21 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 
-#include "trainer/cli/settings.hpp"
+#include "trainer/os/reporter.hpp"
 #include "trainer/ranks/ranks.hpp"
 
 namespace fermata::trainer {
+
+struct RankConfig {
+  bool mpi = true;
+  std::chrono::milliseconds timeout = std::chrono::minutes(1);
+};
+
+/// How long a rank that is stopped while it starts waits for the others, before it exits alone.
+inline constexpr std::chrono::seconds kGraceOfStartingRanks{8};
 
 /// The process as one of the ranks that a launcher has started, if it is. Starting MPI takes a
 /// third of a second, so a process that is alone doesn't. It borrows what it is given.

@@ -61,7 +61,7 @@ const Command& vocabCommand();
 const Command& statusCommand();
 const Command& drillCommand();
 /// `fermata run`.
-const Command& launchCommand();
+const Command& runWorkersCommand();
 
 /// The groups that several commands have.
 OptionGroup generalOptions();

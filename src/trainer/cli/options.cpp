@@ -142,6 +142,13 @@ bool Options::isGiven(std::string_view name) const {
                                   [&](const GivenOption& option) { return option.name == name; });
 }
 
+std::string_view Options::lastGiven(std::string_view first, std::string_view second) const {
+  const auto last = std::find_if(given_.rbegin(), given_.rend(), [&](const GivenOption& option) {
+    return (option.name == first || option.name == second) && has(option.name);
+  });
+  return last != given_.rend() && last->name == second ? second : first;
+}
+
 std::vector<std::string> Options::idle() const {
   std::vector<std::string> names;
   for (const OptionGroup& group : command_->groups) {

@@ -42,6 +42,8 @@ class Options {
   const Command& command() const { return *command_; }
   /// Whether the user chose its value, in any way.
   bool isGiven(std::string_view name) const;
+  /// Of two names for one option, the one that was given last, or else the first.
+  std::string_view lastGiven(std::string_view first, std::string_view second) const;
   /// Those that were given, and can't affect the result.
   std::vector<std::string> idle() const;
   /// These options, and then `more`.

@@ -8,6 +8,7 @@
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/formats/number.hpp"
+#include "trainer/formats/text.hpp"
 #include "trainer/launch/launcher.hpp"
 
 namespace fermata::trainer {
@@ -24,10 +25,10 @@ struct WorkerCommand {
 
 WorkerCommand laterCommand(const Options& first, Words words) {
   if (words.empty() || !words.front().starts_with('-')) return {first, words};
-  Words command = takeInnerCommand(launchCommand(), words);
-  const std::vector<GivenOption> flags = readFlags(launchCommand(), words);
+  Words command = takeInnerCommand(runWorkersCommand(), words);
+  const std::vector<GivenOption> flags = readFlags(runWorkersCommand(), words);
   const Options options = first.with(flags);
-  const std::span<const OptionSpec> forEach = launchCommand().groups.front().options;
+  const std::span<const OptionSpec> forEach = runWorkersCommand().groups.front().options;
   for (const GivenOption& flag : flags) {
     if (std::ranges::count(forEach, flag.name, &OptionSpec::name) == 0)
       throw options.error(flag.name, "is for all workers, so it goes before the first '--'");
@@ -113,7 +114,7 @@ std::vector<std::size_t> sharesOf(const std::vector<WorkerCommand>& commands, co
 }
 
 std::string numbered(const std::string& text, std::size_t worker) {
-  return CLI::detail::find_and_replace(text, "{worker}", std::to_string(worker));
+  return replaceAll(text, "{worker}", std::to_string(worker));
 }
 
 Words wrapperOf(const Options& options) {

@@ -16,6 +16,9 @@ namespace {
 constexpr int kMostGpus = 1024;
 
 LogConfig logConfig(const Options& options) {
+  for (const char* log : {"log", "valid-log"}) {
+    if (options.has(log)) requireSafeOutput(options, log);
+  }
   using enum LogLevel;
   return {.file = options.text("log"),
           .validationFile = options.has("valid-log") ? options.text("valid-log") : "",

@@ -8,17 +8,12 @@
 #include "trainer/cli/command_line.hpp"
 #include "trainer/cli/device.hpp"
 #include "trainer/cli/logger.hpp"
-
+#include "trainer/cli/membership.hpp"
 #include "trainer/train/settings.hpp"
 
 namespace fermata::trainer {
 
-struct RankConfig {
-  bool mpi = true;
-  std::chrono::milliseconds timeout = std::chrono::minutes(1);
-};
-
-/// The options as typed values. Nothing outside this folder looks one up by name.
+/// The options as typed values. Other folders get only their own part of it.
 struct Settings {
   SignalPolicy signals;
   StopTriggers::Options limits;

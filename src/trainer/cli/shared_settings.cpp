@@ -4,6 +4,7 @@
 
 #include "trainer/formats/quantities.hpp"
 #include "trainer/os/printer.hpp"
+#include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -15,6 +16,19 @@ auto parseValue(Parse parse, const Options& options, std::string_view name, std:
   } catch (const InputError& error) {
     throw options.error(name, fmt::format("has a bad value: {}", error.what()));
   }
+}
+
+bool isLog(std::string_view name) { return name == "log" || name == "valid-log"; }
+
+/// Those that an option names, and with a model the rest of its state.
+std::vector<Path> filesOf(const Options& options, std::string_view name) {
+  std::vector<Path> files;
+  for (const std::string& file : options.list(name, 0, SIZE_MAX)) {
+    files.emplace_back(isStandardInput(file) ? "/dev/stdin" : file);
+    if (name != "model" && name != "models") continue;
+    for (const std::string& part : kStateFiles) files.push_back(publishedPath(file, part));
+  }
+  return files;
 }
 
 std::string steps(const Options& options, std::string_view name, std::string_view allowed) {
@@ -30,11 +44,11 @@ std::string steps(const Options& options, std::string_view name, std::string_vie
 
 }  // namespace
 
-int size(const Options& options, std::string_view name) {
+int sizeOption(const Options& options, std::string_view name) {
   return options.integer(name, 1, kLargestSize);
 }
 
-std::uint64_t count(const Options& options, std::string_view name) {
+std::uint64_t countOption(const Options& options, std::string_view name) {
   return options.integer<std::uint64_t>(name, 0, UINT64_MAX);
 }
 
@@ -64,9 +78,9 @@ void requireSafeOutput(const Options& options, std::string_view name) {
   if (isStandardOutput(output) || !std::filesystem::is_regular_file(output, ignored)) return;
   for (const OptionSpec* other : options.command().options()) {
     if (!other->isFile() || other->name == name || !options.has(other->name)) continue;
-    for (const std::string& file : options.list(other->name, 1, SIZE_MAX)) {
-      if (std::filesystem::equivalent(output, isStandardInput(file) ? "/dev/stdin" : file,
-                                      ignored)) {
+    if (isLog(name) && isLog(other->name)) continue;
+    for (const Path& file : filesOf(options, other->name)) {
+      if (std::filesystem::equivalent(output, file, ignored)) {
         throw options.error(name, fmt::format("would overwrite '{}', which is also for --{}",
                                               output.string(), other->name));
       }
@@ -100,7 +114,7 @@ VocabularyFiles vocabularyFiles(const Options& options) {
 
 VocabularyRecipe vocabularyRecipe(const Options& options) {
   return {.sentencePieceOptions = options.text("sentencepiece-options"),
-          .sentencePieceLines = count(options, "sentencepiece-max-lines")};
+          .sentencePieceLines = countOption(options, "sentencepiece-max-lines")};
 }
 
 SearchConfig searchConfig(const Options& options) {
@@ -116,8 +130,8 @@ ModelConfig architecture(const Options& options) {
   using kernels::Activation;
   ModelConfig config{
       .width = options.integer("dim-emb", 4, kLargestSize),
-      .feedForwardWidth = size(options, "transformer-dim-ffn"),
-      .heads = size(options, "transformer-heads"),
+      .feedForwardWidth = sizeOption(options, "transformer-dim-ffn"),
+      .heads = sizeOption(options, "transformer-heads"),
       .encoderDepth = options.integer("enc-depth", 1, 1000),
       .decoderDepth = options.integer("dec-depth", 1, 1000),
       .activation = options.choice<Activation>(

@@ -24,7 +24,7 @@ std::string statusAsText(const Path& model, const RunStatus& status) {
     }
   }
   if (status.checkpoints.empty()) text += "There is no checkpoint yet\n";
-  for (const auto& [directory, damage] : status.checkpoints) {
+  for (const auto& [directory, damage, id] : status.checkpoints) {
     text += fmt::format("Checkpoint '{}' {}{}\n", directory.string(),
                         damage.empty() ? "verifies" : "is damaged: ", damage);
   }
@@ -44,7 +44,7 @@ void emitStatus(YAML::Emitter& out, const Path& model, const RunStatus& status) 
     out << "stalled" << standing.stalled << YAML::EndMap;
   }
   out << YAML::EndMap << "verified" << status.verifies() << "checkpoints" << YAML::BeginSeq;
-  for (const auto& [directory, damage] : status.checkpoints) {
+  for (const auto& [directory, damage, id] : status.checkpoints) {
     out << YAML::BeginMap << "path" << directory.string() << "verified" << damage.empty();
     if (!damage.empty()) out << "damage" << damage;
     out << YAML::EndMap;

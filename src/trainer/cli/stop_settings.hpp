@@ -1,6 +1,8 @@
 #pragma once
 
-#include "trainer/cli/settings.hpp"
+#include "fermata/limits.hpp"
+#include "fermata/signals.hpp"
+#include "trainer/cli/options.hpp"
 
 // The options that say when and how a process stops. They throw `InputError`.
 namespace fermata::trainer {

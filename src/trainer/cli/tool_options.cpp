@@ -179,7 +179,7 @@ command fails even undisturbed.
   return kCommand;
 }
 
-const Command& launchCommand() {
+const Command& runWorkersCommand() {
   static const Command kCommand{
       "run",
       R"(Usage: fermata run [OPTION...] -- COMMAND... [::: [OPTION... --] COMMAND...]...

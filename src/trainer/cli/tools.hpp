@@ -13,8 +13,9 @@ void runScore(const Options& options, const Settings& settings, const StopToken&
               const Reporter& reporter);
 void runVocab(const Options& options, const StopToken& stop, const Reporter& reporter);
 
-/// An error as the log is to have it, with advice.
+/// An error as the log is to have it. In training, that is with advice.
 std::string explain(const std::exception& error);
+std::string explainInTraining(const std::exception& error);
 
 /// These return the exit status. Training logs its own stop, and may end the process.
 int runTraining(const Settings& settings, StopSource& stop, Ranks* ranks, const Reporter& reporter);

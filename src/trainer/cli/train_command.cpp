@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <typeinfo>
 
 #include "fermata/limits.hpp"
 #include "kernels/cuda/errors.hpp"
@@ -42,7 +43,7 @@ Devices openOrExit(const Settings& settings, const StopToken& stop, Ranks* ranks
               : logStop(settings, stop, {}, reporter);
   };
   const ExitGuard guard(
-      stop, {.grace = std::chrono::milliseconds(ranks != nullptr ? 8000 : 60),
+      stop, {.grace = ranks != nullptr ? kGraceOfStartingRanks : std::chrono::milliseconds(60),
              .status = [&] { return trouble() ? trouble()->status : settings.statusOf(stop); },
              .lastWords = lastWords});
   return openDevices(settings.device, settings.threads, ranks != nullptr ? ranks->seat() : Seat{},
@@ -79,16 +80,19 @@ class Grace {
 }  // namespace
 
 std::string explain(const std::exception& error) {
-  const std::string what = error.what();
-  const std::string useLess =
-      "; try a higher --optimizer-delay, or a smaller --mini-batch or model";
-  if (exitStatusFor(error) == kExitSaveFailed) return "the state could not be saved: " + what;
-  if (dynamic_cast<const kernels::cuda::OutOfMemory*>(&error) != nullptr) return what + useLess;
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of memory" + useLess;
-  if (dynamic_cast<const kernels::cuda::Failure*>(&error) != nullptr) {
-    return what + "; nothing more is saved, and the same command resumes";
+  // The standard library's has only its own name for a message.
+  return typeid(error) == typeid(std::bad_alloc) ? "out of memory" : error.what();
+}
+
+std::string explainInTraining(const std::exception& error) {
+  if (exitStatusFor(error) == kExitSaveFailed)
+    return "the state could not be saved: " + explain(error);
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    return explain(error) + "; try a higher --optimizer-delay, or a smaller --mini-batch or model";
   }
-  return error.what();
+  if (dynamic_cast<const kernels::cuda::Failure*>(&error) != nullptr)
+    return explain(error) + "; nothing more is saved, and the same command resumes";
+  return explain(error);
 }
 
 int runTraining(const Settings& settings, StopSource& stop, Ranks* ranks,
@@ -105,7 +109,7 @@ int runTraining(const Settings& settings, StopSource& stop, Ranks* ranks,
   try {
     devices = openOrExit(settings, stop.token(), ranks, reporter);
     const Outcome outcome = train(settings.train, {stop, devices, FileSystem::posix(), reporter,
-                                                   limits, ranks, settle, explain});
+                                                   limits, ranks, settle, explainInTraining});
     saved = outcome.progress.updates;
     if (outcome.exitStatus() == kExitFinished) {
       settle(outcome);

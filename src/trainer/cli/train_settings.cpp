@@ -54,8 +54,8 @@ OptimizerConfig optimizer(const Options& options) {
 BatchingConfig batching(const Options& options) {
   // As in Marian, a fractional delay rounds up.
   const double delay = std::ceil(options.real("optimizer-delay", Range::Positive));
-  return {.miniBatch = size(options, "mini-batch"),
-          .maxiBatch = size(options, "maxi-batch"),
+  return {.miniBatch = sizeOption(options, "mini-batch"),
+          .maxiBatch = sizeOption(options, "maxi-batch"),
           .shuffle = options.choice<Shuffle>(
               "shuffle",
               {{"data", Shuffle::Data}, {"batches", Shuffle::Batches}, {"none", Shuffle::None}}),
@@ -63,7 +63,7 @@ BatchingConfig batching(const Options& options) {
               "maxi-batch-sort",
               {{"trg", SortBy::Target}, {"src", SortBy::Source}, {"none", SortBy::Nothing}}),
           .slices = static_cast<int>(std::min<double>(delay, kLargestSize)),
-          .words = count(options, "mini-batch-words")};
+          .words = countOption(options, "mini-batch-words")};
 }
 
 LearningRate learningRate(const Options& options) {
@@ -105,10 +105,10 @@ void readSaveFrequency(const Options& options, Schedule& schedule,
 }
 
 Schedule schedule(const Options& options, std::vector<std::string>& remarks) {
-  Schedule result{.endAfter = {{count(options, "after-epochs"), Unit::Epochs},
-                               {count(options, "after-batches"), Unit::Updates}},
+  Schedule result{.endAfter = {{countOption(options, "after-epochs"), Unit::Epochs},
+                               {countOption(options, "after-batches"), Unit::Updates}},
                   .reportEvery = fineAmount(options, "disp-freq"),
-                  .reportFirst = count(options, "disp-first"),
+                  .reportFirst = countOption(options, "disp-first"),
                   .learningRate = learningRate(options)};
   readSaveFrequency(options, result, remarks);
   std::istringstream limits(options.text("after") + ",");
@@ -194,7 +194,7 @@ ValidationConfig validation(const Options& options, std::vector<std::string>& re
   using Reset = ValidationConfig::Reset;
   ValidationConfig config{
       .files = options.has("valid-sets") ? textFiles(options, "valid-sets") : TextFiles{},
-      .miniBatch = size(options, "valid-mini-batch"),
+      .miniBatch = sizeOption(options, "valid-mini-batch"),
       .maxLength = maxLength(options, "valid-max-length"),
       .search = searchConfig(options),
       .translationOutput = options.text("valid-translation-output"),
@@ -256,7 +256,7 @@ TrainSettings makeTrainSettings(const Options& given, int threads,
   train.overwrite = options.flag("overwrite");
   train.acceptNewData = options.flag("no-restore-corpus");
   train.startAfresh = options.flag("no-reload");
-  train.seed = count(options, "seed");
+  train.seed = countOption(options, "seed");
   train.vocabularyRecipe = vocabularyRecipe(options);
   train.corpus.maxLength = maxLength(options, "max-length");
   train.corpus.crop = options.flag("max-length-crop");

@@ -6,13 +6,14 @@
 
 #include "trainer/cli/marian_options.hpp"
 #include "trainer/cli/shared_settings.hpp"
+#include "trainer/formats/text.hpp"
 #include "trainer/model/tensor_files.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 Path fileOfModel(const Options& options) {
-  if (options.has("model") || !options.has("models")) return options.text("model");
+  if (options.lastGiven("model", "models") == "model") return options.text("model");
   if (options.list("models", 1, SIZE_MAX).size() > 1)
     throw options.error("models", "takes one model; ensembles are not supported");
   return options.text("models");

@@ -36,11 +36,11 @@ class SlicePacker {
  private:
   template <class Value>
   Slice::Offset perRow(SideOf side, Value value) {
-    const Slice::Offset offset = slice_.words.size();
+    const Slice::Offset offset = slice_.arrays.size();
     for (const SentencePair& pair : pairs_) {
       stop_.throwIfStopped();
       const int length = static_cast<int>((pair.*side).size());
-      for (int i = 0; i < length; ++i) slice_.words.push_back(value(pair.*side, i));
+      for (int i = 0; i < length; ++i) slice_.arrays.push_back(value(pair.*side, i));
       slice_.longest = std::max(slice_.longest, length);
     }
     return offset;
@@ -48,15 +48,15 @@ class SlicePacker {
 
   template <class Count>
   Slice::Offset runningSum(Count count) {
-    const Slice::Offset offset = slice_.words.size();
+    const Slice::Offset offset = slice_.arrays.size();
     std::size_t total = 0;
-    slice_.words.push_back(0);
+    slice_.arrays.push_back(0);
     for (const SentencePair& pair : pairs_) {
       total += count(pair);
       if (total > std::numeric_limits<std::int32_t>::max()) {
         throw InputError("a batch is too large: lower --mini-batch or raise --optimizer-delay");
       }
-      slice_.words.push_back(static_cast<std::int32_t>(total));
+      slice_.arrays.push_back(static_cast<std::int32_t>(total));
     }
     return offset;
   }
@@ -66,7 +66,7 @@ class SlicePacker {
     return {.tokens = perRow(side, token),
             .positions = perRow(side, [](auto /*sentence*/, int i) { return i; }),
             .starts = runningSum([&](const SentencePair& pair) { return (pair.*side).size(); }),
-            .rows = slice_.words.back(),
+            .rows = slice_.arrays.back(),
             .rowsBefore = before.rowsBefore + before.rows};
   }
 
@@ -74,7 +74,7 @@ class SlicePacker {
     return {.starts = runningSum([&](const SentencePair& pair) {
               return (pair.*queries).size() * (pair.*keys).size();
             }),
-            .count = slice_.words.back(),
+            .count = slice_.arrays.back(),
             .countBefore = before.countBefore + before.count};
   }
 

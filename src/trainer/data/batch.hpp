@@ -9,9 +9,9 @@
 
 namespace fermata::trainer {
 
-/// What lies where in a slice's `words`.
+/// What lies where in a slice's `arrays`.
 struct SliceLayout {
-  using Offset = std::size_t;  ///< Where an array starts in `words`.
+  using Offset = std::size_t;  ///< Where an array starts in `arrays`.
 
   struct Side {
     Offset tokens;     ///< For each row. The target's are shifted: each predicts its label.
@@ -36,9 +36,9 @@ struct SliceLayout {
 };
 
 /// The sentences of one forward and backward pass, end to end with no padding. All the arrays that
-/// kernels need lie in `words`, so that one copy takes them to a device.
+/// kernels need lie in `arrays`, so that one copy takes them to a device.
 struct Slice : SliceLayout {
-  std::vector<std::int32_t> words;
+  std::vector<std::int32_t> arrays;
 };
 
 /// The sentences of one update.

@@ -41,7 +41,7 @@ class Stream {
       throw StreamEnded(StreamEnded::How::BadLine, fault.what());
     }
     if (first) census_.judgeFit(corpus_.files, vocabularies_, reporter_);
-    count();
+    logCensus();
     if (pairs.empty()) throw StreamEnded(end_->how, end_->what());
 
     if (config_.shuffle == Shuffle::Data) shuffle(pairs, at, stop);
@@ -68,7 +68,7 @@ class Stream {
   }
 
   /// Logs ever more rarely, and at the end.
-  void count() {
+  void logCensus() {
     if (reader_.line() == countedLines_ || (!end_ && reader_.line() < 10 * countedLines_)) return;
     reporter_.info("[data] So far " + census_.describe(corpus_));
     countedLines_ = reader_.line();

@@ -12,6 +12,7 @@
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/line_reader.hpp"
 #include "trainer/formats/number.hpp"
+#include "trainer/formats/text.hpp"
 
 namespace fermata::trainer {
 namespace {

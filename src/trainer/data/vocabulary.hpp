@@ -53,14 +53,4 @@ class Vocabulary {
 /// Whether the ending is that of a mapping from token to id.
 bool isMappingFile(const Path& file);
 
-template <class Visit>
-void forEachWord(std::string_view text, Visit visit) {
-  // Words are short, so a plain loop beats a call of memchr for each.
-  for (auto begin = text.begin(); begin != text.end();) {
-    const auto end = std::find(begin, text.end(), ' ');
-    if (end != begin) visit(std::string_view(begin, end));
-    begin = end == text.end() ? end : end + 1;
-  }
-}
-
 }  // namespace fermata::trainer

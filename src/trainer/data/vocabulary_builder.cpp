@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "trainer/formats/text.hpp"
 #include "trainer/os/child.hpp"
 
 namespace fermata::trainer {

@@ -1,33 +1,15 @@
 #pragma once
 
-#include <chrono>
-#include <cstdint>
 #include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "fermata/file_system.hpp"
+#include "trainer/drill/config.hpp"
 #include "trainer/os/reporter.hpp"
 
 // Finds out whether any training command is safe to preempt.
 namespace fermata::trainer {
-
-inline constexpr std::string_view kFolderMark = "{dir}";
-
-struct DrillConfig {
-  std::vector<std::string> command;  ///< With `kFolderMark` for its output folder.
-  std::vector<Path> compare;         ///< Within that. If empty, see `outputsToCompare`.
-  Path parent;                       ///< Where the drill makes a folder of its own.
-  bool keep = false;
-  int signals = 0;
-  double killShare = 0;
-  std::uint64_t seed = 0;
-  bool wholeTree = false;
-  std::chrono::milliseconds grace{0};
-  int stopStatus = 0;
-  bool mayDieOfTerm = false;
-};
 
 struct DrillReport {
   double undisturbedSeconds = 0;
@@ -38,7 +20,7 @@ struct DrillReport {
   int inMidRun = 0;  ///< After the command had changed its folder, and before it was done.
   std::vector<double> secondsToStop;   ///< After each SIGTERM, in rising order.
   int lateStops = 0;                   ///< Beyond the grace.
-  std::map<std::string, int> endings;  ///< "after SIGTERM: exited with 143", say.
+  std::map<std::string, int> endings;  ///< "SIGTERM: exited with 143", say.
   /// After restarts that took longer than the undisturbed run, the last took about as long as that.
   bool mayKeepNoProgress = false;
   std::set<std::string> leftovers;

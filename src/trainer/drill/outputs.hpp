@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/drill/drill.hpp"
+#include "trainer/drill/config.hpp"
 
 // What a drilled command leaves in its folder.
 namespace fermata::trainer {

@@ -4,17 +4,13 @@
 #include <utility>
 
 #include "trainer/drill/outputs.hpp"
+#include "trainer/formats/text.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 std::vector<std::string> commandFor(std::vector<std::string> words, const std::string& folder) {
-  for (std::string& word : words) {
-    for (std::size_t at = 0; (at = word.find(kFolderMark, at)) != std::string::npos;
-         at += folder.size()) {
-      word.replace(at, kFolderMark.size(), folder);
-    }
-  }
+  for (std::string& word : words) word = replaceAll(word, kFolderMark, folder);
   return words;
 }
 

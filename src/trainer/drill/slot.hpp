@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "fermata/workers.hpp"
-#include "trainer/drill/drill.hpp"
+#include "trainer/drill/config.hpp"
 
 namespace fermata::trainer {
 

@@ -22,7 +22,7 @@ struct RestartPoint {
   std::string window;            ///< The last 32 KiB of text.
 };
 
-/// For the reader of lines to give a place.
+/// `LineReader` catches it, and adds the file and line.
 struct BadCompression : std::runtime_error {
   BadCompression(const std::string& format, bool isCut)
       : std::runtime_error("the " + format + (isCut ? " data is cut short" : " data is damaged")),

@@ -10,7 +10,7 @@ void Arena::reset(std::size_t expected) {
   peak_ = std::max(peak_, expected);
   if (peak_ <= block_.size()) return;
   block_ = {};  // First, so that the old and the new never exist together.
-  block_ = {backend_, peak_ + peak_ / 8};
+  block_ = {backend_, peak_ + peak_ / kHeadroom};
 }
 
 void Arena::release() {

@@ -12,6 +12,9 @@ namespace fermata::trainer {
 /// allocates.
 class Arena {
  public:
+  /// The block grows by one part in this many beyond what is needed.
+  static constexpr std::size_t kHeadroom = 8;
+
   explicit Arena(kernels::Backend& backend) : backend_(backend) {}
 
   /// Takes back everything, for a new pass that will need about `expected` bytes.

@@ -17,8 +17,7 @@ class RowCache {
     if (rows_.size() > memory_.size()) {
       kernels::Buffer<float> larger(pass.backend, 2 * rows_.size());
       rows_.data = larger.data();
-      if (kept > 0)
-        pass.backend.launch(kernels::DropAndAdd{old, {}, nullptr, rows_.rowRange(0, kept)});
+      if (kept > 0) pass.backend.launch(kernels::copyOf(old, rows_.rowRange(0, kept)));
       memory_ = std::move(larger);
     }
     return rows_.rowRange(kept, more);

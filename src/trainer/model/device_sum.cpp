@@ -50,7 +50,7 @@ void DeviceSum::sumStretch(std::size_t begin, std::size_t size) const {
     const kernels::Matrix own = Parameters::asMatrix(piece(owner, owner), sizeOf(owner));
     for (std::size_t device = 1; device < copies_.size(); ++device)
       backend.launch(kernels::DropAndAdd{.in = sum, .addend = addend(owner, device), .out = sum});
-    if (owner > 0) backend.launch(kernels::DropAndAdd{.in = sum, .out = own});
+    if (owner > 0) backend.launch(kernels::copyOf(sum, own));
   }
   links_.ship(back);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "trainer/model/arena.hpp"
 #include "trainer/model/output.hpp"
 
 namespace fermata::trainer {
@@ -48,7 +49,7 @@ std::uint64_t bytesToTrainOn(const ModelConfig& config, const SliceLayout& slice
 }
 
 std::uint64_t roomForSentences(const ModelConfig& config, std::uint64_t workspace) {
-  const std::uint64_t usable = workspace / 9 * 8;  // The arena grows an eighth beyond its need.
+  const std::uint64_t usable = workspace / (Arena::kHeadroom + 1) * Arena::kHeadroom;
   const std::uint64_t logits = sizeof(float) * Output::kMostRows * config.targetVocabulary;
   return usable - std::min(logits, usable / 4 * 3);
 }

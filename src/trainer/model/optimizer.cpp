@@ -22,8 +22,8 @@ void Optimizer::reset() {
 void Optimizer::resetAverage() {
   if (!smooths()) return;
   parameters.backend().launch(
-      kernels::DropAndAdd{.in = Parameters::asMatrix(parameters.values(), parameters.size()),
-                          .out = Parameters::asMatrix(average.data(), parameters.size())});
+      kernels::copyOf(Parameters::asMatrix(parameters.values(), parameters.size()),
+                      Parameters::asMatrix(average.data(), parameters.size())));
 }
 
 void Optimizer::apply(const Step& step, double gradientNorm) {

@@ -29,7 +29,7 @@ struct Optimizer {
 
   bool smooths() const { return config.smoothing > 0; }
   /// The weights to translate with.
-  float* bestWeights() const { return smooths() ? average.data() : parameters.values(); }
+  float* weightsToTranslateWith() const { return smooths() ? average.data() : parameters.values(); }
 
   Parameters& parameters;
   OptimizerConfig config;

@@ -9,7 +9,8 @@
 #include "trainer/model/parameters.hpp"
 
 // What every layer is given. A layer's `forward` keeps what its `backward` needs, and `backward`
-// adds to the gradients of its weights. All matrices live in the pass's arena.
+// adds to the gradients of its weights, or may set them in a `firstSlice`. All matrices live in the
+// pass's arena.
 namespace fermata::trainer {
 
 using kernels::Matrix;

@@ -39,9 +39,9 @@ Stack::Stack(Blueprint& blueprint, Kind kind)
 
 void Stack::addSublayer(Blueprint& blueprint, std::unique_ptr<Block> block,
                         const std::string& normPrefix) {
-  sublayers_.push_back({Process(blueprint, blueprint.config.preprocess, normPrefix, "_pre"),
+  sublayers_.push_back({SublayerSteps(blueprint, blueprint.config.preprocess, normPrefix, "_pre"),
                         std::move(block),
-                        Process(blueprint, blueprint.config.postprocess, normPrefix, "")});
+                        SublayerSteps(blueprint, blueprint.config.postprocess, normPrefix, "")});
 }
 
 Matrix Stack::forward(const Pass& pass) {
@@ -64,14 +64,14 @@ void Stack::forget() {
 
 void Stack::backward(const Pass& pass, const Matrix& dy) {
   const Arena::Scope scope(pass.arena);
-  const Process::Gradients top = top_.backward(pass, dy);
+  const SublayerSteps::Gradients top = top_.backward(pass, dy);
 
   // The gradient of the residual stream is carried down in one matrix. All else is temporary.
   const Matrix dx = pass.arena.like(dy);
   sumInto(pass, dx, top.x, {});
   for (auto sublayer = sublayers_.rbegin(); sublayer != sublayers_.rend(); ++sublayer) {
     const Arena::Scope temporaries(pass.arena);
-    const Process::Gradients after = sublayer->after.backward(pass, dx);
+    const SublayerSteps::Gradients after = sublayer->after.backward(pass, dx);
     const Matrix dBlock = sublayer->block->backward(pass, after.x);
     sumInto(pass, dx, sublayer->before.backward(pass, dBlock).x, after.residual);
   }

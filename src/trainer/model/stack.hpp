@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "trainer/model/blocks.hpp"
-#include "trainer/model/process.hpp"
+#include "trainer/model/sublayer_steps.hpp"
 
 namespace fermata::trainer {
 
@@ -26,9 +26,9 @@ class Stack {
  private:
   /// y = after(block(before(x)), residual x)
   struct Sublayer {
-    Process before;
+    SublayerSteps before;
     std::unique_ptr<Block> block;
-    Process after;
+    SublayerSteps after;
   };
 
   void addSublayer(Blueprint& blueprint, std::unique_ptr<Block> block,
@@ -37,9 +37,9 @@ class Stack {
   std::string name_;
   const Parameter& embeddings_;
   float embeddingScale_;
-  Process afterEmbedding_;
+  SublayerSteps afterEmbedding_;
   std::vector<Sublayer> sublayers_;
-  Process top_;
+  SublayerSteps top_;
 };
 
 }  // namespace fermata::trainer

@@ -99,9 +99,9 @@ bool writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfi
   NpzWriter file(sink);
   bool finite = true;
   for (const auto& [name, parameter] : parameters.byName()) {
-    writeFloats(file, parameters.backend(), name, optimizer.bestWeights() + parameter.offset,
-                parameter.value.rows, parameter.value.cols,
-                [&](Bytes bytes) { finite = finite && allFinite(bytes); });
+    writeFloats(file, parameters.backend(), name,
+                optimizer.weightsToTranslateWith() + parameter.offset, parameter.value.rows,
+                parameter.value.cols, [&](Bytes bytes) { finite = finite && allFinite(bytes); });
   }
   const std::string description =
       describeModel(config) + "version: Fermata " FERMATA_VERSION "\n" + '\0';
@@ -110,7 +110,7 @@ bool writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfi
   return finite;
 }
 
-std::vector<std::string> readModelFile(NpzReader& model, const Parameters& parameters) {
+std::vector<std::string> readTensorsPresent(NpzReader& model, const Parameters& parameters) {
   std::vector<std::string> missing;
   for (const auto& [name, parameter] : parameters.byName()) {
     if (model.has(name)) {

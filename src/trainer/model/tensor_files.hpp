@@ -31,6 +31,6 @@ bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters
 /// Throws `InputError` if the file lacks a tensor.
 void readWholeModelFile(NpzReader& model, const Parameters& parameters);
 /// Loads the tensors that `model` has, and returns the names of the others.
-std::vector<std::string> readModelFile(NpzReader& model, const Parameters& parameters);
+std::vector<std::string> readTensorsPresent(NpzReader& model, const Parameters& parameters);
 
 }  // namespace fermata::trainer

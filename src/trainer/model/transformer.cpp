@@ -74,13 +74,13 @@ std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {
 Transformer::Passes Transformer::place(const Slice& slice,
                                        const std::optional<Training>& training) {
   arena_.reset(training ? bytesToTrainOn(config_, slice) : 0);
-  const std::int32_t* words = upload(slice.words);
+  const std::int32_t* arrays = upload(slice.arrays);
   const Matrix signals = positionSignals(slice.longest);
 
   const auto pairsOf = [&](const Slice::Pairs& pairs, const Slice::Side& queries,
                            const Slice::Side& keys, bool causal) {
-    return Pairs{{slice.sentences, words + queries.starts, words + keys.starts,
-                  words + pairs.starts, causal},
+    return Pairs{{slice.sentences, arrays + queries.starts, arrays + keys.starts,
+                  arrays + pairs.starts, causal},
                  static_cast<std::size_t>(pairs.count),
                  pairs.countBefore};
   };
@@ -90,15 +90,15 @@ Transformer::Passes Transformer::place(const Slice& slice,
                 .training = training,
                 .rows = side.rows,
                 .rowsBefore = side.rowsBefore,
-                .tokens = words + side.tokens,
-                .positions = words + side.positions,
+                .tokens = arrays + side.tokens,
+                .positions = arrays + side.positions,
                 .positionSignals = signals,
                 .selfPairs = pairsOf(pairs, side, side, causal)};
   };
   const Pass encoding = passOver(slice.source, slice.sourcePairs, /*causal=*/false);
   Pass decoding = passOver(slice.target, slice.targetPairs, /*causal=*/true);
   decoding.crossPairs = pairsOf(slice.crossPairs, slice.target, slice.source, /*causal=*/false);
-  return {encoding, decoding, words + slice.labels};
+  return {encoding, decoding, arrays + slice.labels};
 }
 
 /// A word that is dropped embeds as zeros, and keeps its position.
@@ -116,8 +116,8 @@ void Transformer::dropWords(Pass& pass, DropoutSite site, const Token* tokens) {
 void Transformer::addSlice(const Slice& slice, const Training& training, bool first) {
   auto [encoding, decoding, labels] = place(slice, training);
   encoding.firstSlice = decoding.firstSlice = first;
-  dropWords(encoding, layers_.sourceWords, &slice.words[slice.source.tokens]);
-  dropWords(decoding, layers_.targetWords, &slice.words[slice.target.tokens]);
+  dropWords(encoding, layers_.sourceWords, &slice.arrays[slice.source.tokens]);
+  dropWords(decoding, layers_.targetWords, &slice.arrays[slice.target.tokens]);
 
   decoding.memory = layers_.encoder.forward(encoding);
   const Matrix y = layers_.decoder.forward(decoding);
@@ -142,7 +142,7 @@ std::vector<float> Transformer::score(const Slice& slice) {
 }
 
 void Transformer::beginSearch(const Slice& slice) {
-  const std::int32_t* starts = &slice.words[slice.source.starts];
+  const std::int32_t* starts = &slice.arrays[slice.source.starts];
   search_ = {.memory = layers_.encoder.forward(place(slice, std::nullopt).encoding),
              .sourceStarts = {starts, starts + slice.sentences + 1}};
 }

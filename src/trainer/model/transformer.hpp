@@ -44,7 +44,8 @@ class Transformer {
   /// The same in two parts, for gradients that are summed with others' in between. The first gives
   /// the loss.
   double computeShare(std::span<const Slice> slices, const Training& training);
-  double gradientNorm();  ///< Once for each share.
+  /// Call it once after `computeShare`: a second call would add the squares again.
+  double gradientNorm();
 
   /// The natural log of the probability of each label.
   std::vector<float> score(const Slice& slice);

@@ -39,7 +39,7 @@ WorkerResult runInChild(const std::function<std::string()>& work, const StopToke
 }
 
 void awaitPreemption(const StopToken& stop) {
-  if (!stop.sleepFor(std::chrono::seconds(2))) throw Stopped();
+  if (!stop.sleepFor(kPreemptionLag)) throw Stopped();
 }
 
 }  // namespace fermata::trainer

@@ -18,7 +18,8 @@ WorkerResult runProgram(std::vector<std::string> command, const StopToken& stop)
 WorkerResult runInChild(const std::function<std::string()>& work, const StopToken& stop);
 
 /// A preemption may reach the other end of a pipe, or a child, before it reaches this process.
-/// Gives it two seconds, and throws `Stopped` if it comes.
+/// Gives it that long, and throws `Stopped` if it comes.
+inline constexpr std::chrono::seconds kPreemptionLag{2};
 void awaitPreemption(const StopToken& stop);
 
 }  // namespace fermata::trainer

@@ -8,7 +8,10 @@
 
 namespace fermata::trainer {
 
-/// How long work tells the user of itself. Any thread may call it.
+/// A line that starts so goes to --valid-log too.
+inline constexpr std::string_view kScorePrefix = "[valid] ";
+
+/// The log and the display of progress. Any thread may call it.
 struct Reporter {
   LogSink log = discardLog;
   /// The share of `task` that is done, from 0 to 1. Calls may be frequent. 1 ends the display.

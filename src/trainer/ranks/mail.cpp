@@ -58,7 +58,7 @@ void Mail::watch() {
     }
     // A scheduler may suspend the whole job. Time that this rank has missed is nobody's silence.
     noteSilence(std::min<Clock::duration>(now - std::exchange(polled, now), 5 * kPoll));
-    sort();
+    collectLetters();
   }
 }
 
@@ -105,7 +105,7 @@ void Mail::sendToWatched(Topic topic, const Parcel& parcel) {
   for (const auto& [rank, silence] : silences_) send(rank, topic, parcel);
 }
 
-void Mail::sort() {
+void Mail::collectLetters() {
   try {
     for (Letter& letter : transport_->collect()) open(std::move(letter));
   } catch (const std::exception& error) {
@@ -185,7 +185,7 @@ void Mail::await(const std::function<bool()>& done) {
   while (true) {
     {
       const std::lock_guard lock(mutex_);
-      sort();
+      collectLetters();
     }
     if (done()) return;
     if (const Clock::duration waited = Clock::now() - start; waited < 2ms) {

@@ -21,6 +21,7 @@ enum class Topic {
   // In the order of a run.
   Briefing,
   Ready,
+  Corrections,
   State,
   Order,
   Ballot,
@@ -90,7 +91,7 @@ class Mail {
   void send(int to, Topic topic, const Parcel& parcel);
   void sendToWatched(Topic topic, const Parcel& parcel);
   void passOnStop();
-  void sort();
+  void collectLetters();
   void open(Letter letter);
   void noteSilence(Clock::duration time);
   void noteBrokenTransport(const std::exception& error);

@@ -13,7 +13,8 @@ TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularie
     stop.throwIfStopped();
     auto& sides = tokens_[place];
     for (const int side : {0, 1}) vocabularies[side].encode(text[place][side], sides[side]);
-    if (std::max(sides[0].size(), sides[1].size()) > mostWords) cropped_.push_back(place);
+    if (std::max(sides[0].size(), sides[1].size()) > mostWords)
+      cropped_.push_back({place, sides[0].size() > mostWords ? 0 : 1});
     for (std::vector<Token>& words : sides) {
       words.resize(std::min(words.size(), mostWords));
       words.push_back(Vocabulary::kEnd);

@@ -22,6 +22,11 @@ class TestSet {
     std::size_t sourceTokens = SIZE_MAX;
   };
 
+  struct Cut {
+    std::size_t place;
+    int side;  ///< The first that was too long.
+  };
+
   /// Throws `Stopped`.
   TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies, const Limits& limits,
           const StopToken& stop);
@@ -30,8 +35,8 @@ class TestSet {
   const std::array<std::vector<Token>, 2>& tokens(std::size_t place) const {
     return tokens_[place];
   }
-  /// The places of the pairs that were cut.
-  const std::vector<std::size_t>& cropped() const { return cropped_; }
+  /// The pairs that were cut.
+  const std::vector<Cut>& cropped() const { return cropped_; }
 
   /// For each sentence of `group`: the log of each target token's probability, and translations.
   std::vector<std::vector<float>> score(Transformer& model, const Group& group,
@@ -45,7 +50,7 @@ class TestSet {
 
   std::vector<std::array<std::vector<Token>, 2>> tokens_;
   std::vector<Group> groups_;
-  std::vector<std::size_t> cropped_;
+  std::vector<Cut> cropped_;
 };
 
 }  // namespace fermata::trainer

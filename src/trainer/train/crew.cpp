@@ -36,10 +36,10 @@ void Crew::spreadState() {
   if (env_.ranks != nullptr) {
     Mail& mail = env_.ranks->mail();
     if (mail.leads()) {
-      mail.postToOthers(Topic::Briefing, Packer().value(corrections).parcel());
+      mail.postToOthers(Topic::Corrections, Packer().value(corrections).parcel());
     } else {
       corrections =
-          Unpacker(mail.take(Mail::kLeader, Topic::Briefing)).value<std::array<double, 2>>();
+          Unpacker(mail.take(Mail::kLeader, Topic::Corrections)).value<std::array<double, 2>>();
     }
     for (float* array : arrays) spreadOverRanks(mail, env_.backend(), array, size);
   }

@@ -6,8 +6,8 @@
 
 #include "trainer/model/device_sum.hpp"
 #include "trainer/ranks/arrays.hpp"
+#include "trainer/train/environment.hpp"
 #include "trainer/train/learner.hpp"
-#include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
 

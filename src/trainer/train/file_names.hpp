@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "fermata/file_system.hpp"
@@ -13,6 +14,9 @@ inline const std::string kProgressFile = kModelFile + ".progress.yml";
 inline const std::string kOptionsFile = kModelFile + ".yml";
 inline const std::string kDecoderFile = kModelFile + ".decoder.yml";
 
+/// Those from which a run can be resumed.
+inline const std::array kStateFiles{kModelFile, kOptimizerFile, kProgressFile};
+
 /// In the first generation after a start from somebody else's files: their checksums, one a line.
 inline const std::string kReplacedFile = "replaced.txt";
 
@@ -23,6 +27,10 @@ inline Path publishedPath(const Path& model, const std::string& file) {
 
 inline Path modelAsidePath(const Path& model, const std::string& name) {
   return model.string() + "." + name + ".npz";
+}
+
+inline Path bestModelPath(const Path& model, const std::string& metric) {
+  return modelAsidePath(model, "best-" + metric);
 }
 
 inline Path numberedPath(Path model, std::uint64_t update) {

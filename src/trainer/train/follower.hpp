@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/train/train.hpp"
+#include "trainer/train/environment.hpp"
 
 namespace fermata::trainer {
 

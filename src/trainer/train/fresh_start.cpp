@@ -13,7 +13,7 @@ void loadPretrained(const Transformer& into, const TrainSettings& settings,
                     const Environment& env) {
   const std::string name = settings.pretrainedModel;
   NpzReader model(env.files, name, env.stop.token());
-  const std::vector<std::string> missing = readModelFile(model, into.parameters());
+  const std::vector<std::string> missing = readTensorsPresent(model, into.parameters());
   if (missing.size() == into.parameters().byName().size()) {
     throw InputError(fmt::format("--pretrained-model '{}' has no tensor of this model", name));
   }
@@ -35,7 +35,7 @@ void startAfresh(Learner& learner, const RunRecord& record, const TrainSettings&
   if (!settings.pretrainedModel.empty()) loadPretrained(learner.model, settings, env);
   learner.optimizer.reset();
   for (const Metric& metric : settings.validation.metrics) {
-    const Path best = modelAsidePath(settings.model, "best-" + metric.name);
+    const Path best = bestModelPath(settings.model, metric.name);
     if (settings.validation.keepBest && env.files.exists(best)) {
       env.reporter.warn(fmt::format(
           "'{}' is from an earlier run, and the first validation replaces it", best.string()));

@@ -2,9 +2,9 @@
 
 #include "fermata/scheduler.hpp"
 #include "trainer/train/crew.hpp"
+#include "trainer/train/environment.hpp"
 #include "trainer/train/progress_file.hpp"
 #include "trainer/train/publisher.hpp"
-#include "trainer/train/train.hpp"
 #include "trainer/valid/validator.hpp"
 
 namespace fermata::trainer {

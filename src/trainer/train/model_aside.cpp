@@ -47,7 +47,8 @@ std::string checksumOfWeights(const Learner& learner, const StopToken& stop) {
   Checksum checksum;
   StoppableSink sink(checksum, stop);
   const Parameters& parameters = learner.optimizer.parameters;
-  parameters.backend().read(learner.optimizer.bestWeights(), parameters.size() * sizeof(float),
+  parameters.backend().read(learner.optimizer.weightsToTranslateWith(),
+                            parameters.size() * sizeof(float),
                             [&](Bytes bytes) { sink.append(bytes); });
   return checksum.hex();
 }

@@ -71,7 +71,7 @@ std::span<const Slice> sendOrders(const Environment& environment, const Batch& b
     const std::span<const Slice> share = shareOf(batch.slices, rank, ranks);
     Packer order;
     order.value(step).value(training).value(share.size());
-    for (const Slice& slice : share) order.value<SliceLayout>(slice).list(slice.words);
+    for (const Slice& slice : share) order.value<SliceLayout>(slice).list(slice.arrays);
     mail.post(rank, Topic::Order, order.parcel());
   }
   mail.flush();

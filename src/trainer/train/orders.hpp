@@ -5,7 +5,7 @@
 #include "trainer/data/batch.hpp"
 #include "trainer/model/config.hpp"
 #include "trainer/model/pass.hpp"
-#include "trainer/train/train.hpp"
+#include "trainer/train/environment.hpp"
 
 // Rank 0 alone reads files and makes batches. This is what it tells the others. All of it throws
 // `Stopped`.

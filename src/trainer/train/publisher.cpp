@@ -39,7 +39,7 @@ Publisher::Publisher(FileSystem& files, Path model, LogSink log)
     : files_(files), model_(std::move(model)), log_(std::move(log)) {}
 
 void Publisher::requireFreeNames(const StopToken& stop) const {
-  for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
+  for (const std::string& file : kStateFiles) {
     if (inspect(file, "", {}, stop) == Found::Damaged) {
       throw InputError(
           fmt::format("'{}' is damaged, and there is no checkpoint to fall back on. Copy it "
@@ -47,12 +47,11 @@ void Publisher::requireFreeNames(const StopToken& stop) const {
                       publishedPath(model_, file).string()));
     }
   }
-  for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
+  for (const std::string& file : kStateFiles) {
     if (const Path path = publishedPath(model_, file); files_.exists(path)) {
       throw InputError(fmt::format(
           "'{}' exists, but there is no checkpoint to resume, nor a whole set of the model with "
-          "its "
-          ".optimizer.npz and .progress.yml. To train on from its weights, give the model as "
+          "its .optimizer.npz and .progress.yml. To train on from its weights, give the model as "
           "--pretrained-model, with a new --model; to replace it, give --no-reload once",
           path.string()));
     }
@@ -61,7 +60,7 @@ void Publisher::requireFreeNames(const StopToken& stop) const {
 
 Facts Publisher::checksums(const StopToken& stop) const {
   Facts found;
-  for (const std::string& file : {kModelFile, kOptimizerFile, kProgressFile}) {
+  for (const std::string& file : kStateFiles) {
     const Path path = publishedPath(model_, file);
     if (files_.exists(path)) found[file] = checksumOfFile(files_, path, stop);
   }

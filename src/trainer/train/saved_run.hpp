@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "trainer/formats/npz.hpp"
+#include "trainer/train/environment.hpp"
 #include "trainer/train/learner.hpp"
 #include "trainer/train/progress_file.hpp"
 #include "trainer/train/publisher.hpp"
-#include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
 

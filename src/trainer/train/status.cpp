@@ -7,7 +7,6 @@
 
 #include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
-#include "trainer/formats/number.hpp"
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/publisher.hpp"
 #include "trainer/train/receipt.hpp"
@@ -40,12 +39,11 @@ std::vector<std::string> changedByHand(FileSystem& files, const Path& model,
                                        const StoreReport& report, const StopToken& stop) {
   Receipt receipt = readReceipt(files, storePath(model));
   if (report.inUse || report.generations.empty() ||
-      parseNumber<std::uint64_t>(report.generations[0].directory.filename().native()) !=
-          receipt.generation) {
+      report.generations[0].id != receipt.generation) {
     return {};
   }
   Facts found = Publisher(files, model, discardLog).checksums(stop);
-  std::vector<std::string> changed{kModelFile, kOptimizerFile, kProgressFile};
+  std::vector<std::string> changed(kStateFiles.begin(), kStateFiles.end());
   std::erase_if(changed,
                 [&](const std::string& name) { return found[name] == receipt.checksums[name]; });
   return changed;
@@ -89,7 +87,8 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
   }
   StoreReport report = hasStore ? inspectStore(files, store, stop) : StoreReport{};
   const std::vector<std::string> changed = changedByHand(files, model, report, stop);
-  if (hasFiles && changed.size() == 3) report = {};  // Another set is in their place.
+  const bool allChanged = changed.size() == kStateFiles.size();
+  if (hasFiles && allChanged) report = {};  // Another set is in their place.
   RunStatus status{.checkpoints = report.generations};
   for (const std::string& name :
        report.generations.empty() ? std::vector<std::string>() : changed) {
@@ -110,7 +109,7 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
   status.state = report.inUse                                      ? "running"
                  : status.saved && status.saved->progress.finished ? "finished"
                                                                    : "stopped";
-  status.reason = reasonOf(status, changed.size() == 3 ? std::nullopt : readRunNote(files, store));
+  status.reason = reasonOf(status, allChanged ? std::nullopt : readRunNote(files, store));
   return status;
 }
 

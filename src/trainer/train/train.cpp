@@ -84,8 +84,9 @@ class Run {
   void dropUnusedStore() const {
     try {
       std::vector<std::string> names = env_.files.list(store_.directory());
-      if (std::any_of(names.begin(), names.end(),
-                      [](const auto& name) { return name != "lock" && name != kRunNoteFile; })) {
+      if (std::any_of(names.begin(), names.end(), [](const auto& name) {
+            return name != CheckpointStore::kLockName && name != kRunNoteFile;
+          })) {
         return;
       }
       for (const std::string& name : names) env_.files.remove(store_.directory() / name);
@@ -261,7 +262,8 @@ class Run {
     Progress saved = job.lastSaved();
     saved.finished = false;
     if (end.how == StreamEnded::How::BadLine) throw halted(end, saved);
-    reporter_.info("The input has ended; waiting 2 s for a signal");
+    reporter_.info(
+        fmt::format("The input has ended; waiting {} s for a signal", kPreemptionLag.count()));
     try {
       awaitPreemption(stop_);
     } catch (const Stopped&) {
@@ -305,17 +307,6 @@ class Run {
 };
 
 }  // namespace
-
-int Environment::deviceCount() const {
-  return static_cast<int>(devices.backends.size()) * (ranks != nullptr ? ranks->seat().ranks : 1);
-}
-
-std::string Environment::describeDevices() const {
-  std::string text = backend().kind();
-  if (devices.backends.size() > 1) text += fmt::format(", {} times", devices.backends.size());
-  if (ranks != nullptr) text += fmt::format(", on {} ranks", ranks->seat().ranks);
-  return text;
-}
 
 Outcome train(const TrainSettings& settings, const Environment& environment) {
   if (environment.ranks != nullptr && !environment.ranks->leads())

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "trainer/data/preparation.hpp"
+#include "trainer/train/environment.hpp"
 #include "trainer/train/progress_file.hpp"
-#include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
 

@@ -5,16 +5,16 @@
 #include <system_error>
 
 #include "trainer/formats/digest.hpp"
+#include "trainer/formats/text.hpp"
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/model_aside.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-/// Writes MODEL.NAME.npz and its decoder config.
-void keepModel(const std::string& name, const Learner& learner, const TrainSettings& settings,
+/// Writes it with its decoder config.
+void keepModel(const Path& model, const Learner& learner, const TrainSettings& settings,
                const Environment& env) {
-  const Path model = modelAsidePath(settings.model, name);
   try {
     writeModelAside(env.files, settings.model, model, learner, env.stop.token());
     writeIntoPlace(env.files, settings.decoder.yamlFor(model), publishedPath(model, kDecoderFile));
@@ -34,8 +34,7 @@ Path translationsPath(const RunRecord& record, const TrainSettings& settings) {
                                      {"{U}", record.progress.updates},
                                      {"{B}", record.batchesInEpoch},
                                      {"{T}", record.progress.labels}}) {
-    for (std::size_t at = 0; (at = path.find(mark)) != std::string::npos;)
-      path.replace(at, 3, std::to_string(number));
+    path = replaceAll(path, mark, std::to_string(number));
   }
   return path;
 }
@@ -46,14 +45,17 @@ void validateRun(const Validator& validator, Learner& learner, RunRecord& record
                  const TrainSettings& settings, const Environment& environment) {
   const StopToken& stop = environment.stop.token();
   const ValidationConfig& config = settings.validation;
-  const Parameters::Substitute average(learner.model.parameters(), learner.optimizer.bestWeights());
-  const Validator::Occasion occasion{
-      .model = learner.model,
-      .weightsChecksum = checksumOfWeights(learner, stop),
-      .files = environment.files,
-      .worksheet = storePath(settings.model) / "validation.yml",
-      .translations = translationsPath(record, settings),
-      .writeModelForScript = [&] { keepModel("dev", learner, settings, environment); }};
+  const Parameters::Substitute average(learner.model.parameters(),
+                                       learner.optimizer.weightsToTranslateWith());
+  const Validator::Occasion occasion{.model = learner.model,
+                                     .weightsChecksum = checksumOfWeights(learner, stop),
+                                     .files = environment.files,
+                                     .worksheet = storePath(settings.model) / "validation.yml",
+                                     .translations = translationsPath(record, settings),
+                                     .writeModelForScript = [&] {
+                                       keepModel(modelAsidePath(settings.model, "dev"), learner,
+                                                 settings, environment);
+                                     }};
 
   validator.validate(occasion, stop, [&](const std::map<std::string, double>& scores) {
     Standings standings = record.standings;
@@ -62,11 +64,11 @@ void validateRun(const Validator& validator, Learner& learner, RunRecord& record
       Standing& standing = standings[metric.name];
       lines.push_back(standing.record(scores.at(metric.name), metric));
       if (config.keepBest && standing.stalled == 0)
-        keepModel("best-" + metric.name, learner, settings, environment);
+        keepModel(bestModelPath(settings.model, metric.name), learner, settings, environment);
     }
     record.standings = standings;
     for (const std::string& line : lines) {
-      environment.reporter.info(fmt::format("[valid] Ep. {} : Up. {} : {}",
+      environment.reporter.info(fmt::format("{}Ep. {} : Up. {} : {}", kScorePrefix,
                                             record.progress.cursor.epoch + 1,
                                             record.progress.updates, line));
     }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "trainer/train/environment.hpp"
 #include "trainer/train/learner.hpp"
 #include "trainer/train/progress_file.hpp"
-#include "trainer/train/train.hpp"
 #include "trainer/valid/validator.hpp"
 
 namespace fermata::trainer {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/data/vocabulary.hpp"
+#include "trainer/formats/text.hpp"
 
 namespace fermata::trainer {
 namespace {

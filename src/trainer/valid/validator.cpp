@@ -51,7 +51,7 @@ Validator::Validator(const ValidationConfig& config, const std::vector<TextPair>
   if (!set_.cropped().empty()) {
     reporter.warn(
         fmt::format("{} validation pairs are cut to --valid-max-length {}, the first in line {}",
-                    set_.cropped().size(), config.maxLength, set_.cropped().front() + 1));
+                    set_.cropped().size(), config.maxLength, set_.cropped().front().place + 1));
   }
 }
 

@@ -51,7 +51,7 @@ TEST(Batch, SentencesLieEndToEndAndSlicesKnowWhatCameBefore) {
 
   const Slice& slice = batch.slices.at(1);
   const auto array = [&](Slice::Offset offset, int size) {
-    return std::vector(&slice.words[offset], &slice.words[offset] + size);
+    return std::vector(&slice.arrays[offset], &slice.arrays[offset] + size);
   };
   EXPECT_THAT(array(slice.source.tokens, 5), ElementsAre(6, 7, 0, 5, 0));
   EXPECT_THAT(array(slice.target.tokens, 5), ElementsAre(-1, 5, -1, 6, 7));
@@ -140,7 +140,7 @@ class Batching : public testing::Test {
     while (const std::optional<Batch> batch = batches.next()) {
       for (const Slice& slice : batch->slices) {
         for (int row = 0; row < slice.source.rows; row += 2) {
-          order.push_back(slice.words[slice.source.tokens + row] - 2);
+          order.push_back(slice.arrays[slice.source.tokens + row] - 2);
         }
       }
       taken.push_back({batch->size, batch->slices.size(), batches.cursor(), order.size()});

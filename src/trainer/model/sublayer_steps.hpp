@@ -8,11 +8,11 @@ namespace fermata::trainer {
 
 /// The steps around a sublayer, spelt as Marian spells them: d for dropout, a to add the residual,
 /// and n for layer norm, each at most once.
-class Process {
+class SublayerSteps {
  public:
   /// The norm's tensors are PREFIX_ln_scaleSUFFIX and PREFIX_ln_biasSUFFIX.
-  Process(Blueprint& blueprint, std::string steps, const std::string& prefix,
-          const std::string& suffix);
+  SublayerSteps(Blueprint& blueprint, std::string steps, const std::string& prefix,
+                const std::string& suffix);
 
   /// With no steps, this returns `x` itself.
   Matrix forward(const Pass& pass, Matrix x, const Matrix& residual = {}) {

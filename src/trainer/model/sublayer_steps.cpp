@@ -1,11 +1,11 @@
-#include "trainer/model/process.hpp"
+#include "trainer/model/sublayer_steps.hpp"
 
 #include <utility>
 
 namespace fermata::trainer {
 
-Process::Process(Blueprint& blueprint, std::string steps, const std::string& prefix,
-                 const std::string& suffix)
+SublayerSteps::SublayerSteps(Blueprint& blueprint, std::string steps, const std::string& prefix,
+                             const std::string& suffix)
     : steps_(std::move(steps)),
       dropout_(blueprint.newDropoutSite(blueprint.regularisation.dropout)) {
   if (dropout_.threshold == 0) std::erase(steps_, 'd');
@@ -15,11 +15,11 @@ Process::Process(Blueprint& blueprint, std::string steps, const std::string& pre
   bias_ = &blueprint.parameters.declare(prefix + "_ln_bias" + suffix, 1, width, Initial::Zeros);
 }
 
-kernels::Dropout Process::dropoutOf(const Pass& pass, const Matrix& x) const {
+kernels::Dropout SublayerSteps::dropoutOf(const Pass& pass, const Matrix& x) const {
   return pass.dropout(dropout_, pass.rowsBefore * x.cols);
 }
 
-Matrix Process::run(const Pass& pass, Matrix x, const Matrix& residual, bool spare) {
+Matrix SublayerSteps::run(const Pass& pass, Matrix x, const Matrix& residual, bool spare) {
   for (std::string_view rest = steps_; !rest.empty(); rest.remove_prefix(1)) {
     if (rest.front() == 'n') {
       norm_ = {x, scale_->value.data, bias_->value.data, pass.arena.matrix(x.rows, 2),
@@ -39,7 +39,7 @@ Matrix Process::run(const Pass& pass, Matrix x, const Matrix& residual, bool spa
   return x;
 }
 
-Process::Gradients Process::backward(const Pass& pass, const Matrix& dy) const {
+SublayerSteps::Gradients SublayerSteps::backward(const Pass& pass, const Matrix& dy) const {
   Gradients gradients{.x = dy};
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
     if (*step == 'n') {

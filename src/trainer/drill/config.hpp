@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fermata/file_system.hpp"
+
+namespace fermata::trainer {
+
+inline constexpr std::string_view kFolderMark = "{dir}";
+
+struct DrillConfig {
+  std::vector<std::string> command;  ///< With `kFolderMark` for its output folder.
+  std::vector<Path> compare;         ///< Within that. If empty, see `outputsToCompare`.
+  Path parent;                       ///< Where the drill makes a folder of its own.
+  bool keep = false;
+  int signals = 0;
+  double killShare = 0;
+  std::uint64_t seed = 0;
+  bool wholeTree = false;
+  std::chrono::milliseconds grace{0};
+  int stopStatus = 0;
+  bool mayDieOfTerm = false;
+};
+
+}  // namespace fermata::trainer

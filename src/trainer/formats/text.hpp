@@ -1,0 +1,26 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+namespace fermata::trainer {
+
+template <class Visit>
+void forEachWord(std::string_view text, Visit visit) {
+  // Words are short, so a plain loop beats a call of memchr for each.
+  for (auto begin = text.begin(); begin != text.end();) {
+    const auto end = std::find(begin, text.end(), ' ');
+    if (end != begin) visit(std::string_view(begin, end));
+    begin = end == text.end() ? end : end + 1;
+  }
+}
+
+/// What is put in is not searched again.
+inline std::string replaceAll(std::string text, std::string_view mark, std::string_view by) {
+  for (std::size_t at = 0; (at = text.find(mark, at)) != std::string::npos; at += by.size())
+    text.replace(at, mark.size(), by);
+  return text;
+}
+
+}  // namespace fermata::trainer

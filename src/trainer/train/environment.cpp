@@ -1,0 +1,20 @@
+#include "trainer/train/environment.hpp"
+
+#include <fmt/core.h>
+
+#include "trainer/ranks/ranks.hpp"
+
+namespace fermata::trainer {
+
+int Environment::deviceCount() const {
+  return static_cast<int>(devices.backends.size()) * (ranks != nullptr ? ranks->seat().ranks : 1);
+}
+
+std::string Environment::describeDevices() const {
+  std::string text = backend().kind();
+  if (devices.backends.size() > 1) text += fmt::format(", {} times", devices.backends.size());
+  if (ranks != nullptr) text += fmt::format(", on {} ranks", ranks->seat().ranks);
+  return text;
+}
+
+}  // namespace fermata::trainer

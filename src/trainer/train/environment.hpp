@@ -1,0 +1,33 @@
+#pragma once
+
+#include "fermata/scheduler.hpp"
+#include "trainer/os/reporter.hpp"
+#include "trainer/train/devices.hpp"
+#include "trainer/train/limits.hpp"
+#include "trainer/train/settings.hpp"
+
+namespace fermata::trainer {
+
+class Ranks;
+
+/// What a run borrows from its process.
+struct Environment {
+  StopSource& stop;
+  const Devices& devices;  ///< They watch `stop`.
+  FileSystem& files;       ///< For the model's own files. Input comes from the real one.
+  Reporter reporter;
+  Limits& limits;
+  Ranks* ranks = nullptr;  ///< Null for a process that is alone.
+  /// Told as soon as the outcome is saved, before anything is freed.
+  std::function<void(const Outcome&)> onOutcome = [](const Outcome&) {};
+  /// Puts an error in the words that another rank is to log.
+  std::function<std::string(const std::exception&)> explain = &std::exception::what;
+
+  kernels::Backend& backend() const { return *devices.backends.front(); }
+  /// Of all ranks, as if each had as many as this one.
+  int deviceCount() const;
+  /// "CPU", or "CPU, on 2 ranks". Those that differ in it round differently.
+  std::string describeDevices() const;
+};
+
+}  // namespace fermata::trainer
