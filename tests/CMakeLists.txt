@@ -42,8 +42,10 @@ endfunction()
 fermata_add_tests(component SOURCES
   checkpoint/faults_test.cpp
   checkpoint/store_test.cpp
+  manual/workers_listing_test.cpp
   prefetch/prefetch_test.cpp
   schedule/background_test.cpp
+  schedule/hosts_test.cpp
   schedule/peers_test.cpp
   schedule/schedule_test.cpp
   schedule/scheduler_test.cpp
@@ -65,6 +67,13 @@ get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSY
 foreach(example ${examples})
   fermata_add_script(Example.${example} component examples/preemption_test.py $<TARGET_FILE:${example}>)
 endforeach()
+
+if(NOT FERMATA_SANITIZE) # Python can't load a sanitized module.
+  add_library(c_interface MODULE binding/c_interface.cpp)
+  target_link_libraries(c_interface PRIVATE fermata::fermata)
+  fermata_compile_quickly(c_interface)
+  fermata_add_script(Binding.FromPython component binding/binding_test.py $<TARGET_FILE:c_interface>)
+endif()
 
 if(NOT FERMATA_BUILD_TRAINER)
   return()
@@ -135,6 +144,17 @@ fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
   program/statuses_test.cpp
   program/streams_test.cpp
   program/tools_test.cpp)
+
+fermata_add_script(Manual.ListingsAndLinks manual manual/manual_test.py ${PROJECT_BINARY_DIR} Text)
+fermata_add_script(Manual.Commands manual manual/manual_test.py ${PROJECT_BINARY_DIR} Commands)
+if(FERMATA_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+endif()
+if(MPI_FOUND)
+  add_library(mpi_listing OBJECT manual/mpi_listing.cpp)
+  target_link_libraries(mpi_listing PRIVATE fermata::fermata MPI::MPI_CXX)
+endif()
 
 # The benchmarks' own programs, which the sanitizers have no use for.
 if(NOT FERMATA_SANITIZE)

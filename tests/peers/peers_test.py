@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ import ctranslate2
 import numpy
 import sacrebleu
 import yaml
+from listings import listing_with
 
 ROOT = Path(__file__).resolve().parents[2]
 FERMATA = ROOT / os.environ.get("FERMATA_BUILD_DIR", "build") / "fermata"
@@ -156,14 +156,18 @@ class Peers(unittest.TestCase):
             "num_fields": 2,
             "seed": 1,
         }
-        (self.work / "opus.yml").write_text(yaml.safe_dump(curriculum))
-        opustrainer = shutil.which("opustrainer-train", path=Path(sys.executable).parent)
-        trainer = [FERMATA, *RECIPE, "--tsv", "-v", "vocab.txt", "vocab.txt", "-m", "opus.npz"]
+        (self.work / "curriculum.yml").write_text(yaml.safe_dump(curriculum))
+        recipe = self.call(FERMATA, *RECIPE, "--shuffle", "batches", "--dump-config", "minimal")
+        (self.work / "recipe.yml").write_text(recipe)
+        self.call(
+            FERMATA, "vocab", "-i", "train.en", "train.de", "-o", "vocab.spm", "--max-size", "120"
+        )
+        path = f"PATH={FERMATA.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
         log = self.call(
-            opustrainer, "-c", "opus.yml", *trainer, "--shuffle", "batches", output="stderr"
+            "env", path, "sh", "-c", listing_with("opustrainer-train "), output="stderr"
         )
         self.assertLess(float(re.findall(r"Cost ([\d.]+)", log)[-1]), 1)
-        status = yaml.safe_load(self.call(FERMATA, "status", "opus.npz", "--json"))
+        status = yaml.safe_load(self.call(FERMATA, "status", "model.npz", "--json"))
         self.assertEqual((status["state"], status["sentences"]), ("stopped", 20_000))
 
 

@@ -11,6 +11,7 @@ import unittest
 from pathlib import Path
 
 import yaml
+from listings import listing_with
 from namespace import neighbours, require_isolation, wait_until
 from slurm_cluster import Cluster
 
@@ -102,6 +103,15 @@ class Slurm(InAFolder):
 
     def test_a_job_that_is_preempted_without_one_does_too(self):
         self.expect_exact_end_after_preemption("abrupt")
+
+    def test_the_manuals_command_runs(self):
+        dump = subprocess.check_output([*TRAIN, "--after", "2u", "--dump-config"], cwd=self.folder)
+        (self.folder / "my.yml").write_bytes(dump)
+        (self.folder / "configs").symlink_to(ROOT / "configs")
+        path = f"PATH={FERMATA.parent}:{os.environ['PATH']}"
+        answer = self.cluster.run("env", path, "sh", "-c", listing_with("sbatch "), cwd=self.folder)
+        self.expect_end(answer.split()[-1], "COMPLETED", restarts=0)
+        self.assertTrue((self.folder / "model.npz").exists())
 
     def test_a_cancelled_job_saves_and_stays_cancelled(self):
         job = self.submit()

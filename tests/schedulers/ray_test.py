@@ -1,6 +1,8 @@
 """The Ray Tune example on a real Ray. scripts/ray-example --test runs it."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import unittest
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import ray
 import ray_tune
+from listings import ROOT, listing_with
 from namespace import neighbours, require_isolation, wait_until
 
 RUNS, COMMAND = Path(sys.argv[1]), sys.argv[3:]
@@ -43,6 +46,20 @@ class RayTune(unittest.TestCase):
             options = ["-m", name, "-l", str(rate), "--valid-metrics", "ce-mean-words", "--quiet"]
             subprocess.run([*COMMAND, *options], check=True)
         self.assertEqual(model.read_bytes(), whole.read_bytes())
+
+    def test_the_manuals_command_runs(self):
+        folder = RUNS / "manual"
+        folder.mkdir()
+        (folder / "examples").symlink_to(ROOT / "examples")
+        dump = subprocess.check_output([*COMMAND, "--after", "100u", "--dump-config"])
+        (folder / "my.yml").write_bytes(dump)
+        for side in "en", "de":
+            shutil.copy(RUNS / f"valid.{side}", folder / f"dev.{side}")
+        path = f"PATH={Path(COMMAND[0]).parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+        command = ["env", path, "sh", "-c", listing_with("python examples/ray_tune.py")]
+        table = subprocess.check_output(command, cwd=folder, text=True)
+        self.assertEqual(table.count(" | 100 | "), len(ray_tune.RATES))
+        wait_until(lambda: not neighbours(), neighbours)
 
 
 if __name__ == "__main__":

@@ -253,14 +253,22 @@ TEST_F(Resume, TheCommittedSampleOfFormatVersion2Opens) {
             "stopped by SIGTERM");
   const std::string text = inputs / "text.txt";
   const std::string words = inputs / "words.txt";
+  const test::Arguments common{"-t", text, text, "-v", words, words, "-c", inputs / "options.yml"};
   InProcess process;
-  process.run({"-c", inputs / "options.yml", task.scratch / "validation.yml", "-t", text, text,
-               "-v", words, words, "--valid-sets", text, text, "-m", task.scratch / "model.npz"});
+  process.run(common + test::Arguments{task.scratch / "validation.yml", "--valid-sets", text, text,
+                                       "-m", task.scratch / "model.npz"});
   EXPECT_THAT(
       process.log,
       testing::AllOf(HasSubstr("Taking up the validation"), testing::Not(HasSubstr("Preparing")),
                      HasSubstr("Up. 2 : valid-script : 1 : stalled 1 times (last best: 1)")));
-  EXPECT_EQ(test::costsIn(process.log).size(), 3U);
+  const std::vector<double> resumed = test::costsIn(process.log);
+  ASSERT_EQ(resumed.size(), 3U);
+  InProcess fresh;
+  fresh.run(common + test::Arguments{"-m", task.scratch / "fresh.npz"});
+  const std::vector<double> whole = test::costsIn(fresh.log);
+  ASSERT_EQ(whole.size(), 4U);
+  EXPECT_THAT(resumed, testing::Pointwise(testing::DoubleNear(1e-4),
+                                          std::vector(whole.begin() + 1, whole.end())));
 }
 
 }  // namespace

@@ -1,0 +1,202 @@
+"""Holds the README and the docs to the product. Its argument is the build folder."""
+
+import gzip
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from listings import PAGES, ROOT, listing_with, listings
+
+BUILD = Path(sys.argv.pop(1)).resolve()
+
+# Listings that need more than a build, by words of theirs, and the test that runs each as it stands.
+RUN_ELSEWHERE = {
+    "sbatch ": "tests/schedulers/job_files_test.py",
+    "opustrainer-train ": "tests/peers/peers_test.py",
+    "python examples/ray_tune.py": "tests/schedulers/ray_test.py",
+    "cmake --install": "tests/package/package_test.py",
+    "cpack ": "tests/package/package_test.py",
+    "pkg-config --cflags": "tests/package/package_test.py",
+    "find_package(fermata": "tests/package/package_test.py",
+    "FetchContent_Declare": "tests/package/package_test.py",
+    "add_subdirectory(fermata": "tests/package/package_test.py",
+}
+
+MPI_ON_LOOPBACK = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_pml": "ob1",
+}
+
+RECIPE = """\
+{type: transformer, enc-depth: 1, dec-depth: 1, dim-emb: 16, transformer-dim-ffn: 16,
+ transformer-heads: 2, mini-batch: 8, maxi-batch: 2, seed: 1, after: 2u, beam-size: 1,
+ train-sets: [dev.en, dev.de], vocabs: [small.spm, small.spm], dim-vocabs: [100, 100]}
+"""
+
+# Stands for any trainer that is safe to preempt.
+TRAIN_PY = """\
+import pathlib, signal, sys, time
+stopped = []
+signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))
+folder = pathlib.Path(sys.argv[4])
+weights, draft = folder / "weights.bin", folder / "draft"
+for step in range(int(weights.read_text()) if weights.exists() else 0, int(sys.argv[2]), 10):
+    time.sleep(0.004)
+    draft.write_text(str(step + 10))
+    draft.replace(weights)
+    if stopped:
+        sys.exit(143)
+"""
+
+
+def runner_of(listing):
+    return next((file for words, file in RUN_ELSEWHERE.items() if words in listing.text), None)
+
+
+def unindented(text):
+    return "".join(f"\n{line.strip()}" for line in text.splitlines() if line.strip()) + "\n"
+
+
+class Text(unittest.TestCase):
+    def test_every_listing_of_code_or_a_format_is_part_of_a_file_that_a_test_uses(self):
+        patterns = ["examples/*.cpp", "tests/manual/*.cpp", "tests/samples/**/*.yml"]
+        files = [
+            unindented(file.read_text()) for pattern in patterns for file in ROOT.glob(pattern)
+        ]
+        for listing in listings("cpp", "diff", "yaml"):
+            text = listing.text
+            if listing.language == "diff":
+                text = re.sub(r"^[+ ]", "", text, flags=re.MULTILINE)
+            parts = [unindented(part) for part in text.split("\n...\n")]
+            self.assertTrue(any(all(part in file for part in parts) for file in files), listing)
+
+    def test_the_readme_adds_ten_lines(self):
+        (listing,) = listings("diff")
+        self.assertEqual(len(re.findall(r"^\+", listing.text, re.MULTILINE)), 10)
+
+    def test_no_listing_goes_untried(self):
+        for listing in listings():
+            if listing.language not in {"", "cpp", "diff", "yaml", "sh"}:
+                self.assertIsNotNone(runner_of(listing), listing)
+        for words, file in RUN_ELSEWHERE.items():
+            self.assertTrue(listing_with(words))
+            self.assertIn(f'listing_with("{words}")', (ROOT / file).read_text())
+
+    def test_the_scripts_in_listings_are_run_by_the_checks(self):
+        checks = (ROOT / ".ci/run").read_text()
+        for listing in listings("sh"):
+            for script in re.findall(r"^(scripts/[\w-]+)", listing.text, re.MULTILINE):
+                self.assertIn(script, checks, listing)
+
+    def test_every_link_leads_somewhere(self):
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+            prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+            for file, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", prose):
+                target = page.parent / file if file else page
+                self.assertTrue(target.exists(), f"{page}: {file}")
+                if anchor:
+                    headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                    anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                    self.assertIn(anchor, anchors, page)
+
+
+class Commands(unittest.TestCase):
+    """Each listing runs as it stands, in a folder with the files that a reader would have."""
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+        for name in "build", "configs", "logs", "sweep":
+            (self.folder / name).mkdir()
+        (self.folder / "build/fermata").symlink_to(BUILD / "fermata")
+        self.write_text_files()
+        for recipe in ROOT.glob("configs/*.yml"):
+            short = re.sub(r"^after: .*", "after: 2u", recipe.read_text(), flags=re.MULTILINE)
+            self.write(f"configs/{recipe.name}", short)
+        for name in "my.yml", "recipe.yml":
+            self.write(name, RECIPE)
+        for worker in range(8):
+            self.write(f"sweep/{worker}.yml", RECIPE.replace("}", f", model: {worker}.npz}}"))
+        self.write("train.py", TRAIN_PY)
+        self.write("evaluate.sh", "#!/bin/sh\n").chmod(0o755)
+        self.write("build/perf", '#!/bin/sh\nshift 3\nexec "$@"\n').chmod(0o755)
+        self.environment = {
+            **os.environ,
+            "PATH": f"{self.folder}/build:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        }
+
+    def write(self, name, text):
+        file = self.folder / name
+        file.write_bytes(gzip.compress(text.encode(), 1) if name.endswith(".gz") else text.encode())
+        return file
+
+    def write_text_files(self):
+        generator = random.Random(1)
+        words = ["".join(generator.choices("aeioubdgklmnprst", k=6)) for _ in range(9000)]
+        for side in "en", "de":
+            lines = [" ".join(generator.choices(words, k=6)) + "\n" for _ in range(3000)]
+            for name, count in {"train": 3000, "train.bpe": 50, "dev": 50}.items():
+                self.write(f"{name}.{side}" + ".gz" * (name == "train"), "".join(lines[:count]))
+            for name in f"test.{side}", f"val.{side}.gz", f"test_2016_flickr.{side}.gz":
+                self.write(name, "".join(lines[:2]))
+
+    def run_command(self, command):
+        wrapper, environment = [], dict(self.environment)
+        if "--devices" in command:
+            command = command.replace("fermata", str(self.emulated()), 1)
+            environment["FERMATA_EMULATE"] = "gpus=4"
+        if "--gpus 1" in command:
+            environment["CUDA_VISIBLE_DEVICES"] = "0,1"
+        if command.startswith("mpirun"):
+            wrapper = self.isolation()
+            environment |= MPI_ON_LOOPBACK
+        result = subprocess.run(
+            [*wrapper, "bash", "-e", "-o", "pipefail", "-c", command],
+            cwd=self.folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        self.assertEqual(result.returncode, 0, f"{command}\n{result.stdout}{result.stderr}")
+
+    def emulated(self):
+        program = BUILD / "tests/fermata_emulated"
+        if not program.exists():
+            self.skipTest("there is no CUDA Toolkit to build the emulation with")
+        return program
+
+    def isolation(self):
+        isolate = ROOT / "scripts/isolate"
+        if not shutil.which("mpirun") or b"libmpi" not in (BUILD / "fermata").read_bytes():
+            self.skipTest("the program was built without MPI")
+        if "FERMATA_REQUIRE_NAMESPACES" not in os.environ and subprocess.call([isolate, "true"]):
+            self.skipTest("there can be no network namespace here")
+        return [isolate]
+
+    def run_listing(self, listing):
+        if listing.text.startswith("fermata decode"):
+            self.run_command("fermata -c my.yml -v vocab.spm vocab.spm")
+        for command in listing.commands():
+            with self.subTest(command):
+                self.run_command(command)
+
+
+for number, listing in enumerate(listings("sh")):
+    if not runner_of(listing) and not listing.text.startswith("scripts/"):
+        name = f"test_{listing.page.stem}_{number}"
+        setattr(Commands, name, lambda self, listing=listing: self.run_listing(listing))
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)
