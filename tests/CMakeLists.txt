@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples ${PROJECT_BINARY_DIR}/examples)
 
 # GoogleTest's headers are most of a test file's cost, so the files of each target are joined.
 set(CMAKE_UNITY_BUILD ON)
@@ -62,7 +63,6 @@ function(fermata_add_script name label file)
   set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300)
 endfunction()
 
-add_subdirectory(${PROJECT_SOURCE_DIR}/examples ${PROJECT_BINARY_DIR}/examples)
 get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
 foreach(example ${examples})
   fermata_add_script(Example.${example} component examples/preemption_test.py $<TARGET_FILE:${example}>)

@@ -43,9 +43,9 @@ RECIPE = """\
  train-sets: [dev.en, dev.de], vocabs: [small.spm, small.spm], dim-vocabs: [100, 100]}
 """
 
-# Stands for any trainer that is safe to preempt.
+# Stands for any trainer that is safe to preempt. Python's usual exit would drop the handler too soon.
 TRAIN_PY = """\
-import pathlib, signal, sys, time
+import os, pathlib, signal, sys, time
 stopped = []
 signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))
 folder = pathlib.Path(sys.argv[4])
@@ -55,7 +55,8 @@ for step in range(int(weights.read_text()) if weights.exists() else 0, int(sys.a
     draft.write_text(str(step + 10))
     draft.replace(weights)
     if stopped:
-        sys.exit(143)
+        os._exit(143)
+os._exit(0)
 """
 
 

@@ -48,14 +48,14 @@ class Outside(unittest.TestCase):
         run(data / "scripts/make_numbers.py", self.folder)
         train = [fermata, "-c", data / "configs/demo.yml", "-t", "train.en", "train.de"]
         train += ["-v", "vocab.txt", "vocab.txt", "--cpu-threads", "2"]
-        run(*train, "-m", "whole.npz", cwd=self.folder)
         endless = [*train, "--after", "0"]
         with subprocess.Popen(endless, cwd=self.folder, stderr=subprocess.PIPE, text=True) as job:
             next(line for line in job.stderr if "Up. 100 " in line)
             job.terminate()
-            self.assertIn("Stopped by SIGTERM", job.stderr.read())
+            saved = int(re.search(r"SIGTERM with update (\d+) saved", job.stderr.read())[1])
         self.assertEqual(job.returncode, 143)
-        run(*train, cwd=self.folder)
+        for model in "model.npz", "whole.npz":
+            run(*train, "-m", model, "--after", saved + 700, cwd=self.folder)
         run("cmp", "model.npz", "whole.npz", cwd=self.folder)
         decode = [fermata, "decode", "-c", "model.npz.decoder.yml", "--cpu-threads", "1"]
         source, target = ((self.folder / f"train.{side}").read_text() for side in ("en", "de"))

@@ -109,7 +109,7 @@ class MpiTransport final : public Transport {
     int size = 0;
     checkMpi(MPI_Get_count(&status, MPI_BYTE, &size), kDoing);
     Passage& passage =
-        arriving_.emplace_back(Letter{status.MPI_SOURCE, status.MPI_TAG, Parcel(size)});
+        arriving_.emplace_back(Passage{{status.MPI_SOURCE, status.MPI_TAG, Parcel(size)}});
     passage.status = MPI_Imrecv(passage.letter.parcel.bytes().data(), size, MPI_BYTE, &message,
                                 &passage.request);
     return true;
