@@ -2,9 +2,9 @@
 
 #include <chrono>
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <iosfwd>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -21,7 +21,7 @@ namespace fermata {
 
 struct FileRecord {
   std::uint64_t size = 0;
-  std::string checksum;  ///< See `Checksum`.
+  std::string checksum = {};  ///< See `Checksum`.
 };
 
 /// Describes one committed checkpoint: a directory of files that never change. It is a plain value,
@@ -29,8 +29,8 @@ struct FileRecord {
 struct Generation {
   std::uint64_t id = 0;      ///< Rises with each commit, from 1.
   std::uint64_t parent = 0;  ///< The generation that the run came from, or 0.
-  Path directory;
-  std::map<std::string, FileRecord> files;
+  Path directory = {};
+  std::map<std::string, FileRecord> files = {};
   std::uint64_t replaces = 0;                     ///< The generation whose files it reuses, or 0.
   FileSystem* fileSystem = &FileSystem::posix();  ///< The store's. Borrowed.
 
@@ -49,11 +49,13 @@ class CheckpointStore;
 ///
 /// Each call that adds a file throws `std::invalid_argument` unless `name` is a plain file name,
 /// new to this draft, and not "manifest.yml"; `SaveError` if it can't be written; or what `produce`
-/// throws. What `produce` is given lasts until it returns.
+/// throws. After either of the last two, the draft can't be committed. What `produce` is given
+/// lasts until it returns.
 class Draft {
  public:
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
+  /// Leaves `other` as if it were committed.
+  Draft(Draft&& other) noexcept;
+  Draft& operator=(Draft&&) = delete;
   ~Draft();
 
   /// Writes one file in any format, checksumming on the way.
@@ -63,15 +65,16 @@ class Draft {
   /// The stream can't seek. There is no need to check its state: a failure is thrown from here.
   FileRecord writeStream(const std::string& name,
                          const std::function<void(std::ostream&)>& produce);
-  /// For a library that wants a path. `produce` must leave one closed file there and nothing else,
-  /// or throw: a file that it cut short in silence would pass for whole. It is read back for its
-  /// checksum, so this is the slowest.
+  /// For a library that wants a path. `produce` must leave one closed file there, and none
+  /// beside it, or throw: a file that it cut short in silence would pass for whole. It is read back
+  /// for its checksum, so this is the slowest.
   FileRecord writeFile(const std::string& name, const std::function<void(const Path&)>& produce);
 
-  /// Takes a file, by hard link, from the generation last found or committed. Returns nothing if
-  /// that has no such file, it has been written to, or there are no links: write it then. The new
-  /// generation takes that one's place, and its parent, so that the two that are kept never share a
-  /// file.
+  /// For a save with no update since the last: takes a file, by hard link, from the generation last
+  /// found or committed. Returns nothing if that has no such file, it has been written to, or there
+  /// are no links: write it then. The new generation takes that one's place, so that the two that
+  /// are kept never share a file. So if every save reuses, the one to fall back on never gets
+  /// newer.
   std::optional<FileRecord> reuse(const std::string& name);
 
   /// Syncs the files and makes this the newest generation, atomically. Throws `SaveError`. Any call
@@ -83,12 +86,14 @@ class Draft {
   Draft(CheckpointStore& store, Generation generation);
   void requireFree(const std::string& name) const;
   FileRecord writeUnsynced(const std::string& name, const std::function<void(ByteSink&)>& produce);
+  FileRecord add(const std::string& name, const std::function<FileRecord()>& write);
   void syncAllBut(std::size_t newest);
 
   CheckpointStore& store_;
   Generation generation_;
-  std::deque<std::unique_ptr<WritableFile>> unsynced_;
-  bool committed_ = false;
+  std::list<std::unique_ptr<WritableFile>> unsynced_;
+  bool closed_ = false;  // Committed, or moved from.
+  bool failed_ = false;
 };
 
 struct StoreOptions {
@@ -100,15 +105,19 @@ struct StoreOptions {
 
 /// A directory of generations. Whatever fails, and whenever the power is cut, it holds a whole
 /// checkpoint: the old or the new. One thread at a time may use a store and its draft. A stop ends
-/// its waiting, verifying and tidying, and never a save.
+/// its waiting, verifying and tidying, and never a save. While a draft is open, `save`, `begin` and
+/// `prune` throw `std::logic_error`.
+///
+/// In the directory, the store owns its lock and all names of eight or more digits, with or without
+/// ".draft", and will remove them. It leaves any other alone.
 class CheckpointStore {
  public:
-  /// The one file that a store keeps beside its generations. Any other there is left alone.
   static constexpr const char* kLockName = "lock";
 
   /// Creates `directory` and its parents if need be, and locks it for as long as the store lives,
   /// against other stores of this process too. Throws `Stopped`, `SaveError` if it can't be
-  /// written, or `std::runtime_error` if it stays locked.
+  /// written, or `std::runtime_error` if it stays locked. A relative path stays so: don't
+  /// change the working directory meanwhile.
   CheckpointStore(Path directory, StopToken stop, StoreOptions options = {});
   CheckpointStore(const CheckpointStore&) = delete;
   CheckpointStore& operator=(const CheckpointStore&) = delete;
@@ -124,11 +133,11 @@ class CheckpointStore {
   Generation save(const std::function<void(Draft&)>& produce);
 
   /// For a host that takes those steps itself: starts the successor of the generation last found or
-  /// committed. One draft at a time. Throws `SaveError`.
+  /// committed. Throws `SaveError`.
   Draft begin();
   /// Keeps the generation last found or committed, or else the newest, and its parent, and drops
   /// older ones and any debris. Unlinking is slow, so `until` leaves the rest for the next call.
-  /// Failures are only logged. No draft may be open.
+  /// Failures are only logged.
   void prune(const StopToken& until);
 
   /// Every generation that has a sound manifest, newest first. Their files are not verified. Throws
@@ -141,6 +150,7 @@ class CheckpointStore {
  private:
   friend class Draft;
   void lock();
+  void requireNoDraft() const;
   void makeCurrent(Generation generation);
 
   Path directory_;
@@ -148,6 +158,7 @@ class CheckpointStore {
   StoreOptions options_;
   std::unique_ptr<FileLock> lock_;
   Generation current_;
+  bool drafting_ = false;
   std::map<std::string, std::string> stamps_;  // Of its files, when they were known to be sound.
 };
 

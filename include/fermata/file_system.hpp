@@ -20,7 +20,7 @@ using Bytes = std::span<const std::byte>;
 inline Bytes bytesOf(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 /// Takes a file's content, from first byte to last, on one thread at a time. It keeps no reference
-/// to the bytes. Let what it throws pass.
+/// to the bytes. `append` throws if they can't be written.
 class ByteSink {
  public:
   virtual ~ByteSink() = default;

@@ -19,8 +19,9 @@ class StopTriggers {
   using Clock = std::chrono::steady_clock;
 
   struct Options {
-    std::optional<Clock::time_point> deadline;  ///< By which the process must have ended.
-    std::filesystem::path file;                 ///< May be empty.
+    /// The stop comes then, or as much earlier as `reserve` has asked for.
+    std::optional<Clock::time_point> deadline = {};
+    std::filesystem::path file = {};  ///< May be empty.
   };
 
   /// Borrows `stop`, and has stopped it on return if either already holds.
@@ -54,7 +55,8 @@ class ExitGuard {
     std::function<void()> lastWords = [] {};
   };
 
-  /// What the two functions refer to must outlive the guard.
+  /// What the two functions refer to must outlive the guard. Throws `std::invalid_argument` unless
+  /// there is a grace.
   ExitGuard(const StopToken& stop, Options options);
   ~ExitGuard();
 

@@ -27,7 +27,7 @@ template <class Batch>
 struct Window {
   std::size_t batches = 0;
   /// Assembles one batch. Called on oneTBB's threads, several at once, so it should not block.
-  std::function<Batch(std::size_t batch, const StopToken&)> build;
+  std::function<Batch(std::size_t batch, const StopToken&)> build = {};
 };
 
 /// Opens a window, or returns nothing past the epoch's last. Called in order on a thread of its

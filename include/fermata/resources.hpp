@@ -12,8 +12,8 @@
 namespace fermata {
 
 struct Resources {
-  std::vector<int> cpus;          ///< As the kernel numbers them.
-  std::vector<std::string> gpus;  ///< As CUDA_VISIBLE_DEVICES names them.
+  std::vector<int> cpus = {};          ///< As the kernel numbers them.
+  std::vector<std::string> gpus = {};  ///< As CUDA_VISIBLE_DEVICES names them.
 
   bool operator==(const Resources&) const = default;
 };

@@ -27,7 +27,8 @@ struct Progress {
   std::uint64_t updates = 0;
   std::uint64_t labels = 0;
   std::uint64_t samplesInEpoch = 0;
-  Cursor cursor;  ///< Just after the last batch applied. Its epoch is the number of whole epochs.
+  /// Just after the last batch applied. Its epoch is the number of whole epochs.
+  Cursor cursor = {};
   bool finished = false;  ///< The schedule had ended. A longer schedule takes the run further.
 
   /// What this update is still owed, because a stop came during its validation.
@@ -47,8 +48,8 @@ Progress parseProgress(std::string_view yaml);
 /// base × min(1, t / warmup) × min(1, √(inverseSqrt / t)), where t is the progress so far.
 struct LearningRate {
   double base = 1e-4;
-  Amount warmup;
-  Amount inverseSqrt;
+  Amount warmup = {};
+  Amount inverseSqrt = {};
   /// Moves the start of the decay here, keeping its shape. In the unit of `inverseSqrt`.
   std::uint64_t inverseSqrtStart = 0;
 
@@ -57,15 +58,16 @@ struct LearningRate {
 };
 
 struct Schedule {
-  std::vector<Amount> endAfter;  ///< Whichever comes first. With none, only a stop ends the run.
-  Amount reportEvery;
+  /// Whichever comes first. With none, only a stop ends the run.
+  std::vector<Amount> endAfter = {};
+  Amount reportEvery = {};
   std::uint64_t reportFirst = 0;  ///< Also report after each of this many first updates.
-  Amount saveEvery;
-  LearningRate learningRate;
   /// A run that validates at all does so at its end too, unless it just has.
-  Amount validateEvery;
+  Amount validateEvery = {};
+  Amount saveEvery = {};
   /// Also save once this long has passed since the last save began. 0 for never.
   std::chrono::milliseconds saveInterval{0};
+  LearningRate learningRate = {};
 
   bool endsAt(const Progress& progress) const;
 };

@@ -29,7 +29,7 @@ struct BatchSize {
 };
 
 struct SaveRequest {
-  Progress progress;
+  Progress progress = {};
   bool periodic = false;  ///< `Schedule::saveEvery` fell due, whatever else may also be the cause.
 };
 
@@ -44,13 +44,15 @@ class JobBase {
   virtual BatchSize exchange(const Step& /*step*/, const BatchSize& computed) { return computed; }
 
   /// The second half of a step: changes the state by the gradients of the last `compute`. It is
-  /// never interrupted, so keep it short. A host whose step is one piece does all of it here.
+  /// never interrupted, so keep it short. A host whose step is one piece does all of it here,
+  /// on the batch whose address its `compute` has kept.
   virtual void apply(const Step& step) = 0;
 
   /// Writes the state, in any files but "scheduler.yml", and leaves the commit to the scheduler. It
   /// runs after a stop too, so it must not heed the token.
   virtual void save(Draft& draft, const SaveRequest& request) = 0;
-  /// The generation is durable, and older ones are not yet dropped.
+  /// The generation is durable, and older ones are not yet dropped. It fails as `save` does, and
+  /// must not heed the token either. A kill may skip it, so redo its work at the next start.
   virtual void saved(const Generation& /*generation*/) {}
   /// Whether the two above may run on a thread of their own while the run goes on. `save` then
   /// overlaps only `compute` and `isDone`, so it can write straight from live memory. `saved`
@@ -82,8 +84,8 @@ class Job : public JobBase {
 
 /// How a run ended. Either way, `progress` is saved.
 struct Outcome {
-  Progress progress;
-  StopReason reason;  ///< `Kind::None` if the run is finished.
+  Progress progress = {};
+  StopReason reason = {};  ///< `Kind::None` if the run is finished.
   /// How long this call of `run` waited for the batches that it got.
   std::chrono::steady_clock::duration waitedForData{};
 
@@ -113,7 +115,7 @@ struct Work {
 
 /// Runs a job to the end of its schedule or to a stop, and saves it. It borrows `store`, `peers`
 /// and `stop`, and is for one thread at a time. Runs side by side each have their own store and
-/// source.
+/// stop.
 class Scheduler {
  public:
   Scheduler(Schedule schedule, CheckpointStore& store, StopSource& stop, LogSink log = discardLog);
@@ -124,13 +126,14 @@ class Scheduler {
   Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, StopSource& stop,
             LogSink log = discardLog);
 
-  /// To resume, restore the job from `store.latest()` and pass its `savedProgress`. A run that was
-  /// already finished returns at once and writes nothing. However the call ends, neither the job
-  /// nor the source is used after it.
+  /// To resume, restore the job from `store.latest()` and pass its `savedProgress`. Without that
+  /// the run starts afresh, and its saves displace any checkpoints that the store has. A run that
+  /// was already finished returns at once and writes nothing. However the call ends, neither `job`
+  /// nor `source` is used after it.
   ///
-  /// Throws `SaveError`, `InputError` for an epoch without a batch, or whatever the job or the
-  /// source throws. Except after `Halted`, the state is then in doubt and is not saved; the last
-  /// checkpoint stands. A background save that fails stops the source, and `run` throws its error.
+  /// Throws `SaveError`, `InputError` for an epoch without a batch, or whatever `job` or `source`
+  /// throws. Except after `Halted`, the state is then in doubt and is not saved; the last
+  /// checkpoint stands. A background save that fails requests a stop, and `run` throws its error.
   template <class Batch>
   Outcome run(Job<Batch>& job, std::type_identity_t<BatchSource<Batch>> source,
               const std::optional<Progress>& resumed, PrefetchOptions prefetch = {}) {

@@ -17,9 +17,9 @@ struct SignalPolicy {
   /// Overrides, by signal number, for SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2 and SIGXCPU.
   /// SIGUSR1 defaults to `SaveAndContinue` and the others to `SaveAndExit`, except that a signal
   /// which was being ignored, as under `nohup`, stays so unless it is listed here.
-  std::map<int, SignalAction> actions;
+  std::map<int, SignalAction> actions = {};
   /// The status of an immediate exit, in place of 128 + the signal.
-  std::optional<int> exitStatus;
+  std::optional<int> exitStatus = {};
 };
 
 /// Catches the signals above for as long as it lives, and unblocks them in the calling thread.
@@ -29,8 +29,8 @@ struct SignalPolicy {
 /// the first, exits at once. The destructor restores handlers and mask and clears the flags; a
 /// source that has seen a stop keeps it. Create, use and destroy the object on one thread.
 ///
-/// There is one per process, for any number of runs: a second throws `std::logic_error`. Keep it in
-/// `main`, so that a signal between two runs stops the second.
+/// There is one per process, for any number of runs: a second throws `std::logic_error`. With
+/// several runs keep it in `main`, so that a signal between two of them stops the second.
 class SignalHandlers {
  public:
   /// Throws `std::invalid_argument` if `policy` names any other signal.

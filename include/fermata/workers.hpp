@@ -26,32 +26,32 @@ namespace fermata {
 struct ChildProcess {
   /// A program, which is looked for in PATH, and its arguments; if it can't be run, the status is
   /// 126 or 127. Or a function that gives the status, in a copy of the host with no other thread.
-  std::variant<std::vector<std::string>, std::function<int()>> body;
+  std::variant<std::vector<std::string>, std::function<int()>> body = {};
   /// Both its outputs are appended here. Without one, its standard output is collected.
-  std::filesystem::path log;
+  std::filesystem::path log = {};
   /// After its end, how long its descendants have to end too, before they are terminated.
   std::chrono::milliseconds linger{0};
   /// It has the host's standard input in place of none, and without a `log`, the host's output.
   bool sharesInput = false;
   bool sharesOutput = false;
   /// The only CPUs that it runs on, unless this is empty. If it may use none, the status is 126.
-  std::vector<int> cpus;
+  std::vector<int> cpus = {};
   /// What a program has besides the host's variables, or in their place.
-  std::map<std::string, std::string> environment;
-  std::vector<int> ignoredSignals;
+  std::map<std::string, std::string> environment = {};
+  std::vector<int> ignoredSignals = {};
 };
 
 struct WorkerResult {
-  bool cancelled = false;    ///< It never started.
-  std::exception_ptr error;  ///< What a task threw, or why there could be no child.
-  std::chrono::steady_clock::time_point ended;
+  bool cancelled = false;         ///< It never started.
+  std::exception_ptr error = {};  ///< What a task threw, or why there could be no child.
+  std::chrono::steady_clock::time_point ended = {};
 
   // Of a child.
   int status = 0;  ///< If `signal` is 0.
   int signal = 0;
-  std::string output;                  ///< Its first 256 MiB.
-  std::vector<std::string> leftovers;  ///< The names of the descendants that outlived it.
-  bool outlastedGrace = false;         ///< It or a descendant had to be killed.
+  std::string output = {};                  ///< Its first 256 MiB.
+  std::vector<std::string> leftovers = {};  ///< The names of the descendants that outlived it.
+  bool outlastedGrace = false;              ///< It or a descendant had to be killed.
 
   bool succeeded() const { return !cancelled && !error && status == 0 && signal == 0; }
   /// "exited with 3" or "was killed by SIGKILL", say.

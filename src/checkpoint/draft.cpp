@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <exception>
 #include <stdexcept>
 #include <utility>
 
@@ -21,26 +22,46 @@ class RecordingSink final : public ByteSink {
     for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
       const Bytes piece = bytes.subspan(done, std::min(kPiece, bytes.size() - done));
       checksum_.append(piece);
-      file_.append(piece);
+      try {
+        file_.append(piece);
+      } catch (...) {
+        error_ = std::current_exception();
+        throw;
+      }
     }
     size_ += bytes.size();
   }
 
-  FileRecord record() const { return {size_, checksum_.hex()}; }
+  /// Throws if a write has failed, since a callback from C can only swallow that.
+  FileRecord record() const {
+    if (error_) std::rethrow_exception(error_);
+    return {size_, checksum_.hex()};
+  }
 
  private:
   WritableFile& file_;
   Checksum checksum_;
   std::uint64_t size_ = 0;
+  std::exception_ptr error_;
 };
 
 }  // namespace
 
 Draft::Draft(CheckpointStore& store, Generation generation)
-    : store_(store), generation_(std::move(generation)) {}
+    : store_(store), generation_(std::move(generation)) {
+  store_.drafting_ = true;
+}
+
+Draft::Draft(Draft&& other) noexcept
+    : store_(other.store_),
+      generation_(std::move(other.generation_)),
+      unsynced_(std::move(other.unsynced_)),
+      closed_(std::exchange(other.closed_, true)),
+      failed_(other.failed_) {}
 
 Draft::~Draft() {
-  if (committed_) return;
+  if (closed_) return;
+  store_.drafting_ = false;
   unsynced_.clear();  // NFS keeps a name for a file that is open.
   try {
     detail::removeEntry(store_.fileSystem(), generation_.directory);
@@ -51,7 +72,7 @@ Draft::~Draft() {
 }
 
 void Draft::requireFree(const std::string& name) const {
-  if (committed_) throw std::logic_error("the draft is already committed");
+  if (closed_) throw std::logic_error("the draft is already committed");
   if (!detail::isMemberName(name) || generation_.files.contains(name)) {
     throw std::invalid_argument("a checkpoint can't take a file named '" + name + "'");
   }
@@ -74,9 +95,16 @@ void Draft::syncAllBut(std::size_t newest) {
   for (; unsynced_.size() > newest; unsynced_.pop_front()) unsynced_.front()->sync();
 }
 
-FileRecord Draft::write(const std::string& name, const std::function<void(ByteSink&)>& produce) {
+FileRecord Draft::add(const std::string& name, const std::function<FileRecord()>& write) {
   requireFree(name);
-  return generation_.files[name] = detail::saving([&] { return writeUnsynced(name, produce); });
+  const bool failedBefore = std::exchange(failed_, true);  // For good, if this throws.
+  FileRecord record = detail::saving(write);
+  failed_ = failedBefore;
+  return generation_.files[name] = std::move(record);
+}
+
+FileRecord Draft::write(const std::string& name, const std::function<void(ByteSink&)>& produce) {
+  return add(name, [&] { return writeUnsynced(name, produce); });
 }
 
 FileRecord Draft::write(const std::string& name, Bytes content) {
@@ -96,15 +124,22 @@ FileRecord Draft::writeStream(const std::string& name,
 
 FileRecord Draft::writeFile(const std::string& name,
                             const std::function<void(const Path&)>& produce) {
-  requireFree(name);
-  FileSystem& files = store_.fileSystem();
-  const Path file = generation_.directory / name;
-  return generation_.files[name] = detail::saving([&] {
-           produce(file);
-           FileRecord record{files.open(file)->size(), checksumOfFile(files, file, {})};
-           files.syncFile(file);
-           return record;
-         });
+  return add(name, [&] {
+    FileSystem& files = store_.fileSystem();
+    const Path file = generation_.directory / name;
+    produce(file);
+    std::vector<std::string> others = files.list(generation_.directory);
+    std::erase_if(others, [&](const auto& other) {
+      return other == name || generation_.files.contains(other);
+    });
+    if (!others.empty()) {
+      throw SaveError("writing '" + file.string() + "' has also made '" + others[0] +
+                      "', which no checksum would cover");
+    }
+    FileRecord record{files.open(file)->size(), checksumOfFile(files, file, {})};
+    files.syncFile(file);
+    return record;
+  });
 }
 
 std::optional<FileRecord> Draft::reuse(const std::string& name) {
@@ -124,7 +159,9 @@ std::optional<FileRecord> Draft::reuse(const std::string& name) {
 }
 
 Generation Draft::commit() {
-  if (committed_) throw std::logic_error("the draft is already committed");
+  if (closed_) throw std::logic_error("the draft is already committed");
+  if (std::exchange(failed_, true))
+    throw SaveError("a file of the checkpoint was not written whole");
   FileSystem& files = store_.fileSystem();
   detail::saving([&] {
     writeUnsynced(detail::kManifestName, [&](ByteSink& sink) {
@@ -135,7 +172,8 @@ Generation Draft::commit() {
 
     const Path home = store_.directory() / detail::StoreEntry{generation_.id}.name();
     files.rename(generation_.directory, home);
-    committed_ = true;
+    closed_ = true;
+    store_.drafting_ = false;
     generation_.directory = home;
     files.syncDirectory(store_.directory());
   });

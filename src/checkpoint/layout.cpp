@@ -4,12 +4,35 @@
 #include <charconv>
 
 namespace fermata::detail {
+namespace {
+
+constexpr const char* kDraftEnding = ".draft";
+
+bool removeUnlessFull(FileSystem& files, const Path& path) {
+  try {
+    files.remove(path);
+    return true;
+  } catch (const std::system_error& error) {
+    // POSIX allows either.
+    if (error.code() != std::errc::directory_not_empty && error.code() != std::errc::file_exists)
+      throw;
+    return false;
+  }
+}
+
+void removeTree(FileSystem& files, const Path& path) {
+  if (removeUnlessFull(files, path)) return;
+  for (const std::string& name : files.list(path)) removeTree(files, path / name);
+  files.remove(path);
+}
+
+}  // namespace
 
 std::string StoreEntry::name() const {
   constexpr std::size_t kDigits = 8;
   std::string text = std::to_string(id);
   text.insert(0, kDigits - std::min(kDigits, text.size()), '0');
-  return draft ? text + ".draft" : text;
+  return draft ? text + kDraftEnding : text;
 }
 
 std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store) {
@@ -25,17 +48,15 @@ std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store) {
 }
 
 void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop) {
+  // A link goes at once, so that nothing behind it is touched.
+  if (removeUnlessFull(files, directory)) return;
+  // In a draft, a host's library may have made a folder. A generation never has one.
+  const bool mayHoldFolders = directory.extension() == kDraftEnding;
   for (const std::string& name : files.list(directory)) {
     if (stop.stopRequested()) return;
-    try {
-      files.remove(directory / name);
-    } catch (const std::system_error& error) {
-      // A host's library may have made a folder where it was to write a file.
-      if (error.code() != std::errc::directory_not_empty) throw;
-      removeEntry(files, directory / name, stop);
-    }
+    mayHoldFolders ? removeTree(files, directory / name) : files.remove(directory / name);
   }
-  if (!stop.stopRequested()) files.remove(directory);
+  files.remove(directory);
 }
 
 }  // namespace fermata::detail

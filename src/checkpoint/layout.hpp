@@ -21,7 +21,7 @@ struct StoreEntry {
 /// Newest first. Names of any other form are left alone.
 std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store);
 
-/// Removes a directory and all in it, or as much as it gets to before a stop.
+/// Removes a directory and the files in it, or as many as it gets to before a stop.
 void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop = {});
 
 /// Runs a part of a save, and reports the file system's failures as `SaveError`.

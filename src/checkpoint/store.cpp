@@ -137,7 +137,12 @@ std::vector<Generation> CheckpointStore::generations() {
   return found;
 }
 
+void CheckpointStore::requireNoDraft() const {
+  if (drafting_) throw std::logic_error("a draft of " + quoted(directory_) + " is still open");
+}
+
 Draft CheckpointStore::begin() {
+  requireNoDraft();
   if (lock_ && lock_->isVoid()) {
     // Another run may have taken the name by now.
     throw SaveError(quoted(directory_) + " or its lock was removed while this run was using it");
@@ -164,6 +169,7 @@ Generation CheckpointStore::save(const std::function<void(Draft&)>& produce) {
 }
 
 void CheckpointStore::prune(const StopToken& until) {
+  requireNoDraft();
   try {
     const std::vector<Generation> all =
         current_.id == 0 ? generations() : std::vector<Generation>();

@@ -111,12 +111,12 @@ void Scheduler::Loop::advance() {
 /// Never looks at the stop flag, so that nothing due at an update is skipped.
 void Scheduler::Loop::noteWhatIsDue(const Progress& before) {
   if (store_ == nullptr) return;
+  progress_.validationDue = fallsDue(schedule_.validateEvery, before, progress_);
+  progress_.saveDue = fallsDue(schedule_.saveEvery, before, progress_);
   const bool early =
       progress_.updates > before.updates && progress_.updates <= schedule_.reportFirst;
   if (early || fallsDue(schedule_.reportEvery, before, progress_)) job_.report(progress_);
   if (assembly_.takeReportRequest()) log_(LogLevel::Info, "At " + describe(progress_));
-  progress_.validationDue = fallsDue(schedule_.validateEvery, before, progress_);
-  progress_.saveDue = fallsDue(schedule_.saveEvery, before, progress_);
 }
 
 /// Validates, then saves. A stop in the first leaves both due.

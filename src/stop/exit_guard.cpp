@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <stdexcept>
 #include <system_error>
 #include <utility>
 
@@ -10,7 +11,11 @@
 namespace fermata {
 
 ExitGuard::ExitGuard(const StopToken& stop, Options options)
-    : stop_(stop), options_(std::move(options)), stopOrEnd_(stop), watcher_([this] { watch(); }) {}
+    : stop_(stop), options_(std::move(options)), stopOrEnd_(stop) {
+  if (options_.grace.count() <= 0)
+    throw std::invalid_argument("an exit guard needs a grace above 0");
+  watcher_ = std::thread([this] { watch(); });
+}
 
 ExitGuard::~ExitGuard() {
   end_.requestStop();

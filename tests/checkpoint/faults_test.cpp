@@ -95,6 +95,19 @@ TEST(StoreFaults, AFailedStreamIsASaveErrorThoughItsWriterNeverLooks) {
   EXPECT_THROW(draft.writeStream("b", [](std::ostream& out) { out.seekp(0); }), SaveError);
 }
 
+TEST(StoreFaults, AFailureThatTheHostSwallowsIsNeverCommitted) {
+  MemoryFileSystem files;
+  CheckpointStore store("store", {}, {&files});
+  Draft draft = store.begin();
+  const auto swallow = [&](ByteSink& sink) {
+    files.failCall(0, false);
+    EXPECT_THROW(sink.append(bytesOf("content")), std::system_error);
+  };
+  EXPECT_THROW(draft.write("a", swallow), SaveError);
+  draft.write("b", "content");
+  EXPECT_THROW(draft.commit(), SaveError);
+}
+
 TEST(StoreFaults, TheParentsOfANewStoreSurviveAPowerCut) {
   MemoryFileSystem files;
   CheckpointStore("runs/7/store", {}, {&files}).save([](Draft& draft) { draft.write("a", "one"); });

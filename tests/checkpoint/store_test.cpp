@@ -128,12 +128,44 @@ TEST_F(Store, AFileWrittenByPathIsCheckedLikeAnyOther) {
   EXPECT_EQ(latestContent(), "old");
 }
 
-TEST_F(Store, NoFileOrAFolderAtThePathFailsTheSaveAndLeavesNothing) {
+TEST_F(Store, AnythingButOneFileAtThePathFailsTheSaveAndLeavesNothing) {
   CheckpointStore store = open();
   EXPECT_THROW(store.begin().writeFile("state", [](const Path&) {}), SaveError);
   const auto folders = [](const Path& file) { std::filesystem::create_directories(file / "a/b"); };
   EXPECT_THROW(store.begin().writeFile("state", folders), SaveError);
+  const auto two = [](const Path& file) {
+    for (const char* ending : {"", ".data"}) test::overwrite(file.string() + ending, "x");
+  };
+  EXPECT_THAT(test::messageOf<SaveError>([&] { store.begin().writeFile("state", two); }),
+              HasSubstr("'state.data'"));
   EXPECT_THAT(test::namesIn(home), ElementsAre("lock"));
+}
+
+TEST_F(Store, ADraftMayBeMovedAndIsTheOnlyOne) {
+  CheckpointStore store = open();
+  auto handle = std::make_unique<Draft>(store.begin());
+  handle->write("state", "one");
+  EXPECT_THROW(store.begin(), std::logic_error);
+  EXPECT_THROW(store.save([](Draft&) {}), std::logic_error);
+  Draft moved(std::move(*handle));
+  handle.reset();
+  EXPECT_THROW(store.prune({}), std::logic_error);
+  EXPECT_EQ(moved.commit().read("state"), "one");
+  EXPECT_EQ(commit(store, "two").id, 2U);
+}
+
+TEST_F(Store, PruningFollowsNoLinkAndEntersNoFolderOfAGeneration) {
+  const Path base = CheckpointStore(scratch / "base", {})
+                        .save([](Draft& draft) { draft.write("state", "base"); })
+                        .directory;
+  std::filesystem::create_directories(home / "00000001/plots");
+  test::overwrite(home / "00000001/plots/loss.csv", "mine");
+  std::filesystem::create_directory_symlink(base, home / "00000002");
+  commitAll({"three", "four"});
+  open().prune({});
+  EXPECT_FALSE(std::filesystem::exists(home / "00000002"));
+  EXPECT_EQ(test::slurp(base / "state"), "base");
+  EXPECT_EQ(test::slurp(home / "00000001/plots/loss.csv"), "mine");
 }
 
 TEST_F(Store, PruningKeepsTheLastTwoAndWhatIsNotOurs) {

@@ -21,6 +21,7 @@ RUN_ELSEWHERE = {
     "opustrainer-train ": "tests/peers/peers_test.py",
     "python examples/ray_tune.py": "tests/schedulers/ray_test.py",
     "cmake --install": "tests/package/package_test.py",
+    "--target install": "tests/package/package_test.py",
     "cpack ": "tests/package/package_test.py",
     "pkg-config --cflags": "tests/package/package_test.py",
     "find_package(fermata": "tests/package/package_test.py",

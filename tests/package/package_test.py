@@ -119,7 +119,7 @@ class Outside(unittest.TestCase):
         self.build_host(listing_with("find_package(fermata"), f"-DCMAKE_PREFIX_PATH={self.prefix}")
 
     def test_the_installed_examples_are_a_project_of_their_own(self):
-        flags = ["-DCMAKE_CXX_FLAGS=-Wall", f"-DCMAKE_PREFIX_PATH={self.prefix}"]
+        flags = ["-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror", f"-DCMAKE_PREFIX_PATH={self.prefix}"]
         self.build(self.prefix / "share/fermata/examples", *flags)
         self.expect_a_safe_host(self.folder / "out/own_loop")
 
@@ -135,6 +135,13 @@ class Outside(unittest.TestCase):
         listing = listing_with("FetchContent_Declare")
         self.build_host(listing.replace("file:///path/to/fermata", repository.as_uri()))
         self.expect_the_component_alone()
+
+    def test_the_component_installs_alone(self):
+        sources = self.copy_of_the_sources()
+        shell(listing_with("--target install"), sources, HOME=str(self.folder), MAKEFLAGS="-j2")
+        prefix = self.folder / ".local"
+        self.assertFalse((prefix / "bin").exists())
+        self.build_host(listing_with("find_package(fermata"), f"-DCMAKE_PREFIX_PATH={prefix}")
 
     def test_add_subdirectory_as_a_shared_library(self):
         self.copy_of_the_sources()

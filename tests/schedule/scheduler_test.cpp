@@ -128,9 +128,9 @@ TEST(Scheduler, TheWaitForDataLeavesOutTheTimeOfSteps) {
 TEST(Scheduler, AStopAtAnyEventResumesToTheSameStory) {
   const Schedule schedule{.endAfter = {{3, Unit::Epochs}},
                           .reportEvery = {2},
+                          .validateEvery = {4},
                           .saveEvery = {4},
-                          .learningRate = {1, {3}, {5}},
-                          .validateEvery = {4}};
+                          .learningRate = {1, {3}, {5}}};
   Machine undisturbed;
   int events = 0;
   const Outcome expected = undisturbed.run(schedule, [&](auto, auto&) { ++events; });
@@ -150,13 +150,22 @@ TEST(Scheduler, AStopAtAnyEventResumesToTheSameStory) {
 
 TEST(Scheduler, ItValidatesWhenDueAndAtTheEndButNeverTwice) {
   Machine machine;
-  const Schedule schedule{.endAfter = {{5}}, .saveEvery = {4}, .validateEvery = {2}};
+  const Schedule schedule{.endAfter = {{5}}, .validateEvery = {2}, .saveEvery = {4}};
   EXPECT_EQ(machine.run(schedule, at("validate", 2, requestStop)).progress.updates, 4U);
   EXPECT_FALSE(machine.run(schedule, at("validate", 2, requestStop)).progress.finished);
   EXPECT_TRUE(machine.run(schedule).progress.finished);
   machine.run(schedule);
   EXPECT_THAT(machine.job.state,
               testing::MatchesRegex("[^v]*valid2 [^v]*valid4 periodic [^v]*valid5 "));
+}
+
+TEST(Scheduler, AReportThatHeedsAStopCostsNoValidation) {
+  Machine machine;
+  const Schedule schedule{.endAfter = {{4}}, .reportEvery = {2}, .validateEvery = {2}};
+  EXPECT_EQ(machine.run(schedule, at("report", 1, [](auto&) { throw Stopped(); })).exitStatus(),
+            143);
+  machine.run(schedule);
+  EXPECT_THAT(machine.job.state, HasSubstr("valid2"));
 }
 
 TEST(Scheduler, AJobThatIsDoneEndsTheRun) {

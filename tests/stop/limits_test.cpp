@@ -61,5 +61,9 @@ TEST(ExitGuard, ItDoesNothingBeforeAStopOrOnceItIsGone) {
   EXPECT_GE(stop.token().timeSinceStop(), 30ms);
 }
 
+TEST(ExitGuard, OneWithoutAGraceIsRefused) {
+  EXPECT_THROW(ExitGuard({}, {}), std::invalid_argument);
+}
+
 }  // namespace
 }  // namespace fermata
