@@ -41,6 +41,9 @@ if(FERMATA_BUILD_TRAINER)
     cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
                OUTPUT_VARIABLE bin_to_lib)
     set_property(TARGET fermata_program APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
+  else()
+    # Or CMake would pad the built program's path with an empty entry: the working directory.
+    set_target_properties(fermata_program PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   endif()
   install(TARGETS fermata_program)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs

@@ -105,6 +105,11 @@ class Outside(unittest.TestCase):
             self.assertNotIn(str(ROOT), file.read_text(), file)
         self.assertNotIn(str(BUILD) + "/", run("ldd", self.prefix / "bin/fermata"))
 
+    def test_the_program_looks_for_no_library_in_the_working_directory(self):
+        for program in BUILD / "fermata", self.prefix / "bin/fermata":
+            (path,) = re.findall(r"runpath: \[(.*)\]", run("readelf", "--dynamic", program))
+            self.assertTrue(all(entry.startswith("/") for entry in path.split(":")), path)
+
     def test_each_header_stands_alone_on_the_standard_library(self):
         headers = list(self.prefix.glob("include/fermata/*"))
         self.assertEqual(len(headers), len(list(ROOT.glob("include/fermata/*"))))
