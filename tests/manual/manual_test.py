@@ -15,7 +15,7 @@ from listings import PAGES, ROOT, listing_with, listings
 
 BUILD = Path(sys.argv.pop(1)).resolve()
 
-# Listings that need more than a build, by words of theirs, and the test that runs each as it stands.
+# Listings that need more than a build, by words of theirs, and the test that runs each.
 RUN_ELSEWHERE = {
     "sbatch ": "tests/schedulers/job_files_test.py",
     "opustrainer-train ": "tests/peers/peers_test.py",
@@ -44,7 +44,7 @@ RECIPE = """\
  train-sets: [dev.en, dev.de], vocabs: [small.spm, small.spm], dim-vocabs: [100, 100]}
 """
 
-# Stands for any trainer that is safe to preempt. Python's usual exit would drop the handler too soon.
+# Stands for any trainer that is safe to preempt. A usual exit would drop its handler too soon.
 TRAIN_PY = """\
 import os, pathlib, signal, sys, time
 stopped = []
