@@ -66,6 +66,8 @@ endfunction()
 get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
 foreach(example ${examples})
   fermata_add_script(Example.${example} component examples/preemption_test.py $<TARGET_FILE:${example}>)
+  # It is started dozens of times, and ThreadSanitizer would wait a second at each exit.
+  set_property(TEST Example.${example} PROPERTY ENVIRONMENT TSAN_OPTIONS=atexit_sleep_ms=0)
 endforeach()
 
 if(NOT FERMATA_SANITIZE) # Python can't load a sanitized module.

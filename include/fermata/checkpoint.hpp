@@ -18,6 +18,7 @@
 #include "fermata/stop.hpp"
 
 namespace fermata {
+// NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
 struct FileRecord {
   std::uint64_t size = 0;
@@ -179,4 +180,5 @@ struct StoreReport {
 /// throws.
 StoreReport inspectStore(FileSystem& files, const Path& directory, const StopToken& stop);
 
+// NOLINTEND(readability-redundant-member-init)
 }  // namespace fermata

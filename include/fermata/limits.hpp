@@ -12,6 +12,7 @@
 // Stops that no signal brings, and a bound on the time that a stop takes. Each object has a thread,
 // and its constructor throws `std::system_error` if there can be none.
 namespace fermata {
+// NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
 /// Stops a source before a deadline, or when a file appears. It looks every 20 ms.
 class StopTriggers {
@@ -70,4 +71,5 @@ class ExitGuard {
   std::thread watcher_;
 };
 
+// NOLINTEND(readability-redundant-member-init)
 }  // namespace fermata

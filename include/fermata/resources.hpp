@@ -10,6 +10,7 @@
 #include "fermata/stop.hpp"
 
 namespace fermata {
+// NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
 struct Resources {
   std::vector<int> cpus = {};          ///< As the kernel numbers them.
@@ -72,4 +73,5 @@ class ResourcePool {
   std::shared_ptr<detail::Ledger> ledger_;
 };
 
+// NOLINTEND(readability-redundant-member-init)
 }  // namespace fermata

@@ -10,6 +10,7 @@
 
 // What a run has done, and what it is to do when. These are plain values, for any thread.
 namespace fermata {
+// NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
 /// Labels are whatever `BatchSize::labels` counts: target tokens, say.
 enum class Unit { Updates, Labels, Epochs };
@@ -72,4 +73,5 @@ struct Schedule {
   bool endsAt(const Progress& progress) const;
 };
 
+// NOLINTEND(readability-redundant-member-init)
 }  // namespace fermata

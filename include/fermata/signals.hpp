@@ -5,6 +5,7 @@
 #include <optional>
 
 namespace fermata {
+// NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
 enum class SignalAction {
   SaveAndExit,      ///< Stops every `StopSource` that follows the signals.
@@ -48,4 +49,5 @@ class SignalHandlers {
   void obey(const SignalPolicy& policy);
 };
 
+// NOLINTEND(readability-redundant-member-init)
 }  // namespace fermata

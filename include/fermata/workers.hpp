@@ -16,6 +16,7 @@
 #include "fermata/stop.hpp"
 
 namespace fermata {
+// NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
 /// A child process, in a process group of its own. It has default signal dispositions,
 /// and none of the host's other descriptors or locks.
@@ -106,4 +107,5 @@ class WorkerGroup {
   std::unique_ptr<Impl> impl_;
 };
 
+// NOLINTEND(readability-redundant-member-init)
 }  // namespace fermata

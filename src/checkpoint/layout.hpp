@@ -26,7 +26,7 @@ void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop
 
 /// Runs a part of a save, and reports the file system's failures as `SaveError`.
 template <class Action>
-auto saving(Action action) {
+auto saving(const Action& action) {
   try {
     return action();
   } catch (const std::system_error& error) {

@@ -38,8 +38,9 @@ class Scheduler::Loop {
         writer_(job_, store_, stop_, log_, resumed),
         progress_(resumed.value_or(Progress{})) {}
 
-  /// Returns the progress that it has saved.
-  Progress run();
+  void run();
+  /// After `run`, it is saved.
+  const Progress& progress() const { return progress_; }
 
  private:
   void advance();
@@ -58,7 +59,7 @@ class Scheduler::Loop {
   Progress progress_;
 };
 
-Progress Scheduler::Loop::run() {
+void Scheduler::Loop::run() {
   progress_.finished = false;
   if (store_ != nullptr) store_->prune(stop_.token());
 
@@ -76,7 +77,6 @@ Progress Scheduler::Loop::run() {
     throw;
   }
   writer_.save({progress_});
-  return progress_;
 }
 
 /// Takes one step, or passes the end of an epoch. A stop leaves before anything has changed.
@@ -161,7 +161,9 @@ Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>
   Progress saved;
   try {
     work.start();
-    saved = Loop(*this, work, assembly, resumed).run();
+    Loop loop(*this, work, assembly, resumed);
+    loop.run();
+    saved = loop.progress();
   } catch (const std::exception& error) {
     assembly.closeAfterFailure(exitStatusFor(error));
     throw;

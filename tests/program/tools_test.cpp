@@ -104,7 +104,8 @@ TEST_F(ProgramTools, BadInputToDecodeGivesOneError) {
 TEST_F(ProgramTools, ALogNeverGoesIntoAModelOrAnInput) {
   const std::string log = task.scratch / "log";
   for (const char* after : {"1u", "2u"})
-    outputOf(task.arguments("run", "--log " + log + " --valid-log " + log + " --after " + after));
+    outputOf(task.arguments("run", "") +
+             Arguments{"--log", log, "--valid-log", log, "--after", after});
   const auto before = snapshot(task.scratch.path());
   for (const std::string& file : {model, model + ".optimizer.npz", task.scratch / "src.txt"}) {
     for (const std::string option : {"--log ", "--valid-log "})
@@ -121,7 +122,7 @@ TEST_F(ProgramTools, AFlagForTheModelWinsOverAConfigUnderEitherName) {
     for (const char* command : {"decode", "score"}) {
       const Arguments arguments{command, "-c", config, "-m", "absent.npz"};
       const std::string text = task.scratch / "src.txt";
-      const Arguments input = words(*command == 'd' ? "-i " + text : "-t " + text + " " + text);
+      const Arguments input = *command == 'd' ? Arguments{"-i", text} : Arguments{"-t", text, text};
       EXPECT_THAT(outputOf(arguments + input, 2), HasSubstr("absent.npz"))
           << command << ", " << key;
     }
@@ -132,8 +133,8 @@ TEST_F(ProgramTools, ScoreBlamesTheSideThatIsTooLong) {
   outputOf(task.arguments("run", "--after 1u"));
   const std::string fits = task.scratch.write("fits", "a b\n");
   const std::string over = task.scratch.write("over", "a b c\n");
-  for (const std::string& files : {fits + " " + over, over + " " + fits})
-    EXPECT_THAT(outputOf(tool("score", "--max-length 3 -t " + files), 2), HasSubstr(over + ":1"));
+  for (const Arguments& files : {Arguments{fits, over}, Arguments{over, fits}})
+    EXPECT_THAT(outputOf(tool("score", "--max-length 3 -t") + files, 2), HasSubstr(over + ":1"));
 }
 
 TEST_F(ProgramTools, VocabRanksWordsAndEveryFormatKeepsThemAsText) {
