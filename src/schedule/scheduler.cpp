@@ -23,11 +23,11 @@ std::string describe(const Progress& progress) {
 
 }  // namespace
 
-/// One call of `run`.
+/// One call of `run`. It keeps `progress` up to date, and has saved it on return.
 class Scheduler::Loop {
  public:
   Loop(const Scheduler& scheduler, const detail::Work& work, detail::Assembly& assembly,
-       const std::optional<Progress>& resumed)
+       const std::optional<Progress>& resumed, Progress& progress)
       : schedule_(scheduler.schedule_),
         store_(scheduler.store_),
         stop_(scheduler.stop_),
@@ -36,11 +36,9 @@ class Scheduler::Loop {
         job_(work.job),
         assembly_(assembly),
         writer_(job_, store_, stop_, log_, resumed),
-        progress_(resumed.value_or(Progress{})) {}
+        progress_(progress) {}
 
   void run();
-  /// After `run`, it is saved.
-  const Progress& progress() const { return progress_; }
 
  private:
   void advance();
@@ -56,7 +54,7 @@ class Scheduler::Loop {
   JobBase& job_;
   detail::Assembly& assembly_;
   detail::Writer writer_;
-  Progress progress_;
+  Progress& progress_;
 };
 
 void Scheduler::Loop::run() {
@@ -158,12 +156,10 @@ Scheduler::Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, St
 
 Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>& resumed) {
   detail::Assembly assembly(peers_, store_ != nullptr, stop_);
-  Progress saved;
+  Progress progress = resumed.value_or(Progress{});
   try {
     work.start();
-    Loop loop(*this, work, assembly, resumed);
-    loop.run();
-    saved = loop.progress();
+    Loop(*this, work, assembly, resumed, progress).run();
   } catch (const std::exception& error) {
     assembly.closeAfterFailure(exitStatusFor(error));
     throw;
@@ -171,7 +167,7 @@ Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>
     assembly.closeAfterFailure(kExitFailure);
     throw;
   }
-  return assembly.close({saved, saved.finished ? StopReason{} : stop_.token().reason()});
+  return assembly.close({progress, progress.finished ? StopReason{} : stop_.token().reason()});
 }
 
 }  // namespace fermata
