@@ -20,10 +20,20 @@ bool removeUnlessFull(FileSystem& files, const Path& path) {
   }
 }
 
-void removeTree(FileSystem& files, const Path& path) {
-  if (removeUnlessFull(files, path)) return;
-  for (const std::string& name : files.list(path)) removeTree(files, path / name);
+/// Returns false if a stop has cut it short.
+bool removeFolder(FileSystem& files, const Path& path, bool mayHoldFolders, const StopToken& stop) {
+  // A link goes at once, so that nothing behind it is touched.
+  if (removeUnlessFull(files, path)) return true;
+  for (const std::string& name : files.list(path)) {
+    if (stop.stopRequested()) return false;
+    if (!mayHoldFolders) {
+      files.remove(path / name);
+    } else if (!removeFolder(files, path / name, mayHoldFolders, stop)) {
+      return false;
+    }
+  }
   files.remove(path);
+  return true;
 }
 
 }  // namespace
@@ -48,15 +58,8 @@ std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store) {
 }
 
 void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop) {
-  // A link goes at once, so that nothing behind it is touched.
-  if (removeUnlessFull(files, directory)) return;
   // In a draft, a host's library may have made a folder. A generation never has one.
-  const bool mayHoldFolders = directory.extension() == kDraftEnding;
-  for (const std::string& name : files.list(directory)) {
-    if (stop.stopRequested()) return;
-    mayHoldFolders ? removeTree(files, directory / name) : files.remove(directory / name);
-  }
-  files.remove(directory);
+  removeFolder(files, directory, directory.extension() == kDraftEnding, stop);
 }
 
 }  // namespace fermata::detail

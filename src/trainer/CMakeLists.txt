@@ -143,6 +143,7 @@ elseif(FERMATA_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI 3 QUIET COMPONENTS CXX)
   if(MPI_FOUND)
+    set_target_properties(MPI::MPI_CXX PROPERTIES IMPORTED_GLOBAL ON) # A test links it too.
     target_compile_definitions(fermata_trainer PUBLIC FERMATA_WITH_MPI)
     target_link_libraries(fermata_trainer PRIVATE MPI::MPI_CXX)
   elseif(mpi_choice STREQUAL "AUTO")

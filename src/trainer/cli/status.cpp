@@ -24,9 +24,9 @@ std::string statusAsText(const Path& model, const RunStatus& status) {
     }
   }
   if (status.checkpoints.empty()) text += "There is no checkpoint yet\n";
-  for (const auto& [directory, damage, id] : status.checkpoints) {
-    text += fmt::format("Checkpoint '{}' {}{}\n", directory.string(),
-                        damage.empty() ? "verifies" : "is damaged: ", damage);
+  for (const StoreReport::Entry& entry : status.checkpoints) {
+    text += fmt::format("Checkpoint '{}' {}{}\n", entry.directory.string(),
+                        entry.damage.empty() ? "verifies" : "is damaged: ", entry.damage);
   }
   return text;
 }
@@ -44,9 +44,10 @@ void emitStatus(YAML::Emitter& out, const Path& model, const RunStatus& status) 
     out << "stalled" << standing.stalled << YAML::EndMap;
   }
   out << YAML::EndMap << "verified" << status.verifies() << "checkpoints" << YAML::BeginSeq;
-  for (const auto& [directory, damage, id] : status.checkpoints) {
-    out << YAML::BeginMap << "path" << directory.string() << "verified" << damage.empty();
-    if (!damage.empty()) out << "damage" << damage;
+  for (const StoreReport::Entry& entry : status.checkpoints) {
+    out << YAML::BeginMap << "path" << entry.directory.string() << "verified"
+        << entry.damage.empty();
+    if (!entry.damage.empty()) out << "damage" << entry.damage;
     out << YAML::EndMap;
   }
   out << YAML::EndSeq;
