@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fermata VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Makes a training loop safe to preempt")
+project(fermata VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Makes a training loop safe to preempt")
 
 option(FERMATA_BUILD_TRAINER "Build the translation trainer" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})

@@ -15,15 +15,16 @@ add_library(fermata_kernels STATIC
   cpu/dropout.cpp
   cpu/embedding.cpp
   cpu/fill.cpp
-  cpu/layer_norm.cpp
   cpu/matmul.cpp
   cpu/memory.cpp
   cpu/multiplier.cpp
   cpu/packing.cpp
+  cpu/residual_norm.cpp
   cpu/search.cpp
   cpu/sums.cpp
   cpu/team.cpp
-  links.cpp)
+  links.cpp
+  segments.cpp)
 target_include_directories(fermata_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(fermata_kernels SYSTEM
   PUBLIC ${RANDOM123_INCLUDE_DIR} PRIVATE ${OPENBLAS_INCLUDE_DIR})

@@ -16,6 +16,13 @@ using ChunkVisitor = std::function<void(std::span<const std::byte>)>;
 /// Fills `to` with the chunks that it is shown.
 ChunkVisitor copyingTo(std::span<std::byte> to);
 
+/// The sizes of a model that decide whether a back end can compute it in bfloat16.
+struct LayerSizes {
+  int width;
+  int feedForwardWidth;
+  int heads;
+};
+
 /// A device: its own memory, which the host never touches, and a queue that runs in order. One
 /// thread at a time may call it, but for `read`. Results depend on shapes and values, never on
 /// timing or threads.
@@ -29,6 +36,11 @@ class Backend {
 
   /// All the memory that the device has, in bytes.
   virtual std::size_t capacity() const = 0;
+
+  /// Empty if it takes bfloat16 in such a model. Otherwise, a clause that says why it doesn't.
+  virtual std::string whyNotBfloat16(const LayerSizes& sizes) const = 0;
+  /// Whether `EmbedBackward` must be given its `Segments`.
+  virtual bool needsSegments() const = 0;
 
   /// Uninitialised. Throws `std::bad_alloc`.
   virtual void* allocate(std::size_t bytes) = 0;

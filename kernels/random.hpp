@@ -16,7 +16,9 @@ enum class Purpose : std::uint32_t { Dropout, InitialWeights, SentenceOrder, Bat
 struct RandomStream {
   std::uint64_t seed = 0;
   Purpose purpose = Purpose::Dropout;
-  std::uint32_t site = 0;  ///< The layer, tensor or window. Its low 30 bits count.
+  /// The layer, tensor or window. Its low 30 bits count. A kernel loads it with `time`, in one
+  /// access.
+  alignas(8) std::uint32_t site = 0;
   std::uint32_t time = 0;  ///< The update or epoch.
 };
 
@@ -61,15 +63,25 @@ struct Dropout {
 
   FERMATA_ELEMENT bool active() const { return threshold > 0; }
 
+  /// The factor for an element that is kept.
+  FERMATA_ELEMENT float gain() const {
+    return static_cast<float>(kLevels) / static_cast<float>(kLevels - threshold);
+  }
+
   /// The factor for an element with this draw. Its mean is exactly 1.
   FERMATA_ELEMENT float factor(std::uint32_t draw) const {
-    const float kept = static_cast<float>(kLevels) / static_cast<float>(kLevels - threshold);
+    const float kept = gain();
     return draw < threshold ? 0.0F : kept;
   }
 
   /// The factor for draw `number`, which lies in `word`.
   FERMATA_ELEMENT float factorFrom(std::uint32_t word, std::uint64_t number) const {
     return factor(number % 2 == 0 ? word % kLevels : word / kLevels);
+  }
+
+  /// For an operation that starts so many elements later.
+  FERMATA_ELEMENT Dropout after(std::uint64_t elements) const {
+    return {stream, threshold, firstElement + elements};
   }
 
   /// The factor for the operation's `element`.

@@ -14,9 +14,9 @@ target_compile_definitions(test_support PRIVATE FERMATA_SOURCE_DIR="${PROJECT_SO
 # Tests spend their time in the product, so their own code is compiled quickly.
 function(fermata_compile_quickly target)
   if(NOT FERMATA_SANITIZE)
-    target_compile_options(${target} PRIVATE -O1)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
   elseif(NOT FERMATA_SANITIZE MATCHES "fuzzer")
-    target_compile_options(${target} PRIVATE -O0)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   endif()
 endfunction()
 
@@ -82,7 +82,8 @@ if(NOT FERMATA_BUILD_TRAINER)
 endif()
 
 add_library(trainer_support STATIC
-  support/compression.cpp support/in_process.cpp support/process.cpp support/threaded_ranks.cpp
+  support/compression.cpp support/devices.cpp support/in_process.cpp support/model_rig.cpp
+  support/process.cpp support/threaded_ranks.cpp
   support/toy_task.cpp)
 target_link_libraries(trainer_support PUBLIC test_support fermata_trainer)
 add_dependencies(trainer_support fermata_program)
@@ -90,6 +91,7 @@ add_dependencies(trainer_support fermata_program)
 fermata_add_suite(every_device_suite
   kernels/attention_test.cpp
   kernels/operations_test.cpp
+  kernels/row_operations_test.cpp
   kernels/search_test.cpp
   kernels/transfers_test.cpp
   program/preemption_test.cpp
@@ -123,6 +125,7 @@ fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda
   trainer/formats/line_reader_test.cpp
   trainer/formats/npz_test.cpp
   trainer/formats/quantities_test.cpp
+  trainer/model/compute_layout_test.cpp
   trainer/model/transformer_test.cpp
   trainer/ranks/arrays_test.cpp
   trainer/ranks/ranks_test.cpp
@@ -167,10 +170,33 @@ if(NOT CUDAToolkit_FOUND)
 endif()
 
 fermata_add_suite(gpu_suite
-  kernels/cuda/fp16_test.cpp kernels/cuda/several_gpus_test.cpp trainer/train/gpu_test.cpp)
+  kernels/cuda/fp16_test.cpp
+  kernels/cuda/instructions_test.cpp
+  kernels/cuda/several_gpus_test.cpp
+  trainer/model/precision_test.cpp
+  trainer/train/gpu_test.cpp)
+target_include_directories(gpu_suite SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
-fermata_add_tests(gpu LABEL cuda LIBRARIES every_device_suite gpu_suite fermata_cuda SOURCES
-  support/gpu_devices.cpp)
+fermata_add_suite(real_gpu support/gpu_devices.cpp)
+fermata_add_suite(watched_steps benchmarks/watched_steps.cpp)
+target_include_directories(watched_steps SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+
+if(CMAKE_CUDA_COMPILER)
+  fermata_add_tests(gpu LABEL cuda LIBRARIES every_device_suite gpu_suite real_gpu fermata_cuda
+    SOURCES emulation/warp_matrix.cpp kernels/cuda/instructions_probe.cu)
+  set_target_properties(gpu_tests PROPERTIES UNITY_BUILD OFF)
+  target_compile_options(gpu_tests PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+
+  add_executable(gpu_profile benchmarks/gpu_profile.cpp)
+  target_link_libraries(gpu_profile PRIVATE watched_steps fermata_cuda)
+
+  if(CMAKE_CUDA_HOST_COMPILER)
+    set(host_compiler -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+  endif()
+  fermata_add_script(Kernels.StayWithinTheirRegisters cuda kernels/cuda/registers_test.py
+                     ${RANDOM123_INCLUDE_DIR} ${CMAKE_CUDA_COMPILER} ${host_compiler})
+  set_tests_properties(Kernels.StayWithinTheirRegisters PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endif()
 
 add_subdirectory(emulation)
 add_executable(fermata_emulated $<TARGET_OBJECTS:fermata_main>)
@@ -185,3 +211,21 @@ fermata_add_tests(emulated LABEL cuda
   program/gpu_choice_test.cpp
   support/emulated_devices.cpp)
 add_dependencies(emulated_tests fermata_emulated)
+
+add_executable(gpu_profile_emulated benchmarks/gpu_profile.cpp)
+add_executable(dry_run benchmarks/dry_run.cpp)
+foreach(program gpu_profile_emulated dry_run)
+  target_link_libraries(${program} PRIVATE watched_steps fermata_cuda_emulated)
+endforeach()
+fermata_add_script(DryRun.IsWithinItsBudget cuda benchmarks/dry_run_test.py $<TARGET_FILE:dry_run>)
+
+if(NOT FERMATA_SANITIZE) # These are long, and run only kernels that other tests run too.
+  fermata_add_script(Emulation.NoticesEachBarrierOrWaitThatIsTakenOut cuda
+                     emulation/omissions_test.py $<TARGET_FILE:emulated_tests>)
+  foreach(order Emulated EmulatedInReverse)
+    set(name DemoTask.IsLearnt/${order}Bfloat16)
+    fermata_add_script(${name} cuda program/demo_task_test.py $<TARGET_FILE:fermata_emulated>)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
+  endforeach()
+  set_property(TEST ${name} PROPERTY ENVIRONMENT FERMATA_EMULATE=reversed=1)
+endif()

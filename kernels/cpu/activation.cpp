@@ -1,3 +1,4 @@
+#include "kernels/cpu/column_sums.hpp"
 #include "kernels/cpu/dropout.hpp"
 #include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
@@ -12,40 +13,50 @@ FERMATA_ELEMENT void forEach(std::size_t size, Function function) {
   for (std::size_t i = 0; i < size; ++i) function(i);
 }
 
-FERMATA_VECTORISED void activate(Activation activation, const float* in, float* out,
-                                 std::size_t size) {
-  switch (activation) {
-    case Activation::Relu: return forEach(size, [=](std::size_t i) { out[i] = relu(in[i]); });
-    case Activation::Swish: return forEach(size, [=](std::size_t i) { out[i] = swish(in[i]); });
+FERMATA_VECTORISED void activateRow(const Activate& op, int row) {
+  const float* in = op.in.row(row);
+  const float* bias = op.bias;
+  float* out = op.out.row(row);
+  switch (op.activation) {
+    case Activation::Relu:
+      return forEach(op.in.cols, [=](std::size_t i) { out[i] = relu(in[i] + bias[i]); });
+    case Activation::Swish:
+      return forEach(op.in.cols, [=](std::size_t i) { out[i] = swish(in[i] + bias[i]); });
   }
 }
 
-FERMATA_VECTORISED void multiplyBySlope(Activation activation, const float* in, float* gradient,
-                                        std::size_t size) {
-  switch (activation) {
+/// Also adds the result to `sums`.
+FERMATA_VECTORISED void multiplyBySlope(const ActivateBackward& op, int row, float* sums) {
+  const float* in = op.forward.in.row(row);
+  const float* bias = op.forward.bias;
+  float* d = op.gradient.row(row);
+  const int cols = op.gradient.cols;
+  switch (op.forward.activation) {
     case Activation::Relu:
-      return forEach(size, [=](std::size_t i) { gradient[i] *= reluSlope(in[i]); });
+      return forEach(cols, [=](std::size_t i) { sums[i] += d[i] *= reluSlope(in[i] + bias[i]); });
     case Activation::Swish:
-      return forEach(size, [=](std::size_t i) { gradient[i] *= swishSlope(in[i]); });
+      return forEach(cols, [=](std::size_t i) { sums[i] += d[i] *= swishSlope(in[i] + bias[i]); });
   }
 }
 
 }  // namespace
 
 void run(Team& team, const Activate& op) {
-  team.forElements(op.in.size(), [&](std::size_t begin, std::size_t end) {
-    float* out = op.out.data + begin;
-    activate(op.activation, op.in.data + begin, out, end - begin);
-    applyDropout(op.dropout, begin, end - begin, out, out);
+  team.forRowRanges(op.in.rows, op.in.cols, [&](int begin, int end) {
+    for (int r = begin; r < end; ++r) activateRow(op, r);
+    dropRows(op.dropout, op.out, op.out, begin, end);
   });
 }
 
 void run(Team& team, const ActivateBackward& op) {
-  team.forElements(op.gradient.size(), [&](std::size_t begin, std::size_t end) {
-    float* gradient = op.gradient.data + begin;
-    applyDropout(op.forward.dropout, begin, end - begin, gradient, gradient);
-    multiplyBySlope(op.forward.activation, op.forward.in.data + begin, gradient, end - begin);
-  });
+  const Matrix& gradient = op.gradient;
+  const Matrix partials =
+      sumGroupsOfRows(team, gradient.rows, gradient.cols, [&](int begin, int end, float* sums) {
+        dropRows(op.forward.dropout, gradient, gradient, begin, end);
+        for (int r = begin; r < end; ++r) multiplyBySlope(op, r, sums);
+      });
+  team.forColumns(gradient.cols,
+                  [&](int begin, int end) { addColumns(partials, begin, end, op.dBias); });
 }
 
 }  // namespace fermata::kernels::cpu

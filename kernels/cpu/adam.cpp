@@ -5,14 +5,19 @@
 namespace fermata::kernels::cpu {
 namespace {
 
-FERMATA_VECTORISED void update(Adam op, std::size_t begin, std::size_t end) {
+FERMATA_VECTORISED void update(Adam op, WeightTile tile) {
+  for (int first = 0; first < tile.size; first += tile.cols) {
+    const float* gradients = op.gradients + tile.computeOffsetOf(first);
+    const std::size_t row = tile.saved + first;
 #pragma omp simd
-  for (std::size_t i = begin; i < end; ++i) {
-    op.weights[i] -= adamStep(op.factors, op.gradients[i], op.moment1[i], op.moment2[i]);
+    for (int i = 0; i < tile.cols; ++i) {
+      op.weights[row + i] -=
+          adamStep(op.factors, gradients[i], op.moment1[row + i], op.moment2[row + i]);
+    }
   }
   if (op.average == nullptr) return;
 #pragma omp simd
-  for (std::size_t i = begin; i < end; ++i) {
+  for (std::size_t i = tile.saved; i < tile.saved + tile.size; ++i) {
     op.average[i] = movedAverage(op.factors, op.average[i], op.weights[i]);
   }
 }
@@ -20,9 +25,11 @@ FERMATA_VECTORISED void update(Adam op, std::size_t begin, std::size_t end) {
 }  // namespace
 
 void run(Team& team, const Adam& op) {
-  team.forElements(
-      op.size, [&](std::size_t begin, std::size_t end) { update(op, begin, end); },
-      Team::OnStop::Finish);
+  const auto updateTiles = [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i) update(op, op.tiles.data[i]);
+  };
+  team.forPieces(op.tiles.count, Team::kPieceElements / WeightTile::kMostWeights, updateTiles,
+                 Team::OnStop::Finish);
 }
 
 }  // namespace fermata::kernels::cpu

@@ -36,49 +36,50 @@ FERMATA_VECTORISED void softmaxBackward(const Head& head, const float* weights, 
 
 void forward(Multiplier& multiplier, const Attend& op, const Head& h) {
   if (h.queries == 0) return;  // A search has finished this sentence.
-  const int stride = op.q.cols;
   float* weights = op.weights + h.firstPair;
   float* kept = op.dropout.active() ? op.scratch + h.firstPair : weights;
   multiplier.multiply({{h.queries, h.keys, h.width},
-                       {h.queryRows(op.q), stride},
-                       {h.keyRows(op.k), stride, true},
+                       {h.queryRows(op.q), op.q.stride},
+                       {h.keyRows(op.k), op.k.stride, true},
                        weights,
                        h.keys});
   softmax(h, weights);
   applyDropout(op.dropout, h.firstPair, h.pairs(), weights, kept);
   multiplier.multiply({{h.queries, h.width, h.keys},
                        {kept, h.keys},
-                       {h.keyRows(op.v), stride},
+                       {h.keyRows(op.v), op.v.stride},
                        h.queryRows(op.out),
-                       stride});
+                       op.out.stride});
 }
 
 void backward(Multiplier& multiplier, const AttendBackward& op, const Head& h) {
   const Attend& f = op.forward;
-  const int stride = f.q.cols;
   const float* weights = f.weights + h.firstPair;
-  const Operand dOut{h.queryRows(op.dOut), stride};
+  const Operand dOut{h.queryRows(op.dOut), op.dOut.stride};
   float* work = f.scratch + h.firstPair;
   const Extent forKeys{h.keys, h.width, h.queries};
 
   // dV = keptᵀ × dOut
   applyDropout(f.dropout, h.firstPair, h.pairs(), weights, work);
-  multiplier.multiply({forKeys, {work, h.keys, true}, dOut, h.keyRows(op.dV), stride});
+  multiplier.multiply({forKeys, {work, h.keys, true}, dOut, h.keyRows(op.dV), op.dV.stride});
 
   // dKept = dOut × vᵀ, then back through dropout and softmax to the scores.
   multiplier.multiply(
-      {{h.queries, h.keys, h.width}, dOut, {h.keyRows(f.v), stride, true}, work, h.keys});
+      {{h.queries, h.keys, h.width}, dOut, {h.keyRows(f.v), f.v.stride, true}, work, h.keys});
   applyDropout(f.dropout, h.firstPair, h.pairs(), work, work);
   softmaxBackward(h, weights, work);
 
   // dQ = dScores × k, and dK = dScoresᵀ × q.
   multiplier.multiply({{h.queries, h.width, h.keys},
                        {work, h.keys},
-                       {h.keyRows(f.k), stride},
+                       {h.keyRows(f.k), f.k.stride},
                        h.queryRows(op.dQ),
-                       stride});
-  multiplier.multiply(
-      {forKeys, {work, h.keys, true}, {h.queryRows(f.q), stride}, h.keyRows(op.dK), stride});
+                       op.dQ.stride});
+  multiplier.multiply({forKeys,
+                       {work, h.keys, true},
+                       {h.queryRows(f.q), f.q.stride},
+                       h.keyRows(op.dK),
+                       op.dK.stride});
 }
 
 /// A piece is one sentence, whose rows lie together, unless that leaves threads idle.
@@ -99,6 +100,9 @@ void run(Team& team, Multipliers& multipliers, const Attend& op) {
 void run(Team& team, Multipliers& multipliers, const AttendBackward& op) {
   forHeads(team, op.forward,
            [&](const Head& head) { backward(multipliers[Team::thread()], op, head); });
+  run(team, AddRows{op.dQ, op.dBiasQ});
+  run(team, AddRows{op.dK, op.dBiasK});
+  run(team, AddRows{op.dV, op.dBiasV});
 }
 
 }  // namespace fermata::kernels::cpu

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "kernels/cpu/memory.hpp"
 #include "kernels/cpu/run.hpp"
@@ -22,6 +23,11 @@ class CpuBackend final : public Backend {
     return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   }
 
+  std::string whyNotBfloat16(const LayerSizes& /*sizes*/) const override {
+    return "the CPU computes in float32";
+  }
+  bool needsSegments() const override { return false; }
+
   void* allocate(std::size_t bytes) override { return allocateMemory(bytes).release(); }
   void release(void* memory) noexcept override { Free()(memory); }
 
@@ -38,6 +44,11 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  static void execute(const FinishSums& /*op*/) {}  // None is ever put off.
+  static void execute(const RoundWeights& /*op*/) {
+    throw std::logic_error("the CPU was given bfloat16");
+  }
+
   template <class Op>
   void execute(const Op& op) {
     if constexpr (requires { run(team_, op); }) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/cpu/run.hpp"
@@ -23,8 +24,11 @@ FERMATA_VECTORISED float lossAndGradient(float* x, std::size_t size, int label, 
 
 void run(Team& team, const CrossEntropy& op) {
   team.forRows(op.logits.rows, op.logits.cols, [&](int r) {
-    op.losses[r] = lossAndGradient(op.logits.row(r), op.logits.cols, op.labels[r], op.smoothing);
+    float* x = op.logits.row(r);
+    op.losses[r] = lossAndGradient(x, op.vocabulary, op.labels[r], op.smoothing);
+    std::fill(x + op.vocabulary, x + op.logits.cols, 0.0F);
   });
+  if (op.dBias != nullptr) run(team, AddRows{op.logits, op.dBias});
 }
 
 }  // namespace fermata::kernels::cpu

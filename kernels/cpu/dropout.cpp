@@ -34,9 +34,10 @@ FERMATA_VECTORISED std::size_t dropSome(Dropout dropout, std::uint64_t number, s
   return count;
 }
 
-FERMATA_VECTORISED void add(const float* from, float* to, std::size_t size) {
+/// `to` may be `a`.
+FERMATA_VECTORISED void add(const float* a, const float* b, float* to, std::size_t size) {
 #pragma omp simd
-  for (std::size_t i = 0; i < size; ++i) to[i] += from[i];
+  for (std::size_t i = 0; i < size; ++i) to[i] = a[i] + b[i];
 }
 
 }  // namespace
@@ -53,10 +54,30 @@ void applyDropout(const Dropout& dropout, std::size_t first, std::size_t size, c
   }
 }
 
+void dropRows(const Dropout& dropout, const Matrix& in, const Matrix& out, int begin, int end) {
+  const std::size_t cols = in.cols;
+  applyDropout(dropout, begin * cols, (end - begin) * cols, in.row(begin), out.row(begin));
+}
+
+void dropAndAddRows(const DropAndAdd& op, int begin, int end) {
+  const std::size_t cols = op.in.cols;
+  for (int r = begin; op.bias != nullptr && r < end; ++r)
+    add(op.in.row(r), op.bias, op.out.row(r), cols);
+  dropRows(op.dropout, op.bias != nullptr ? op.out : op.in, op.out, begin, end);
+  if (op.addend.data == nullptr) return;
+  add(op.out.row(begin), op.addend.row(begin), op.out.row(begin), (end - begin) * cols);
+}
+
 void run(Team& team, const DropAndAdd& op) {
-  team.forElements(op.in.size(), [&](std::size_t begin, std::size_t end) {
-    applyDropout(op.dropout, begin, end - begin, op.in.data + begin, op.out.data + begin);
-    if (op.addend != nullptr) add(op.addend + begin, op.out.data + begin, end - begin);
+  team.forRowRanges(op.in.rows, op.in.cols,
+                    [&](int begin, int end) { dropAndAddRows(op, begin, end); });
+}
+
+void run(Team& team, const DropWords& op) {
+  team.forElements(op.size, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i) {
+      if (op.dropout.factorAt(i) == 0) op.tokens[i] = kNoToken;
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/cpu/dropout.hpp"
 #include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
 
@@ -15,22 +16,31 @@ FERMATA_VECTORISED void addScaled(float scale, const float* from, float* to, int
 }  // namespace
 
 void run(Team& team, const Embed& op) {
-  team.forRows(op.out.rows, op.out.cols, [&](int r) {
-    std::copy_n(op.signals.row(op.positions[r]), op.out.cols, op.out.row(r));
-    if (op.tokens[r] == kNoToken) return;
-    addScaled(op.scale, op.table.row(op.tokens[r]), op.out.row(r), op.out.cols);
+  const std::size_t cols = op.out.cols;
+  team.forRowRanges(op.out.rows, op.out.cols, [&](int begin, int end) {
+    for (int r = begin; r < end; ++r) {
+      std::copy_n(op.signals + op.positions[r] * cols, cols, op.out.row(r));
+      if (op.tokens[r] == kNoToken) continue;
+      addScaled(op.scale, op.table + op.tokens[r] * cols, op.out.row(r), op.out.cols);
+    }
+    dropRows(op.dropout, op.out, op.out, begin, end);
   });
 }
 
 void run(Team& team, const EmbedBackward& op) {
+  const Embed& forward = op.forward;
+  const std::size_t cols = op.dOut.cols;
   // A token may occur in many rows. Each piece owns some tokens and takes the rows in order, which
   // needs no atomics and fixes the order of each sum, however many pieces there are.
   const int pieces = static_cast<int>(std::bit_ceil(static_cast<unsigned>(team.threads())));
+  const Matrix dropped{team.scratch(pieces * cols), pieces, op.dOut.cols};
   team.forPieces(pieces, 1, [&](int piece, int /*end*/) {
     for (int r = 0; r < op.dOut.rows; ++r) {
-      if (op.tokens[r] == kNoToken || (op.tokens[r] & (pieces - 1)) != piece) continue;
+      const std::int32_t token = forward.tokens[r];
+      if (token == kNoToken || (token & (pieces - 1)) != piece) continue;
       if (team.stop().stopRequested()) return;
-      addScaled(op.scale, op.dOut.row(r), op.dTable.row(op.tokens[r]), op.dOut.cols);
+      applyDropout(forward.dropout, r * cols, cols, op.dOut.row(r), dropped.row(piece));
+      addScaled(forward.scale, dropped.row(piece), op.dTable + token * cols, op.dOut.cols);
     }
   });
 }

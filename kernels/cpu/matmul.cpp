@@ -106,13 +106,13 @@ void multiplyInTiles(Team& team, const Product& product) {
 }
 
 Product productOf(const Matmul& op) {
-  return {.size = {op.c.rows, op.c.cols, op.transposeA ? op.a.rows : op.a.cols},
-          .a = {op.a.data, op.a.cols, op.transposeA},
-          .b = {op.b.data, op.b.cols, op.transposeB},
-          .c = op.c.data,
-          .cStride = op.c.cols,
+  return {.size = {op.c.rows, op.c.cols, op.depth()},
+          .a = {op.a.floats(), op.a.stride, op.transposeA},
+          .b = {op.b.floats(), op.b.stride, op.transposeB},
+          .c = op.c.floats(),
+          .cStride = op.c.stride,
           .accumulate = op.accumulate,
-          .bias = op.bias};
+          .bias = static_cast<const float*>(op.bias)};
 }
 
 }  // namespace

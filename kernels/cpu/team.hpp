@@ -49,10 +49,16 @@ class Team {
     forPieces(size, kPieceElements, body, onStop);
   }
 
+  /// `forPieces` over the rows of a matrix.
+  template <class Body>
+  void forRowRanges(int rows, int cols, const Body& body) {
+    forPieces(rows, std::max(1, static_cast<int>(kPieceElements) / cols), body);
+  }
+
   /// Calls `body(row)` for each row of a matrix.
   template <class Body>
   void forRows(int rows, int cols, const Body& body) {
-    forPieces(rows, std::max(1, static_cast<int>(kPieceElements) / cols), [&](int begin, int end) {
+    forRowRanges(rows, cols, [&](int begin, int end) {
       for (int row = begin; row < end; ++row) body(row);
     });
   }

@@ -22,11 +22,14 @@ endif()
 add_library(fermata_cuda_host OBJECT
   backend.cpp
   blas.cpp
+  blas_lt.cpp
+  cost.cpp
   device.cpp
   library.cpp
   nccl.cpp
   queue.cpp
   resources.cpp
+  scratch.cpp
   transfers.cpp)
 target_include_directories(fermata_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
@@ -46,10 +49,12 @@ set(kernels
   dropout.cu
   embedding.cu
   fill.cu
-  layer_norm.cu
-  matmul.cu
+  flash_attention.cu
+  flash_attention_backward.cu
+  residual_norm.cu
   search.cu
-  sums.cu)
+  sums.cu
+  wide_norm.cu)
 list(TRANSFORM kernels REPLACE ".+" "#include \"kernels/cuda/\\0\"\n")
 string(JOIN "" all_kernels ${kernels})
 file(CONFIGURE OUTPUT all_kernels.cu CONTENT "${all_kernels}")
@@ -64,8 +69,7 @@ message(NOTICE "Building the GPU back end with ${CMAKE_CUDA_COMPILER} ${CMAKE_CU
 add_library(fermata_cuda_kernels OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_kernels.cu)
 target_link_libraries(fermata_cuda_kernels PRIVATE fermata_cuda_host)
 target_compile_options(fermata_cuda_kernels PRIVATE
-  --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
-  -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+  --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers --threads=2)
 if(FERMATA_WERROR)
   target_compile_options(fermata_cuda_kernels PRIVATE --Werror=all-warnings -Xcompiler=-Werror)
 endif()

@@ -1,36 +1,106 @@
+// The feed-forward layer's bias, activation and dropout in one pass, and their gradients in
+// another.
 #include "kernels/cuda/dropout.cuh"
+#include "kernels/cuda/patches.cuh"
 #include "kernels/cuda/run.hpp"
 #include "kernels/element.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
 
-FERMATA_KERNEL activate(Activate op) {
-  __shared__ Draws draws;
-  setElements(draws, op.dropout, op.out, [&](std::size_t i, float kept) {
-    const float x = op.in.data[i];
-    return kept * (op.activation == Activation::Relu ? relu(x) : swish(x));
-  });
+using Forward = Patch<1>;
+using Backward = Patch<2>;
+
+/// By the card's own approximations, which are good to two units in the last place.
+FERMATA_DEVICE float quickSigmoid(float x) { return __fdividef(1.0F, 1 + exp2f(-kLog2E * x)); }
+
+struct Relu {
+  static FERMATA_DEVICE float value(float x) { return relu(x); }
+  static FERMATA_DEVICE float slope(float x) { return reluSlope(x); }
+};
+
+struct Swish {
+  static FERMATA_DEVICE float value(float x) { return x * quickSigmoid(x); }
+  static FERMATA_DEVICE float slope(float x) {
+    const float gate = quickSigmoid(x);
+    return gate * (1 + x * (1 - gate));
+  }
+};
+
+template <class T, class Function>
+FERMATA_KERNEL(kThreads)
+activate(Activate op) {
+  const int col = Forward::column();
+  if (col >= op.in.cols) return;
+  const Eight bias = loadVector<T>(op.bias, col, op.in.cols);
+  Forward::forRows(
+      op.in.rows, [&](int row) { return load(Place<T>(op.in, row, col)); },
+      [&](int row, const Packed<T>& in) {
+        Eight x = unpack(in);
+#pragma unroll
+        for (int i = 0; i < 8; ++i) x[i] = Function::value(x[i] + bias[i]);
+        store(Place<T>(op.out, row, col), pack<T>(dropped<T>(op.dropout, row, col, op.in.cols, x)));
+      });
 }
 
-FERMATA_KERNEL multiplyBySlope(Activate op, Matrix gradient) {
-  __shared__ Draws draws;
-  setElements(draws, op.dropout, gradient, [&](std::size_t i, float kept) {
-    const float x = op.in.data[i];
-    const float slope = op.activation == Activation::Relu ? reluSlope(x) : swishSlope(x);
-    return gradient.data[i] * kept * slope;
-  });
+template <class T, class Function>
+FERMATA_KERNEL(kThreads, kRagged<T> ? 1 : 2)
+activateBackward(ActivateBackward op, PartSums sums) {
+  struct Fetched {
+    Packed<T> in, gradient;
+  };
+  const Matrix& in = op.forward.in;
+  const int col = Backward::column();
+  Eight dBias;
+  if (col < in.cols) {
+    const Eight bias = loadVector<T>(op.forward.bias, col, in.cols);
+    Backward::forRows(
+        in.rows,
+        [&](int row) {
+          return Fetched{load(Place<T>(in, row, col)), load(Place<T>(op.gradient, row, col))};
+        },
+        [&](int row, const Fetched& fetched) {
+          const Eight x = unpack(fetched.in);
+          Eight d = dropped<T>(op.forward.dropout, row, col, in.cols, unpack(fetched.gradient));
+#pragma unroll
+          for (int i = 0; i < 8; ++i) d[i] *= Function::slope(x[i] + bias[i]);
+          store(Place<T>(op.gradient, row, col), pack<T>(d));
+          dBias += d;
+        });
+  }
+  if (sums.target != nullptr) writePart(sums, Backward::part(), Backward::firstColumn(), dBias);
+}
+
+Activate rowsOf(const Activate& op, int first, int count) {
+  return {op.activation, op.in.rowRange(first, count), op.bias,
+          op.dropout.after(static_cast<std::uint64_t>(first) * op.in.cols),
+          op.out.rowRange(first, count)};
 }
 
 }  // namespace
 
 void run(Queue& queue, const Activate& op) {
-  launch(queue, activate, gridForDropout(op.dropout, op.in.size()), op);
+  withTypeOf(op.in, [&]<class T>(T) {
+    const auto kernel = op.activation == Activation::Relu ? activate<T, Relu> : activate<T, Swish>;
+    Forward::forGrids(op.in.rows, [&](int first, int count) {
+      const Activate some = rowsOf(op, first, count);
+      launch(queue, kernel, Forward::shapeFor(some.in), some);
+    });
+  });
 }
 
 void run(Queue& queue, const ActivateBackward& op) {
-  launch(queue, multiplyBySlope, gridForDropout(op.forward.dropout, op.gradient.size()), op.forward,
-         op.gradient);
+  withTypeOf(op.gradient, [&]<class T>(T) {
+    const auto kernel = op.forward.activation == Activation::Relu ? activateBackward<T, Relu>
+                                                                  : activateBackward<T, Swish>;
+    Backward::forGrids(op.gradient.rows, [&](int first, int count) {
+      const Matrix gradient = op.gradient.rowRange(first, count);
+      const LaunchShape shape = Backward::shapeFor(gradient);
+      const PartSums sums = newSums(queue, shape.grid.y, gradient.cols, op.dBias);
+      launch(queue, kernel, shape, {rowsOf(op.forward, first, count), gradient, op.dBias}, sums);
+      addLater(queue, {sums});
+    });
+  });
 }
 
 }  // namespace fermata::kernels::cuda

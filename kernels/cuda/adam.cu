@@ -1,27 +1,63 @@
-#include "kernels/cuda/launch.cuh"
+// One pass over all weights: a block to each tile, and four weights to a thread. It also rounds the
+// new weights for the products.
+#include "kernels/cuda/instructions.cuh"
 #include "kernels/cuda/run.hpp"
 #include "kernels/element.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
 
-FERMATA_KERNEL update(Adam op) {
-  forElements(op.size, [&](std::size_t i) {
-    // All loads come before any store, so that they are in flight together.
-    float weight = op.weights[i];
-    float moment1 = op.moment1[i];
-    float moment2 = op.moment2[i];
-    const float average = op.average != nullptr ? op.average[i] : 0;
-    weight -= adamStep(op.factors, op.gradients[i], moment1, moment2);
-    op.weights[i] = weight;
-    op.moment1[i] = moment1;
-    op.moment2[i] = moment2;
-    if (op.average != nullptr) op.average[i] = movedAverage(op.factors, average, weight);
-  });
+static_assert(WeightTile::kMostWeights == 4 * kThreads);
+
+struct alignas(16) Four {
+  float values[4];
+};
+
+FERMATA_DEVICE Four loadFour(const float* from) { return *reinterpret_cast<const Four*>(from); }
+FERMATA_DEVICE void storeFour(float* to, const Four& x) { *reinterpret_cast<Four*>(to) = x; }
+FERMATA_DEVICE void storeFour(Bfloat16* to, const Four& x) {
+  const float* w = x.values;
+  *reinterpret_cast<uint2*>(to) = {pairOf(w[0], w[1]), pairOf(w[2], w[3])};
+}
+
+FERMATA_KERNEL(kThreads) adam(Adam op) {
+  const WeightTile tile = op.tiles.data[blockIdx.x];
+  if (4 * thread() >= tile.size) return;
+  const std::size_t saved = tile.saved + 4 * thread();
+  const std::size_t compute = tile.computeOffsetOf(4 * thread());
+  const Four gradients = loadFour(op.gradients + compute);
+  Four weights = loadFour(op.weights + saved);
+  Four moment1 = loadFour(op.moment1 + saved);
+  Four moment2 = loadFour(op.moment2 + saved);
+  Four average = op.average != nullptr ? loadFour(op.average + saved) : Four{};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    weights.values[i] -=
+        adamStep(op.factors, gradients.values[i], moment1.values[i], moment2.values[i]);
+    average.values[i] = movedAverage(op.factors, average.values[i], weights.values[i]);
+  }
+  storeFour(op.weights + saved, weights);
+  storeFour(op.moment1 + saved, moment1);
+  storeFour(op.moment2 + saved, moment2);
+  if (op.average != nullptr) storeFour(op.average + saved, average);
+  if (op.rounded != nullptr) storeFour(op.rounded + compute, weights);
+}
+
+FERMATA_KERNEL(kThreads) roundWeights(RoundWeights op) {
+  const WeightTile tile = op.tiles.data[blockIdx.x];
+  if (4 * thread() >= tile.size) return;
+  storeFour(op.rounded + tile.computeOffsetOf(4 * thread()),
+            loadFour(op.weights + tile.saved + 4 * thread()));
 }
 
 }  // namespace
 
-void run(Queue& queue, const Adam& op) { launch(queue, update, gridForElements(op.size), op); }
+void run(Queue& queue, const Adam& op) {
+  launch(queue, adam, {static_cast<unsigned>(op.tiles.count)}, op);
+}
+
+void run(Queue& queue, const RoundWeights& op) {
+  launch(queue, roundWeights, {static_cast<unsigned>(op.tiles.count)}, op);
+}
 
 }  // namespace fermata::kernels::cuda

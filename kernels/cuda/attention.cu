@@ -1,5 +1,5 @@
-// A block takes one head of one sentence, a band of its queries or keys at a time, through all
-// steps. Nothing limits a sentence's length or a head's width.
+// Attention in float32. A block takes one head of one sentence, a band of its queries or keys at a
+// time, through all steps. Nothing limits a sentence's length or a head's width.
 #include <algorithm>
 #include <cfloat>
 
@@ -16,9 +16,11 @@ struct BlockHead : Head {
   FERMATA_DEVICE explicit BlockHead(const Attend& op) : Head(op, static_cast<int>(blockIdx.x)) {}
 
   FERMATA_DEVICE Window byQuery(const Matrix& matrix) const {
-    return {queryRows(matrix), matrix.cols};
+    return {queryRows(matrix), matrix.stride};
   }
-  FERMATA_DEVICE Window byKey(const Matrix& matrix) const { return {keyRows(matrix), matrix.cols}; }
+  FERMATA_DEVICE Window byKey(const Matrix& matrix) const {
+    return {keyRows(matrix), matrix.stride};
+  }
   FERMATA_DEVICE Window byPair(float* all) const { return {all + firstPair, keys}; }
 
   FERMATA_DEVICE float kept(const Dropout& dropout, int query, int key) const {
@@ -28,11 +30,10 @@ struct BlockHead : Head {
 };
 
 /// The host doesn't know the lengths, so the grid suits their mean, and blocks loop over the rest.
-dim3 gridForHeads(const Attend& op, const Matrix& rows) {
-  constexpr unsigned kMostBands = 65535;
+LaunchShape shapeForHeads(const Attend& op, const Matrix& rows) {
   const int sentences = op.pairing.sentences;
   const unsigned bands = divideUp(rows.rows, std::size_t{kBand} * std::max(sentences, 1));
-  return {static_cast<unsigned>(sentences * op.heads), std::min(bands, kMostBands)};
+  return {dim3(sentences * op.heads, std::min<unsigned>(bands, kMostBlocksDown))};
 }
 
 template <class Body>
@@ -40,6 +41,20 @@ FERMATA_DEVICE void forBands(int rows, Body body) {
   const int stride = static_cast<int>(gridDim.y) * kBand;
   for (int first = static_cast<int>(blockIdx.y) * kBand; first < rows; first += stride) {
     body(Range{first, rows});
+  }
+}
+
+/// Adds up the rows that the block has written of a gradient, as its part of the bias's gradient.
+FERMATA_DEVICE void sumBands(const Attend& op, const BlockHead& h, Window gradient, int rows,
+                             const PartSums& sums) {
+  float* part = sums.part(static_cast<int>(blockIdx.x / op.heads * gridDim.y + blockIdx.y));
+  for (int col = thread(); col < h.width; col += kThreads) {
+    float sum = 0;
+    forBands(rows, [&](Range band) {
+      const int end = least(band.end, band.first + kBand);
+      for (int row = band.first; row < end; ++row) sum += gradient(row, col);
+    });
+    part[h.firstColumn + col] = sum;
   }
 }
 
@@ -72,8 +87,8 @@ FERMATA_DEVICE void softmaxBackward(const Attend& op, const BlockHead& h, int qu
   }
 }
 
-FERMATA_LARGE_KERNEL attend(Attend op) {
-  __shared__ Tiles tiles;
+FERMATA_KERNEL(kThreads, 3) attendInBands(Attend op) {
+  FERMATA_SHARED(tiles, Tiles);
   const BlockHead h(op);
   forBands(h.queries, [&](Range band) {
     multiply<Transpose::B>(tiles, band, h.keys, h.width, h.scale, h.byQuery(op.q), h.byKey(op.k),
@@ -85,8 +100,8 @@ FERMATA_LARGE_KERNEL attend(Attend op) {
 }
 
 /// dKept = dOut × vᵀ gives dScores, which is left in `scratch`. Then dQ = dScores × k.
-FERMATA_LARGE_KERNEL queryGradients(AttendBackward op) {
-  __shared__ Tiles tiles;
+FERMATA_KERNEL(kThreads, 3) queryGradients(AttendBackward op, PartSums dBiasQ) {
+  FERMATA_SHARED(tiles, Tiles);
   const Attend& f = op.forward;
   const BlockHead h(f);
   forBands(h.queries, [&](Range band) {
@@ -96,11 +111,13 @@ FERMATA_LARGE_KERNEL queryGradients(AttendBackward op) {
     multiply<Transpose::Neither>(tiles, band, h.width, h.keys, h.scale, h.byPair(f.scratch),
                                  h.byKey(f.k), h.byQuery(op.dQ));
   });
+  __syncthreads();
+  sumBands(f, h, h.byQuery(op.dQ), h.queries, dBiasQ);
 }
 
 /// dK = dScoresᵀ × q, and dV = keptᵀ × dOut. They sum over all queries, hence a second kernel.
-FERMATA_LARGE_KERNEL keyGradients(AttendBackward op) {
-  __shared__ Tiles tiles;
+FERMATA_KERNEL(kThreads, 3) keyGradients(AttendBackward op, PartSums dBiasK, PartSums dBiasV) {
+  FERMATA_SHARED(tiles, Tiles);
   const Attend& f = op.forward;
   const BlockHead h(f);
   forBands(h.keys, [&](Range band) {
@@ -115,15 +132,32 @@ FERMATA_LARGE_KERNEL keyGradients(AttendBackward op) {
     multiply<Transpose::A>(tiles, band, h.width, h.queries, 1, work, h.byQuery(op.dOut),
                            h.byKey(op.dV));
   });
+  __syncthreads();
+  sumBands(f, h, h.byKey(op.dK), h.keys, dBiasK);
+  sumBands(f, h, h.byKey(op.dV), h.keys, dBiasV);
 }
 
 }  // namespace
 
-void run(Queue& queue, const Attend& op) { launch(queue, attend, gridForHeads(op, op.q), op); }
+void run(Queue& queue, const Attend& op) {
+  if (op.q.type == Type::Bfloat16) return runFlash(queue, op);
+  launch(queue, attendInBands, shapeForHeads(op, op.q), op);
+}
 
 void run(Queue& queue, const AttendBackward& op) {
-  launch(queue, queryGradients, gridForHeads(op.forward, op.forward.q), op);
-  launch(queue, keyGradients, gridForHeads(op.forward, op.forward.k), op);
+  const Attend& forward = op.forward;
+  if (forward.q.type == Type::Bfloat16) return runFlash(queue, op);
+  const LaunchShape byQuery = shapeForHeads(forward, forward.q);
+  const LaunchShape byKey = shapeForHeads(forward, forward.k);
+  const auto sumsFor = [&](const LaunchShape& shape, float* target) {
+    return newSums(queue, forward.pairing.sentences * shape.grid.y, forward.q.cols, target);
+  };
+  const PartSums dBiasQ = sumsFor(byQuery, op.dBiasQ);
+  const PartSums dBiasK = sumsFor(byKey, op.dBiasK);
+  const PartSums dBiasV = sumsFor(byKey, op.dBiasV);
+  launch(queue, queryGradients, byQuery, op, dBiasQ);
+  launch(queue, keyGradients, byKey, op, dBiasK, dBiasV);
+  addLater(queue, {dBiasQ, dBiasK, dBiasV});
 }
 
 }  // namespace fermata::kernels::cuda

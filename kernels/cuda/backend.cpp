@@ -3,6 +3,9 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/cuda/blas.hpp"
+#include "kernels/cuda/blas_lt.hpp"
+#include "kernels/cuda/cost.hpp"
 #include "kernels/cuda/device.hpp"
 #include "kernels/cuda/gpu.hpp"
 #include "kernels/cuda/run.hpp"
@@ -10,6 +13,18 @@
 
 namespace fermata::kernels::cuda {
 namespace {
+
+std::string whyNotTensorCores(Device& device, const cudaDeviceProp& properties) {
+  constexpr int kOldest = 80;
+  if (10 * properties.major < kOldest) {
+    return "bfloat16 needs a card of compute capability 8.0, and this one has " +
+           std::to_string(properties.major) + "." + std::to_string(properties.minor);
+  }
+  cudaFuncAttributes kernel{};
+  device.check(cudaFuncGetAttributes(&kernel, flashKernel()), "loading a kernel");
+  if (kernel.ptxVersion >= kOldest) return "";
+  return "this program was built with CMAKE_CUDA_ARCHITECTURES below 80, which have no bfloat16";
+}
 
 class CudaBackend final : public Gpu {
  public:
@@ -25,20 +40,41 @@ class CudaBackend final : public Gpu {
   /// No step of this can be interrupted, and each is slow.
   void start(bool fp16) {
     // A card that can't run the kernels is to be found now, while the CPU is still a choice.
-    launch(FillUniform{{queue_.scratch<float>(1), 1, 1}});
+    launch(FillUniform{{queue_.scratch().array<float>(1), 1, 1}});
     blas_.emplace(device_, queue_.stream().get(), fp16);
     stop_.throwIfStopped();
     const cudaDeviceProp properties = device_.properties();
     make_ = properties.name;
     capacity_ = properties.totalGlobalMem;
+    multiprocessors_ = properties.multiProcessorCount;
+    whyNotTensorCores_ = whyNotTensorCores(device_, properties);
+    if (fp16 && whyNotTensorCores_.empty()) blasLt_.emplace(device_, queue_.stream().get());
+    stop_.throwIfStopped();
   }
 
   const StopToken& stop() const override { return stop_; }
   Device& device() override { return device_; }
-  Stream& stream() override { return queue_.stream(); }
+  Queue& queue() override { return queue_; }
 
   std::string kind() const override { return make_; }
   std::size_t capacity() const override { return capacity_; }
+
+  std::string whyNotBfloat16(const LayerSizes& sizes) const override {
+    if (!whyNotTensorCores_.empty()) return whyNotTensorCores_;
+    const auto refusal = [](const std::string& rule, int size) {
+      return "bfloat16 needs " + rule + ", not " + std::to_string(size);
+    };
+    const int head = sizes.width / sizes.heads;
+    if (head != 32 && head != 64 && head != 128)
+      return refusal("attention heads of width 32, 64 or 128", head);
+    if (sizes.width > kMostNormColumns)
+      return refusal("a model of width " + std::to_string(kMostNormColumns) + " at most",
+                     sizes.width);
+    if (sizes.feedForwardWidth % 8 != 0)
+      return refusal("a feed-forward width that is a multiple of 8", sizes.feedForwardWidth);
+    return "";
+  }
+  bool needsSegments() const override { return true; }
 
   void* allocate(std::size_t bytes) override {
     device_.enter();
@@ -67,18 +103,27 @@ class CudaBackend final : public Gpu {
 
   void launch(const Operation& operation) override {
     device_.enter();
-    queue_.makeRoom();
-    if (!std::holds_alternative<Adam>(operation)) stop_.throwIfStopped();
-    std::visit([this](const auto& op) { enqueue(op); }, operation);
+    std::visit([this](const auto& op) { admit(op); }, operation);
   }
 
  private:
-  void enqueue(const Matmul& op) { run(queue_, *blas_, op); }
-  void enqueue(const MatmulPair& op) {
-    enqueue(op.first);
-    queue_.makeRoom();
-    stop_.throwIfStopped();
-    enqueue(op.second);
+  template <class Op>
+  void admit(const Op& op) {
+    queue_.makeRoom(estimateTime(costOf(op), multiprocessors_));
+    if (!std::is_same_v<Op, Adam>) stop_.throwIfStopped();
+    enqueue(op);
+  }
+  void admit(const MatmulPair& op) {
+    admit(op.first);
+    admit(op.second);
+  }
+
+  void enqueue(Matmul op) {
+    if (op.bias != nullptr && op.c.type == Type::Float32) {
+      copyBias(queue_, static_cast<const float*>(std::exchange(op.bias, nullptr)), op.c);
+      op.accumulate = true;
+    }
+    op.a.type == Type::Float32 ? blas_->multiply(op) : blasLt_.value().multiply(op);
   }
   void enqueue(const auto& op) { run(queue_, op); }
 
@@ -95,7 +140,10 @@ class CudaBackend final : public Gpu {
   Transfers transfers_;
   Transfers reads_;  // So that a save shares no buffer with the step beside it.
   std::optional<Blas> blas_;
+  std::optional<BlasLt> blasLt_;
   std::string make_;
+  std::string whyNotTensorCores_;
+  int multiprocessors_ = 1;
   std::size_t capacity_ = 0;
 };
 

@@ -12,8 +12,10 @@
 namespace fermata::kernels::cuda {
 
 struct Config {
-  int device = 0;     ///< Among those that CUDA_VISIBLE_DEVICES leaves.
-  bool fp16 = false;  ///< Lets matrix products round their inputs, for tensor cores.
+  int device = 0;  ///< Among those that CUDA_VISIBLE_DEVICES leaves.
+  /// Makes it ready for bfloat16, if the card has that. It also lets products of float32 round
+  /// their inputs, for tensor cores.
+  bool fp16 = false;
 };
 
 /// Loads the driver and cuBLAS, and starts a back end on one GPU. Throws `Unavailable`, `Stopped`,

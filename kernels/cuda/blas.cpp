@@ -51,14 +51,14 @@ Blas::Blas(Device& device, cudaStream_t stream, bool fp16)
 Blas::~Blas() = default;
 
 // cuBLAS is column-major, so it sees each of our matrices transposed. It is asked for cᵀ = bᵀ × aᵀ.
-void Blas::multiply(const Matmul& op, float beta) {
+void Blas::multiply(const Matmul& op) {
   const auto form = [](bool transpose) { return transpose ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  const int depth = op.transposeA ? op.a.rows : op.a.cols;
   const float alpha = 1;
+  const float beta = op.accumulate ? 1 : 0;
   handle_->check(
       handle_->gemm(handle_->value, form(op.transposeB), form(op.transposeA), op.c.cols, op.c.rows,
-                    depth, &alpha, op.b.data, CUDA_R_32F, op.b.cols, op.a.data, CUDA_R_32F,
-                    op.a.cols, &beta, op.c.data, CUDA_R_32F, op.c.cols,
+                    op.depth(), &alpha, op.b.data, CUDA_R_32F, op.b.stride, op.a.data, CUDA_R_32F,
+                    op.a.stride, &beta, op.c.data, CUDA_R_32F, op.c.stride,
                     fp16_ ? CUBLAS_COMPUTE_32F_FAST_16F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
       "multiplying matrices");
 }

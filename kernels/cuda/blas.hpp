@@ -21,8 +21,8 @@ class Blas {
   Blas(Device& device, cudaStream_t stream, bool fp16);
   ~Blas();
 
-  /// Queues c = a × b + `beta` × c. The bias and `accumulate` are the caller's to see to.
-  void multiply(const Matmul& op, float beta);
+  /// Queues a product of float32. It takes no bias.
+  void multiply(const Matmul& op);
 
  private:
   struct Handle;  // Keeps cuBLAS's large headers out of the kernels.

@@ -1,52 +1,181 @@
+// The loss, its gradient and the output bias's gradient. A block takes a row at a time. The CPU's
+// file of this name explains the loss.
+#include <algorithm>
 #include <cfloat>
 
+#include "kernels/cuda/eight.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/run.hpp"
-#include "kernels/element.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
 
-/// A block takes a row, reads it twice and writes it once. The CPU's file of this name explains the
-/// loss.
-FERMATA_KERNEL lossAndGradient(CrossEntropy op) {
-  __shared__ float room[3][kWarps];
+constexpr int kRowThreads = 512;
+constexpr int kRowWarps = kRowThreads / kLanes;
+constexpr int kRoundColumns = 8 * kRowThreads;
+/// A row of 32,768 columns fits in a block's registers, or half as many in float32.
+template <class T>
+constexpr int kHeldRounds = 16 / sizeof(T);
+constexpr int kHoldingBlocks = 132;  ///< One for each multiprocessor of an H100.
+
+FERMATA_DEVICE int columnInRound(int round) { return round * kRoundColumns + 8 * thread(); }
+
+struct RowSums {
+  float largest = -FLT_MAX;
+  float exponentials = 0;  ///< Σ e^(x − largest)
+  float logits = 0;
+
+  FERMATA_DEVICE void raiseTo(float top) {
+    exponentials *= exp2f((largest - top) * kLog2E);
+    largest = top;
+  }
+
+  /// Only the first `words` of the eight count.
+  FERMATA_DEVICE void add(Eight x, int words) {
+    if (words >= 8) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) logits += x[i];
+    } else {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        logits += i < words ? x[i] : 0.0F;
+        if (i >= words) x[i] = -INFINITY;
+      }
+    }
+    float top = largest;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) top = fmaxf(top, x[i]);
+    raiseTo(top);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) exponentials += exp2f((x[i] - top) * kLog2E);
+  }
+
+  FERMATA_DEVICE void joinLanes() {
+    raiseTo(overWarp(largest, Larger{}));
+    exponentials = overWarp(exponentials);
+    logits = overWarp(logits);
+  }
+};
+
+/// softmax(x) = e^(x − shift) × share. Bfloat16 takes the share into the shift, which saves a
+/// product for each logit, and rounds more than float32 can afford.
+struct Softmax {
+  float shift;
+  float share;
+};
+
+/// Joins the threads' sums, and writes the row's loss.
+template <class T>
+FERMATA_DEVICE Softmax finishRow(const CrossEntropy& op, int row, int label, RowSums sums) {
+  FERMATA_SHARED(byWarp, float[3][kRowWarps]);
+  const bool reports = thread() == 0;
+  const float aimedAt = reports ? widen(*op.logits.at<T>(row, label)) : 0.0F;
+  sums.joinLanes();
+  if (lane() == 0) {
+    byWarp[0][warp()] = sums.largest;
+    byWarp[1][warp()] = sums.exponentials;
+    byWarp[2][warp()] = sums.logits;
+  }
+  __syncthreads();
+  sums = lane() < kRowWarps ? RowSums{byWarp[0][lane()], byWarp[1][lane()], byWarp[2][lane()]}
+                            : RowSums{};
+  __syncthreads();
+  sums.joinLanes();
+  const float logSum = sums.largest + logf(sums.exponentials);
+  const float mean = sums.logits / static_cast<float>(op.vocabulary);
+  if (reports) op.losses[row] = logSum - (1 - op.smoothing) * aimedAt - op.smoothing * mean;
+  if (std::is_same_v<T, float>) return {sums.largest, 1 / sums.exponentials};
+  return {logSum, 1};
+}
+
+FERMATA_DEVICE Eight gradientOf(const CrossEntropy& op, Eight x, int col, int label,
+                                Softmax softmax) {
+  const float spread = op.smoothing / static_cast<float>(op.vocabulary);
+#pragma unroll
+  for (int i = 0; i < 8; ++i)
+    x[i] = exp2f((x[i] - softmax.shift) * kLog2E) * softmax.share - spread;
+  if (label / 8 * 8 == col || col + 8 > op.vocabulary) {  // Seldom.
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (col + i == label) x[i] -= 1 - op.smoothing;
+      if (col + i >= op.vocabulary) x[i] = 0;
+    }
+  }
+  return x;
+}
+
+/// For any vocabulary. The second reading of a row comes from the cache.
+template <class T>
+FERMATA_KERNEL(kRowThreads, 2)
+readRowTwice(CrossEntropy op) {
   const int row = static_cast<int>(blockIdx.x);
-  const int size = op.logits.cols;
   const int label = op.labels[row];
-  float* x = op.logits.row(row);
-  const float labelLogit = x[label];  // Now, since past the barriers another thread replaces it.
-
-  // Σ e^(x − largest) is rescaled whenever the largest so far grows, so one pass finds both.
-  float sum = 0;
-  float ownLargest = -FLT_MAX;
-  float ownTotal = 0;
+  RowSums sums;
 #pragma unroll 4
-  for (int i = thread(); i < size; i += kThreads) {
-    sum += x[i];
-    const float ratio = exponential(-fabsf(x[i] - ownLargest));
-    ownTotal = x[i] > ownLargest ? ownTotal * ratio + 1 : ownTotal + ratio;
-    ownLargest = fmaxf(ownLargest, x[i]);
+  for (int col = columnInRound(0); col < op.vocabulary; col += kRoundColumns) {
+    sums.add(unpack(load(Place<T>(op.logits, row, col))), op.vocabulary - col);
   }
-  sum = overBlock(room[0], sum);
-  const float largest = overBlock(room[1], ownLargest, Larger{});
-  const float total = overBlock(room[2], ownTotal * exponential(ownLargest - largest));
-
-  const float spread = op.smoothing / static_cast<float>(size);
-  const float share = 1 / total;
+  const Softmax softmax = finishRow<T>(op, row, label, sums);
 #pragma unroll 4
-  for (int i = thread(); i < size; i += kThreads) {
-    x[i] = exponential(x[i] - largest) * share - spread - (i == label ? 1 - op.smoothing : 0);
+  for (int col = columnInRound(0); col < op.logits.cols; col += kRoundColumns) {
+    const Eight x = unpack(load(Place<T>(op.logits, row, col)));
+    store(Place<T>(op.logits, row, col), pack<T>(gradientOf(op, x, col, label, softmax)));
   }
-  if (thread() == 0) {
-    op.losses[row] = largest - ((1 - op.smoothing) * labelLogit + spread * sum) + logf(total);
+}
+
+/// Holds the row and the bias's gradient in registers, which saves a pass over all logits. Each
+/// piece of the next row is asked for as soon as its registers are free.
+template <class T>
+FERMATA_KERNEL(kRowThreads, 1)
+holdRow(CrossEntropy op, PartSums bias) {
+  const int step = static_cast<int>(gridDim.x);
+  Packed<T> held[kHeldRounds<T>];
+  Eight dBias[kHeldRounds<T>];
+#pragma unroll
+  for (int r = 0; r < kHeldRounds<T>; ++r) {
+    if (columnInRound(r) < op.logits.cols)
+      held[r] = load(Place<T>(op.logits, blockIdx.x, columnInRound(r)));
+  }
+  for (int row = static_cast<int>(blockIdx.x); row < op.logits.rows; row += step) {
+    const int label = op.labels[row];
+    RowSums sums;
+#pragma unroll
+    for (int r = 0; r < kHeldRounds<T>; ++r) {
+      if (columnInRound(r) < op.vocabulary)
+        sums.add(unpack(held[r]), op.vocabulary - columnInRound(r));
+    }
+    const Softmax softmax = finishRow<T>(op, row, label, sums);
+#pragma unroll
+    for (int r = 0; r < kHeldRounds<T>; ++r) {
+      if (columnInRound(r) >= op.logits.cols) break;
+      const Eight gradient = gradientOf(op, unpack(held[r]), columnInRound(r), label, softmax);
+      if (row + step < op.logits.rows)
+        held[r] = load(Place<T>(op.logits, row + step, columnInRound(r)));
+      store(Place<T>(op.logits, row, columnInRound(r)), pack<T>(gradient));
+      dBias[r] += gradient;
+    }
+  }
+#pragma unroll
+  for (int r = 0; r < kHeldRounds<T>; ++r) {
+    const int left = op.logits.cols - columnInRound(r);
+    if (left > 0) storeUpTo<T>(bias.part(blockIdx.x) + columnInRound(r), left, dBias[r]);
   }
 }
 
 }  // namespace
 
 void run(Queue& queue, const CrossEntropy& op) {
-  launch(queue, lossAndGradient, dim3(op.logits.rows), op);
+  withTypeOf(op.logits, [&]<class T>(T) {
+    if (op.dBias != nullptr && op.logits.cols <= kHeldRounds<T> * kRoundColumns) {
+      const unsigned blocks = std::min(op.logits.rows, kHoldingBlocks);
+      const PartSums bias = newSums(queue, blocks, op.logits.cols, op.dBias);
+      launch(queue, holdRow<T>, {blocks, kRowThreads}, op, bias);
+      addLater(queue, {bias});
+    } else {
+      launch(queue, readRowTwice<T>, {dim3(op.logits.rows), kRowThreads}, op);
+      if (op.dBias != nullptr) run(queue, AddRows{op.logits, op.dBias});
+    }
+  });
 }
 
 }  // namespace fermata::kernels::cuda

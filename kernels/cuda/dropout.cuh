@@ -1,56 +1,66 @@
 #pragma once
 
-#include "kernels/cuda/launch.cuh"
-#include "kernels/operations.hpp"
+#include "kernels/cuda/eight.cuh"
+#include "kernels/random.hpp"
 
-// One call of the generator serves eight elements in a row, but a thread's elements lie far apart.
-// So each thread calls it once, and the block shares the draws.
+// Masks are never stored. The backward pass draws them again.
 namespace fermata::kernels::cuda {
 
-static_assert(kElementsPerThread == Dropout::kPerBlock);
-
-/// In shared memory.
-struct alignas(16) Draws {
-  std::uint32_t words[kElementsPerBlock / 2];
-};
-
-/// The draws that come before the operation's first element, in the generator's block.
-FERMATA_ELEMENT std::size_t unusedDraws(const Dropout& dropout) {
-  return dropout.active() ? dropout.firstElement % Dropout::kPerBlock : 0;
+/// `randomBlock` for dropout: the draws of elements 8 × `block` and the next seven. Philox4x32-10
+/// is written out here, since Random123's form of it costs some kernels a third more registers.
+FERMATA_DEVICE uint4 drawBlock(const Dropout& dropout, std::uint64_t block) {
+  static_assert(static_cast<int>(Purpose::Dropout) == 0);
+  const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
+  const auto high = [](std::uint64_t x) { return static_cast<std::uint32_t>(x >> 32); };
+  const RandomStream& stream = dropout.stream;
+  uint4 c{low(block), high(block), stream.site << 2, stream.time};
+#pragma unroll
+  for (std::uint32_t round = 0; round < 10; ++round) {
+    const std::uint64_t first = std::uint64_t{PHILOX_M4x32_0} * c.x;
+    const std::uint64_t second = std::uint64_t{PHILOX_M4x32_1} * c.z;
+    c = {high(second) ^ c.y ^ (low(stream.seed) + round * PHILOX_W32_0), low(second),
+         high(first) ^ c.w ^ (high(stream.seed) + round * PHILOX_W32_1), low(first)};
+  }
+  return c;
 }
 
-inline dim3 gridForDropout(const Dropout& dropout, std::size_t size) {
-  return gridForElements(size + unusedDraws(dropout));
+/// `i` must be known at compile time, or the draws leave the registers.
+FERMATA_DEVICE bool isKept(const Dropout& dropout, const uint4& draws, int i) {
+  const std::uint32_t words[4] = {draws.x, draws.y, draws.z, draws.w};
+  return (i % 2 == 0 ? words[i / 2] & 0xFFFF : words[i / 2] >> 16) >= dropout.threshold;
 }
 
-/// Sets the block's share of `out` to `value(i, dropout.factorAt(i))`, which may read `out[i]`.
-template <class Value>
-FERMATA_DEVICE void setElements(Draws& draws, const Dropout& dropout, Matrix out, Value value) {
-  if (dropout.active()) {
-    const RandomBlock block =
-        randomBlock(dropout.stream, dropout.firstElement / Dropout::kPerBlock +
-                                        std::size_t{blockIdx.x} * kThreads + thread());
+/// Bit i says whether the operation's element `first` + i is kept, for i below `kCount`. It may
+/// start anywhere in a block of draws.
+template <int kCount>
+FERMATA_DEVICE std::uint32_t keptBits(const Dropout& dropout, std::uint64_t first) {
+  const std::uint64_t element = dropout.firstElement + first;
+  std::uint32_t bits = 0;
 #pragma unroll
-    for (int w = 0; w < 4; ++w) draws.words[4 * thread() + w] = block.v[w];
-    __syncthreads();
+  for (int block = 0; block <= kCount / 8; ++block) {
+    const uint4 draws = drawBlock(dropout, element / 8 + block);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) bits |= std::uint32_t{isKept(dropout, draws, i)} << (8 * block + i);
   }
+  return bits >> (element % 8);
+}
 
-  // An unused draw wraps around, to an element past the end.
-  const std::size_t first =
-      std::size_t{blockIdx.x} * kElementsPerBlock + thread() - unusedDraws(dropout);
-  // All loads come before any store, so that they can be in flight together.
-  float values[kElementsPerThread] = {};
+/// For the eight elements at (`row`, `col`) of a matrix with `cols` columns.
+template <class T>
+FERMATA_DEVICE Eight dropped(const Dropout& dropout, int row, int col, int cols, Eight x) {
+  if (!dropout.active()) return x;
+  const std::uint64_t element = dropout.firstElement + static_cast<std::uint64_t>(row) * cols + col;
+  if (kRagged<T> && element % 8 != 0) {
+    const std::uint32_t kept = keptBits<8>(dropout, element - dropout.firstElement);
 #pragma unroll
-  for (int round = 0; round < kElementsPerThread; ++round) {
-    const int draw = round * kThreads + thread();
-    const float kept = dropout.active() ? dropout.factorFrom(draws.words[draw / 2], draw) : 1;
-    if (first + round * kThreads < out.size())
-      values[round] = value(first + round * kThreads, kept);
+    for (int i = 0; i < 8; ++i) x[i] *= (kept >> i & 1) != 0 ? dropout.gain() : 0.0F;
+    return x;
   }
+  const uint4 draws = drawBlock(dropout, element / 8);
+  const float gain = dropout.gain();
 #pragma unroll
-  for (int round = 0; round < kElementsPerThread; ++round) {
-    if (first + round * kThreads < out.size()) out.data[first + round * kThreads] = values[round];
-  }
+  for (int i = 0; i < 8; ++i) x[i] *= isKept(dropout, draws, i) ? gain : 0.0F;
+  return x;
 }
 
 }  // namespace fermata::kernels::cuda

@@ -1,58 +1,98 @@
-#include "kernels/cuda/launch.cuh"
+// A warp takes `kWarpColumns` columns of one row, or of one segment. The host has sorted the rows
+// by token, and cut a frequent token's into several segments, whose sums a second kernel joins.
+#include <stdexcept>
+
+#include "kernels/cuda/dropout.cuh"
 #include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
 
-constexpr int kColumnsPerLane = 8;
-constexpr int kColumnsPerWarp = kColumnsPerLane * kLanes;
+LaunchShape shapeForItems(int items, int cols) {
+  return {dim3(divideUp(items, kWarps), divideUp(cols, kWarpColumns))};
+}
+FERMATA_DEVICE int column() { return static_cast<int>(blockIdx.y) * kWarpColumns + 8 * lane(); }
 
-FERMATA_KERNEL embed(Embed op) {
-  const int row = rowOfWarp();
-  if (row >= op.out.rows) return;
+/// These two take the thread's columns of one row of a table.
+template <class T>
+FERMATA_DEVICE Eight loadRow(const float* table, int row, int cols) {
+  return loadUpTo<T>(table + (static_cast<std::size_t>(row) * cols + column()), cols - column());
+}
+template <class T>
+FERMATA_DEVICE void storeRow(float* table, int row, int cols, const Eight& x) {
+  storeUpTo<T>(table + (static_cast<std::size_t>(row) * cols + column()), cols - column(), x);
+}
+
+template <class T>
+FERMATA_KERNEL(kThreads)
+embed(Embed op) {
+  const int row = rowOfWarp(), cols = op.out.cols;
+  if (row >= op.out.rows || column() >= cols) return;
   const int token = op.tokens[row];
-  const float* __restrict__ signal = op.signals.row(op.positions[row]);
-  float* __restrict__ out = op.out.row(row);
-  for (int c = lane(); c < op.out.cols; c += kLanes) {
-    out[c] = token == kNoToken ? signal[c] : signal[c] + op.scale * op.table.row(token)[c];
+  Eight x = loadRow<T>(op.signals, op.positions[row], cols);
+  const Eight word = token == kNoToken ? Eight{} : loadRow<T>(op.table, token, cols);
+#pragma unroll
+  for (int i = 0; i < 8; ++i) x[i] += op.scale * word[i];
+  store(Place<T>(op.out, row, column()), pack<T>(dropped<T>(op.dropout, row, column(), cols, x)));
+}
+
+template <class T>
+FERMATA_DEVICE void addToTable(const EmbedBackward& op, int token, const Eight& sum) {
+  Eight x = loadRow<T>(op.dTable, token, op.dOut.cols);
+#pragma unroll
+  for (int i = 0; i < 8; ++i) x[i] += op.forward.scale * sum[i];
+  storeRow<T>(op.dTable, token, op.dOut.cols, x);
+}
+
+template <class T, bool kWordDropout>
+FERMATA_KERNEL(kThreads, kRagged<T> || kWordDropout ? 3 : 0)
+sumSegments(EmbedBackward op, float* parts) {
+  const int cols = op.dOut.cols;
+  if (rowOfWarp() >= op.rows.segmentCount || column() >= cols) return;
+  const Segment segment = op.rows.segments[rowOfWarp()];
+  Eight sum;
+#pragma unroll 4
+  for (int i = segment.begin; i < segment.end; ++i) {
+    const int row = op.rows.sortedRows[i];
+    const Packed<T> dOut = load(Place<T>(op.dOut, row, column()));
+    const bool absent = kWordDropout && op.forward.tokens[row] == kNoToken;
+    sum += dropped<T>(op.forward.dropout, row, column(), cols, unpack(absent ? Packed<T>{} : dOut));
+  }
+  if (segment.part == Segment::kWhole) {
+    addToTable<T>(op, segment.token, sum);
+  } else {
+    storeRow<T>(parts, segment.part, cols, sum);
   }
 }
 
-/// Many rows may hold one token. The warp of the first adds them all, in order, and the others end
-/// as soon as they see it. That needs neither atomics nor a sort.
-FERMATA_KERNEL gatherGradients(EmbedBackward op) {
-  const int own = rowOfWarp();
-  if (own >= op.dOut.rows) return;
-  const int token = op.tokens[own];
-  if (token == kNoToken) return;
-
-  const auto forColumns = [&](auto body) {
-#pragma unroll
-    for (int i = 0; i < kColumnsPerLane; ++i) {
-      const int col = static_cast<int>(blockIdx.y) * kColumnsPerWarp + i * kLanes + lane();
-      if (col < op.dOut.cols) body(i, col);
-    }
-  };
-  float sums[kColumnsPerLane] = {};
-  for (int first = 0; first < op.dOut.rows; first += kLanes) {
-    const int seen = first + lane();
-    unsigned same = __ballot_sync(kAllLanes, seen < op.dOut.rows && op.tokens[seen] == token);
-    for (; same != 0; same &= same - 1) {
-      const int row = first + __ffs(static_cast<int>(same)) - 1;
-      if (row < own) return;
-      forColumns([&](int i, int col) { sums[i] += op.dOut.row(row)[col]; });
-    }
-  }
-  forColumns([&](int i, int col) { op.dTable.row(token)[col] += op.scale * sums[i]; });
+template <class T>
+FERMATA_KERNEL(kThreads)
+joinSegments(EmbedBackward op, const float* parts) {
+  if (rowOfWarp() >= op.rows.joinCount || column() >= op.dOut.cols) return;
+  const Segment join = op.rows.joins[rowOfWarp()];
+  Eight sum;
+#pragma unroll 8
+  for (int part = join.begin; part < join.end; ++part) sum += loadRow<T>(parts, part, op.dOut.cols);
+  addToTable<T>(op, join.token, sum);
 }
 
 }  // namespace
 
-void run(Queue& queue, const Embed& op) { launch(queue, embed, gridForRows(op.out.rows), op); }
+void run(Queue& queue, const Embed& op) {
+  withTypeOf(op.out, [&]<class T>(T) {
+    launch(queue, embed<T>, shapeForItems(op.out.rows, op.out.cols), op);
+  });
+}
 
 void run(Queue& queue, const EmbedBackward& op) {
-  const dim3 grid(gridForRows(op.dOut.rows).x, divideUp(op.dOut.cols, kColumnsPerWarp));
-  launch(queue, gatherGradients, grid, op);
+  if (op.rows.sortedRows == nullptr) throw std::logic_error("a batch for a GPU has no segments");
+  const int cols = op.dOut.cols;
+  auto* parts = queue.scratch().array<float>(static_cast<std::size_t>(op.rows.partCount) * cols);
+  withTypeOf(op.dOut, [&]<class T>(T) {
+    launch(queue, op.listsDroppedWords ? sumSegments<T, true> : sumSegments<T, false>,
+           shapeForItems(op.rows.segmentCount, cols), op, parts);
+    launch(queue, joinSegments<T>, shapeForItems(op.rows.joinCount, cols), op, parts);
+  });
 }
 
 }  // namespace fermata::kernels::cuda

@@ -4,19 +4,29 @@
 namespace fermata::kernels::cuda {
 namespace {
 
-FERMATA_KERNEL fillUniform(FillUniform op) {
-  forElements(op.out.size(),
-              [&](std::size_t i) { op.out.data[i] = op.limit * randomSigned(op.stream, i); });
+FERMATA_KERNEL(kThreads) fillUniform(FillUniform op) {
+  const std::size_t i = itemOfThread();
+  if (i < op.out.size()) op.out.floats()[i] = op.limit * randomSigned(op.stream, i);
+}
+
+/// A block to each row, since the logits have few rows and long ones.
+FERMATA_KERNEL(kThreads) fillRows(const float* __restrict__ values, Matrix to) {
+  float* __restrict__ row = to.row(static_cast<int>(blockIdx.x));
+  for (int c = thread(); c < to.cols; c += kThreads) row[c] = values[c];
 }
 
 }  // namespace
 
 void run(Queue& queue, const Zero& op) {
-  queue.checkLaunch(cudaMemsetAsync(op.data, 0, op.size * sizeof(float), queue.stream().get()));
+  queue.checkLaunch(cudaMemsetAsync(op.data, 0, op.bytes, queue.stream().get()));
 }
 
 void run(Queue& queue, const FillUniform& op) {
-  launch(queue, fillUniform, gridForElements(op.out.size()), op);
+  launch(queue, fillUniform, threadPerItem(op.out.size()), op);
+}
+
+void copyBias(Queue& queue, const float* bias, const Matrix& to) {
+  launch(queue, fillRows, {dim3(to.rows)}, bias, to);
 }
 
 }  // namespace fermata::kernels::cuda

@@ -13,9 +13,13 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-# 8.0's code serves 8.6 and 8.9 too, and 9.0 brings PTX, which a driver compiles for later cards.
+# A card runs the code of an earlier one with the same first number: 8.0's serves 8.6 and 8.9 too.
+# 9.0 also brings PTX, which a driver compiles for a card that has no code.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8) # The first with Blackwell.
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY None) # Only the programs that want it link it.
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})

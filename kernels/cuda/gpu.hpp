@@ -1,8 +1,9 @@
 #pragma once
 
+#include "fermata/stop.hpp"
 #include "kernels/backend.hpp"
 #include "kernels/cuda/device.hpp"
-#include "kernels/cuda/resources.hpp"
+#include "kernels/cuda/queue.hpp"
 
 namespace fermata::kernels::cuda {
 
@@ -11,8 +12,9 @@ class Gpu : public Backend {
  public:
   virtual const StopToken& stop() const = 0;
   virtual Device& device() = 0;
+  virtual Queue& queue() = 0;
   /// The one that operations run on.
-  virtual Stream& stream() = 0;
+  Stream& stream() { return queue().stream(); }
 };
 
 }  // namespace fermata::kernels::cuda

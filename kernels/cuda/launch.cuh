@@ -4,58 +4,82 @@
 #include <type_traits>
 
 #include "kernels/cuda/queue.hpp"
+#include "kernels/matrix.hpp"
 
 // How work is laid over threads. It follows from shapes alone, never from the card, and no two
 // threads write to one place: there are no atomics, and so the bits repeat.
 namespace fermata::kernels::cuda {
 
-/// Every block has this shape.
 inline constexpr int kLanes = 32;
-inline constexpr int kWarps = 8;
+inline constexpr int kWarps = 8;  ///< In a block, unless a kernel says otherwise.
 inline constexpr int kThreads = kLanes * kWarps;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
+inline constexpr float kLog2E = 1.44269504F;
 
-#define FERMATA_KERNEL __global__ __launch_bounds__(kThreads) void
-/// Gives up some occupancy for more registers, where the compiler would sooner spill.
-#define FERMATA_LARGE_KERNEL __global__ __launch_bounds__(kThreads, 3) void
+/// Takes the most threads of a block, and perhaps the blocks that are to fit a multiprocessor.
+#define FERMATA_KERNEL(...) __global__ __launch_bounds__(__VA_ARGS__) void
 #define FERMATA_DEVICE __device__ __forceinline__
 
+#ifdef __CUDACC__
+/// Declares a variable in shared memory. It is a macro so that an emulation can find each of them.
+#define FERMATA_SHARED(name, ...) __shared__ std::type_identity_t<__VA_ARGS__> name
+
+/// The block's shared memory, of the size given at launch.
+FERMATA_DEVICE void* dynamicSharedMemory() {
+  extern __shared__ uint4 dynamicRoom[];
+  return dynamicRoom;
+}
+#endif
+
 FERMATA_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
-FERMATA_DEVICE int lane() { return thread() % kLanes; }
-FERMATA_DEVICE int warp() { return thread() / kLanes; }
+FERMATA_DEVICE int lane() { return static_cast<int>(threadIdx.x % kLanes); }
+FERMATA_DEVICE int warp() { return static_cast<int>(threadIdx.x / kLanes); }
+FERMATA_DEVICE int least(int a, int b) { return a < b ? a : b; }
 
 inline unsigned divideUp(std::size_t a, std::size_t b) {
   return static_cast<unsigned>((a + b - 1) / b);
 }
 
+/// CUDA's limit on a grid's second and third sides.
+inline constexpr int kMostBlocksDown = 65535;
+
+struct LaunchShape {
+  dim3 grid;
+  int threads = kThreads;
+  std::size_t sharedBytes = 0;
+};
+
 template <class... Parameters>
-void launch(Queue& queue, void (*kernel)(Parameters...), dim3 grid,
+void launch(Queue& queue, void (*kernel)(Parameters...), const LaunchShape& shape,
             std::type_identity_t<Parameters>... arguments) {
-  if (grid.x == 0 || grid.y == 0) return;  // CUDA would refuse it.
+  if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;  // CUDA would refuse it.
+  constexpr int kSharedBytesUnasked = 48 << 10;
+  constexpr int kSharedBytesOnRequest = 96 << 10;  // Every card with bfloat16 has 99 KB or more.
+  if (shape.sharedBytes > kSharedBytesUnasked) {
+    queue.checkLaunch(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                                           cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                           kSharedBytesOnRequest));
+  }
   cudaLaunchConfig_t config{};
-  config.gridDim = grid;
-  config.blockDim = dim3(kThreads);
+  config.gridDim = shape.grid;
+  config.blockDim = dim3(shape.threads);
+  config.dynamicSmemBytes = shape.sharedBytes;
   config.stream = queue.stream().get();
   queue.checkLaunch(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
+/// Calls `use` with a value of the matrix's element type.
+template <class Use>
+void withTypeOf(const Matrix& matrix, Use use) {
+  matrix.type == Type::Float32 ? use(float{}) : use(Bfloat16{});
+}
+
 /// A warp to each row. The last block's may lie past the end.
-inline dim3 gridForRows(int rows) { return {divideUp(rows, kWarps)}; }
+inline LaunchShape warpPerRow(int rows) { return {divideUp(rows, kWarps)}; }
 FERMATA_DEVICE int rowOfWarp() { return static_cast<int>(blockIdx.x) * kWarps + warp(); }
 
-/// A block to each run of elements, with neighbouring threads on neighbouring elements.
-inline constexpr int kElementsPerThread = 8;
-inline constexpr int kElementsPerBlock = kThreads * kElementsPerThread;
-inline dim3 gridForElements(std::size_t size) { return {divideUp(size, kElementsPerBlock)}; }
-
-template <class Body>
-FERMATA_DEVICE void forElements(std::size_t size, Body body) {
-  const std::size_t first = std::size_t{blockIdx.x} * kElementsPerBlock + thread();
-#pragma unroll
-  for (int round = 0; round < kElementsPerThread; ++round) {
-    const std::size_t i = first + round * kThreads;
-    if (i < size) body(i);
-  }
-}
+/// A thread to each item. The last block's may lie past the end.
+inline LaunchShape threadPerItem(std::size_t items) { return {divideUp(items, kThreads)}; }
+FERMATA_DEVICE std::size_t itemOfThread() { return std::size_t{blockIdx.x} * kThreads + thread(); }
 
 }  // namespace fermata::kernels::cuda

@@ -1,33 +1,31 @@
 #include "kernels/cuda/queue.hpp"
 
-#include <bit>
+#include <utility>
 
 #include "kernels/cuda/device.hpp"
 
 namespace fermata::kernels::cuda {
 
-Queue::Queue(Device& device) : device_(device), stream_(device) {
-  while (marks_.size() < kMostOperations / kOperationsPerMark) marks_.emplace_back(device);
+Queue::Queue(Device& device) : device_(device), stream_(device), scratch_(device) {
+  while (std::ssize(marks_) < kLead / kStretch + 1) marks_.push_back({Event(device)});
 }
 
-void Queue::makeRoom() {
-  const std::size_t before = operations_++;
-  if (before % kOperationsPerMark != 0) return;
-  // Once the oldest mark is reached, the operations up to the next one fit.
-  const std::size_t newest = before / kOperationsPerMark;
-  marks_[newest % marks_.size()].record(stream_.get());
-  marks_[(newest + 1) % marks_.size()].wait();
+void Queue::makeRoom(Time estimate) {
+  if (waitingSums_.empty()) scratch_.reset();
+  if (unmarked_ >= kStretch) {
+    Mark& newest = marks_[recorded_++ % marks_.size()];
+    newest.event.record(stream_.get());
+    marked_ += newest.work = std::exchange(unmarked_, {});
+  }
+  for (; awaited_ < recorded_; ++awaited_) {
+    Mark& oldest = marks_[awaited_ % marks_.size()];
+    if (marked_ - oldest.work < kLead) break;
+    oldest.event.wait();
+    marked_ -= oldest.work;
+  }
+  unmarked_ += estimate;
 }
 
 void Queue::checkLaunch(cudaError_t status) { device_.check(status, "launching a kernel"); }
-
-void* Queue::scratchBytes(std::size_t bytes) {
-  if (bytes > scratchSize_) {
-    stream_.drain();
-    scratch_ = deviceMemory(device_, std::bit_ceil(bytes));
-    scratchSize_ = std::bit_ceil(bytes);
-  }
-  return scratch_.get();
-}
 
 }  // namespace fermata::kernels::cuda

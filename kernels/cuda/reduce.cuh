@@ -21,10 +21,11 @@ struct Larger {
   }
 };
 
-template <class T, class Combine = Plus>
+/// Or over each group of `kGroup` neighbouring lanes.
+template <int kGroup = kLanes, class T, class Combine = Plus>
 FERMATA_DEVICE T overWarp(T value, Combine combine = {}) {
 #pragma unroll
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+  for (int distance = kGroup / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;

@@ -25,9 +25,10 @@ Memory pinnedMemory(Device& device, std::size_t bytes) {
   return {memory, {&device, cudaFreeHost}};
 }
 
-Event::Event(Device& device) : device_(device) {
+Event::Event(Device& device, Timing timing) : device_(device) {
   cudaEvent_t event = nullptr;
-  device.check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  const unsigned flags = timing == Timing::On ? cudaEventDefault : cudaEventDisableTiming;
+  device.check(cudaEventCreateWithFlags(&event, flags), "creating an event");
   event_ = {event, {&device, cudaEventDestroy}};
 }
 

@@ -31,7 +31,9 @@ Memory pinnedMemory(Device& device, std::size_t bytes);
 /// A place in a stream. Before the first `record` there is nothing to wait for.
 class Event {
  public:
-  explicit Event(Device& device);
+  enum class Timing { Off, On };
+
+  explicit Event(Device& device, Timing timing = Timing::Off);
 
   /// Moves it behind all that `stream` holds now.
   void record(cudaStream_t stream);

@@ -1,5 +1,6 @@
 #include <cfloat>
 
+#include "kernels/cuda/eight.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/run.hpp"
 #include "kernels/element.hpp"
@@ -8,7 +9,9 @@ namespace fermata::kernels::cuda {
 namespace {
 
 /// A warp takes one head of one row: its lanes share out first the positions, then the columns.
-FERMATA_KERNEL attendToHistory(AttendToHistory op) {
+template <class T>
+FERMATA_KERNEL(kThreads)
+attendToHistory(AttendToHistory op) {
   const bool idle = rowOfWarp() >= op.q.rows * op.heads;  // It must still come to the barrier.
   const int task = idle ? 0 : rowOfWarp();
   const int length = idle ? 0 : op.length;
@@ -18,32 +21,34 @@ FERMATA_KERNEL attendToHistory(AttendToHistory op) {
   const std::int32_t* history = op.history + static_cast<std::size_t>(row) * op.length;
   float* weights = op.scratch + static_cast<std::size_t>(task) * op.length;
 
-  const float* query = op.q.row(row) + first;
+  const T* query = op.q.at<T>(row, first);
   float largest = -FLT_MAX;
   for (int i = lane(); i < length; i += kLanes) {
-    const float* key = op.k.row(history[i]) + first;
+    const T* key = op.k.at<T>(history[i], first);
     float product = 0;
-    for (int c = 0; c < width; ++c) product += query[c] * key[c];
+    for (int c = 0; c < width; ++c) product += widen(query[c]) * widen(key[c]);
     weights[i] = product / sqrtf(static_cast<float>(width));
     largest = fmaxf(largest, weights[i]);
   }
   largest = overWarp(largest, Larger{});
-  const float total =
-      sumByWarp(length, [&](int i) { return weights[i] = exponential(weights[i] - largest); });
+  const auto power = [&](int i) { return exponential(weights[i] - largest); };
+  const float total = sumByWarp(length, power);
+  for (int i = lane(); i < length; i += kLanes) weights[i] = power(i);
   __syncthreads();
   if (idle) return;
 
   for (int c = first + lane(); c < first + width; c += kLanes) {
     float sum = 0;
-    for (int i = 0; i < length; ++i) sum += weights[i] * op.v.row(history[i])[c];
-    op.out.row(row)[c] = sum / total;
+    for (int i = 0; i < length; ++i) sum += weights[i] * widen(*op.v.at<T>(history[i], c));
+    narrow(op.out.at<T>(row, c), sum / total);
   }
 }
 
 /// A block takes a row, and reads it once for each word that it picks.
-FERMATA_KERNEL rankWords(RankWords op) {
-  __shared__ float room[2][kWarps];
-  __shared__ std::uint64_t ranks[2][kWarps];  // Used in turn, so that one barrier a round will do.
+FERMATA_KERNEL(kThreads) rankWords(RankWords op) {
+  FERMATA_SHARED(room, float[2][kWarps]);
+  FERMATA_SHARED(ranks,
+                 std::uint64_t[2][kWarps]);  // Used in turn, so that one barrier a round will do.
   const int size = op.logits.cols;
   const float* x = op.logits.row(static_cast<int>(blockIdx.x));
 
@@ -72,9 +77,13 @@ FERMATA_KERNEL rankWords(RankWords op) {
 }  // namespace
 
 void run(Queue& queue, const AttendToHistory& op) {
-  launch(queue, attendToHistory, gridForRows(op.q.rows * op.heads), op);
+  withTypeOf(op.q, [&]<class T>(T) {
+    launch(queue, attendToHistory<T>, warpPerRow(op.q.rows * op.heads), op);
+  });
 }
 
-void run(Queue& queue, const RankWords& op) { launch(queue, rankWords, dim3(op.logits.rows), op); }
+void run(Queue& queue, const RankWords& op) {
+  launch(queue, rankWords, {dim3(op.logits.rows)}, op);
+}
 
 }  // namespace fermata::kernels::cuda

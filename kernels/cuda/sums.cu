@@ -1,81 +1,138 @@
+// Sums in two stages and a fixed order: sums down columns, and grand totals. One launch does
+// the second stage of many column sums.
 #include <algorithm>
 
+#include "kernels/cuda/patches.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/run.hpp"
-#include "kernels/cuda/sums.cuh"
 
 namespace fermata::kernels::cuda {
 namespace {
 
-/// About as many as the largest cards run at once.
-constexpr unsigned kEnoughBlocks = 1024;
+/// As many as fit in a kernel's 4 KB of parameters.
+struct Jobs {
+  static constexpr int kMost = 128;
+  PartSums sums[kMost];
+  int firstBlock[kMost];
+  int count;
+};
 
-FERMATA_KERNEL sumColumns(Matrix in, ColumnParts parts) {
-  __shared__ float room[1][kWarps][kLanes];
-  sumPart(room, parts, in.rows, [&](int row, int col, float* sums) { *sums += in.row(row)[col]; });
-}
-
-FERMATA_KERNEL addColumnParts(ColumnParts parts, float* first, float* second) {
-  const int col = static_cast<int>(blockIdx.x) * kThreads + thread();
-  const int sum = static_cast<int>(blockIdx.y);
-  if (col >= parts.cols) return;
-  float total = 0;
+/// A block takes 32 columns of one job, and its warps take turns at the parts.
+FERMATA_KERNEL(kThreads) addParts(const __grid_constant__ Jobs jobs) {
+  FERMATA_SHARED(byWarp, float[kWarps][kLanes]);
+  const int block = static_cast<int>(blockIdx.x);
+  int job = 0;
+  for (int step = Jobs::kMost / 2; step > 0; step /= 2) {
+    if (job + step < jobs.count && jobs.firstBlock[job + step] <= block) job += step;
+  }
+  const PartSums sums = jobs.sums[job];
+  const int col = (block - jobs.firstBlock[job]) * kLanes + lane();
+  float sum = 0;
+  if (col < sums.cols) {
 #pragma unroll 8
-  for (int part = 0; part < parts.parts; ++part) total += parts.at(sum, part, col);
-  (sum == 0 ? first : second)[col] += total;
+    for (int part = warp(); part < sums.count; part += kWarps) sum += sums.part(part)[col];
+  }
+  byWarp[warp()][lane()] = sum;
+  __syncthreads();
+  if (warp() != 0 || col >= sums.cols) return;
+  for (int w = 1; w < kWarps; ++w) sum += byWarp[w][lane()];
+  sums.target[col] += sum;
 }
+
+template <class T>
+FERMATA_KERNEL(kThreads)
+addRows(Matrix in, PartSums sums) {
+  const int col = SummingPatch::column();
+  Eight sum;
+  SummingPatch::forRows(
+      col < in.cols ? in.rows : 0, [&](int row) { return load(Place<T>(in, row, col)); },
+      [&](int /*row*/, const Packed<T>& x) { sum += unpack(x); });
+  writePart(sums, SummingPatch::part(), SummingPatch::firstColumn(), sum);
+}
+
+/// Only thread 0 gets the result.
+FERMATA_DEVICE double sumOfBlock(double x) {
+  FERMATA_SHARED(byWarp, double[kWarps]);
+  x = overWarp(x);
+  if (lane() == 0) byWarp[warp()] = x;
+  __syncthreads();
+  for (int w = 1; w < kWarps; ++w) x += byWarp[w];
+  return x;
+}
+
+constexpr int kTotalRounds = 32;
 
 /// Doubles are slow on most cards, so each takes in a short sum of floats.
-FERMATA_KERNEL sumElements(AddTotal op, double* parts) {
-  __shared__ double room[kWarps];
-  const std::size_t stride = std::size_t{gridDim.x} * kElementsPerBlock;
-  double total = 0;
-  for (std::size_t done = 0; done < op.size; done += stride) {
-    float some = 0;
-    forElements(op.size - done, [&](std::size_t i) {
-      const float x = op.in[done + i];
-      some += op.squares ? x * x : x;
-    });
-    total += some;
+FERMATA_KERNEL(kThreads) totalParts(AddTotal op, double* parts) {
+  const std::size_t first = std::size_t{blockIdx.x} * kTotalRounds * kThreads + thread();
+  float x[kTotalRounds];
+#pragma unroll
+  for (int round = 0; round < kTotalRounds; ++round) {
+    const std::size_t i = first + round * kThreads;
+    x[round] = i < op.size ? op.in[i] : 0.0F;
   }
-  total = overBlock(room, total);
+  float sum = 0;
+#pragma unroll
+  for (const float term : x) sum += op.squares ? term * term : term;
+  const double total = sumOfBlock(sum);
   if (thread() == 0) parts[blockIdx.x] = total;
 }
 
-FERMATA_KERNEL addTotalParts(const double* parts, int count, double* to) {
-  __shared__ double room[kWarps];
-  double total = 0;
-  for (int part = thread(); part < count; part += kThreads) total += parts[part];
-  total = overBlock(room, total);
-  if (thread() == 0) *to += total;
+FERMATA_KERNEL(kThreads) totalOfParts(const double* parts, int count, double* total) {
+  double sum = 0;
+#pragma unroll 8
+  for (int i = thread(); i < count; i += kThreads) sum += parts[i];
+  sum = sumOfBlock(sum);
+  if (thread() == 0) *total += sum;
 }
 
 }  // namespace
 
-ColumnParts planColumns(Queue& queue, const Matrix& shape, int sums) {
-  constexpr int kFewestRows = 8 * kWarps;
-  const unsigned wanted = divideUp(kEnoughBlocks, divideUp(shape.cols, kLanes));
-  const unsigned parts = std::min(wanted, divideUp(shape.rows, kFewestRows));
-  return {queue.scratch<float>(std::size_t{parts} * shape.cols * sums), static_cast<int>(parts),
-          shape.cols};
+PartSums newSums(Queue& queue, unsigned parts, int cols, float* target) {
+  if (target == nullptr) return {};
+  return {queue.scratch().array<float>(std::size_t{parts} * cols), static_cast<int>(parts), cols,
+          target};
 }
 
-void addParts(Queue& queue, const ColumnParts& parts, float* first, float* second) {
-  const dim3 grid(divideUp(parts.cols, kThreads), second != nullptr ? 2 : 1);
-  launch(queue, addColumnParts, grid, parts, first, second);
+void addLater(Queue& queue, std::initializer_list<PartSums> sums) {
+  std::vector<PartSums>& waiting = queue.waitingSums();
+  for (const PartSums& next : sums) {
+    if (next.target == nullptr) continue;
+    // Two jobs of one launch must not add to one place.
+    const auto clashes = [&](const PartSums& other) { return other.target == next.target; };
+    if (waiting.size() == Jobs::kMost || std::any_of(waiting.begin(), waiting.end(), clashes))
+      run(queue, FinishSums{});
+    waiting.push_back(next);
+  }
+}
+
+void run(Queue& queue, const FinishSums& /*op*/) {
+  Jobs jobs{};
+  unsigned blocks = 0;
+  for (const PartSums& sums : queue.waitingSums()) {
+    jobs.sums[jobs.count] = sums;
+    jobs.firstBlock[jobs.count++] = static_cast<int>(blocks);
+    blocks += divideUp(sums.cols, kLanes);
+  }
+  queue.waitingSums().clear();
+  launch(queue, addParts, {blocks}, jobs);
 }
 
 void run(Queue& queue, const AddRows& op) {
-  const ColumnParts parts = planColumns(queue, op.in, 1);
-  launch(queue, sumColumns, parts.grid(), op.in, parts);
-  addParts(queue, parts, op.sums);
+  SummingPatch::forGrids(op.in.rows, [&](int first, int count) {
+    const Matrix in = op.in.rowRange(first, count);
+    const LaunchShape shape = SummingPatch::shapeFor(in);
+    const PartSums sums = newSums(queue, shape.grid.y, in.cols, op.sums);
+    withTypeOf(in, [&]<class T>(T) { launch(queue, addRows<T>, shape, in, sums); });
+    addLater(queue, {sums});
+  });
 }
 
 void run(Queue& queue, const AddTotal& op) {
-  const unsigned blocks = std::min(kEnoughBlocks, gridForElements(op.size).x);
-  auto* parts = queue.scratch<double>(blocks);
-  launch(queue, sumElements, dim3(blocks), op, parts);
-  launch(queue, addTotalParts, dim3(1), parts, static_cast<int>(blocks), op.total);
+  const unsigned count = divideUp(op.size, kTotalRounds * kThreads);
+  auto* parts = queue.scratch().array<double>(count);
+  launch(queue, totalParts, {count}, op, parts);
+  launch(queue, totalOfParts, {1}, parts, static_cast<int>(count), op.total);
 }
 
 }  // namespace fermata::kernels::cuda

@@ -75,15 +75,17 @@ add_library(fermata_trainer STATIC
   launch/launcher.cpp
   launch/signal_relay.cpp
   model/arena.cpp
+  model/batch_cost.cpp
   model/blocks.cpp
+  model/compute_layout.cpp
   model/device_sum.cpp
   model/footprint.cpp
   model/linear.cpp
   model/optimizer.cpp
   model/output.cpp
   model/parameters.cpp
+  model/residual_connection.cpp
   model/stack.cpp
-  model/sublayer_steps.cpp
   model/tensor_files.cpp
   model/transformer.cpp
   os/child.cpp
@@ -107,6 +109,7 @@ add_library(fermata_trainer STATIC
   train/meter.cpp
   train/model_aside.cpp
   train/orders.cpp
+  train/precision.cpp
   train/progress_file.cpp
   train/publisher.cpp
   train/receipt.cpp

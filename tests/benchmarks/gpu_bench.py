@@ -1,78 +1,148 @@
-"""Measures a GPU's training speed against PyTorch, and its time to stop against the disk floor.
-
-It fails if a target is missed.
-"""
+"""The measuring parts of scripts/gpu-check. Each fails if it misses a target."""
 
 import argparse
-import itertools
 import random
+import re
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from runs import CONFIGS, Runs, report_stops, words_per_second
+import gpu_learning
+from gpu_cases import MODELS, options_for, write_corpus
+from runs import LOG_LINE, STOPS, Runs, log_of, report_stops, require_bfloat16, speed_in
 
-PEER = Path(__file__).with_name("torch_peer.py")
-VOCABULARY = 8000
-PAIRS = 29_000
-
-
-def write_corpus(work: Path) -> None:
-    """Random words under Zipf's law, in sentences about as long as Multi30k's."""
-    generator = random.Random(1)
-    words = [f"w{rank}" for rank in range(2, VOCABULARY)]
-    weights = list(itertools.accumulate(1 / rank for rank in range(2, VOCABULARY)))
-    lengths = [generator.lognormvariate(2.6, 0.33) for _ in range(PAIRS)]
-    for side in ("src.txt", "trg.txt"):
-        counts = (max(1, round(length * generator.uniform(0.85, 1.15))) for length in lengths)
-        lines = (" ".join(generator.choices(words, cum_weights=weights, k=k)) for k in counts)
-        (work / side).write_text("".join(line + "\n" for line in lines))
-    (work / "vocab.txt").write_text("".join(word + "\n" for word in ["</s>", "<unk>", *words]))
+PEER = Path(__file__).with_name("gpu_peer.py")
+CONFIG = "base"  # Whose sizes the options override.
+LEAST_BLEU = 38.0  # The CPU's is about 40.
 
 
-def report_speed(runs: Runs, models: list[str], updates: int, peer_device: str) -> list[str]:
-    """Prints a table, and gives the targets that were missed."""
-    missed = []
-    print("| Model | Products | Words/s | PyTorch, words/s | Ratio |")
-    print("|---|---|---|---|---|")
-    for model, flags in itertools.product(models, ([], ["--fp16"])):
-        ours = words_per_second([*runs.program, *runs.timed_run(model, updates), *flags])
-        files = [CONFIGS / f"{model}.yml", runs.work]
-        command = [sys.executable, PEER, *files, updates, peer_device, *flags]
-        peer = subprocess.run([*map(str, command)], stdout=subprocess.PIPE, check=False)
-        products = "float16" if flags else "float32"
-        if peer.returncode != 0:
-            print(f"| {model} | {products} | {ours:,.0f} | did not run | |")
-            missed.append(f"PyTorch did not run {model} in {products}")
-            continue
-        theirs = float(peer.stdout)
-        print(f"| {model} | {products} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} |")
-        if model == "base" and ours < theirs:
-            missed.append(f"base in {products} is slower than PyTorch")
-    return missed
+@dataclass
+class Bench:
+    program: list[str]
+    profiler: list[str]
+    model: str
+    work: Path
+    emulated: bool
+    brief: bool
+
+    def runs(self, words: int) -> Runs:
+        return Runs(self.program, options_for(self.work, MODELS[self.model], words), self.work)
+
+    def profile(self, words: int) -> str:
+        """The table for one epoch, or for 100 steps if that is less."""
+        command = [*self.profiler, *self.runs(words).new_run(CONFIG), "--after", "100u"]
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        if run.returncode != 0:
+            raise RuntimeError(f"the exit status is {run.returncode}, after:\n{run.stderr}")
+        require_bfloat16(run.stderr)
+        return run.stdout
+
+    def peer(self, words: int, *flags: str) -> list[float]:
+        """PyTorch's words a second, and its GiB."""
+        device = "cpu" if self.emulated else "cuda"
+        command = [sys.executable, str(PEER), str(self.work), self.model, str(words), device]
+        return [*map(float, subprocess.check_output([*command, *flags]).split())]
+
+    def speed(self, words: int) -> list[str]:
+        """Each row is printed as it comes, in case time runs out. Gives the targets missed."""
+        period = 2 if self.emulated else 70 if words > 10_000 else 200
+        log = log_of([*self.program, *self.runs(words).timed_run(CONFIG, 5 * period)])
+        require_bfloat16(log)
+        ours, seconds = speed_in(log)
+        step = 1e3 * seconds / (5 * period)
+        [memory] = map(float, re.findall(r"([\d.]+) GiB", self.profile(words)))
+
+        case = f"{self.model} at {words:,} words"
+        print(f"\n| {case} | Words/s | Fermata's ratio | GiB |\n|---|---|---|---|")
+        print(f"| Fermata, {step:.2f} ms a step | {ours:,.0f} | | {memory:.2f} |")
+        for name, flags in ("eager", []), ("compiled", ["--compile"]):
+            theirs, their_memory = self.peer(words, *flags)
+            print(f"| PyTorch, {name} | {theirs:,.0f} | {ours / theirs:.2f} | {their_memory:.2f} |")
+
+        targets = {
+            "1.5 times compiled PyTorch's speed": ours >= 1.5 * theirs,
+            "no more memory than compiled PyTorch": memory <= their_memory,
+            "25 ms a step": step <= 25 or (self.model, words) != ("base", 25_000),
+        }
+        if not re.search(r"Using GPU 0 \(.*H[12]00", log):
+            print("The targets are for an H100, and so aren't checked.")
+            return []
+        return [f"{case}: {target}" for target, met in targets.items() if not met]
+
+    def stop(self, words: int) -> list[str]:
+        runs = self.runs(words)
+        stops = 2 if self.brief else STOPS
+        stop = report_stops(runs, [CONFIG], stops)[CONFIG]
+        restarts = [self.restart(runs) for _ in range(1 if self.brief else 3)]
+        print(f"From a restart to the end of its first update: {statistics.median(restarts):.2f} s")
+        if self.emulated or stop.to_exit <= 1.25 * stop.floor + 0.1:
+            return []
+        return ["a stop within 1.25 x the disk floor + 100 ms"]
+
+    def restart(self, runs: Runs) -> float:
+        runs.stop_once(CONFIG, random.Random(1))
+        command = [*self.program, *runs.same_run(CONFIG), "--disp-freq", "1"]
+        start = time.perf_counter()
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            log = ""
+            for line in process.stderr or ():
+                if LOG_LINE.search(log := log + line):
+                    break
+            seconds = time.perf_counter() - start
+            process.kill()
+        require_bfloat16(log)
+        if "Resuming" not in log or not LOG_LINE.search(log):
+            raise RuntimeError(f"the run did not resume:\n{log}")
+        return seconds
+
+    def bleu(self, multi30k: Path) -> list[str]:
+        options = ["--after", "6e"] if self.brief else []
+        if self.emulated:
+            options = "--enc-depth 1 --dec-depth 1 --dim-vocabs 500 500 --after 60u".split()
+            options += "--mini-batch-words 50 --beam-size 1".split()
+        lines = 2 if self.emulated else None
+        bleu, same = gpu_learning.report(self.program, multi30k, self.work, options, lines)
+        targets = {
+            "the same bits under preemption": same,
+            f"a BLEU of {LEAST_BLEU}": bleu >= LEAST_BLEU or self.brief or self.emulated,
+        }
+        return [target for target, met in targets.items() if not met]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="on a disk, for the runs' files")
-    parser.add_argument("program", nargs="+", help="the command that starts fermata")
-    parser.add_argument("--emulated", action="store_true", help="a small model, to try the script")
+    parser.add_argument("part", choices=["speed", "profile", "stop", "bleu"])
+    parser.add_argument("build", type=Path, help="the build folder, where the runs' files go too")
+    parser.add_argument("--model", choices=MODELS, default="base")
+    parser.add_argument("--words", type=int, nargs="+", default=[25_000], help="in a batch")
+    parser.add_argument("--multi30k", type=Path, help="for the part bleu")
+    parser.add_argument("--libraries", required=True, help="LD_LIBRARY_PATH, but not PyTorch's")
+    parser.add_argument("--brief", action="store_true", help="fewer stops and epochs")
+    parser.add_argument("--emulated", action="store_true", help="a toy model, to try this script")
     arguments = parser.parse_args()
-    models, updates, peer_device = ["tiny", "base"], 300, "cuda"
-    if arguments.emulated:
-        models, updates, peer_device = ["demo"], 5, "cpu"
+    emulated, build = arguments.emulated, arguments.build
+    launcher = ["env", f"LD_LIBRARY_PATH={arguments.libraries}"]
+    program = "tests/fermata_emulated" if emulated else "fermata"
+    profiler = "tests/gpu_profile_emulated" if emulated else "tests/gpu_profile"
 
-    with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        work = Path(folder)
-        write_corpus(work)
-        data = ["-t", work / "src.txt", work / "trg.txt", "-v", *[work / "vocab.txt"] * 2]
-        runs = Runs(arguments.program, [*map(str, data), "--devices", "0"], work)
-        stop = report_stops(runs, models).get("base")
-        print()
-        missed = report_speed(runs, models, updates, peer_device)
-    if stop and stop.to_exit > 1.25 * stop.floor + 0.1:
-        missed.append("base takes longer to stop than 1.25 x the disk floor + 100 ms")
+    missed = []
+    with tempfile.TemporaryDirectory(dir=build) as folder:
+        commands = [*launcher, str(build / program)], [*launcher, str(build / profiler)]
+        model = "toy" if emulated else arguments.model
+        bench = Bench(*commands, model, Path(folder), emulated, arguments.brief)
+        if arguments.part == "bleu":
+            missed += bench.bleu(arguments.multi30k.absolute())
+        else:
+            write_corpus(bench.work, MODELS[model])
+        for words in [150] if emulated else arguments.words:
+            if arguments.part == "profile":
+                print(f"\n{model} at {words:,} words\n\n{bench.profile(words)}")
+            elif arguments.part != "bleu":
+                missed += bench.speed(words) if arguments.part == "speed" else bench.stop(words)
     if missed:
         sys.exit("Missed: " + "; ".join(missed))
 

@@ -19,13 +19,27 @@ LOG_LINE = re.compile(r"Time ([\d.]+)s : ([\d.]+) words/s")
 SAVED_LINE = re.compile(r"Saved update \d+ in (\d+) ms")
 
 
-def words_per_second(command: list[str]) -> float:
-    """From the log of a run, whose first period warms up."""
+def log_of(command: list[str]) -> str:
     run = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
     if run.returncode != 0:
         raise RuntimeError(f"the exit status is {run.returncode}, after this log:\n{run.stderr}")
-    periods = [(float(seconds), float(rate)) for seconds, rate in LOG_LINE.findall(run.stderr)[1:]]
-    return sum(seconds * rate for seconds, rate in periods) / sum(s for s, _ in periods)
+    return run.stderr
+
+
+def speed_in(log: str) -> tuple[float, float]:
+    """The words a second, and the seconds, of all periods but the first, which warms up."""
+    periods = [(float(seconds), float(rate)) for seconds, rate in LOG_LINE.findall(log)[1:]]
+    total = sum(seconds for seconds, _ in periods)
+    return sum(seconds * rate for seconds, rate in periods) / total, total
+
+
+def words_per_second(command: list[str]) -> float:
+    return speed_in(log_of(command))[0]
+
+
+def require_bfloat16(log: str) -> None:
+    if "activations and products are bfloat16" not in log:
+        raise RuntimeError(f"the run was not in bfloat16:\n{log}")
 
 
 def disk_floor(folder: Path, size: int) -> float:
@@ -61,7 +75,11 @@ class Runs:
         folder = self.work / "run"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        files = ["-c", str(CONFIGS / f"{model}.yml"), "-m", str(folder / "model.npz")]
+        return self.same_run(model)
+
+    def same_run(self, model: str) -> list[str]:
+        """The options that resume the last run."""
+        files = ["-c", str(CONFIGS / f"{model}.yml"), "-m", str(self.work / "run/model.npz")]
         return [*files, "--seed", "1", "--sync-sgd", *self.options]
 
     def timed_run(self, model: str, updates: int) -> list[str]:
@@ -94,14 +112,14 @@ class Runs:
         return Stop(update, seconds, int(saved[1]) / 1e3, disk_floor(self.work / "run", size), size)
 
 
-def report_stops(runs: Runs, models: Iterable[str]) -> dict[str, Stop]:
+def report_stops(runs: Runs, models: Iterable[str], count: int) -> dict[str, Stop]:
     """Prints a table, and gives each model's medians."""
     print("| Model | Checkpoint | An update | To exit, median | Worst | Disk floor | Ratio |")
     print("|---|---|---|---|---|---|---|")
     generator = random.Random(1)
     medians = {}
     for model in models:
-        stops = [runs.stop_once(model, generator) for _ in range(STOPS)]
+        stops = [runs.stop_once(model, generator) for _ in range(count)]
         mid = medians[model] = Stop(*map(statistics.median, zip(*stops, strict=True)))
         print(
             f"| {model} | {mid.size / 1e6:.0f} MB | {mid.update:.3g} s | {mid.to_exit:.2f} s "

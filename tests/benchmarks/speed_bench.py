@@ -1,6 +1,7 @@
 """Measures training's speed and memory against PyTorch, Marian and the sgemm rate."""
 
 import functools
+import itertools
 import os
 import re
 import shlex
@@ -60,7 +61,7 @@ def report_speed(setting: Setting) -> None:
     runs = functools.partial(setting.runs, corpus="typical")
     rows: dict[str, list[str]] = {}
     for model, mflop in MFLOP_PER_WORD.items():
-        pytorch = [CONFIGS / f"{model}.yml", ids, len(TYPICAL_BATCHES), "cpu", "--forever"]
+        pytorch = [CONFIGS / f"{model}.yml", ids, len(TYPICAL_BATCHES), "--forever"]
         commands = {
             "Fermata": ours(runs("all"), model, *COUNTING),
             "sgemm": [str(setting.build / "tests/matmul_rate")],
@@ -117,11 +118,13 @@ def report_libraries(setting: Setting) -> None:
 
 def report_prefetch(setting: Setting) -> None:
     files = [setting.text / name for name in ("large.en", "large.de", "vocab.spm", "large.corpus")]
-    print("| `--mini-batch` | `--maxi-batch` | Pairs a second |\n|---|---|---|")
-    for sizes in ("64", "100"), ("1000", "1000"):
-        command = [setting.build / "tests/prefetch_rate", *files, *sizes]
-        rates = [float(subprocess.check_output([*map(str, command)])) for _ in range(3)]
-        print(f"| {' | '.join(sizes)} | {statistics.median(rates) / 1e6:.1f}M |")
+    print("| Batches | `--mini-batch` | `--maxi-batch` | Pairs a second | Target words a second |")
+    print("|---|---|---|---|---|")
+    for device, sizes in itertools.product(("CPU", "GPU"), (("64", "100"), ("1000", "1000"))):
+        command = [*map(str, [setting.build / "tests/prefetch_rate", *files, *sizes, device])]
+        runs = [map(float, subprocess.check_output(command).split()) for _ in range(3)]
+        rates = (f"{statistics.median(rate) / 1e6:.1f}M" for rate in zip(*runs, strict=True))
+        print(f"| For a {device} | {' | '.join([*sizes, *rates])} |")
     training = ours(setting.runs("waiting", corpus="large"), "tiny", "--after", "120u")
     log = subprocess.run(training, stderr=subprocess.PIPE, text=True, check=True).stderr
     [share] = re.findall(r"waited for batches ([\d.]+)%", log)

@@ -1,6 +1,6 @@
-"""Trains the model of a config in eager PyTorch, and prints target words a second.
+"""Trains the model of a config in eager PyTorch on the CPU, and prints target words a second.
 
-It is given every ease: its batches are on the device before the clock starts, Adam is the fused
+It is given every ease: its batches are in memory before the clock starts, Adam is the fused
 one, and nothing waits for the cost.
 """
 
@@ -94,23 +94,17 @@ def main() -> None:
     parser.add_argument("config", type=Path)
     parser.add_argument("data", type=Path, help="a folder with src.txt, trg.txt and vocab.txt")
     parser.add_argument("updates", type=int, help="to time, after a fifth as many to warm up")
-    parser.add_argument("device", choices=["cpu", "cuda"])
-    parser.add_argument("--fp16", action="store_true", help="autocast to float16")
     parser.add_argument(
         "--forever", action="store_true", help="repeat them, and log the words so far"
     )
     arguments = parser.parse_args()
     config = yaml.safe_load(arguments.config.read_text())
     random.seed(1)
-    # cuDNN's attention builds a plan for each new shape, and few batches share one.
-    torch.backends.cuda.enable_cudnn_sdp(False)
 
     warm_up = arguments.updates // 5
     batches = read_batches(arguments.data, config)[: warm_up + arguments.updates]
     words = sum(int((target != PADDING).sum()) for _, target in batches[warm_up:])
-    batches = [[side.to(arguments.device) for side in batch] for batch in batches]
-    with torch.device(arguments.device):
-        model = Model(config, len((arguments.data / "vocab.txt").read_text().split()))
+    model = Model(config, len((arguments.data / "vocab.txt").read_text().split()))
     adam = torch.optim.Adam(model.parameters.parameters(), 1e-5, (0.9, 0.98), 1e-9, fused=True)
 
     def seconds_for(some: Iterable[list[torch.Tensor]]) -> float:
@@ -118,14 +112,12 @@ def main() -> None:
         done = 0
         for source, target in some:
             adam.zero_grad()
-            with torch.autocast(arguments.device, torch.float16, enabled=arguments.fp16):
-                loss = model.loss(source, target)
-            torch.autograd.backward(loss)
+            torch.autograd.backward(model.loss(source, target))
             adam.step()
             if arguments.forever:
                 done += int((target != PADDING).sum())
                 print(f" after {done}", file=sys.stderr)
-        if not math.isfinite(model.output.bias.sum().item()):  # This waits for the device.
+        if not math.isfinite(model.output.bias.sum().item()):
             raise RuntimeError("the weights are no longer finite")
         return time.perf_counter() - start
 

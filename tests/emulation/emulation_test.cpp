@@ -20,8 +20,8 @@ using testing::IsNan;
 
 /// Has 64 floats on the device, and one stream.
 struct Bench {
-  cudaError_t launch(void (*kernel)(float*), dim3 grid, dim3 block) {
-    const cudaLaunchConfig_t config{grid, block, 0, stream.get()};
+  cudaError_t launch(void (*kernel)(float*), dim3 grid, dim3 block, std::size_t sharedBytes = 0) {
+    const cudaLaunchConfig_t config{grid, block, sharedBytes, stream.get()};
     return cudaLaunchKernelEx(&config, kernel, data);
   }
 
@@ -50,8 +50,9 @@ class Emulation : public testing::Test {
 };
 using EmulationDeathTest = Emulation;
 
-void swapWarps(float* out, bool barrier) {
-  __shared__ float room[64];
+template <class T = float>
+void swapWarps(T* out, bool barrier) {
+  FERMATA_SHARED(room, T[64]);
   room[threadIdx.x] = static_cast<float>(threadIdx.x);
   if (barrier) __syncthreads();
   out[threadIdx.x] = room[threadIdx.x ^ 32];
@@ -66,6 +67,25 @@ TEST_F(Emulation, AMissingBarrierShowsAsNaNInEitherOrder) {
     bench.launch([](float* out) { swapWarps(out, false); }, 1, 64);
     EXPECT_THAT(bench.get(31 + reversed, 1), ElementsAre(IsNan()));
   }
+}
+
+void copyToShared(float* data) {
+  auto* shared = static_cast<float*>(cuda::dynamicSharedMemory());
+  shared[0] = 5;
+  startCopy(shared, data);
+  data[4] = shared[0];
+  cuda::awaitCopies();
+  data[5] = shared[0];
+  data[6] = shared[4];
+}
+
+TEST_F(Emulation, AnAsynchronousCopyIsNaNUntilItIsAwaitedAndSoIsUnwrittenSharedMemory) {
+  Bench bench;
+  bench.put({1, 2, 3, 4});
+  bench.launch(copyToShared, 1, 1, 32);
+  EXPECT_THAT(bench.get(4, 3), ElementsAre(IsNan(), 1, IsNan()));
+  EXPECT_EQ(bench.launch(copyToShared, 1, 1, 49 << 10), cudaErrorInvalidValue);
+  EXPECT_DEATH((bench.launch(copyToShared, 1, 1, 16), bench.get(0, 1)), "");
 }
 
 TEST_F(Emulation, WorkRunsLateAndStreamsInBothOrders) {

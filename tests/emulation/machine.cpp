@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <sstream>
 #include <string>
@@ -16,6 +17,9 @@ Machine machineFromEnvironment() {
       {"cublas", &Machine::cublas},
       {"nccl", &Machine::nccl},
       {"kernelImages", &Machine::kernelImages},
+      {"capability", &Machine::capability},
+      {"compiledFor", &Machine::compiledFor},
+      {"dry", &Machine::dry},
       {"memory", &Machine::memory},
       {"reversed", &Machine::reversed},
       {"failedCall", &Machine::failedCall},
@@ -60,6 +64,14 @@ void reboot(const Machine& next) {
   requireNoLeak();
   machine() = next;
   counts() = {};
+}
+
+bool isOmitted(const char* file, int line) {
+  static const char* const omitted = std::getenv("FERMATA_EMULATE_OMIT");
+  if (omitted == nullptr) return false;
+  static const std::string name = "/" + std::string(omitted, std::strcspn(omitted, ":"));
+  static const int number = std::stoi(omitted + name.size());
+  return line == number && std::string_view(file).ends_with(name);
 }
 
 void require(bool condition, const char* rule) {

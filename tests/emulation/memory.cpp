@@ -33,9 +33,11 @@ struct Allocation {
   char* pages;
   std::size_t pageBytes;
   int device = currentDevice();
+  bool isReal = space == Space::Pinned || machine().dry == 0;
 
   char* start() const { return pages + pageBytes - roundUp(bytes, kAlignment); }
   void setMapped(bool mapped) const {
+    if (!isReal) return;
     require(::mprotect(pages, pageBytes, mapped ? PROT_READ | PROT_WRITE : PROT_NONE) == 0,
             "the host can protect memory");
   }
@@ -64,8 +66,8 @@ void* allocate(Space space, std::size_t bytes) {
   const std::int64_t onDevice = space == Space::Device ? static_cast<std::int64_t>(bytes) : 0;
   if (onDevice > machine().memory - deviceBytes) return nullptr;
   const std::size_t pageBytes = roundUp(bytes, kPage);
-  void* pages =
-      ::mmap(nullptr, pageBytes + kPage, PROT_NONE, MAP_PRIVATE, unwrittenFile(pageBytes), 0);
+  const int file = unwrittenFile(onDevice > 0 && machine().dry != 0 ? 0 : pageBytes);
+  void* pages = ::mmap(nullptr, pageBytes + kPage, PROT_NONE, MAP_PRIVATE, file, 0);
   require(pages != MAP_FAILED, "the host has memory");
 
   const Allocation made{space, bytes, static_cast<char*>(pages), pageBytes};
@@ -86,8 +88,9 @@ bool deallocate(Space space, void* memory) {
   gone.setMapped(true);
   ASAN_UNPOISON_MEMORY_REGION(gone.pages, gone.pageBytes);
   const auto unwritten = [](char byte) { return byte == kUnwritten; };
-  require(std::all_of(gone.pages, gone.start(), unwritten) &&
-              std::all_of(gone.start() + gone.bytes, gone.pages + gone.pageBytes, unwritten),
+  require(!gone.isReal ||
+              (std::all_of(gone.pages, gone.start(), unwritten) &&
+               std::all_of(gone.start() + gone.bytes, gone.pages + gone.pageBytes, unwritten)),
           "nothing is written outside an allocation");
   ::munmap(gone.pages, gone.pageBytes + kPage);
   if (space == Space::Device) deviceBytes -= static_cast<std::int64_t>(gone.bytes);
@@ -102,6 +105,8 @@ bool holds(Space space, const void* memory, std::size_t bytes, int device) {
   const std::size_t offset = static_cast<const char*>(memory) - near.start();
   return near.space == space && near.device == device && offset + bytes <= near.bytes;
 }
+
+std::size_t allocatedBytes() { return deviceBytes; }
 
 void setDeviceMemoryMapped(bool mapped) {
   for (const auto& [start, allocation] : allocations) {

@@ -17,6 +17,9 @@ bool deallocate(Space space, void* memory);
 /// Whether one allocation, made for `device`, holds all these bytes.
 bool holds(Space space, const void* memory, std::size_t bytes, int device = currentDevice());
 
+/// Of all devices.
+std::size_t allocatedBytes();
+
 void setDeviceMemoryMapped(bool mapped);
 
 }  // namespace fermata::emulation

@@ -4,8 +4,11 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <map>
+#include <memory>
 #include <utility>
 
 #include "emulation/machine.hpp"
@@ -16,6 +19,8 @@
 struct CUevent_st {
   int device;
   fermata::emulation::Mark mark;
+  /// For an event with timing: when the device reached it.
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -46,6 +51,9 @@ cudaError_t freeFrom(Space space, void* memory) {
   return memory == nullptr || deallocate(space, memory) ? beginCall() : cudaErrorInvalidValue;
 }
 
+/// By device and kernel, for those that have asked.
+std::map<std::pair<int, const void*>, std::size_t> sharedBytesAllowed;
+
 /// The same for every card from compute capability 7.5 on.
 bool isWithinLimits(dim3 grid, dim3 block) {
   const auto within = [](std::uint64_t size, std::uint64_t most) {
@@ -75,14 +83,18 @@ cudaError_t submit(cudaStream_t stream, Work kind, std::function<void()> work) {
   return cudaSuccess;
 }
 
-cudaError_t launchKernel(const cudaLaunchConfig_t& config, std::span<char> shared,
+cudaError_t launchKernel(const cudaLaunchConfig_t& config, const void* function,
                          std::function<void()> kernel) {
-  require(config.dynamicSmemBytes == 0 && config.numAttrs == 0, "a launch is a plain one");
+  require(config.numAttrs == 0, "a launch is a plain one");
   return unlessFailing([&] {
     if (machine().kernelImages == 0) return cudaErrorNoKernelImageForDevice;
     if (!isWithinLimits(config.gridDim, config.blockDim)) return cudaErrorInvalidConfiguration;
-    return submit(config.stream, Work::Kernel, [config, shared, body = std::move(kernel)] {
-      runGrid(config.gridDim, config.blockDim, shared, body);
+    const auto allowed = sharedBytesAllowed.find({currentDevice(), function});
+    if (config.dynamicSmemBytes >
+        (allowed != sharedBytesAllowed.end() ? allowed->second : 48 << 10))
+      return cudaErrorInvalidValue;
+    return submit(config.stream, Work::Kernel, [config, body = std::move(kernel)] {
+      runGrid(config.gridDim, config.blockDim, config.dynamicSmemBytes, body);
     });
   });
 }
@@ -118,6 +130,30 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
   *prop = {.name = "Emulated", .totalGlobalMem = std::size_t{16} << 30};
+  prop->major = static_cast<int>(machine().capability / 10);
+  prop->minor = static_cast<int>(machine().capability % 10);
+  prop->multiProcessorCount = 132;
+  return beginCall();
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* /*func*/) {
+  attr->ptxVersion = static_cast<int>(machine().compiledFor);
+  return beginCall();
+}
+
+cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attr, int value) {
+  require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize, "only that attribute is set");
+  return unlessFailing([&] {
+    if (value > 99 << 10) return cudaErrorInvalidValue;  // The least that a card since 8.0 has.
+    sharedBytesAllowed[{currentDevice(), func}] = value;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  const auto turn = takeTurn();
+  *total = machine().memory;
+  *free = *total - allocatedBytes();
   return beginCall();
 }
 
@@ -145,7 +181,7 @@ cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t 
   return unlessFailing([&] {
     if (count == 0) return cudaSuccess;
     if (!holds(Space::Device, devPtr, count)) return cudaErrorInvalidValue;
-    return submit(stream, Work::Copy, [=] { std::memset(devPtr, value, count); });
+    return submit(stream, Work::Fill, [=] { std::memset(devPtr, value, count); });
   });
 }
 
@@ -188,9 +224,11 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return unlessFailing([&] {
     *event = new CUevent_st{currentDevice()};
+    if ((flags & cudaEventDisableTiming) == 0)
+      (*event)->time = std::make_shared<std::chrono::steady_clock::time_point>();
     ++counts().resources;
     return cudaSuccess;
   });
@@ -205,9 +243,11 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return unlessFailing([&] {
-    const Mark end = endOf(idOf(stream));
+    const StreamId id = idOf(stream);
     if (event->device != stream->device) return cudaErrorInvalidResourceHandle;
-    event->mark = end;
+    if (event->time)
+      enqueue(id, Work::Copy, [time = event->time] { *time = std::chrono::steady_clock::now(); });
+    event->mark = endOf(id);
     return cudaSuccess;
   });
 }
@@ -216,6 +256,15 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   const auto turn = takeTurn();
   runUntil(event->mark);
   return beginCall();
+}
+
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
+  return unlessFailing([&] {
+    if (!start->time || !end->time) return cudaErrorInvalidResourceHandle;
+    if (!reached(start->mark) || !reached(end->mark)) return cudaErrorNotReady;
+    *ms = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+    return cudaSuccess;
+  });
 }
 
 }  // extern "C"

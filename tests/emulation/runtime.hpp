@@ -3,7 +3,6 @@
 #include <cuda_runtime_api.h>
 
 #include <functional>
-#include <span>
 
 #include "emulation/streams.hpp"
 
@@ -22,8 +21,8 @@ cudaError_t beginCall();
 /// Fails unless `stream` belongs to the calling thread's device.
 cudaError_t submit(cudaStream_t stream, Work kind, std::function<void()> work);
 
-/// Queues `kernel`, to be run for each thread. `shared` is all the shared memory that there is.
-cudaError_t launchKernel(const cudaLaunchConfig_t& config, std::span<char> shared,
+/// Queues `kernel`, to be run for each thread. It calls `function`.
+cudaError_t launchKernel(const cudaLaunchConfig_t& config, const void* function,
                          std::function<void()> kernel);
 
 }  // namespace fermata::emulation

@@ -49,11 +49,12 @@ void runFirstOf(Backlog& stream) {
   ++stream.done;
   if (!task.work) return;
   --counts().queued;
-  if (task.kind == Work::Kernel && counts().kernels++ == machine().faultingKernel) {
+  const bool computes = task.kind == Work::Kernel || task.kind == Work::Product;
+  if (computes && counts().kernels++ == machine().faultingKernel) {
     counts().faulted = true;
     return dropEverything();
   }
-  task.work();
+  if (machine().dry == 0) task.work();
 }
 
 }  // namespace
@@ -81,6 +82,7 @@ Mark endOf(StreamId stream) {
 void enqueue(StreamId stream, Work kind, std::function<void()> work) {
   streams.at(stream).tasks.push_back({std::move(work), kind});
   ++counts().queued;
+  if (kind != Work::Copy) ++(kind == Work::Product ? counts().products : counts().launches);
 }
 
 void enqueueWait(StreamId stream, Mark mark) {
@@ -92,6 +94,7 @@ void runUntil(Mark mark) {
   setDeviceMemoryMapped(true);
   while (!reached(mark)) runFirstOf(nextToRun());
   setDeviceMemoryMapped(false);
+  if (counts().queued == 0) ++counts().drains;
 }
 
 }  // namespace fermata::emulation

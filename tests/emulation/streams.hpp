@@ -20,7 +20,7 @@ void destroyStream(StreamId stream);
 Mark endOf(StreamId stream);
 bool reached(Mark mark);
 
-enum class Work { Kernel, Copy };
+enum class Work { Kernel, Product, Fill, Copy };
 void enqueue(StreamId stream, Work kind, std::function<void()> work);
 void enqueueWait(StreamId stream, Mark mark);
 

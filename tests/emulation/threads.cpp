@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <boost/context/fiber.hpp>
+#include <cstring>
 #include <utility>
+#include <vector>
 
 #include "emulation/machine.hpp"
+#include "emulation/shared_memory.hpp"
 
 namespace fermata::emulation {
 namespace {
@@ -16,6 +19,7 @@ using boost::context::fiber;
 struct Halt {
   enum class Kind { End, Barrier, Exchange } kind = Kind::End;
   int line = 0;
+  void (*instruction)(Warp<void>) = nullptr;  // For an exchange that is more than a shuffle.
   bool operator==(const Halt&) const = default;
 };
 
@@ -28,6 +32,8 @@ struct Thread {
   uint3 index{};
   int lane = 0;
   std::uint64_t offer = 0;
+  void* operands = nullptr;
+  std::vector<std::pair<void*, const void*>> copies;  // That it has started.
 };
 
 const std::function<void()>* runningKernel = nullptr;
@@ -53,6 +59,7 @@ fiber serveForEver(fiber&& from) {
   previous->halted = std::move(from);
   for (;;) {
     (*runningKernel)();
+    require(running->copies.empty(), "a thread waits for the copies that it starts");
     haltAt({});
   }
 }
@@ -95,9 +102,15 @@ void runWarp(std::span<Thread> lanes) {
   last->next = &host;
   for (;;) {
     handOn();
-    if (commonHalt(lanes).kind != Halt::Kind::Exchange) return;
+    const Halt halt = commonHalt(lanes);
+    if (halt.kind != Halt::Kind::Exchange) return;
     require(lanes.size() == kWarpSize, "only a whole warp exchanges");
-    for (const Thread& thread : lanes) offers.at(thread.lane) = thread.offer;
+    std::array<void*, kWarpSize> operands;
+    for (const Thread& thread : lanes) {
+      offers[thread.lane] = thread.offer;
+      operands[thread.lane] = thread.operands;
+    }
+    if (halt.instruction != nullptr) halt.instruction(operands);
   }
 }
 
@@ -112,14 +125,14 @@ void runBlock(std::span<Thread> threads) {
 
 }  // namespace
 
-void runGrid(dim3 grid, dim3 block, std::span<char> shared, const std::function<void()>& kernel) {
+void runGrid(dim3 grid, dim3 block, std::size_t sharedBytes, const std::function<void()>& kernel) {
   const std::span<Thread> threads = threadsFor(block);
   runningKernel = &kernel;
   position = {.blockShape = block, .gridShape = grid};
   inOrder(std::size_t{grid.x} * grid.y * grid.z, [&](std::size_t i) {
     position.block = {static_cast<unsigned>(i % grid.x), static_cast<unsigned>(i / grid.x % grid.y),
                       static_cast<unsigned>(i / grid.x / grid.y)};
-    std::fill(shared.begin(), shared.end(), '\xFF');
+    renewSharedMemory(sharedBytes);
     runBlock(threads);
   });
 }
@@ -131,6 +144,23 @@ Exchange exchangeInWarp(unsigned mask, std::uint64_t offer, int line) {
   running->offer = offer;
   haltAt({Halt::Kind::Exchange, line});
   return {running->lane, offers.data()};
+}
+
+void gatherInWarp(void* operands, void (*run)(Warp<void> lanes)) {
+  running->operands = operands;
+  haltAt({Halt::Kind::Exchange, 0, run});
+}
+
+void startCopy(void* to, const void* from) {
+  requireSharedVector(to);
+  require(reinterpret_cast<std::uintptr_t>(from) % 16 == 0, "cp.async reads aligned bytes");
+  std::memset(to, 0xFF, 16);
+  running->copies.emplace_back(to, from);
+}
+
+void finishCopies() {
+  for (const auto& [to, from] : running->copies) std::memcpy(to, from, 16);
+  running->copies.clear();
 }
 
 }  // namespace fermata::emulation

@@ -119,7 +119,8 @@ TEST_F(CpuKernels, AnyThreadsGiveTheSameSumsOverRows) {
     std::vector<std::int32_t> tokens(rows);
     for (std::int32_t& token : tokens) token = upTo(kWords) - 1;
     expectSameBits(drawn(kWords, cols), [&](float* table) {
-      return EmbedBackward{in, tokens.data(), 3, {table, kWords, cols}};
+      return EmbedBackward{
+          {.tokens = tokens.data(), .scale = 3, .dropout = {.threshold = 9999}}, in, table};
     });
   }
 }

@@ -13,23 +13,24 @@ class SearchOperations : public Device {
     return ranked;
   }
 };
-FERMATA_ON_EACH_DEVICE(SearchOperations);
+FERMATA_IN_EACH_PRECISION(SearchOperations);
 
 TEST_P(SearchOperations, EachHypothesisAttendsToItsOwnHistory) {
   constexpr int kCached = 50;
-  for (const auto& [rows, heads, width, length] :
+  for (const auto& [rows, heads, wanted, length] :
        {std::array{1, 1, 1, 1}, {5, 3, 7, 4}, {9, 2, 40, 70}}) {
+    const int width = fitted(wanted);
     const int cols = heads * width;
     std::vector<std::int32_t> history(static_cast<std::size_t>(rows) * length);
     for (std::size_t i = 0; i < history.size(); ++i) history[i] = static_cast<int>(i * i % kCached);
     const AttendToHistory op{heads,
-                             random(rows, cols),
-                             random(kCached, cols),
-                             random(kCached, cols),
+                             activations(rows, cols),
+                             activations(kCached, 2 * cols).columnRange(0, cols),
+                             activations(kCached, 2 * cols).columnRange(cols, cols),
                              put(history),
                              length,
-                             blank(rows * heads, length).data,
-                             blank(rows, cols)};
+                             blank(rows * heads, length).floats(),
+                             blankActivations(rows, cols)};
     const Doubles q = get(op.q);
     const Doubles k = get(op.k);
     const Doubles v = get(op.v);

@@ -38,6 +38,26 @@ TEST_F(GpuChoice, AGpuIsTakenUnlessCpuThreadsAreGiven) {
               ContainsRegex("Using the CPU, with 2 threads\n.*--fp16 has no effect"));
 }
 
+TEST_F(GpuChoice, Fp16IsBfloat16WhereTheCardAndTheModelAllowAndElseTheLogSaysWhy) {
+  const std::string wide = "--dim-emb 32 --transformer-heads 1 ";
+  for (const char* flag : {"--fp16", "--precision float16 float32", "--precision bfloat16"})
+    EXPECT_THAT(run("", wide + flag, 0), HasSubstr("activations and products are bfloat16"));
+  EXPECT_THAT(run("", wide, 0), HasSubstr("--fp16 would use bfloat16"));
+  EXPECT_THAT(run("capability=75", wide, 0), testing::Not(HasSubstr("--fp16")));
+
+  for (const auto& [machine, options, why] :
+       {std::tuple{"capability=75", "", "compute capability 8.0, and this one has 7.5"},
+        {"compiledFor=75", "",
+         "built with CMAKE_CUDA_ARCHITECTURES below 80, which have no bfloat16"},
+        {"", "--transformer-dim-ffn 20", "multiple of 8, not 20"},
+        {"dry=1", "--dim-emb 1088 --transformer-heads 17", "1024 at most, not 1088"}}) {
+    // A dry run's cost is NaN.
+    EXPECT_THAT(
+        run(machine, wide + "--fp16 " + options, std::string(machine) == "dry=1" ? 1 : 0),
+        ContainsRegex(std::string("warn.*--fp16: .*") + why + ". So only the matrix products"));
+  }
+}
+
 TEST_F(GpuChoice, SeveralGpusDoWithoutNcclIfItIsMissingButNotWithoutOneOfThem) {
   EXPECT_THAT(run("gpus=3 nccl=0", "--devices all", 0),
               ContainsRegex("Using GPU 2 .*warn.*through the host.*NCCL"));

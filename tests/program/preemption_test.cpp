@@ -16,6 +16,8 @@ using testing::Not;
 
 class Preemption : public OnDevice {
  protected:
+  void TearDown() override { expectNoFallback(task.scratch.path()); }
+
   Process start(const std::string& folder, const std::string& options) const {
     return {GetParam().program, task.arguments(folder, device() + options)};
   }
@@ -57,7 +59,7 @@ class Preemption : public OnDevice {
 
   ToyTask task{80};
 };
-FERMATA_ON_EACH_DEVICE(Preemption);
+FERMATA_IN_EACH_PRECISION(Preemption);
 
 TEST_P(Preemption, SigtermsAtRandomMomentsLeaveTheSameBitsAndTheSameLog) {
   std::string options =
@@ -104,6 +106,7 @@ TEST_P(Preemption, ADrillThroughEveryPhaseFindsNoBrokenPromise) {
                   task.arguments("unused", device() + options));
   EXPECT_EQ(process.finish(), 0) << process.output();
   EXPECT_THAT(process.output(), HasSubstr("model.npz.optimizer.npz is identical"));
+  finish("probe", "--after 1u");  // The drill leaves no run that could show its precision.
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ void* WatchedBackend::allocate(std::size_t bytes) {
   // All ones is a NaN, so that a read of what was never written shows.
   const auto release = [this](void* memory) { inner_->release(memory); };
   std::unique_ptr<void, decltype(release)> memory(inner_->allocate(bytes), release);
-  inner_->upload(bytesOf(std::string(bytes, '\xFF')), memory.get());
+  if (poisons) inner_->upload(bytesOf(std::string(bytes, '\xFF')), memory.get());
   return memory.release();
 }
 

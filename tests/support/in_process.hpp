@@ -23,6 +23,10 @@ class WatchedBackend : public kernels::Backend {
 
   std::string kind() const override { return inner_->kind(); }
   std::size_t capacity() const override { return inner_->capacity(); }
+  std::string whyNotBfloat16(const kernels::LayerSizes& sizes) const override {
+    return inner_->whyNotBfloat16(sizes);
+  }
+  bool needsSegments() const override { return inner_->needsSegments(); }
   void* allocate(std::size_t bytes) override;
   void release(void* memory) noexcept override;
   void upload(Bytes from, void* to) override;
@@ -32,6 +36,7 @@ class WatchedBackend : public kernels::Backend {
 
   std::function<void(const kernels::Operation&)> onLaunch;
   int allocations = 0;
+  bool poisons = true;  ///< Whether new memory is filled with NaN.
 
  private:
   std::unique_ptr<kernels::Backend> inner_;

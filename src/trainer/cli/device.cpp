@@ -56,7 +56,7 @@ std::unique_ptr<kernels::Links> linkGpus(const Devices& devices, bool nccl, cons
 
 Devices openGpus(const DeviceChoice& choice, const Seat& seat, const StopToken& stop,
                  const LogSink& log) {
-  Devices devices;
+  Devices devices{.fp16 = choice.fp16};
   if (choice.kind != DeviceChoice::Kind::ListedGpus && seat.localRank == 0 && seat.localRanks > 1) {
     const int visible = cuda::countGpus();
     log(LogLevel::Info, fmt::format("This machine has {} ranks, and this one sees {} GPU{}",
@@ -67,11 +67,6 @@ Devices openGpus(const DeviceChoice& choice, const Seat& seat, const StopToken& 
     log(LogLevel::Info, fmt::format("Using GPU {} ({})", number, gpu->kind()));
   }
   if (devices.backends.size() > 1) devices.links = linkGpus(devices, choice.nccl, log);
-  if (choice.fp16) {
-    log(LogLevel::Info,
-        "--fp16: matrix products round their inputs for tensor cores. Weights, optimizer state and "
-        "all else stay float32");
-  }
   return devices;
 }
 

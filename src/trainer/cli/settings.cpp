@@ -37,10 +37,11 @@ bool asksForHalfPrecision(const Options& options) {
   if (!options.has("precision")) return options.flag("fp16");
   const std::vector<std::string>& types = options.list("precision", 1, 3);
   for (const std::string& type : types) {
-    if (type != "float16" && type != "float32")
-      throw options.error("precision", fmt::format("takes float32 or float16, not '{}'", type));
+    if (type != "float16" && type != "bfloat16" && type != "float32")
+      throw options.error("precision",
+                          fmt::format("takes float32, float16 or bfloat16, not '{}'", type));
   }
-  return options.flag("fp16") || types[0] == "float16";
+  return options.flag("fp16") || types[0] != "float32";
 }
 
 std::vector<int> listedGpus(const Options& options) {

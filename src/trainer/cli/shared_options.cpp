@@ -25,9 +25,9 @@ constexpr auto kDevice = std::to_array<OptionSpec>({
      "Use the CPU, with N threads. 0 takes a GPU, or else every core"},
     {"devices", Values, "N...", nullptr,
      "The GPUs to use, or all. By default 0 if there is one. --cpu-threads wins", 'd'},
-    {"fp16", Flag, "", "false", "On a GPU, multiply on tensor cores. The state stays float32"},
+    {"fp16", Flag, "", "false", "On a GPU, compute in bfloat16. The state stays float32"},
     {"precision", Values, "TYPE [TYPE]", nullptr,
-     "float16 first is --fp16. float32 changes nothing"},
+     "float16 or bfloat16 first is --fp16. float32 changes nothing"},
 });
 
 constexpr auto kModel = std::to_array<OptionSpec>({

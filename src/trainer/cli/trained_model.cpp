@@ -8,6 +8,7 @@
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/formats/text.hpp"
 #include "trainer/model/tensor_files.hpp"
+#include "trainer/train/precision.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -47,9 +48,10 @@ TrainedModel::TrainedModel(const Options& options, const Settings& settings, con
   config.sourceVocabulary = vocabularies()[0].size();
   config.targetVocabulary = vocabularies()[1].size();
 
-  backend_ =
-      std::move(openDevices(settings.device, settings.threads, {}, stop, reporter.log).backends[0]);
-  readWholeModelFile(weights, model_.emplace(*backend_, config, std::nullopt).parameters());
+  devices_ = openDevices(settings.device, settings.threads, {}, stop, reporter.log);
+  model_.emplace(*devices_.backends[0], config, std::nullopt,
+                 choosePrecision(devices_, config, reporter.log));
+  readWholeModelFile(weights, model_->parameters());
 }
 
 }  // namespace fermata::trainer

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "trainer/cli/settings.hpp"
@@ -19,7 +18,7 @@ class TrainedModel {
 
  private:
   std::optional<Vocabularies> vocabularies_;
-  std::unique_ptr<kernels::Backend> backend_;
+  Devices devices_;
   std::optional<Transformer> model_;
 };
 

@@ -15,7 +15,7 @@ class SlicePacker {
   SlicePacker(std::span<const SentencePair> pairs, const StopToken& stop)
       : pairs_(pairs), stop_(stop) {}
 
-  Slice pack(const Slice& before) && {
+  Slice pack(const Slice& before, bool withSegments) && {
     constexpr SideOf kSource = &SentencePair::source;
     constexpr SideOf kTarget = &SentencePair::target;
     slice_.sentences = static_cast<int>(pairs_.size());
@@ -30,6 +30,13 @@ class SlicePacker {
     slice_.source = packSide(kSource, token, before.source);
     slice_.target = packSide(kTarget, previous, before.target);
     slice_.labels = perRow(kTarget, token);
+    if (withSegments) {
+      for (Slice::Side* side : {&slice_.source, &slice_.target}) {
+        stop_.throwIfStopped();
+        side->segments = kernels::appendSegments(
+            std::span(slice_.arrays).subspan(side->tokens, side->rows), slice_.arrays);
+      }
+    }
     return std::move(slice_);
   }
 
@@ -41,7 +48,6 @@ class SlicePacker {
       stop_.throwIfStopped();
       const int length = static_cast<int>((pair.*side).size());
       for (int i = 0; i < length; ++i) slice_.arrays.push_back(value(pair.*side, i));
-      slice_.longest = std::max(slice_.longest, length);
     }
     return offset;
   }
@@ -63,10 +69,13 @@ class SlicePacker {
 
   template <class Value>
   Slice::Side packSide(SideOf side, Value token, const Slice::Side& before) {
+    std::size_t longest = 0;
+    for (const SentencePair& pair : pairs_) longest = std::max(longest, (pair.*side).size());
     return {.tokens = perRow(side, token),
             .positions = perRow(side, [](auto /*sentence*/, int i) { return i; }),
             .starts = runningSum([&](const SentencePair& pair) { return (pair.*side).size(); }),
             .rows = slice_.arrays.back(),
+            .longest = static_cast<int>(longest),
             .rowsBefore = before.rowsBefore + before.rows};
   }
 
@@ -92,7 +101,8 @@ std::span<const Slice> shareOf(std::span<const Slice> slices, std::size_t taker,
   return slices.subspan(taker * each + std::min(taker, over), each + (taker < over ? 1 : 0));
 }
 
-Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop) {
+Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop,
+                bool withSegments) {
   const std::size_t parts = std::min<std::size_t>(slices, pairs.size());
   const Slice none;
   Batch batch{.size = {.samples = pairs.size()}};
@@ -111,7 +121,7 @@ Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken
       taken += workOf(pairs[end++]);
     left -= taken;
     batch.slices.push_back(SlicePacker(pairs.subspan(begin, end - begin), stop)
-                               .pack(part == 0 ? none : batch.slices.back()));
+                               .pack(part == 0 ? none : batch.slices.back(), withSegments));
     batch.size.labels += batch.slices.back().target.rows;
   }
   return batch;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "fermata/scheduler.hpp"
+#include "kernels/segments.hpp"
 #include "trainer/data/records.hpp"
 
 namespace fermata::trainer {
@@ -18,7 +20,9 @@ struct SliceLayout {
     Offset positions;  ///< For each row.
     Offset starts;     ///< The first row of each sentence, then `rows`.
     int rows;
+    int longest;
     std::uint64_t rowsBefore;  ///< In the batch's earlier slices. Dropout counts from there.
+    std::optional<kernels::SegmentOffsets> segments;
   };
 
   /// The pairs of a query and a key that one kind of attention forms.
@@ -29,7 +33,6 @@ struct SliceLayout {
   };
 
   int sentences = 0;
-  int longest = 0;
   Side source{}, target{};
   Offset labels = 0;
   Pairs sourcePairs{}, targetPairs{}, crossPairs{};
@@ -52,7 +55,9 @@ std::span<const Slice> shareOf(std::span<const Slice> slices, std::size_t taker,
                                std::size_t takers);
 
 /// Cuts `pairs` into `slices` parts of nearly equal work, or fewer if there are fewer pairs.
-/// Throws `Stopped`, or `InputError` if a slice is too large to index.
-Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop);
+/// `withSegments` is for training on a back end that needs them. Throws `Stopped`, or `InputError`
+/// if a slice is too large to index.
+Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop,
+                bool withSegments = false);
 
 }  // namespace fermata::trainer

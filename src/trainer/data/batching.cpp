@@ -42,13 +42,29 @@ std::vector<BatchPlan> planBatches(const std::vector<PackedPair>& pairs,
   };
   std::vector<BatchPlan> plans;
   for (std::size_t i = 0; i < pairs.size(); ++i) {
-    const std::uint64_t bytes = config.footprint.of(pairs[i].sourceLength, pairs[i].targetLength);
+    const std::uint64_t bytes = config.cost.of(pairs[i].sourceLength, pairs[i].targetLength);
     if (plans.empty() || isFull(plans.back(), bytes)) plans.push_back({.begin = i});
     plans.back().size += 1;
     plans.back().words += pairs[i].sourceLength;
     plans.back().bytes += bytes;
   }
   return plans;
+}
+
+/// The fewest slices into which the pairs must be cut, to fit.
+std::uint64_t slicesToFit(std::span<const PackedPair> pairs, const BatchingConfig& config) {
+  const std::uint64_t room = config.sliceBytes;
+  if (room == 0) return 1;
+  const auto& [each, perLogitRow, mostLogitRows] = config.footprint;
+  std::uint64_t bytes = 0;
+  std::uint64_t allLogits = 0;
+  for (const PackedPair& pair : pairs) {
+    bytes += each.of(pair.sourceLength, pair.targetLength);
+    allLogits += perLogitRow * pair.targetLength;
+  }
+  // A small slice has all its logits at once, and a large one a fixed number.
+  const std::uint64_t besideLogits = room - std::min(perLogitRow * mostLogitRows, room / 4 * 3);
+  return std::min((bytes + allLogits - 1) / room, (bytes - 1) / besideLogits) + 1;
 }
 
 }  // namespace
@@ -76,14 +92,15 @@ Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<con
   return {held->plans.size(), [=](std::size_t batch, const StopToken& building) {
             if (config.shuffle != Shuffle::None) batch = permuted(order, held->plans.size(), batch);
             const BatchPlan& plan = held->plans[batch];
-            const std::uint64_t toFit =
-                config.sliceBytes > 0 ? (plan.bytes - 1) / config.sliceBytes + 1 : 1;
+            const auto some =
+                std::span<const PackedPair>(held->pairs).subspan(plan.begin, plan.size);
+            const std::uint64_t toFit = slicesToFit(some, config);
             const std::uint64_t each =
                 std::max<std::uint64_t>(config.slices, (toFit - 1) / config.devices + 1);
             std::vector<Token> tokens;
-            return packBatch(
-                unpack(std::span(held->pairs).subspan(plan.begin, plan.size), tokens, building),
-                static_cast<int>(std::min(each * config.devices, plan.size)), building);
+            return packBatch(unpack(some, tokens, building),
+                             static_cast<int>(std::min(each * config.devices, plan.size)), building,
+                             config.withSegments);
           }};
 }
 

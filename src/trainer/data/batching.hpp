@@ -12,8 +12,8 @@ namespace fermata::trainer {
 enum class Shuffle { Data, Batches, None };
 enum class SortBy { Target, Source, Nothing };
 
-/// The bytes that a pair takes in a pass of training.
-struct Footprint {
+/// The size of a pair of sentences, from their lengths.
+struct PairCost {
   std::uint64_t perSourceToken = 0;
   std::uint64_t perTargetToken = 0;
   std::uint64_t perSourcePair = 0;  ///< Of a query and a key, in the encoder.
@@ -25,6 +25,13 @@ struct Footprint {
   }
 };
 
+/// The bytes that a pass of training takes.
+struct Footprint {
+  PairCost pairs;
+  std::uint64_t perLogitRow = 0;    ///< There is one for each target token,
+  std::uint64_t mostLogitRows = 0;  ///< but only this many exist at a time.
+};
+
 struct BatchingConfig {
   int miniBatch = 64;  ///< Sentences in a batch, unless one of the limits below is set.
   int maxiBatch =
@@ -33,11 +40,16 @@ struct BatchingConfig {
   SortBy sortBy = SortBy::Target;
   int slices = 1;  ///< For each device, at the least.
 
-  std::uint64_t words = 0;       ///< A batch ends once it has more source tokens than this.
-  std::uint64_t bytes = 0;       ///< If set, it is instead as large as fits this.
-  std::uint64_t sliceBytes = 0;  ///< If set, there are enough slices for each to fit this.
+  std::uint64_t words = 0;  ///< A batch ends once it has more source tokens than this.
+  std::uint64_t bytes = 0;  ///< If set, it instead has as many pairs as `cost` this much.
+  PairCost cost;
+
+  // These change how a batch is cut and packed, but not what is in it.
+  std::uint64_t sliceBytes =
+      0;  ///< If set, there are enough slices for each `footprint` to fit this.
   Footprint footprint;
-  int devices = 1;  ///< Of all ranks. They change how a batch is cut, but not what is in it.
+  int devices = 1;  ///< Of all ranks.
+  bool withSegments = false;
 
   std::uint64_t windowSize() const { return static_cast<std::uint64_t>(miniBatch) * maxiBatch; }
 };

@@ -20,9 +20,10 @@ void Arena::release() {
 }
 
 void* Arena::take(std::size_t bytes) {
-  constexpr std::size_t kAlignment = 256;
+  constexpr int kAlignment = 256;
+  if (bytes == 0) return nullptr;
   const std::size_t start = used_;
-  used_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  used_ += kernels::roundUpTo(bytes, kAlignment);
   peak_ = std::max(peak_, used_);
   if (used_ <= block_.size()) return block_.data() + start;
   return extras_.emplace_back(backend_, bytes).data();

@@ -13,7 +13,9 @@ namespace fermata::trainer {
 class Arena {
  public:
   /// The block grows by one part in this many beyond what is needed.
-  static constexpr std::size_t kHeadroom = 8;
+  static constexpr std::size_t kHeadroom = 16;
+  /// What a pass may need, if the block is to stay within `bytes`.
+  static std::size_t usableOf(std::size_t bytes) { return bytes / (kHeadroom + 1) * kHeadroom; }
 
   explicit Arena(kernels::Backend& backend) : backend_(backend) {}
 
@@ -28,10 +30,14 @@ class Arena {
   T* array(std::size_t size) {
     return static_cast<T*>(take(size * sizeof(T)));
   }
-  kernels::Matrix matrix(int rows, int cols) {
-    return {array<float>(static_cast<std::size_t>(rows) * cols), rows, cols};
+  kernels::Matrix matrix(int rows, int cols, kernels::Type type) {
+    kernels::Matrix made{nullptr, rows, cols, cols, type};
+    made.data = take(made.bytes());
+    return made;
   }
-  kernels::Matrix like(const kernels::Matrix& other) { return matrix(other.rows, other.cols); }
+  kernels::Matrix like(const kernels::Matrix& other) {
+    return matrix(other.rows, other.cols, other.type);
+  }
 
   /// Takes back, when it ends, all that was handed out while it lived.
   class Scope {

@@ -7,15 +7,20 @@
 namespace fermata::trainer {
 namespace {
 
-/// Keys or values that the steps of a search share. The memory serves the next search too.
+using kernels::Type;
+constexpr Linear::Bias kBiasInProduct = Linear::Bias::InProduct;
+constexpr Linear::Bias kBiasLater = Linear::Bias::LeftToNextOperation;
+
+/// Keys and values, side by side, that the steps of a search share. The memory serves the next
+/// search too.
 class RowCache {
  public:
   /// Makes room for `more` rows after the first `kept`, and returns those.
   Matrix extend(const Pass& pass, int kept, int more, int cols) {
-    const Matrix old{memory_.data(), kept, cols};
-    rows_ = {memory_.data(), kept + more, cols};
-    if (rows_.size() > memory_.size()) {
-      kernels::Buffer<float> larger(pass.backend, 2 * rows_.size());
+    rows_ = {memory_.data(), kept + more, cols, cols, pass.precision};
+    if (rows_.bytes() > memory_.size()) {
+      const Matrix old = rows_.rowRange(0, kept);
+      kernels::Buffer<std::byte> larger(pass.backend, 2 * rows_.bytes());
       rows_.data = larger.data();
       if (kept > 0) pass.backend.launch(kernels::copyOf(old, rows_.rowRange(0, kept)));
       memory_ = std::move(larger);
@@ -26,141 +31,211 @@ class RowCache {
   const Matrix& rows() const { return rows_; }
 
  private:
-  kernels::Buffer<float> memory_;
+  kernels::Buffer<std::byte> memory_;
   Matrix rows_;
 };
 
-class Attention final : public Block {
+/// What both kinds of attention do once they have their queries, and their keys beside their
+/// values.
+class Attention : public Block {
  public:
-  Attention(Blueprint& blueprint, const std::string& prefix, int width, bool cross)
-      : cross_(cross),
+  const Parameter& lastBias() const final { return output_.bias(); }
+  void forget() final { cache_ = {}; }
+
+ protected:
+  Attention(Blueprint& blueprint, const std::string& prefix)
+      : width_(blueprint.config.width),
         heads_(blueprint.config.heads),
         dropout_(blueprint.newDropoutSite(blueprint.regularisation.attentionDropout)),
-        query_(blueprint, prefix, "q", width, width),
-        key_(blueprint, prefix, "k", width, width),
-        value_(blueprint, prefix, "v", width, width),
-        output_(blueprint, prefix, "o", width, width) {}
+        output_(blueprint, prefix, "o", width_, width_, kBiasLater) {}
 
-  Matrix forward(const Pass& pass, const Matrix& x) override {
-    const Matrix& attended = cross_ ? pass.memory : x;
-    if (pass.history) cache(pass, attended);
-    if (pass.history && !cross_) return output_.forward(pass, attendToHistory(pass, x));
-    attend_ = {.pairing = pairs(pass).pairing,
+  Matrix attend(const Pass& pass, const Pairs& pairs, const Matrix& q, const Matrix& keyValues) {
+    attend_ = {.pairing = pairs.pairing,
                .heads = heads_,
-               .q = query_.forward(pass, x),
-               .k = pass.history ? keys_.rows() : key_.forward(pass, attended),
-               .v = pass.history ? values_.rows() : value_.forward(pass, attended),
-               .dropout = pass.dropout(dropout_, pairs(pass).countBefore * heads_),
-               .weights = newWeights(pass),
-               .out = pass.arena.like(x)};
+               .q = q,
+               .k = keysOf(keyValues),
+               .v = valuesOf(keyValues),
+               .dropout = pass.dropout(dropout_, pairs.countBefore * heads_),
+               .out = pass.arena.like(q)};
+    weightCount_ = q.type == Type::Float32 ? pairs.count * heads_ : 0;
+    attend_.weights = pass.arena.array<float>(weightCount_);
+    if (q.type == Type::Bfloat16)
+      attend_.logSums = pass.arena.array<float>(static_cast<std::size_t>(q.rows) * heads_);
     {
       const Arena::Scope scope(pass.arena);
-      attend_.scratch = newWeights(pass);
+      attend_.scratch = pass.arena.array<float>(weightCount_);
       pass.backend.launch(attend_);
     }
     return output_.forward(pass, attend_.out);
   }
 
-  Matrix backward(const Pass& pass, const Matrix& dy) override {
-    attend_.scratch = newWeights(pass);
-    const kernels::AttendBackward op{attend_, output_.backward(pass, dy),
-                                     pass.arena.like(attend_.q), pass.arena.like(attend_.k),
-                                     pass.arena.like(attend_.v)};
-    pass.backend.launch(op);
-
-    const Matrix dx = query_.backward(pass, op.dQ);
-    const Matrix& dAttended = cross_ ? pass.dMemory : dx;
-    key_.backwardAdding(pass, op.dK, dAttended);
-    value_.backwardAdding(pass, op.dV, dAttended);
-    return dx;
-  }
-
-  void forget() override {
-    keys_ = {};
-    values_ = {};
-  }
-
- private:
-  /// The source's keys and values are made once, and the target's a step at a time.
-  void cache(const Pass& pass, const Matrix& attended) {
-    const int kept = pass.history->cached;
-    if (cross_ && kept > 0) return;
-    key_.project(pass, attended, keys_.extend(pass, kept, attended.rows, attended.cols));
-    value_.project(pass, attended, values_.extend(pass, kept, attended.rows, attended.cols));
-  }
-
-  Matrix attendToHistory(const Pass& pass, const Matrix& x) {
-    const std::size_t weights = static_cast<std::size_t>(x.rows) * heads_ * pass.history->length;
+  Matrix attendToHistory(const Pass& pass, const Matrix& q) {
+    const std::size_t weights = static_cast<std::size_t>(q.rows) * heads_ * pass.history->length;
     const kernels::AttendToHistory op{.heads = heads_,
-                                      .q = query_.forward(pass, x),
-                                      .k = keys_.rows(),
-                                      .v = values_.rows(),
+                                      .q = q,
+                                      .k = keysOf(cache_.rows()),
+                                      .v = valuesOf(cache_.rows()),
                                       .history = pass.history->rows,
                                       .length = pass.history->length,
                                       .scratch = pass.arena.array<float>(weights),
-                                      .out = pass.arena.like(x)};
+                                      .out = pass.arena.like(q)};
     pass.backend.launch(op);
-    return op.out;
+    return output_.forward(pass, op.out);
   }
 
-  const Pairs& pairs(const Pass& pass) const { return cross_ ? pass.crossPairs : pass.selfPairs; }
-  float* newWeights(const Pass& pass) const {
-    return pass.arena.array<float>(pairs(pass).count * heads_);
+  struct Biases {
+    const Parameter &q, &k, &v;
+  };
+
+  /// After `attend`. Sets `dQ` and `dKeyValues`.
+  void attendBackward(const Pass& pass, const Matrix& dy, const Matrix& dQ,
+                      const Matrix& dKeyValues, const Biases& biases) {
+    const Matrix dOut = pass.arena.like(attend_.out);
+    output_.backward(pass, attend_.out, dy, dOut, /*accumulate=*/false);
+    attend_.scratch = pass.arena.array<float>(weightCount_);
+    pass.backend.launch(kernels::AttendBackward{
+        attend_, dOut, dQ, keysOf(dKeyValues), valuesOf(dKeyValues), biases.q.gradient.floats(),
+        biases.k.gradient.floats(), biases.v.gradient.floats()});
   }
 
-  bool cross_;
+  const int width_;
+  RowCache cache_;
+
+ private:
+  Matrix keysOf(const Matrix& both) const { return both.columnRange(0, width_); }
+  Matrix valuesOf(const Matrix& both) const { return both.columnRange(width_, width_); }
+
   int heads_;
   DropoutSite dropout_;
-  Linear query_, key_, value_, output_;
+  Linear output_;
   kernels::Attend attend_{};
-  RowCache keys_, values_;
+  std::size_t weightCount_ = 0;
 };
 
+class SelfAttention final : public Attention {
+ public:
+  SelfAttention(Blueprint& blueprint, const std::string& prefix)
+      : Attention(blueprint, prefix),
+        qkv_(blueprint, prefix, "qkv", width_, width_, kBiasInProduct) {}
+
+  Matrix forward(const Pass& pass, const Matrix& x) override {
+    if (pass.history) {
+      const Matrix q = pass.arena.like(x);
+      qkv_.project(pass, x, q);
+      qkv_.project(pass, x, cache_.extend(pass, pass.history->cached, x.rows, 2 * width_), 1);
+      return attendToHistory(pass, q);
+    }
+    x_ = x;
+    const Matrix qkv = qkv_.forward(pass, x);
+    return attend(pass, pass.selfPairs, qkv.columnRange(0, width_),
+                  qkv.columnRange(width_, 2 * width_));
+  }
+
+  void backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) override {
+    const Matrix dQkv = pass.arena.matrix(dy.rows, 3 * width_, dy.type);
+    attendBackward(pass, dy, dQkv.columnRange(0, width_), dQkv.columnRange(width_, 2 * width_),
+                   {qkv_.bias(0), qkv_.bias(1), qkv_.bias(2)});
+    qkv_.backward(pass, x_, dQkv, dx, accumulate);
+  }
+
+ private:
+  Linear qkv_;
+  Matrix x_;
+};
+
+class CrossAttention final : public Attention {
+ public:
+  CrossAttention(Blueprint& blueprint, const std::string& prefix, bool topmost)
+      : Attention(blueprint, prefix),
+        query_(blueprint, prefix, "q", width_, width_, kBiasInProduct),
+        keyValues_(blueprint, prefix, "kv", width_, width_, kBiasInProduct),
+        topmost_(topmost) {}
+
+  Matrix forward(const Pass& pass, const Matrix& x) override {
+    x_ = x;
+    const Matrix q = query_.forward(pass, x);
+    if (!pass.history)
+      return attend(pass, pass.crossPairs, q, keyValues_.forward(pass, pass.memory));
+    if (pass.history->cached == 0)  // A search makes the source's keys and values once.
+      keyValues_.project(pass, pass.memory, cache_.extend(pass, 0, pass.memory.rows, 2 * width_));
+    return attend(pass, pass.crossPairs, q, cache_.rows());
+  }
+
+  void backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) override {
+    const Matrix dQ = pass.arena.like(dy);
+    const Matrix dKeyValues = pass.arena.matrix(pass.memory.rows, 2 * width_, dy.type);
+    attendBackward(pass, dy, dQ, dKeyValues,
+                   {query_.bias(), keyValues_.bias(0), keyValues_.bias(1)});
+    keyValues_.backward(pass, pass.memory, dKeyValues, pass.dMemory, !topmost_);
+    query_.backward(pass, x_, dQ, dx, accumulate);
+  }
+
+ private:
+  Linear query_, keyValues_;
+  bool topmost_;
+  Matrix x_;
+};
+
+// The activated rows are the widest. In float32, where memory runs out first, they are computed
+// again for the backward pass. In bfloat16, where that would be a tenth of all traffic, they are
+// kept.
 class FeedForward final : public Block {
  public:
   FeedForward(Blueprint& blueprint, const std::string& prefix, const ModelConfig& config)
       : dropout_(blueprint.newDropoutSite(blueprint.regularisation.feedForwardDropout)),
-        widen_(blueprint, prefix, "1", config.width, config.feedForwardWidth),
-        narrow_(blueprint, prefix, "2", config.feedForwardWidth, config.width),
+        widen_(blueprint, prefix, "1", config.width, config.feedForwardWidth, kBiasLater),
+        narrow_(blueprint, prefix, "2", config.feedForwardWidth, config.width, kBiasLater),
         activate_{.activation = config.activation} {}
 
-  // The activated rows are the widest, and quick to compute, so they are not kept.
+  const Parameter& lastBias() const override { return narrow_.bias(); }
+
   Matrix forward(const Pass& pass, const Matrix& x) override {
+    x_ = x;
     activate_.in = widen_.forward(pass, x);
+    activate_.bias = widen_.bias().value.floats();
     activate_.dropout = pass.dropout(dropout_, pass.rowsBefore * activate_.in.cols);
     const Matrix y = pass.arena.like(x);
-    const Arena::Scope scope(pass.arena);
-    narrow_.project(pass, activated(pass), y);
+    std::optional<Arena::Scope> scope;
+    if (!keepsActivated(pass)) scope.emplace(pass.arena);
+    activate(pass);
+    narrow_.project(pass, activate_.out, y);
     return y;
   }
 
-  Matrix backward(const Pass& pass, const Matrix& dy) override {
+  void backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) override {
+    if (!keepsActivated(pass)) activate(pass);
     const Matrix dHidden = pass.arena.like(activate_.in);
-    narrow_.backward(pass, activated(pass), dy, dHidden);
-    pass.backend.launch(kernels::ActivateBackward{activate_, dHidden});
-    return widen_.backward(pass, dHidden);
+    narrow_.backward(pass, activate_.out, dy, dHidden, /*accumulate=*/false);
+    pass.backend.launch(
+        kernels::ActivateBackward{activate_, dHidden, widen_.bias().gradient.floats()});
+    widen_.backward(pass, x_, dHidden, dx, accumulate);
   }
 
  private:
-  Matrix activated(const Pass& pass) {
+  static bool keepsActivated(const Pass& pass) {
+    return pass.training && pass.precision == Type::Bfloat16;
+  }
+
+  void activate(const Pass& pass) {
     activate_.out = pass.arena.like(activate_.in);
     pass.backend.launch(activate_);
-    return activate_.out;
   }
 
   DropoutSite dropout_;
   Linear widen_, narrow_;
   kernels::Activate activate_;
+  Matrix x_;
 };
 
 }  // namespace
 
 std::unique_ptr<Block> makeSelfAttention(Blueprint& blueprint, const std::string& prefix) {
-  return std::make_unique<Attention>(blueprint, prefix, blueprint.config.width, /*cross=*/false);
+  return std::make_unique<SelfAttention>(blueprint, prefix);
 }
 
-std::unique_ptr<Block> makeCrossAttention(Blueprint& blueprint, const std::string& prefix) {
-  return std::make_unique<Attention>(blueprint, prefix, blueprint.config.width, /*cross=*/true);
+std::unique_ptr<Block> makeCrossAttention(Blueprint& blueprint, const std::string& prefix,
+                                          bool topmost) {
+  return std::make_unique<CrossAttention>(blueprint, prefix, topmost);
 }
 
 std::unique_ptr<Block> makeFeedForward(Blueprint& blueprint, const std::string& prefix) {

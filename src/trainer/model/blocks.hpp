@@ -11,16 +11,21 @@ namespace fermata::trainer {
 class Block {
  public:
   virtual ~Block() = default;
+
+  /// Returns the result in new memory, still without `lastBias`: the step that follows adds that.
   virtual Matrix forward(const Pass& pass, const Matrix& x) = 0;
-  /// Returns the gradient of x, in new memory.
-  virtual Matrix backward(const Pass& pass, const Matrix& dy) = 0;
+  virtual const Parameter& lastBias() const = 0;
+  /// Sets `dx`, or adds to it. It may be `dy`.
+  virtual void backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) = 0;
   /// Frees what searches have cached.
   virtual void forget() {}
 };
 
 std::unique_ptr<Block> makeSelfAttention(Blueprint& blueprint, const std::string& prefix);
-/// Attends to the pass's memory, and adds to its gradient.
-std::unique_ptr<Block> makeCrossAttention(Blueprint& blueprint, const std::string& prefix);
+/// Attends to the pass's memory. The `topmost` sets the memory's gradient, and the others add to
+/// it.
+std::unique_ptr<Block> makeCrossAttention(Blueprint& blueprint, const std::string& prefix,
+                                          bool topmost);
 std::unique_ptr<Block> makeFeedForward(Blueprint& blueprint, const std::string& prefix);
 
 }  // namespace fermata::trainer

@@ -9,13 +9,14 @@ DeviceSum::DeviceSum(std::vector<const Parameters*> copies, kernels::Links& link
                      std::size_t mostFloats)
     : copies_(std::move(copies)), links_(links) {
   const std::size_t unit = copies_.size() * Parameters::kPadding;
-  pieceSize_ = (std::min(copies_[0]->size(), mostFloats) + unit - 1) / unit * Parameters::kPadding;
+  pieceSize_ =
+      (std::min(copies_[0]->gradientsSize(), mostFloats) + unit - 1) / unit * Parameters::kPadding;
   for (const Parameters* copy : copies_)
     addends_.emplace_back(copy->backend(), pieceSize_ * copies_.size());
 }
 
 void DeviceSum::run() const {
-  const std::size_t size = copies_[0]->size();
+  const std::size_t size = copies_[0]->gradientsSize();
   const std::size_t step = pieceSize_ * copies_.size();
   for (std::size_t begin = 0; begin < size; begin += step)
     sumStretch(begin, std::min(step, size - begin));
@@ -48,8 +49,10 @@ void DeviceSum::sumStretch(std::size_t begin, std::size_t size) const {
     kernels::Backend& backend = copies_[owner]->backend();
     const kernels::Matrix sum = Parameters::asMatrix(addend(owner, 0), sizeOf(owner));
     const kernels::Matrix own = Parameters::asMatrix(piece(owner, owner), sizeOf(owner));
-    for (std::size_t device = 1; device < copies_.size(); ++device)
-      backend.launch(kernels::DropAndAdd{.in = sum, .addend = addend(owner, device), .out = sum});
+    for (std::size_t device = 1; device < copies_.size(); ++device) {
+      const kernels::Matrix next = Parameters::asMatrix(addend(owner, device), sizeOf(owner));
+      backend.launch(kernels::DropAndAdd{.in = sum, .addend = next, .out = sum});
+    }
     if (owner > 0) backend.launch(kernels::copyOf(sum, own));
   }
   links_.ship(back);

@@ -2,56 +2,63 @@
 
 #include <algorithm>
 
-#include "trainer/model/arena.hpp"
 #include "trainer/model/output.hpp"
 
 namespace fermata::trainer {
 
-Footprint footprintOf(const ModelConfig& config) {
-  // In floats for each token. Each step around a sublayer keeps one row, and a norm two moments.
-  const std::uint64_t row = config.width + 2;
-  const std::uint64_t hidden = config.feedForwardWidth;
-  const auto rowsOf = [&](const std::string& steps) {
-    return (steps.size() - (steps.find("da") == std::string::npos ? 0 : 1)) *
-           row;  // These two are one.
+Footprint footprintOf(const ModelConfig& config, kernels::Type precision) {
+  const bool float32 = precision == kernels::Type::Float32;
+  // In bytes for each token.
+  const std::uint64_t row = sizeOf(precision) * config.width;
+  const std::uint64_t hidden = sizeOf(precision) * config.feedForwardWidth;
+  const auto has = [](const std::string& steps, char step) -> std::uint64_t {
+    return std::ranges::count(steps, step);
   };
-  const std::uint64_t around = rowsOf(config.preprocess) + rowsOf(config.postprocess);
-  // Dropout and the residual after a block overwrite its result.
-  const std::uint64_t kept =
-      rowsOf(config.preprocess) + (config.postprocess.find('n') == std::string::npos ? 0 : row);
-  const std::uint64_t selfAttention = 5 * row + kept;
-  const std::uint64_t crossAttention = 3 * row + kept;
-  const std::uint64_t keysAndValues = 2 * row;
-  const std::uint64_t feedForward = hidden + row + kept;
-  // The embeddings, the top, the running gradients, and those of one sublayer at a time.
-  const std::uint64_t once = rowsOf(config.postprocessEmbedding) + rowsOf(config.postprocessTop) +
-                             3 * row + std::max(5 * row, 2 * hidden + row) + around;
+  const auto normIn = [&](const std::string& steps) {
+    return has(steps, 'n') * (row + sizeof(kernels::AddAndNorm::Moments));
+  };
+
+  // Steps overwrite their input, but for a norm, and a dropout of the next residual.
+  const std::uint64_t result = row + normIn(config.postprocess) + normIn(config.preprocess) +
+                               (config.preprocess.starts_with('d') ? row : 0);
+  const std::uint64_t attended = row + (float32 ? 0 : sizeof(float) * config.heads) + result;
+  const std::uint64_t selfAttention = 3 * row + attended;
+  const std::uint64_t crossAttention = row + attended;
+  const std::uint64_t feedForward = (float32 ? 1 : 2) * hidden + result;
+
+  constexpr std::uint64_t kIndexArrays = 9 * sizeof(std::int32_t);
+  const std::uint64_t ends = row + normIn(config.postprocessEmbedding) +
+                             normIn(config.postprocessTop) +
+                             2 * row * has(config.postprocessTop, 'a') + kIndexArrays;
+  // The backward pass has two running gradients, and those of one block and one connection.
+  // A norm that takes in the residual needs none of its own.
+  const std::string steps = config.postprocess + config.preprocess;
+  const std::uint64_t connection =
+      row * (has(steps, 'd') + has(steps, 'n') - (steps.find("an") != std::string::npos ? 1 : 0));
+  const std::uint64_t backward =
+      2 * row + std::max(4 * row, (float32 ? 2 : 1) * hidden) + connection;
 
   const std::uint64_t encoders = config.encoderDepth;
   const std::uint64_t decoders = config.decoderDepth;
-  constexpr std::uint64_t kBytes = sizeof(float);
-  return {
-      .perSourceToken =
-          kBytes * (encoders * (selfAttention + feedForward) + decoders * keysAndValues + once),
-      .perTargetToken = kBytes * (decoders * (selfAttention + crossAttention + feedForward) + once),
-      .perSourcePair = kBytes * config.heads * (encoders + 1),
-      .perTargetPair = kBytes * config.heads * (decoders + 1)};
+  const std::uint64_t softmax = float32 ? sizeof(float) * config.heads : 0;
+  return {{.perSourceToken =
+               encoders * (selfAttention + feedForward) + decoders * 2 * row + ends + backward,
+           .perTargetToken =
+               decoders * (selfAttention + crossAttention + feedForward) + ends + backward,
+           .perSourcePair = softmax * (encoders + 1),
+           .perTargetPair = softmax * (decoders + 1)},
+          sizeOf(precision) * Output::strideOfLogits(config.targetVocabulary),
+          static_cast<std::uint64_t>(Output::mostRows(precision))};
 }
 
-std::uint64_t bytesToTrainOn(const ModelConfig& config, const SliceLayout& slice) {
-  const Footprint each = footprintOf(config);
-  const std::uint64_t logitRows = std::min(slice.target.rows, Output::kMostRows);
+std::uint64_t bytesToTrainOn(const Footprint& footprint, const SliceLayout& slice) {
+  const PairCost& each = footprint.pairs;
   return each.perSourceToken * slice.source.rows + each.perTargetToken * slice.target.rows +
          each.perSourcePair * slice.sourcePairs.count +
          each.perTargetPair *
              (std::uint64_t{0} + slice.targetPairs.count + slice.crossPairs.count) +
-         sizeof(float) * logitRows * config.targetVocabulary;
-}
-
-std::uint64_t roomForSentences(const ModelConfig& config, std::uint64_t workspace) {
-  const std::uint64_t usable = workspace / (Arena::kHeadroom + 1) * Arena::kHeadroom;
-  const std::uint64_t logits = sizeof(float) * Output::kMostRows * config.targetVocabulary;
-  return usable - std::min(logits, usable / 4 * 3);
+         footprint.perLogitRow *
+             std::min<std::uint64_t>(slice.target.rows, footprint.mostLogitRows);
 }
 
 }  // namespace fermata::trainer

@@ -4,38 +4,55 @@ namespace fermata::trainer {
 
 using kernels::Matmul;
 
-Linear::Linear(Blueprint& blueprint, const std::string& prefix, const std::string& suffix, int in,
-               int out)
-    : weight_(blueprint.parameters.declare(prefix + "_W" + suffix, in, out, Initial::Glorot)),
-      bias_(blueprint.parameters.declare(prefix + "_b" + suffix, 1, out, Initial::Zeros)) {}
+Linear::Linear(Blueprint& blueprint, const std::string& prefix, std::string_view suffixes, int in,
+               int out, Bias bias)
+    : out_(out), bias_(bias) {
+  Parameters& parameters = blueprint.parameters;
+  const std::string weights = prefix + "_W";
+  const std::string biases = prefix + "_b";
+  const Placement ofWeights{.gradientIsSet = true, .joinedAs = weights + std::string(suffixes)};
+  const Placement ofBiases{.joinedAs = biases + std::string(suffixes)};
+  for (const char suffix : suffixes) {
+    parts_.push_back({&parameters.declare(weights + suffix, in, out, Initial::Glorot, ofWeights),
+                      &parameters.declare(biases + suffix, 1, out, Initial::Zeros, ofBiases)});
+  }
+}
 
-Matrix Linear::forward(const Pass& pass, const Matrix& x) {
-  x_ = x;
-  const Matrix y = pass.arena.matrix(x.rows, weight_.value.cols);
+// Only the rounded weights lie side by side. Those in float32 are in the saved layout.
+template <class Use>
+void Linear::forProducts(const Matrix& y, std::size_t firstPart, Use use) const {
+  const int step = y.type == kernels::Type::Bfloat16 ? y.cols : out_;
+  for (int col = 0; col < y.cols; col += step)
+    use(parts_[firstPart + col / out_], y.columnRange(col, step));
+}
+
+Matrix Linear::forward(const Pass& pass, const Matrix& x) const {
+  const Matrix y = pass.arena.matrix(x.rows, out_ * static_cast<int>(parts_.size()), x.type);
   project(pass, x, y);
   return y;
 }
 
-void Linear::project(const Pass& pass, const Matrix& x, const Matrix& y) const {
-  pass.backend.launch(Matmul{.a = x, .b = weight_.value, .c = y, .bias = bias_.value.data});
-}
-
-Matrix Linear::backward(const Pass& pass, const Matrix& dy) const {
-  const Matrix dx = pass.arena.like(x_);
-  backward(pass, x_, dy, dx);
-  return dx;
-}
-
-void Linear::backwardAdding(const Pass& pass, const Matrix& dy, const Matrix& dx) const {
-  backward(pass, x_, dy, dx, /*accumulate=*/true);
+void Linear::project(const Pass& pass, const Matrix& x, const Matrix& y,
+                     std::size_t firstPart) const {
+  forProducts(y, firstPart, [&](const Part& part, const Matrix& columns) {
+    pass.backend.launch(
+        Matmul{.a = x,
+               .b = part.weight->operand.columnRange(0, columns.cols),
+               .c = columns,
+               .bias = bias_ == Bias::InProduct ? part.bias->operand.data : nullptr});
+  });
 }
 
 void Linear::backward(const Pass& pass, const Matrix& x, const Matrix& dy, const Matrix& dx,
                       bool accumulate) const {
-  pass.backend.launch(kernels::AddRows{dy, bias_.gradient.data});
-  pass.backend.launch(kernels::MatmulPair{
-      {.a = x, .b = dy, .c = weight_.gradient, .transposeA = true, .accumulate = !pass.firstSlice},
-      {.a = dy, .b = weight_.value, .c = dx, .transposeB = true, .accumulate = accumulate}});
+  forProducts(dy, 0, [&](const Part& part, const Matrix& columns) {
+    const Matrix weight = part.weight->operand.columnRange(0, columns.cols);
+    const Matrix dWeight = part.weight->gradient.columnRange(0, columns.cols);
+    pass.backend.launch(kernels::MatmulPair{
+        {.a = x, .b = columns, .c = dWeight, .transposeA = true, .accumulate = !pass.firstSlice},
+        {.a = columns, .b = weight, .c = dx, .transposeB = true, .accumulate = accumulate}});
+    accumulate = true;
+  });
 }
 
 }  // namespace fermata::trainer

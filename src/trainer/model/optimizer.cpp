@@ -22,7 +22,7 @@ void Optimizer::reset() {
 void Optimizer::resetAverage() {
   if (!smooths()) return;
   parameters.backend().launch(
-      kernels::copyOf(Parameters::asMatrix(parameters.values(), parameters.size()),
+      kernels::copyOf(Parameters::asMatrix(parameters.valuesToChange(), parameters.size()),
                       Parameters::asMatrix(average.data(), parameters.size())));
 }
 
@@ -44,9 +44,10 @@ void Optimizer::apply(const Step& step, double gradientNorm) {
       .correction1 = single(corrections[0]),
       .correction2 = single(corrections[1]),
       .averaging = single(averaging)};
-  parameters.backend().launch(kernels::Adam{parameters.size(), parameters.gradients(),
-                                            parameters.values(), moment1.data(), moment2.data(),
-                                            average.data(), factors});
+  parameters.update({.moment1 = moment1.data(),
+                     .moment2 = moment2.data(),
+                     .average = average.data(),
+                     .factors = factors});
 }
 
 }  // namespace fermata::trainer

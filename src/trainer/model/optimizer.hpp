@@ -15,7 +15,7 @@ struct OptimizerConfig {
   double smoothing = 0;  ///< The rate of the weights' moving average. 0 for none.
 };
 
-/// Adam with clipping and exponential smoothing. The arrays are laid out as the weights are.
+/// Adam with clipping and exponential smoothing. The arrays are in the saved layout.
 struct Optimizer {
   /// Allocates the state, for the caller to reset or load.
   Optimizer(Parameters& optimised, const OptimizerConfig& settings);
@@ -29,7 +29,9 @@ struct Optimizer {
 
   bool smooths() const { return config.smoothing > 0; }
   /// The weights to translate with.
-  float* weightsToTranslateWith() const { return smooths() ? average.data() : parameters.values(); }
+  const float* weightsToTranslateWith() const {
+    return smooths() ? average.data() : parameters.values();
+  }
 
   Parameters& parameters;
   OptimizerConfig config;

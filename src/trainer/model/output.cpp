@@ -7,26 +7,32 @@ namespace fermata::trainer {
 using kernels::Matmul;
 
 Output::Output(Blueprint& blueprint, const Parameter& targetEmbeddings)
-    : weight_(blueprint.config.tieOutput || blueprint.config.tieAll
-                  ? targetEmbeddings
-                  : blueprint.parameters.declare("decoder_ff_logit_out_Wt",
-                                                 blueprint.config.targetVocabulary,
-                                                 blueprint.config.width, Initial::Embedding)),
-      bias_(blueprint.parameters.declare("decoder_ff_logit_out_b", 1,
-                                         blueprint.config.targetVocabulary, Initial::Zeros)),
+    : weight_(blueprint.parameters.declare(
+          blueprint.config.tieOutput || blueprint.config.tieAll ? targetEmbeddings.name
+                                                                : "decoder_ff_logit_out_Wt",
+          blueprint.config.targetVocabulary, blueprint.config.width, Initial::Embedding,
+          // The backward pass starts here, before any embedding adds to a tied gradient.
+          {.gradientIsSet = true,
+           .paddedRows = strideOfLogits(blueprint.config.targetVocabulary)})),
+      bias_(blueprint.parameters.declare("decoder_ff_logit_out_b", 1, weight_.value.rows,
+                                         Initial::Zeros,
+                                         {.paddedCols = weight_.placement.paddedRows})),
       smoothing_(static_cast<float>(blueprint.regularisation.labelSmoothing)) {}
 
 template <class Use>
 void Output::forLogits(const Pass& pass, const Matrix& y, Use use) const {
-  const int rounds = (y.rows + kMostRows - 1) / kMostRows;
+  const kernels::Type type = pass.training ? pass.precision : kernels::Type::Float32;
+  // The saved layout pads the bias as far as the compute layout does.
+  const void* bias = type == kernels::Type::Float32 ? bias_.value.data : bias_.operand.data;
+  const int rounds = (y.rows + mostRows(type) - 1) / mostRows(type);
   const int step = (y.rows + rounds - 1) / rounds;
   const Arena::Scope scope(pass.arena);
-  const Matrix room = pass.arena.matrix(step, weight_.value.rows);
+  const Matrix room = pass.arena.matrix(step, strideOfLogits(weight_.value.rows), type);
   for (int first = 0; first < y.rows; first += step) {
     const Matrix x = y.rowRange(first, std::min(step, y.rows - first));
-    const Matrix logits = room.rowRange(0, x.rows);
-    pass.backend.launch(Matmul{
-        .a = x, .b = weight_.value, .c = logits, .transposeB = true, .bias = bias_.value.data});
+    const Matrix logits = room.rowRange(0, x.rows).columnRange(0, weight_.operand.rows);
+    pass.backend.launch(
+        Matmul{.a = x, .b = weight_.operand, .c = logits, .transposeB = true, .bias = bias});
     use(first, logits);
   }
 }
@@ -36,14 +42,17 @@ Matrix Output::lossAndGradient(const Pass& pass, const Matrix& y, const std::int
   const Matrix dy = pass.arena.like(y);
   auto* losses = pass.arena.array<float>(y.rows);
   forLogits(pass, y, [&](int first, const Matrix& logits) {
-    pass.backend.launch(kernels::CrossEntropy{logits, labels + first, smoothing_, losses + first});
-
+    pass.backend.launch(kernels::CrossEntropy{logits, weight_.value.rows, labels + first,
+                                              smoothing_, losses + first, bias_.gradient.floats()});
     const Matrix& dLogits = logits;
     const Matrix x = y.rowRange(first, logits.rows);
-    pass.backend.launch(kernels::AddRows{dLogits, bias_.gradient.data});
-    pass.backend.launch(Matmul{
-        .a = dLogits, .b = x, .c = weight_.gradient, .transposeA = true, .accumulate = true});
-    pass.backend.launch(Matmul{.a = dLogits, .b = weight_.value, .c = dy.rowRange(first, x.rows)});
+    pass.backend.launch(Matmul{.a = dLogits,
+                               .b = x,
+                               .c = weight_.gradient,
+                               .transposeA = true,
+                               .accumulate = first > 0 || !pass.firstSlice});
+    pass.backend.launch(
+        Matmul{.a = dLogits, .b = weight_.operand, .c = dy.rowRange(first, x.rows)});
   });
   pass.backend.launch(kernels::AddTotal{losses, static_cast<std::size_t>(y.rows), false, loss});
   return dy;
@@ -52,7 +61,8 @@ Matrix Output::lossAndGradient(const Pass& pass, const Matrix& y, const std::int
 float* Output::surprisals(const Pass& pass, const Matrix& y, const std::int32_t* labels) const {
   auto* losses = pass.arena.array<float>(y.rows);
   forLogits(pass, y, [&](int first, const Matrix& logits) {
-    pass.backend.launch(kernels::CrossEntropy{logits, labels + first, 0, losses + first});
+    pass.backend.launch(
+        kernels::CrossEntropy{logits, weight_.value.rows, labels + first, 0, losses + first});
   });
   return losses;
 }
@@ -62,7 +72,8 @@ kernels::RankedWord* Output::rank(const Pass& pass, const Matrix& y, std::int32_
   const std::size_t stride = count;
   auto* ranked = pass.arena.array<kernels::RankedWord>(y.rows * stride);
   forLogits(pass, y, [&](int first, const Matrix& logits) {
-    pass.backend.launch(kernels::RankWords{logits, banned, count, ranked + first * stride});
+    pass.backend.launch(kernels::RankWords{logits.columnRange(0, weight_.value.rows), banned, count,
+                                           ranked + first * stride});
   });
   return ranked;
 }

@@ -8,7 +8,14 @@ namespace fermata::trainer {
 class Output {
  public:
   /// The logits are by far the largest matrix, so only this many of their rows exist at a time.
-  static constexpr int kMostRows = 1024;
+  /// Tensor cores need tall products to reach their speed.
+  static int mostRows(kernels::Type logits) {
+    return logits == kernels::Type::Float32 ? 1024 : 8192;
+  }
+  /// Rows of logits start on whole vectors, and in bfloat16 the vocabulary is padded to this.
+  static int strideOfLogits(int vocabulary) {
+    return kernels::roundUpTo(vocabulary, Parameters::kPadding);
+  }
 
   Output(Blueprint& blueprint, const Parameter& targetEmbeddings);
 
@@ -24,7 +31,9 @@ class Output {
                             int count) const;
 
  private:
-  /// Calls `use(first, logits)` for each stretch of rows.
+  /// Calls `use(first, logits)` for each stretch of rows. Training has them in the pass's
+  /// precision. Otherwise they are float32, since bfloat16 is too coarse to rank and score words
+  /// by.
   template <class Use>
   void forLogits(const Pass& pass, const Matrix& y, Use use) const;
 

@@ -1,47 +1,88 @@
 #include "trainer/model/parameters.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
+
+#include "trainer/model/compute_layout.hpp"
 
 namespace fermata::trainer {
 
-const Parameter& Parameters::declare(const std::string& name, int rows, int cols, Initial initial) {
-  const kernels::Matrix shape{nullptr, rows, cols};
-  return byName_.try_emplace(name, Parameter{shape, shape, initial}).first->second;
+const Parameter& Parameters::declare(const std::string& name, int rows, int cols, Initial initial,
+                                     const Placement& placement) {
+  const auto [entry, isNew] = byName_.try_emplace(
+      name, Parameter{.name = name, .value = {nullptr, rows, cols}, .initial = initial});
+  if (isNew) declared_.push_back(&entry->second);
+  entry->second.placement = placement;
+  return entry->second;
 }
 
 void Parameters::allocate(bool withGradients) {
   std::size_t total = 0;
   for (auto& [name, parameter] : byName_) {
     parameter.offset = total;
-    total += (parameter.value.size() + kPadding - 1) / kPadding * kPadding;
+    total += kernels::roundUpTo(parameter.value.size(), kPadding);
   }
   values_ = {backend_, total};
   pointAt(values());
-  if (!withGradients) return;
-  gradients_ = {backend_, total};
-  for (auto& [name, parameter] : byName_) parameter.gradient.data = gradients() + parameter.offset;
+  const bool rounds = precision_ == kernels::Type::Bfloat16;
+  if (!withGradients && !rounds) return;
+
+  const ComputeLayout layout(declared_);
+  summedSize_ = layout.summedSize;
+  tiles_ = {backend_, layout.tiles.size()};
+  backend_.upload(std::as_bytes(std::span(layout.tiles)), tiles_.data());
+  if (withGradients) {
+    gradients_ = {backend_, layout.size};
+    backend_.launch(kernels::Zero{gradients(), layout.size});
+  }
+  if (rounds) {
+    rounded_ = {backend_, layout.size};
+    backend_.launch(kernels::Zero{rounded_.data(), layout.size});
+  }
+  for (std::size_t i = 0; i < declared_.size(); ++i) {
+    Parameter& tensor = *declared_[i];
+    const auto [offset, stride] = layout.places[i];
+    if (rounds) {
+      tensor.operand = {
+          rounded_.data() + offset, std::max(tensor.value.rows, tensor.placement.paddedRows),
+          std::max(tensor.value.cols, tensor.placement.paddedCols), stride, precision_};
+    }
+    if (withGradients)
+      tensor.gradient = {gradients() + offset, tensor.operand.rows, tensor.operand.cols, stride};
+  }
 }
 
-void Parameters::pointAt(float* weights) {
-  for (auto& [name, parameter] : byName_) parameter.value.data = weights + parameter.offset;
+void Parameters::pointAt(const float* weights) {
+  if (std::exchange(inUse_, weights) != weights) operandsAreStale_ = true;
+  for (auto& [name, parameter] : byName_) {
+    parameter.value.data =
+        const_cast<float*>(weights) + parameter.offset;  // Passes only read them.
+    if (precision_ == kernels::Type::Float32) parameter.operand = parameter.value;
+  }
+}
+
+void Parameters::refreshOperands() {
+  if (precision_ == kernels::Type::Bfloat16 && operandsAreStale_)
+    backend_.launch(kernels::RoundWeights{tiles(), inUse_, rounded_.data()});
+  operandsAreStale_ = false;
+}
+
+void Parameters::update(kernels::Adam adam) {
+  adam.tiles = tiles();
+  adam.gradients = gradients();
+  adam.weights = values_.data();
+  adam.rounded = rounded_.data();
+  backend_.launch(adam);
 }
 
 void Parameters::clearSummedGradients() {
-  std::size_t begin = 0;
-  const auto clearUpTo = [&](std::size_t end) {
-    if (end > begin) backend_.launch(kernels::Zero{gradients() + begin, end - begin});
-  };
-  for (const auto& [name, parameter] : byName_) {
-    if (parameter.initial != Initial::Glorot) continue;
-    clearUpTo(parameter.offset);
-    begin = parameter.offset + parameter.gradient.size();
-  }
-  clearUpTo(size());
+  backend_.launch(kernels::Zero{gradients(), summedSize_});
 }
 
 void Parameters::initialise(std::uint64_t seed) {
-  backend_.launch(kernels::Zero{values(), size()});
+  backend_.launch(kernels::Zero{valuesToChange(), size()});
   kernels::RandomStream stream{seed, kernels::Purpose::InitialWeights};
   for (const auto& [name, parameter] : byName_) {
     const kernels::Matrix& value = parameter.value;

@@ -58,17 +58,20 @@ struct History {
 struct Pass {
   kernels::Backend& backend;
   Arena& arena;
+  kernels::Type precision;  ///< Of all activations and their gradients.
   std::optional<Training> training;
 
   int rows;
   std::uint64_t rowsBefore;
-  const std::int32_t* tokens;
+  std::int32_t* tokens;
   const std::int32_t* positions;
-  Matrix positionSignals;
-  float embeddingGain = 1;  ///< Makes up for the words that were dropped.
+  const float* positionSignals;
+  kernels::Segments segments{};
+  kernels::Dropout
+      wordDropout{};  ///< A word that is dropped embeds as zeros, and keeps its position.
   Pairs selfPairs;
 
-  /// In an update's first slice, a `Linear` sets its weight's gradient, which saves clearing it.
+  /// In an update's first slice, a product sets its weight's gradient, which saves clearing it.
   bool firstSlice = false;
 
   /// For the decoder alone: the encoder's output, and where its gradient is summed.

@@ -4,16 +4,8 @@
 #include <utility>
 
 namespace fermata::trainer {
-namespace {
 
-/// to = a + b, where b may be null. `to` may be either of them.
-void sumInto(const Pass& pass, const Matrix& to, Matrix a, Matrix b) {
-  if (b.data == to.data) std::swap(a, b);
-  pass.backend.launch(kernels::DropAndAdd{a, {}, b.data, to});
-}
-
-}  // namespace
-
+// Dropout sites are numbered in the order of construction, and a saved run's masks depend on that.
 Stack::Stack(Blueprint& blueprint, Kind kind)
     : name_(kind == Kind::Encoder ? "encoder" : "decoder"),
       embeddings_(blueprint.parameters.declare(
@@ -21,63 +13,80 @@ Stack::Stack(Blueprint& blueprint, Kind kind)
           kind == Kind::Encoder ? blueprint.config.sourceVocabulary
                                 : blueprint.config.targetVocabulary,
           blueprint.config.width, Initial::Embedding)),
-      embeddingScale_(std::sqrt(static_cast<float>(blueprint.config.width))),
-      afterEmbedding_(blueprint, blueprint.config.postprocessEmbedding, name_ + "_emb", "_pre"),
-      top_(blueprint, blueprint.config.postprocessTop, name_ + "_top", "") {
+      topAddsEmbeddings_(blueprint.config.postprocessTop.find('a') != std::string::npos) {
   const ModelConfig& config = blueprint.config;
+  SublayerSteps after(blueprint, config.postprocessEmbedding, name_ + "_emb", "_pre");
+  const SublayerSteps top(blueprint, config.postprocessTop, name_ + "_top", "");
+  if (after.letters.starts_with('d') && !topAddsEmbeddings_) {
+    embeddingDropout_ = after.dropout;
+    after.letters.erase(0, 1);
+  }
+
+  const auto add = [&](std::unique_ptr<Block> block, const std::string& normPrefix) {
+    blocks_.push_back(std::move(block));
+    connections_.emplace_back(after,
+                              SublayerSteps(blueprint, config.preprocess, normPrefix, "_pre"),
+                              ResidualConnection::Next::Block);
+    after = SublayerSteps(blueprint, config.postprocess, normPrefix, "");
+  };
   const int depth = kind == Kind::Encoder ? config.encoderDepth : config.decoderDepth;
   for (int number = 1; number <= depth; ++number) {
     const std::string layer = name_ + "_l" + std::to_string(number);
-    addSublayer(blueprint, makeSelfAttention(blueprint, layer + "_self"), layer + "_self_Wo");
-    if (kind == Kind::Decoder) {
-      addSublayer(blueprint, makeCrossAttention(blueprint, layer + "_context"),
-                  layer + "_context_Wo");
-    }
-    addSublayer(blueprint, makeFeedForward(blueprint, layer + "_ffn"), layer + "_ffn_ffn");
+    add(makeSelfAttention(blueprint, layer + "_self"), layer + "_self_Wo");
+    if (kind == Kind::Decoder)
+      add(makeCrossAttention(blueprint, layer + "_context", number == depth),
+          layer + "_context_Wo");
+    add(makeFeedForward(blueprint, layer + "_ffn"), layer + "_ffn_ffn");
   }
-}
-
-void Stack::addSublayer(Blueprint& blueprint, std::unique_ptr<Block> block,
-                        const std::string& normPrefix) {
-  sublayers_.push_back({SublayerSteps(blueprint, blueprint.config.preprocess, normPrefix, "_pre"),
-                        std::move(block),
-                        SublayerSteps(blueprint, blueprint.config.postprocess, normPrefix, "")});
+  connections_.emplace_back(after, top, ResidualConnection::Next::Top);
 }
 
 Matrix Stack::forward(const Pass& pass) {
-  const Matrix embedded = pass.arena.matrix(pass.rows, embeddings_.value.cols);
-  pass.backend.launch(kernels::Embed{embeddings_.value, pass.tokens,
-                                     embeddingScale_ * pass.embeddingGain, pass.positionSignals,
-                                     pass.positions, embedded});
+  const int width = embeddings_.value.cols;
+  embed_ = {embeddings_.value.floats(),
+            pass.tokens,
+            std::sqrt(static_cast<float>(width)) * pass.wordDropout.gain(),
+            pass.positionSignals,
+            pass.positions,
+            pass.dropout(embeddingDropout_, pass.rowsBefore * width),
+            pass.arena.matrix(pass.rows, width, pass.precision)};
+  if (pass.wordDropout.active())
+    pass.backend.launch(kernels::DropWords{pass.tokens, pass.rows, pass.wordDropout});
+  pass.backend.launch(embed_);
 
-  Matrix x = afterEmbedding_.forward(pass, embedded);
-  for (Sublayer& sublayer : sublayers_) {
-    const Matrix result = sublayer.block->forward(pass, sublayer.before.forward(pass, x));
-    x = sublayer.after.consume(pass, result, x);
+  ResidualConnection::Bypass bypass{.embedded = topAddsEmbeddings_ ? embed_.out : Matrix{}};
+  Matrix x = connections_[0].forward(pass, embed_.out, nullptr, bypass);
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    Block& block = *blocks_[i];
+    x = connections_[i + 1].forward(pass, block.forward(pass, x), &block.lastBias(), bypass);
   }
-  return top_.forward(pass, x, embedded);
+  return x;
 }
 
 void Stack::forget() {
-  for (Sublayer& sublayer : sublayers_) sublayer.block->forget();
+  for (const auto& block : blocks_) block->forget();
 }
 
+// The gradient of each block's input is carried down in `dy`, or together with the residual's if
+// the two are one. All else is temporary.
 void Stack::backward(const Pass& pass, const Matrix& dy) {
   const Arena::Scope scope(pass.arena);
-  const SublayerSteps::Gradients top = top_.backward(pass, dy);
-
-  // The gradient of the residual stream is carried down in one matrix. All else is temporary.
-  const Matrix dx = pass.arena.like(dy);
-  sumInto(pass, dx, top.x, {});
-  for (auto sublayer = sublayers_.rbegin(); sublayer != sublayers_.rend(); ++sublayer) {
+  ResidualConnection::Bypass bypass{pass.arena.like(dy),
+                                    topAddsEmbeddings_ ? pass.arena.like(dy) : Matrix{}};
+  Matrix dx = dy;
+  for (std::size_t i = blocks_.size(); i-- > 0;) {
     const Arena::Scope temporaries(pass.arena);
-    const SublayerSteps::Gradients after = sublayer->after.backward(pass, dx);
-    const Matrix dBlock = sublayer->block->backward(pass, after.x);
-    sumInto(pass, dx, sublayer->before.backward(pass, dBlock).x, after.residual);
+    Block& block = *blocks_[i];
+    const Matrix dResult = connections_[i + 1].backward(pass, dx, &block.lastBias(), bypass);
+    const bool joins = connections_[i].outputIsResidual() && std::exchange(bypass.pending, false);
+    dx = joins ? bypass.residual : dy;
+    block.backward(pass, dResult, dx, joins);
   }
-  sumInto(pass, dx, afterEmbedding_.backward(pass, dx).x, top.residual);
-  pass.backend.launch(kernels::EmbedBackward{dx, pass.tokens, embeddingScale_ * pass.embeddingGain,
-                                             embeddings_.gradient});
+  dx = connections_[0].backward(pass, dx, nullptr, bypass);
+  if (topAddsEmbeddings_)
+    pass.backend.launch(kernels::DropAndAdd{.in = dx, .addend = bypass.embedded, .out = dx});
+  pass.backend.launch(kernels::EmbedBackward{embed_, dx, embeddings_.gradient.floats(),
+                                             pass.segments, pass.wordDropout.active()});
 }
 
 }  // namespace fermata::trainer

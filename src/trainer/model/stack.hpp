@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "trainer/model/blocks.hpp"
-#include "trainer/model/sublayer_steps.hpp"
+#include "trainer/model/residual_connection.hpp"
 
 namespace fermata::trainer {
 
-/// The encoder or the decoder: embeddings, then layers of sublayers.
+/// The encoder or the decoder: embeddings, then blocks, with a connection before and after each.
 class Stack {
  public:
   enum class Kind { Encoder, Decoder };
@@ -19,27 +19,19 @@ class Stack {
   const Parameter& embeddings() const { return embeddings_; }
 
   Matrix forward(const Pass& pass);
+  /// Overwrites `dy`.
   void backward(const Pass& pass, const Matrix& dy);
   /// Frees what searches have cached.
   void forget();
 
  private:
-  /// y = after(block(before(x)), residual x)
-  struct Sublayer {
-    SublayerSteps before;
-    std::unique_ptr<Block> block;
-    SublayerSteps after;
-  };
-
-  void addSublayer(Blueprint& blueprint, std::unique_ptr<Block> block,
-                   const std::string& normPrefix);
-
   std::string name_;
   const Parameter& embeddings_;
-  float embeddingScale_;
-  SublayerSteps afterEmbedding_;
-  std::vector<Sublayer> sublayers_;
-  SublayerSteps top_;
+  bool topAddsEmbeddings_;
+  DropoutSite embeddingDropout_{};  // If it is done as they are looked up.
+  kernels::Embed embed_{};
+  std::vector<std::unique_ptr<Block>> blocks_;
+  std::vector<ResidualConnection> connections_;  // One more than there are blocks.
 };
 
 }  // namespace fermata::trainer

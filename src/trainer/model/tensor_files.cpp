@@ -64,6 +64,11 @@ void readFloats(NpzReader& file, kernels::Backend& backend, const std::string& n
   });
 }
 
+void readTensor(NpzReader& model, Parameters& parameters, const Parameter& tensor) {
+  readFloats(model, parameters.backend(), tensor.name, parameters.valuesToChange() + tensor.offset,
+             tensor.value.rows, tensor.value.cols);
+}
+
 }  // namespace
 
 std::string describeModel(const ModelConfig& config) {
@@ -110,12 +115,11 @@ bool writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfi
   return finite;
 }
 
-std::vector<std::string> readTensorsPresent(NpzReader& model, const Parameters& parameters) {
+std::vector<std::string> readTensorsPresent(NpzReader& model, Parameters& parameters) {
   std::vector<std::string> missing;
   for (const auto& [name, parameter] : parameters.byName()) {
     if (model.has(name)) {
-      const kernels::Matrix& value = parameter.value;
-      readFloats(model, parameters.backend(), name, value.data, value.rows, value.cols);
+      readTensor(model, parameters, parameter);
     } else {
       missing.push_back(name);
     }
@@ -123,11 +127,8 @@ std::vector<std::string> readTensorsPresent(NpzReader& model, const Parameters& 
   return missing;
 }
 
-void readWholeModelFile(NpzReader& model, const Parameters& parameters) {
-  for (const auto& [name, parameter] : parameters.byName()) {
-    const kernels::Matrix& value = parameter.value;
-    readFloats(model, parameters.backend(), name, value.data, value.rows, value.cols);
-  }
+void readWholeModelFile(NpzReader& model, Parameters& parameters) {
+  for (const auto& entry : parameters.byName()) readTensor(model, parameters, entry.second);
 }
 
 bool holdsAverage(NpzReader& optimizerFile) { return optimizerFile.has(kAverage); }
@@ -175,7 +176,7 @@ void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer) {
 
 void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
                        Optimizer& optimizer) {
-  const Parameters& parameters = optimizer.parameters;
+  Parameters& parameters = optimizer.parameters;
   const auto read = [&](const std::string& name, float* data) {
     readFloats(file, parameters.backend(), name, data, 1, parameters.size());
   };
@@ -190,9 +191,9 @@ void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
                              1 - std::pow(optimizer.config.beta2, updates)};
   }
   if (file.has(kWeights)) {
-    read(kWeights, parameters.values());
+    read(kWeights, parameters.valuesToChange());
   } else {
-    parameters.backend().launch(kernels::Zero{parameters.values(), parameters.size()});
+    parameters.backend().launch(kernels::Zero{parameters.valuesToChange(), parameters.size()});
     readWholeModelFile(model, parameters);
   }
   if (optimizer.smooths() && file.has(kAverage)) {

@@ -29,8 +29,8 @@ bool holdsAverage(NpzReader& optimizerFile);
 bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters);
 
 /// Throws `InputError` if the file lacks a tensor.
-void readWholeModelFile(NpzReader& model, const Parameters& parameters);
+void readWholeModelFile(NpzReader& model, Parameters& parameters);
 /// Loads the tensors that `model` has, and returns the names of the others.
-std::vector<std::string> readTensorsPresent(NpzReader& model, const Parameters& parameters);
+std::vector<std::string> readTensorsPresent(NpzReader& model, Parameters& parameters);
 
 }  // namespace fermata::trainer

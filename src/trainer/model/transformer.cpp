@@ -1,5 +1,6 @@
 #include "trainer/model/transformer.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -17,10 +18,12 @@ Transformer::Layers::Layers(Blueprint blueprint)
       targetWords(blueprint.newDropoutSite(blueprint.regularisation.targetWordDropout)) {}
 
 Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
-                         const std::optional<Regularisation>& regularisation)
+                         const std::optional<Regularisation>& regularisation,
+                         kernels::Type precision)
     : backend_(backend),
       config_(config),
-      parameters_(backend),
+      footprint_(footprintOf(config, precision)),
+      parameters_(backend, precision),
       arena_(backend),
       totals_(backend, 2),
       layers_({config, regularisation.value_or(Regularisation{}), parameters_}) {
@@ -28,10 +31,10 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
 }
 
 void Transformer::queueGradients(std::span<const Slice> slices, const Training& training) {
-  const std::array<double, 2> totals{};  // The loss, and the squared norm.
-  backend_.upload(std::as_bytes(std::span(totals)), totals_.data());
+  backend_.launch(
+      kernels::Zero{totals_.data(), totals_.size()});  // The loss, and the squared norm.
   if (slices.empty()) {
-    backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.size()});
+    backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.gradientsSize()});
   } else {
     parameters_.clearSummedGradients();
   }
@@ -39,8 +42,8 @@ void Transformer::queueGradients(std::span<const Slice> slices, const Training& 
 }
 
 void Transformer::queueNorm() {
-  backend_.launch(
-      kernels::AddTotal{parameters_.gradients(), parameters_.size(), true, totals_.data() + 1});
+  backend_.launch(kernels::AddTotal{parameters_.gradients(), parameters_.gradientsSize(), true,
+                                    totals_.data() + 1});
 }
 
 BatchResult Transformer::awaitTotals() {
@@ -73,26 +76,29 @@ std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {
 
 Transformer::Passes Transformer::place(const Slice& slice,
                                        const std::optional<Training>& training) {
-  arena_.reset(training ? bytesToTrainOn(config_, slice) : 0);
-  const std::int32_t* arrays = upload(slice.arrays);
-  const Matrix signals = positionSignals(slice.longest);
+  arena_.reset(training ? bytesToTrainOn(footprint_, slice) : 0);
+  parameters_.refreshOperands();
+  std::int32_t* arrays = upload(slice.arrays);
+  const float* signals = positionSignals(std::max(slice.source.longest, slice.target.longest));
 
   const auto pairsOf = [&](const Slice::Pairs& pairs, const Slice::Side& queries,
                            const Slice::Side& keys, bool causal) {
-    return Pairs{{slice.sentences, arrays + queries.starts, arrays + keys.starts,
-                  arrays + pairs.starts, causal},
+    return Pairs{{slice.sentences, std::max(queries.longest, keys.longest), arrays + queries.starts,
+                  arrays + keys.starts, arrays + pairs.starts, causal},
                  static_cast<std::size_t>(pairs.count),
                  pairs.countBefore};
   };
   const auto passOver = [&](const Slice::Side& side, const Slice::Pairs& pairs, bool causal) {
     return Pass{.backend = backend_,
                 .arena = arena_,
+                .precision = precision(),
                 .training = training,
                 .rows = side.rows,
                 .rowsBefore = side.rowsBefore,
                 .tokens = arrays + side.tokens,
                 .positions = arrays + side.positions,
                 .positionSignals = signals,
+                .segments = side.segments ? side.segments->in(arrays) : kernels::Segments{},
                 .selfPairs = pairsOf(pairs, side, side, causal)};
   };
   const Pass encoding = passOver(slice.source, slice.sourcePairs, /*causal=*/false);
@@ -101,32 +107,20 @@ Transformer::Passes Transformer::place(const Slice& slice,
   return {encoding, decoding, arrays + slice.labels};
 }
 
-/// A word that is dropped embeds as zeros, and keeps its position.
-void Transformer::dropWords(Pass& pass, DropoutSite site, const Token* tokens) {
-  const kernels::Dropout dropout = pass.dropout(site, pass.rowsBefore);
-  if (!dropout.active()) return;
-  keptWords_.assign(tokens, tokens + pass.rows);
-  for (int row = 0; row < pass.rows; ++row) {
-    if (dropout.factorAt(row) == 0) keptWords_[row] = kernels::kNoToken;
-  }
-  pass.tokens = upload(keptWords_);
-  pass.embeddingGain = dropout.factor(kernels::Dropout::kLevels);
-}
-
 void Transformer::addSlice(const Slice& slice, const Training& training, bool first) {
   auto [encoding, decoding, labels] = place(slice, training);
   encoding.firstSlice = decoding.firstSlice = first;
-  dropWords(encoding, layers_.sourceWords, &slice.arrays[slice.source.tokens]);
-  dropWords(decoding, layers_.targetWords, &slice.arrays[slice.target.tokens]);
+  encoding.wordDropout = encoding.dropout(layers_.sourceWords, encoding.rowsBefore);
+  decoding.wordDropout = decoding.dropout(layers_.targetWords, decoding.rowsBefore);
 
   decoding.memory = layers_.encoder.forward(encoding);
   const Matrix y = layers_.decoder.forward(decoding);
   const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, totals_.data());
 
   decoding.dMemory = arena_.like(decoding.memory);
-  backend_.launch(kernels::Zero{decoding.dMemory.data, decoding.dMemory.size()});
   layers_.decoder.backward(decoding, dy);
   layers_.encoder.backward(encoding, decoding.dMemory);
+  backend_.launch(kernels::FinishSums{});
 }
 
 std::vector<float> Transformer::score(const Slice& slice) {
@@ -144,7 +138,8 @@ std::vector<float> Transformer::score(const Slice& slice) {
 void Transformer::beginSearch(const Slice& slice) {
   const std::int32_t* starts = &slice.arrays[slice.source.starts];
   search_ = {.memory = layers_.encoder.forward(place(slice, std::nullopt).encoding),
-             .sourceStarts = {starts, starts + slice.sentences + 1}};
+             .sourceStarts = {starts, starts + slice.sentences + 1},
+             .longestSource = slice.source.longest};
 }
 
 std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& step, Token banned,
@@ -153,7 +148,9 @@ std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& s
   const int rows = static_cast<int>(step.words.size());
   std::vector<std::int32_t> queryStarts{0};
   std::vector<std::int32_t> pairStarts{0};
+  int longest = search_.longestSource;
   for (std::size_t i = 0; i < sentences; ++i) {
+    longest = std::max(longest, step.hypotheses[i]);
     const int keys = search_.sourceStarts[i + 1] - search_.sourceStarts[i];
     queryStarts.push_back(queryStarts.back() + step.hypotheses[i]);
     pairStarts.push_back(pairStarts.back() + step.hypotheses[i] * keys);
@@ -170,17 +167,18 @@ std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& s
   const std::size_t history = append(step.history);
   const std::array starts{append(queryStarts), append(search_.sourceStarts), append(pairStarts)};
   const Arena::Scope scope(arena_);
-  const std::int32_t* words = upload(all);
+  std::int32_t* words = upload(all);
 
   const int length = ++search_.steps;
   const Pass pass{.backend = backend_,
                   .arena = arena_,
+                  .precision = precision(),
                   .rows = rows,
                   .tokens = words + tokens,
                   .positions = words + positions,
                   .positionSignals = positionSignals(length),
-                  .crossPairs = {{static_cast<int>(sentences), words + starts[0], words + starts[1],
-                                  words + starts[2]},
+                  .crossPairs = {{static_cast<int>(sentences), longest, words + starts[0],
+                                  words + starts[1], words + starts[2]},
                                  static_cast<std::size_t>(pairStarts.back())},
                   .memory = search_.memory,
                   .history = History{words + history, length, search_.cached}};
@@ -199,7 +197,7 @@ void Transformer::releaseWorkspace() {
 
 /// Sines fill the first half of each row and cosines the second, at wavelengths from 2π to 10000 ×
 /// 2π.
-Matrix Transformer::positionSignals(int positions) {
+const float* Transformer::positionSignals(int positions) {
   const std::size_t width = config_.width;
   if (positions * width > positionSignals_.size()) {
     const std::size_t half = width / 2;
@@ -216,7 +214,7 @@ Matrix Transformer::positionSignals(int positions) {
     positionSignals_ = {backend_, table.size()};
     backend_.upload(std::as_bytes(std::span(table)), positionSignals_.data());
   }
-  return {positionSignals_.data(), positions, config_.width};
+  return positionSignals_.data();
 }
 
 }  // namespace fermata::trainer

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "trainer/data/batch.hpp"
+#include "trainer/data/batching.hpp"
 #include "trainer/model/output.hpp"
 #include "trainer/model/stack.hpp"
 
@@ -30,16 +30,18 @@ struct SearchStep {
 class Transformer {
  public:
   /// The weights are left for the caller to initialise or load. Without `regularisation`, the model
-  /// can't be trained.
+  /// can't be trained. The back end must take the `precision`, which is that of the activations.
   Transformer(kernels::Backend& backend, const ModelConfig& config,
-              const std::optional<Regularisation>& regularisation);
+              const std::optional<Regularisation>& regularisation,
+              kernels::Type precision = kernels::Type::Float32);
 
   const ModelConfig& config() const { return config_; }
+  kernels::Type precision() const { return parameters_.precision(); }
   Parameters& parameters() { return parameters_; }
   const Parameters& parameters() const { return parameters_; }
 
   /// Sets the gradients to those of the batch's summed loss, and changes nothing else that is
-  /// saved.
+  /// saved. The slices must have segments if the back end needs them.
   BatchResult computeGradients(std::span<const Slice> batch, const Training& training);
   /// The same in two parts, for gradients that are summed with others' in between. The first gives
   /// the loss.
@@ -69,21 +71,21 @@ class Transformer {
   BatchResult awaitTotals();
   Passes place(const Slice& slice, const std::optional<Training>& training);
   std::int32_t* upload(std::span<const std::int32_t> words);
-  void dropWords(Pass& pass, DropoutSite site, const Token* tokens);
   void addSlice(const Slice& slice, const Training& training, bool first);
-  Matrix positionSignals(int positions);
+  const float* positionSignals(int positions);
 
   kernels::Backend& backend_;
   ModelConfig config_;
+  Footprint footprint_;
   Parameters parameters_;
   Arena arena_;
   kernels::Buffer<float> positionSignals_;
   kernels::Buffer<double> totals_;
-  std::vector<Token> keptWords_;
 
   struct Search {
     Matrix memory;
     std::vector<std::int32_t> sourceStarts;
+    int longestSource = 0;
     int steps = 0;
     int cached = 0;
   } search_;

@@ -4,13 +4,14 @@
 #include <future>
 
 #include "trainer/ranks/ranks.hpp"
+#include "trainer/train/precision.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-std::vector<float*> arraysOf(const Learner& learner) {
-  const Optimizer& optimizer = learner.optimizer;
-  std::vector arrays{optimizer.parameters.values(), optimizer.moment1.data(),
+std::vector<float*> arraysOf(Learner& learner) {
+  Optimizer& optimizer = learner.optimizer;
+  std::vector arrays{optimizer.parameters.valuesToChange(), optimizer.moment1.data(),
                      optimizer.moment2.data()};
   if (optimizer.smooths()) arrays.push_back(optimizer.average.data());
   return arrays;
@@ -21,9 +22,11 @@ std::vector<float*> arraysOf(const Learner& learner) {
 Crew::Crew(const Environment& environment, const ModelConfig& architecture,
            const TrainSettings& settings)
     : env_(environment) {
+  const kernels::Type precision = choosePrecision(env_.devices, architecture, env_.reporter.log);
   std::vector<const Parameters*> copies;
   for (const auto& backend : env_.devices.backends) {
-    copies.push_back(&learners_.emplace_back(*backend, architecture, settings).model.parameters());
+    copies.push_back(
+        &learners_.emplace_back(*backend, architecture, precision, settings).model.parameters());
     gradients_.push_back({backend.get(), copies.back()->gradients()});
   }
   if (copies.size() > 1) deviceSum_.emplace(copies, *env_.devices.links);
@@ -89,8 +92,8 @@ void Crew::compute(std::span<const Slice> slices, const Training& training) {
 
 BatchResult Crew::exchange() {
   if (env_.ranks == nullptr) return result_;
-  const SumsOverRanks sums = sumOverRanks(env_.ranks->mail(), gradients_,
-                                          learner().model.parameters().size(), result_.loss);
+  const SumsOverRanks sums = sumOverRanks(
+      env_.ranks->mail(), gradients_, learner().model.parameters().gradientsSize(), result_.loss);
   return result_ = {sums.numbers, std::sqrt(sums.squares)};
 }
 

@@ -26,8 +26,8 @@ struct Environment {
   kernels::Backend& backend() const { return *devices.backends.front(); }
   /// Of all ranks, as if each had as many as this one.
   int deviceCount() const;
-  /// "CPU", or "CPU, on 2 ranks". Those that differ in it round differently.
-  std::string describeDevices() const;
+  /// "CPU, on 2 ranks", or "NVIDIA L4, in bfloat16". Those that differ in it round differently.
+  std::string describeDevices(kernels::Type precision) const;
 };
 
 }  // namespace fermata::trainer

@@ -9,8 +9,7 @@
 namespace fermata::trainer {
 namespace {
 
-void loadPretrained(const Transformer& into, const TrainSettings& settings,
-                    const Environment& env) {
+void loadPretrained(Transformer& into, const TrainSettings& settings, const Environment& env) {
   const std::string name = settings.pretrainedModel;
   NpzReader model(env.files, name, env.stop.token());
   const std::vector<std::string> missing = readTensorsPresent(model, into.parameters());

@@ -8,8 +8,9 @@ namespace fermata::trainer {
 
 /// The model and its optimizer: the part of a run's state that lives on a back end.
 struct Learner {
-  Learner(kernels::Backend& backend, const ModelConfig& architecture, const TrainSettings& settings)
-      : model(backend, architecture, settings.regularisation),
+  Learner(kernels::Backend& backend, const ModelConfig& architecture, kernels::Type precision,
+          const TrainSettings& settings)
+      : model(backend, architecture, settings.regularisation, precision),
         optimizer(model.parameters(), settings.optimizer) {}
 
   Transformer model;

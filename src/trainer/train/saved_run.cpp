@@ -98,11 +98,12 @@ void SavedRun::load(Learner& learner) const {
   env_->reporter.info(fmt::format(
       "{} at update {} from '{}'", record_.fromMarian ? "Taking over Marian's run" : "Resuming",
       record_.progress.updates, (generation_ ? generation_->directory : model_).string()));
-  if (!record_.device.empty() && record_.device != env_->describeDevices()) {
+  const std::string devices = env_->describeDevices(learner.model.precision());
+  if (!record_.device.empty() && record_.device != devices) {
     env_->reporter.warn(
         fmt::format("The device is '{}' but was '{}', so the run will differ from an undisturbed "
                     "one by rounding",
-                    env_->describeDevices(), record_.device));
+                    devices, record_.device));
   }
   NpzReader state(env_->files, file(kOptimizerFile), stop);
   NpzReader model(env_->files, model_, stop);

@@ -29,17 +29,6 @@ std::uint64_t drawSeed() {
   return std::uniform_int_distribution<std::uint32_t>(1)(entropy);
 }
 
-ModelConfig withSizes(ModelConfig config, const Vocabularies& vocabularies) {
-  config.sourceVocabulary = vocabularies[0].size();
-  config.targetVocabulary = vocabularies[1].size();
-  if (config.sharesEmbeddings() && config.sourceVocabulary != config.targetVocabulary) {
-    throw InputError(fmt::format("--tied-embeddings-{} needs --vocabs of one size, not {} and {}",
-                                 config.tieAll ? "all" : "src", config.sourceVocabulary,
-                                 config.targetVocabulary));
-  }
-  return config;
-}
-
 /// One process's share of a training run.
 class Run {
  public:
@@ -131,12 +120,13 @@ class Run {
     briefRanks(env_, settings_, architecture);
     Learner& learner = crew.learner();
     RunRecord record = recordToStartFrom(saved, vocabularies);
+    record.device = env_.describeDevices(learner.model.precision());
     if (saved) {
       saved->load(learner);
     } else {
       startAfresh(learner, record, settings_, env_);
     }
-    TrainingData data(settings_, env_, vocabularies, architecture, record);
+    TrainingData data(settings_, env_, vocabularies, learner.model, record);
     if (!finishedBefore_) noteStart();
     foreseeSaves(learner.optimizer);
     data.open(record);
@@ -181,7 +171,6 @@ class Run {
       record.vocabularyChecksums = vocabularies.checksums();
       record.marianNormGradient = record.fromMarian;
     }
-    record.device = env_.describeDevices();
     record.marianNormGradient = settings_.marianNormGradient.value_or(record.marianNormGradient);
     if (record.marianNormGradient) {
       reporter_.info(
@@ -307,6 +296,17 @@ class Run {
 };
 
 }  // namespace
+
+ModelConfig withSizes(ModelConfig config, const Vocabularies& vocabularies) {
+  config.sourceVocabulary = vocabularies[0].size();
+  config.targetVocabulary = vocabularies[1].size();
+  if (config.sharesEmbeddings() && config.sourceVocabulary != config.targetVocabulary) {
+    throw InputError(fmt::format("--tied-embeddings-{} needs --vocabs of one size, not {} and {}",
+                                 config.tieAll ? "all" : "src", config.sourceVocabulary,
+                                 config.targetVocabulary));
+  }
+  return config;
+}
 
 Outcome train(const TrainSettings& settings, const Environment& environment) {
   if (environment.ranks != nullptr && !environment.ranks->leads())

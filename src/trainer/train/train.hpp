@@ -1,5 +1,6 @@
 #pragma once
 
+#include "trainer/data/vocabularies.hpp"
 #include "trainer/train/environment.hpp"
 
 namespace fermata::trainer {
@@ -8,5 +9,8 @@ namespace fermata::trainer {
 /// neither finished nor stopped. Throws `Stopped` if a stop comes while there is nothing new to
 /// save, and otherwise fails as `Scheduler::run` does. A rank other than 0 only follows.
 Outcome train(const TrainSettings& settings, const Environment& environment);
+
+/// Completes `config`. Throws `InputError` if it ties embeddings of two sizes.
+ModelConfig withSizes(ModelConfig config, const Vocabularies& vocabularies);
 
 }  // namespace fermata::trainer

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "trainer/data/epochs.hpp"
-
 #include "trainer/data/stream.hpp"
+#include "trainer/model/batch_cost.hpp"
 #include "trainer/model/footprint.hpp"
 #include "trainer/train/file_names.hpp"
 
@@ -21,13 +21,14 @@ void restartEpoch(RunRecord& record) {
 }  // namespace
 
 TrainingData::TrainingData(const TrainSettings& settings, const Environment& environment,
-                           const Vocabularies& vocabularies, const ModelConfig& model,
+                           const Vocabularies& vocabularies, const Transformer& model,
                            RunRecord& record)
     : settings_(settings),
       env_(environment),
       vocabularies_(vocabularies),
       batching_(settings.batching) {
   batching_.devices = environment.deviceCount();
+  batching_.withSegments = environment.backend().needsSegments();
   fitWorkspace(model, record);
   if (settings.corpus.files.isStream()) {
     followChanges(record, kStreamText);
@@ -75,7 +76,7 @@ void TrainingData::followChanges(RunRecord& record, const std::string& textCheck
   restartEpoch(record);
 }
 
-void TrainingData::fitWorkspace(const ModelConfig& model, RunRecord& record) {
+void TrainingData::fitWorkspace(const Transformer& model, RunRecord& record) {
   if (!settings_.workspace) {
     record.batchBytes = 0;
     return;
@@ -88,22 +89,24 @@ void TrainingData::fitWorkspace(const ModelConfig& model, RunRecord& record) {
     throw InputError(fmt::format("--workspace {} leaves nothing of the device's {} MiB",
                                  *settings_.workspace, capacity / kMebibyte));
   }
-  batching_.footprint = footprintOf(model);
-  batching_.sliceBytes = roomForSentences(model, workspace);
+  batching_.cost = batchCostOf(model.config());
+  batching_.footprint = footprintOf(model.config(), model.precision());
+  batching_.sliceBytes = Arena::usableOf(workspace);
 
   constexpr std::uint64_t kTypical = 25;
-  const std::uint64_t wanted = batching_.sliceBytes * batching_.slices * batching_.devices;
+  const std::uint64_t wanted =
+      costToFill(model.config(), workspace) * batching_.slices * batching_.devices;
   if (record.fromMarian && record.progress.updates > 0) {
     // Marian doesn't record what it found to fit, but its mean batch tells.
     record.batchBytes = record.progress.labels / record.progress.updates *
-                        batching_.footprint.of(kTypical, kTypical) / kTypical;
+                        batching_.cost.of(kTypical, kTypical) / kTypical;
   }
   if (record.batchBytes == 0) record.batchBytes = wanted;
   batching_.bytes = record.batchBytes;
   env_.reporter.info(fmt::format(
       "[batching] A batch holds {} pairs of {} tokens a side{}",
       fmt::group_digits(
-          std::max<std::uint64_t>(1, batching_.bytes / batching_.footprint.of(kTypical, kTypical))),
+          std::max<std::uint64_t>(1, batching_.bytes / batching_.cost.of(kTypical, kTypical))),
       kTypical,
       record.batchBytes == wanted
           ? ""

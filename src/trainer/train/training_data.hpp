@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "trainer/data/preparation.hpp"
+#include "trainer/model/transformer.hpp"
 #include "trainer/train/environment.hpp"
 #include "trainer/train/progress_file.hpp"
 
@@ -13,7 +14,7 @@ class TrainingData {
  public:
   /// Throws `Stopped`, `SaveError`, or `InputError`, also if the record's place means nothing here.
   TrainingData(const TrainSettings& settings, const Environment& environment,
-               const Vocabularies& vocabularies, const ModelConfig& model, RunRecord& record);
+               const Vocabularies& vocabularies, const Transformer& model, RunRecord& record);
 
   /// Prepares files, and makes `record` tell of this data. It fails as the constructor does.
   void open(RunRecord& record);
@@ -25,7 +26,7 @@ class TrainingData {
 
  private:
   void followChanges(RunRecord& record, const std::string& textChecksum) const;
-  void fitWorkspace(const ModelConfig& model, RunRecord& record);
+  void fitWorkspace(const Transformer& model, RunRecord& record);
   void findPlaceOfMarian(RunRecord& record) const;
 
   const TrainSettings& settings_;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <future>
+#include <set>
 #include <thread>
 
 #include "emulation/machine.hpp"
@@ -19,14 +20,26 @@ using testing::HasSubstr;
 
 /// Reaches each place where the back end calls CUDA or cuBLAS.
 void useEverything(const LogSink& log) {
-  const auto gpu = open({}, {}, log);
-  const Buffer<float> memory(*gpu, 3);
+  const auto gpu = open({.fp16 = true}, {}, log);
+  const Buffer<float> memory(*gpu, 1024);
   const Matrix all{memory.data(), 3, 1};
   std::array<float, 3> values{};
   gpu->upload(std::as_bytes(std::span(values)), all.data);
-  gpu->launch(Zero{all.data, 1});
+  gpu->launch(Zero{all.floats(), 1});
   gpu->launch(Matmul{all.rowRange(0, 1), all.rowRange(1, 1), all.rowRange(2, 1)});
   gpu->launch(AddRows{{all.data, 1, 2}, all.row(1)});
+  gpu->launch(FinishSums{});
+  gpu->launch(Zero{memory.data(), memory.size()});
+  const Matrix halves{memory.data(), 16, 128, 128, Type::Bfloat16};
+  const Matrix row = halves.rowRange(0, 1);
+  gpu->launch(Matmul{.a = row.columnRange(0, 8),
+                     .b = halves.rowRange(1, 8),
+                     .c = halves.rowRange(9, 1),
+                     .bias = row.data});
+  // Its sentence is empty, but the launch asks for more shared memory than is usual.
+  const auto* zeros = halves.at<std::int32_t>(0, 0);
+  gpu->launch(
+      Attend{.pairing = {1, 64, zeros, zeros, zeros}, .heads = 1, .q = row, .k = row, .v = row});
   gpu->download(all.data, std::as_writable_bytes(std::span(values)));
 }
 
@@ -202,14 +215,38 @@ TEST(GpuSharing, TheRanksOfAMachineShareOutItsGpusAndTouchNoOther) {
   }
 }
 
-TEST_F(GpuRun, TheBitsDependOnFp16ButNotOnTheOrderOfStreamsAndThreads) {
+TEST_F(GpuRun, TheBitsDependOnThePrecisionButNotOnTheOrderOfStreamsAndThreads) {
   using test::operator+;
-  prepare();
-  reboot({.reversed = 1});
-  test::InProcess().run(arguments("reversed", 2));
-  test::InProcess().run(arguments("half", 2) + test::words("--fp16"));
-  EXPECT_EQ(task.state("reversed"), task.state("whole"));
-  EXPECT_NE(task.state("half"), task.state("whole"));
+  std::set<std::string> states;
+  for (const char* precision : {"", "--fp16 --transformer-heads 2", "--fp16"}) {
+    for (const int reversed : {0, 1}) {
+      reboot({.reversed = reversed});
+      const std::string folder = std::to_string(reversed);
+      std::filesystem::remove_all(task.scratch / folder);
+      test::InProcess().run(arguments(folder, 2) +
+                            test::words("--dim-emb 32 --transformer-heads 1") +
+                            test::words(precision));
+    }
+    EXPECT_EQ(task.state("0"), task.state("1")) << precision;
+    states.insert(task.state("0"));
+  }
+  EXPECT_EQ(states.size(), 3U);
+}
+
+TEST_F(GpuRun, OnlyOneWaitInAStepLeavesTheDeviceIdle) {
+  for (const std::string precision : {"", "--fp16"}) {
+    reboot();
+    std::vector<std::int64_t> drains;
+    test::InProcess process{[&](const Operation& op, StopSource& /*stop*/) {
+      if (std::holds_alternative<Adam>(op)) drains.push_back(counts().drains);
+    }};
+    // Each update has the whole corpus, so the memory that it needs stops growing.
+    process.run(task.arguments("run" + precision,
+                               "--cpu-threads 0 --after 5u --mini-batch 36 --optimizer-delay 7 "
+                               "--dim-emb 32 --transformer-heads 1 " +
+                                   precision));
+    EXPECT_EQ(drains.at(4) - drains.at(2), 2) << precision;
+  }
 }
 
 }  // namespace

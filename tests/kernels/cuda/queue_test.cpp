@@ -8,6 +8,7 @@
 
 #include "emulation/machine.hpp"
 #include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/cost.hpp"
 #include "kernels/cuda/transfers.hpp"
 
 namespace fermata::kernels::cuda {
@@ -25,13 +26,17 @@ class GpuQueue : public testing::Test {
   StopSource stop;
 };
 
-TEST_F(GpuQueue, TheHostStaysAheadOfTheDeviceButNeverFar) {
-  const auto gpu = start();
-  const Buffer<float> memory(*gpu, 1);
-  for (int launched = 1; launched <= 200; ++launched) {
-    gpu->launch(Zero{memory.data(), 1});
-    ASSERT_LE(counts().queued, Queue::kMostOperations);
-    ASSERT_GE(counts().queued, std::min<int>(launched, Queue::kMostOperations * 3 / 4));
+TEST_F(GpuQueue, TheHostStaysAFewMillisecondsAheadWhetherOperationsAreShortOrLong) {
+  const auto gpu = start({.memory = std::int64_t{1} << 40, .dry = 1});
+  for (const std::size_t size : {1UL, 10'000'000UL, 3'000'000'000UL}) {
+    const Buffer<float> memory(*gpu, size);
+    const Zero op{memory.data(), size};
+    const Queue::Time each = estimateTime(costOf(op), 132);
+    for (int launched = 1; launched * each < 8 * (Queue::kLead + each); ++launched) {
+      gpu->launch(op);
+      ASSERT_LE(counts().queued * each, Queue::kLead + 2 * (Queue::kStretch + each)) << size;
+      ASSERT_GE(counts().queued * each, std::min(launched * each, Queue::kLead + each)) << size;
+    }
   }
 }
 

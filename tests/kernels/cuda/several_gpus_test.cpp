@@ -16,9 +16,11 @@ class SeveralGpus : public test::OnDevice {
     if (!IsSkipped() && kernels::cuda::countGpus() < 2) GTEST_SKIP() << "there is only one GPU";
   }
 
+  void TearDown() override { expectNoFallback(task.scratch.path()); }
+
   test::Arguments arguments(const std::string& folder, const std::string& more = "") const {
-    return task.arguments(folder,
-                          "--cpu-threads 0 --devices 0 1 --after 5u --optimizer-delay 1 " + more);
+    return task.arguments(folder, "--cpu-threads 0 --devices 0 1 --after 5u --optimizer-delay 1" +
+                                      precision() + more);
   }
 
   std::string logOf(const std::string& folder, const std::string& more = "") const {
@@ -31,12 +33,13 @@ class SeveralGpus : public test::OnDevice {
     return testing::ResultOf(
         test::costsIn,
         testing::AllOf(testing::SizeIs(5),
-                       testing::Pointwise(testing::DoubleNear(1e-4), test::costsIn(log))));
+                       testing::Pointwise(testing::DoubleNear(inBfloat16() ? 1e-2 : 1e-4),
+                                          test::costsIn(log))));
   }
 
   test::ToyTask task{33};  // The last batch of an epoch has one pair.
 };
-FERMATA_ON_EACH_DEVICE(SeveralGpus);
+FERMATA_IN_EACH_PRECISION(SeveralGpus);
 
 TEST_P(SeveralGpus, TwoAgreeWithOneAndHaveTheSameBitsWithOrWithoutNccl) {
   const std::string log = logOf("two");
@@ -54,7 +57,7 @@ TEST_P(SeveralGpus, AStopOnEitherInAnyPartOfAStepResumesExactly) {
   // The first sum of the shares is the only DropAndAdd that is as wide as the padding.
   const auto inTheSum = [](const kernels::Operation& op, StopSource& stop) {
     const auto* add = std::get_if<kernels::DropAndAdd>(&op);
-    if (add != nullptr && add->addend != nullptr && add->in.cols == 64) stop.requestStop();
+    if (add != nullptr && add->addend.data != nullptr && add->in.cols == 64) stop.requestStop();
   };
   const std::vector<std::pair<test::InProcess, std::uint64_t>> stops{
       {{.onLaunch = inTheSum, .watchedDevice = 1}, 0},

@@ -122,7 +122,7 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"--valid-metrics valid-script", "needs a --valid-script-path"},
       {"--task tiny", "--task takes transformer-base"},
       {"--tsv", "--train-sets takes 2 files, or with --tsv one"},
-      {"--precision int8", "--precision takes float32 or float16"},
+      {"--precision int8", "--precision takes float32, float16 or bfloat16"},
       {"--learn-rate fast", "--learn-rate takes a number of 0 or more, not 'fast'"},
       {"--learn-rate nan", "--learn-rate takes a number"},
       {"--learn-rate", "--learn-rate needs a value"},

@@ -214,9 +214,12 @@ TEST_F(Batching, ABatchEndsAtItsSentencesWordsOrBytes) {
   orderOf({.shuffle = Shuffle::None, .words = 10}, 1, 0);
   EXPECT_EQ(taken.front().size.samples, 6U) << "the first that has more than ten source tokens";
 
-  orderOf(
-      {.shuffle = Shuffle::None, .bytes = 40, .sliceBytes = 15, .footprint = {.perTargetToken = 1}},
-      1, 0);
+  orderOf({.shuffle = Shuffle::None,
+           .bytes = 40,
+           .cost = {.perTargetToken = 1},
+           .sliceBytes = 30,
+           .footprint = {{.perTargetToken = 2}}},
+          1, 0);
   EXPECT_EQ(taken.front().size.samples, 20U);
   EXPECT_EQ(taken.front().slices, 3U);
   taken.pop_back();

@@ -5,68 +5,18 @@
 #include <algorithm>
 #include <random>
 
-#include "support/in_process.hpp"
+#include "support/model_rig.hpp"
+#include "trainer/model/batch_cost.hpp"
 #include "trainer/model/footprint.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-constexpr Regularisation kAllOn{0.1, 0.1, 0.1, 0.1, 0.2, 0.2};
+using test::fetch;
+using test::kAllOn;
+using Rig = test::ModelRig;
+
 const ModelConfig kSmall{11, 11, 8, 12, 2, 2, 2};
-
-std::vector<float> fetch(kernels::Backend& backend, const float* data, std::size_t size) {
-  std::vector<float> values(size);
-  backend.download(data, std::as_writable_bytes(std::span(values)));
-  return values;
-}
-
-/// A model with random weights, the norms' and biases too, and random sentences for it.
-class Rig {
- public:
-  Rig(const ModelConfig& config, int sentences, int threads = 1)
-      : backend_(threads, {}), model_(backend_, config, kAllOn), weights(parameters().size()) {
-    std::mt19937 random(1);
-    for (float& weight : weights) weight = std::uniform_real_distribution(-0.5F, 0.5F)(random);
-    for (int i = 0; i < 2 * sentences; ++i) {
-      auto& sentence = tokens_.emplace_back(i == 0 ? 1 : 1 + random() % 6);
-      const int size = i % 2 == 0 ? config.sourceVocabulary : config.targetVocabulary;
-      for (Token& token : sentence) token = static_cast<Token>(random() % size);
-    }
-    for (std::size_t i = 0; i < tokens_.size(); i += 2)
-      pairs_.push_back({tokens_[i], tokens_[i + 1]});
-  }
-
-  const Parameters& parameters() { return model_.parameters(); }
-
-  BatchResult compute(int slices = 1, std::uint64_t update = 3) {
-    backend_.upload(std::as_bytes(std::span(weights)), parameters().values());
-    return model_.computeGradients(packBatch(pairs_, slices, {}).slices, {1, update});
-  }
-
-  std::vector<float> gradients() {
-    return fetch(backend_, parameters().gradients(), weights.size());
-  }
-
-  /// The slope of the loss along one weight, by central differences.
-  double slope(std::size_t index, float step) {
-    const float original = weights[index];
-    weights[index] = original + step;
-    const double above = compute().loss;
-    weights[index] = original - step;
-    const double below = compute().loss;
-    weights[index] = original;
-    return (above - below) / (2 * step);
-  }
-
- private:
-  test::WatchedBackend backend_;
-  Transformer model_;
-  std::vector<std::vector<Token>> tokens_;
-  std::vector<SentencePair> pairs_;
-
- public:
-  std::vector<float> weights;
-};
 
 /// Every weight of every tensor, with all dropouts on.
 void checkGradients(const ModelConfig& config) {
@@ -111,6 +61,41 @@ TEST(Gradients, MatchFiniteDifferencesWithUnusualSteps) {
   config.postprocessEmbedding = "nd";
   config.postprocessTop = "a";
   checkGradients(config);
+}
+
+// The steps are grouped into operations in a way of their own for each spelling.
+TEST(Gradients, MatchFiniteDifferencesAlongRandomDirectionsWithAnySteps) {
+  std::mt19937 random(1);
+  const auto someOf = [&](std::string letters) {
+    std::shuffle(letters.begin(), letters.end(), random);
+    return letters.substr(0, random() % (letters.size() + 1));
+  };
+  for (int round = 0; round < 200; ++round) {
+    ModelConfig config{11, 11, round % 2 == 0 ? 8 : 10, 12, 2, 1, 2};
+    config.preprocess = someOf("dn");
+    config.postprocess = someOf("dan");
+    config.postprocessEmbedding = someOf("dn");
+    config.postprocessTop = someOf("dan");
+    Rig rig(config, 3);
+    rig.drawLikeANewModel();
+    const double norm = rig.compute().gradientNorm;
+    const std::vector<float> gradients = rig.gradients();
+
+    constexpr float kStep = 1e-4F;
+    std::vector<float> below = rig.weights;
+    double expected = 0;
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      const float sign = random() % 2 == 0 ? 1 : -1;
+      expected += sign * gradients[i];
+      rig.weights[i] += sign * kStep;
+      below[i] -= sign * kStep;
+    }
+    const double above = rig.compute().loss;
+    rig.weights = below;
+    ASSERT_NEAR((above - rig.compute().loss) / (2 * kStep), expected, 0.01 * norm)
+        << config.preprocess << "," << config.postprocess << "," << config.postprocessEmbedding
+        << "," << config.postprocessTop;
+  }
 }
 
 /// Large enough that every operation is cut into pieces, and the logits into rounds.
@@ -173,12 +158,35 @@ TEST(Footprint, ABatchThatFitsAWorkspaceUsesMostOfItAndNoMore) {
     const std::size_t before = backend.used;
     const std::vector<Token> sentence(100, 5);
     const std::vector<SentencePair> pairs(
-        roomForSentences(config, kWorkspace) / footprintOf(config).of(source, target),
+        costToFill(config, kWorkspace) / batchCostOf(config).of(source, target),
         {std::span(sentence).first(source), std::span(sentence).first(target)});
     for (int round = 0; round < 2; ++round)
       model.computeGradients(packBatch(pairs, 1, {}).slices, {1, 1});
     EXPECT_LE(backend.used - before, kWorkspace);
     EXPECT_GT(backend.used - before, kWorkspace * 3 / 4);
+  }
+}
+
+// Saved runs depend on these figures, which are those of release 0.1.0.
+TEST(BatchCost, IsAsItWasSaved) {
+  ModelConfig base{32000, 32000, 512, 2048, 8, 6, 6};
+  EXPECT_EQ(batchCostOf(base).of(31, 27), 13022896U);
+  EXPECT_EQ(costToFill(base, 9000ULL << 20), 8257536000U);
+  base.preprocess = base.postprocessTop = "n";
+  base.postprocess = "da";
+  EXPECT_EQ(batchCostOf(base).of(31, 27), 13142144U);
+}
+
+TEST(Footprint, OfAStandardModelIsWithinItsCostSoThatAFittedBatchIsNotSplit) {
+  for (const auto& [before, after, top] : {std::tuple{"", "dan", ""}, {"n", "da", "n"}}) {
+    for (ModelConfig config :
+         {ModelConfig{99, 99, 512, 2048, 8, 6, 6}, {99, 99, 128, 256, 4, 1, 1}}) {
+      config.preprocess = before;
+      config.postprocess = after;
+      config.postprocessTop = top;
+      for (const kernels::Type type : {kernels::Type::Float32, kernels::Type::Bfloat16})
+        EXPECT_LE(footprintOf(config, type).pairs.of(25, 25), batchCostOf(config).of(25, 25));
+    }
   }
 }
 
@@ -188,7 +196,7 @@ TEST(Parameters, StartAsInMarian) {
   model.parameters().initialise(1);
   const auto largest = [&](const std::string& name) {
     const Matrix& value = model.parameters().byName().at(name).value;
-    const std::vector<float> values = fetch(backend, value.data, value.size());
+    const std::vector<float> values = fetch(backend, value.floats(), value.size());
     return *std::max_element(values.begin(), values.end());
   };
   EXPECT_NEAR(largest("encoder_Wemb"), std::sqrt(3.0 / 144), 1e-4);

@@ -65,7 +65,7 @@ TEST(Arrays, EveryDeviceGetsTheSumInTheOrderOfTheDevicesHoweverItIsCut) {
     std::deque<Parameters> owned;
     std::vector<const Parameters*> copies;
     for (int device = 0; device < devices; ++device) {
-      Parameters& copy = owned.emplace_back(*backend);
+      Parameters& copy = owned.emplace_back(*backend, kernels::Type::Float32);
       copy.declare("w", rows, 64, Initial::Zeros);
       copy.allocate(true);
       std::ranges::copy(raggedValues(device, copy.size()), copy.gradients());

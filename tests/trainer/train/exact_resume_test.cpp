@@ -12,6 +12,8 @@ using test::stopBefore;
 /// 36 pairs make five batches an epoch, in three windows.
 class ExactResume : public test::OnDevice {
  protected:
+  void TearDown() override { expectNoFallback(task.scratch.path()); }
+
   /// Stops once by `hook`, at `update`, and finishes, on the CPU with other threads. All must be as
   /// in "whole".
   template <class Hook>
@@ -34,7 +36,7 @@ class ExactResume : public test::OnDevice {
   test::ToyTask task{36};
   InProcess whole;
 };
-FERMATA_ON_EACH_DEVICE(ExactResume);
+FERMATA_IN_EACH_PRECISION(ExactResume);
 
 // Each update has two slices, and each slice one cross-entropy.
 TEST_P(ExactResume, AfterAStopInEitherSliceOfEveryUpdate) {

@@ -14,6 +14,8 @@ using testing::Each;
 
 class OnRanks : public test::OnDevice {
  protected:
+  void TearDown() override { expectNoFallback(task.scratch.path()); }
+
   test::Arguments arguments(const std::string& folder, const std::string& more = "") const {
     return task.arguments(folder, device() + "--after 6u --optimizer-delay 1 " + more);
   }
@@ -37,7 +39,7 @@ class OnRanks : public test::OnDevice {
 
   test::ToyTask task{34};  // The last batch of an epoch has two pairs, so a third rank gets none.
 };
-FERMATA_ON_EACH_DEVICE(OnRanks);
+FERMATA_IN_EACH_PRECISION(OnRanks);
 
 TEST_P(OnRanks, ThreeRanksHaveTheCostsOfOne) {
   test::InProcess alone;
@@ -46,7 +48,8 @@ TEST_P(OnRanks, ThreeRanksHaveTheCostsOfOne) {
   ASSERT_THAT(ranks.train(arguments("run")), Each(0));
   ASSERT_THAT(test::costsIn(alone.log), testing::SizeIs(6));
   EXPECT_THAT(test::costsIn(ranks[0].process.log),
-              testing::Pointwise(testing::DoubleNear(1e-4), test::costsIn(alone.log)));
+              testing::Pointwise(testing::DoubleNear(inBfloat16() ? 1e-2 : 1e-4),
+                                 test::costsIn(alone.log)));
   EXPECT_THAT(test::trainingLines(ranks[1].process.log), testing::IsEmpty());
 }
 

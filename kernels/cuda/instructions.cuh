@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cuda/launch.cuh"
+
+// All the instructions that plain C++ can't spell. They need sm_80 or later, but for `pairOf`. An
+// emulation defines them in its own way.
+namespace fermata::kernels::cuda {
+
+/// A warp's 16 × 16 of bfloat16. A lane's pair p lies in row lane / 4 + 8 × (p % 2), and starts at
+/// column 2 × (lane % 4) + 8 × (p / 2).
+struct Fragment {
+  std::uint32_t pairs[4];
+};
+
+/// Rounds both to the nearest bfloat16.
+FERMATA_DEVICE std::uint32_t pairOf(float low, float high);
+
+/// Starts copying 16 bytes from global to shared memory.
+FERMATA_DEVICE void startCopy(Bfloat16* to, const Bfloat16* from);
+
+/// Loads four 8 × 8 quarters from shared memory, one to each pair. Lane l points at row l % 8 of
+/// quarter l / 8. The whole warp must call it, and the next two.
+FERMATA_DEVICE Fragment loadQuarters(const Bfloat16* row);
+
+/// The same, with each quarter transposed.
+FERMATA_DEVICE Fragment loadQuartersTransposed(const Bfloat16* row);
+
+/// sums (16 × 8) += a (16 × 16) × b (16 × 8). A lane's sum i lies in row lane / 4 + 8 × (i / 2) and
+/// column 2 × (lane % 4) + i % 2. Its `b0` and `b1` lie in column lane / 4, and start at rows
+/// 2 × (lane % 4) and 8 more.
+FERMATA_DEVICE void multiplyAdd(float* sums, const Fragment& a, std::uint32_t b0, std::uint32_t b1);
+
+}  // namespace fermata::kernels::cuda
+
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+
+// The back end launches no such kernel on an older card, but it is compiled for those too.
+#if __CUDA_ARCH__ >= 800
+#define FERMATA_PTX(...) asm volatile(__VA_ARGS__)
+#else
+#define FERMATA_PTX(...) __trap()
+#endif
+
+namespace fermata::kernels::cuda {
+
+FERMATA_DEVICE unsigned sharedAddress(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+FERMATA_DEVICE std::uint32_t pairOf(float low, float high) {
+  const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+  return *reinterpret_cast<const std::uint32_t*>(&pair);
+}
+
+FERMATA_DEVICE void startCopy(Bfloat16* to, const Bfloat16* from) {
+  FERMATA_PTX("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(sharedAddress(to)), "l"(from)
+              : "memory");
+}
+
+/// Waits for this thread's copies. Other threads see them after a barrier.
+FERMATA_DEVICE void awaitCopies() { FERMATA_PTX("cp.async.wait_all;" ::: "memory"); }
+
+FERMATA_DEVICE Fragment loadQuarters(const Bfloat16* row) {
+  Fragment x{};
+  FERMATA_PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+              : "=r"(x.pairs[0]), "=r"(x.pairs[1]), "=r"(x.pairs[2]), "=r"(x.pairs[3])
+              : "r"(sharedAddress(row))
+              : "memory");
+  return x;
+}
+
+FERMATA_DEVICE Fragment loadQuartersTransposed(const Bfloat16* row) {
+  Fragment x{};
+  FERMATA_PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+              : "=r"(x.pairs[0]), "=r"(x.pairs[1]), "=r"(x.pairs[2]), "=r"(x.pairs[3])
+              : "r"(sharedAddress(row))
+              : "memory");
+  return x;
+}
+
+FERMATA_DEVICE void multiplyAdd(float* sums, const Fragment& a, std::uint32_t b0,
+                                std::uint32_t b1) {
+  FERMATA_PTX(
+      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b0), "r"(b1));
+}
+
+}  // namespace fermata::kernels::cuda
+#endif

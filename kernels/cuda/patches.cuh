@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/cuda/eight.cuh"
+
+// For kernels whose elements are independent. A block takes a patch of `kWarpColumns` columns, and
+// a thread keeps to its eight columns, so it loads their bias once and can sum down them.
+namespace fermata::kernels::cuda {
+
+/// The rows that a thread loads before it uses the first.
+inline constexpr int kRowsAtOnce = 4;
+
+template <int kRounds>
+struct Patch {
+  static constexpr int kRows = kRounds * kRowsAtOnce * kWarps;
+
+  static LaunchShape shapeFor(const Matrix& matrix) {
+    return {dim3(divideUp(matrix.cols, kWarpColumns), divideUp(matrix.rows, kRows))};
+  }
+  /// Calls `use(first, count)` for each range of rows that one grid can cover.
+  template <class Use>
+  static void forGrids(int rows, Use use) {
+    constexpr int kMost = kMostBlocksDown * kRows;
+    for (int first = 0; first < rows; first += kMost) use(first, std::min(kMost, rows - first));
+  }
+  static FERMATA_DEVICE int firstColumn() { return static_cast<int>(blockIdx.x) * kWarpColumns; }
+  static FERMATA_DEVICE int column() { return firstColumn() + 8 * lane(); }
+  static FERMATA_DEVICE int part() { return static_cast<int>(blockIdx.y); }
+
+  /// Calls use(row, fetch(row)) for each of the thread's rows.
+  template <class Fetch, class Use>
+  static FERMATA_DEVICE void forRows(int rows, Fetch fetch, Use use) {
+#pragma unroll 1
+    for (int round = 0; round < kRounds; ++round) {
+      const int first = part() * kRows + (round * kWarps + warp()) * kRowsAtOnce;
+      decltype(fetch(0)) fetched[kRowsAtOnce];
+#pragma unroll
+      for (int r = 0; r < kRowsAtOnce; ++r) {
+        if (first + r < rows) fetched[r] = fetch(first + r);
+      }
+#pragma unroll
+      for (int r = 0; r < kRowsAtOnce; ++r) {
+        if (first + r < rows) use(first + r, fetched[r]);
+      }
+    }
+  }
+};
+
+/// For kernels that do nothing but sum down columns.
+using SummingPatch = Patch<4>;
+
+}  // namespace fermata::kernels::cuda

@@ -1,0 +1,88 @@
+#include "trainer/model/compute_layout.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace fermata::trainer {
+namespace {
+
+using kernels::roundUpTo;
+using kernels::WeightTile;
+
+/// Tiles work on four weights at a time, so only columns that are a multiple of that are joined.
+constexpr int kTileUnit = 4;
+/// 256 bytes of bfloat16, at which cuBLASLt has its quickest kernels.
+constexpr int kAlignment = 128;
+
+/// Tensors that lie side by side.
+struct Panel {
+  std::vector<std::size_t> members;
+  int rows = 0;
+  int cols = 0;
+  bool gradientIsSet = false;
+};
+
+std::vector<Panel> panelsOf(std::span<Parameter* const> tensors) {
+  std::vector<Panel> panels;
+  std::map<std::string, std::size_t> numbers;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const auto& [gradientIsSet, joinedAs, paddedRows, paddedCols] = tensors[i]->placement;
+    const kernels::Matrix& value = tensors[i]->value;
+    const bool joins = !joinedAs.empty() && value.cols % kTileUnit == 0;
+    const std::size_t number =
+        joins ? numbers.try_emplace(joinedAs, panels.size()).first->second : panels.size();
+    if (number == panels.size())
+      panels.push_back({{}, std::max(value.rows, paddedRows), 0, gradientIsSet});
+    panels[number].members.push_back(i);
+    panels[number].cols += std::max(value.cols, paddedCols);
+  }
+  return panels;
+}
+
+/// For weights that are consecutive in both layouts. The last tile may reach into their padding.
+void addDenseTiles(std::vector<WeightTile>& tiles, std::size_t saved, std::size_t compute,
+                   std::size_t size) {
+  for (std::size_t done = 0; done < size; done += WeightTile::kMostWeights) {
+    const auto count =
+        static_cast<int>(std::min<std::size_t>(WeightTile::kMostWeights, size - done));
+    const int whole = roundUpTo(count, kTileUnit);
+    tiles.push_back({saved + done, compute + done, whole, whole, whole});
+  }
+}
+
+void addTiles(std::vector<WeightTile>& tiles, const Parameter& tensor, ComputeLayout::Place place) {
+  const kernels::Matrix& value = tensor.value;
+  if (value.rows == 1 || value.cols == place.stride)
+    return addDenseTiles(tiles, tensor.offset, place.offset, value.size());
+  const int step = std::max(1, WeightTile::kMostWeights / value.cols);
+  for (int row = 0; row < value.rows; row += step) {
+    const std::size_t saved = tensor.offset + static_cast<std::size_t>(row) * value.cols;
+    const std::size_t compute = place.offset + static_cast<std::size_t>(row) * place.stride;
+    if (step == 1) {
+      addDenseTiles(tiles, saved, compute, value.cols);
+    } else {
+      tiles.push_back({saved, compute, std::min(step, value.rows - row) * value.cols, value.cols,
+                       place.stride});
+    }
+  }
+}
+
+}  // namespace
+
+ComputeLayout::ComputeLayout(std::span<Parameter* const> tensors) : places(tensors.size()) {
+  std::vector<Panel> panels = panelsOf(tensors);
+  std::stable_partition(panels.begin(), panels.end(),
+                        [](const Panel& panel) { return !panel.gradientIsSet; });
+  for (const Panel& panel : panels) {
+    std::size_t offset = size;
+    for (const std::size_t member : panel.members) {
+      places[member] = {offset, panel.cols};
+      addTiles(tiles, *tensors[member], places[member]);
+      offset += tensors[member]->value.cols;
+    }
+    size += roundUpTo(static_cast<std::size_t>(panel.rows) * panel.cols, kAlignment);
+    if (!panel.gradientIsSet) summedSize = size;
+  }
+}
+
+}  // namespace fermata::trainer

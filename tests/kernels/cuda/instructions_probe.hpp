@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cuda/queue.hpp"
+#include "kernels/matrix.hpp"
+
+namespace fermata::kernels::cuda {
+
+/// What one lane gives to the instructions of `instructions.cuh`, and gets back.
+struct ProbedLane {
+  float sums[4];  ///< Added to by `multiplyAdd`, after `pairOf` has rounded the first two.
+  std::uint32_t plain[4];
+  std::uint32_t transposed[4];
+  std::uint32_t rounded;
+};
+
+/// Each warp copies two squares of 16 × 16 to shared memory. It loads the first plainly and the
+/// second transposed, and multiplies the first by the left half of the second.
+void probeInstructions(Queue& queue, unsigned warps, const Bfloat16* squares, ProbedLane* lanes);
+
+}  // namespace fermata::kernels::cuda

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "support/in_process.hpp"
+#include "trainer/model/transformer.hpp"
+
+namespace fermata::test {
+
+inline constexpr trainer::Regularisation kAllOn{0.1, 0.1, 0.1, 0.1, 0.2, 0.2};
+
+/// A model with every kind of dropout, and random sentences for it. The sentences and weights
+/// follow from the model's sizes, so two rigs on different devices can be compared.
+class ModelRig {
+ public:
+  struct Text {
+    int sentences;
+    int longest = 6;
+  };
+
+  ModelRig(std::unique_ptr<kernels::Backend> device, const trainer::ModelConfig& config, Text text,
+           kernels::Type precision = kernels::Type::Float32);
+  /// On the CPU.
+  ModelRig(const trainer::ModelConfig& config, int sentences, int threads = 1);
+
+  /// Sets `weights` to the sizes that training starts from. No vector is all zeros or ones, since
+  /// that would hide a mistake in its use.
+  void drawLikeANewModel();
+
+  /// These use `weights`.
+  trainer::BatchResult compute(int slices = 1, std::uint64_t update = 3);
+  std::vector<float> score();
+  /// The slope of the loss along one weight, by central differences.
+  double slope(std::size_t index, float step);
+
+  /// Of the last `compute`, laid out as `weights` is.
+  std::vector<float> gradients();
+
+  const trainer::Parameters& parameters() const { return model.parameters(); }
+
+  WatchedBackend backend;
+  trainer::Transformer model;
+  std::vector<float> weights;  ///< In the saved layout. At first, uniform in ±0.5.
+  std::vector<trainer::SentencePair> pairs;
+
+ private:
+  void uploadWeights();
+
+  std::vector<std::vector<trainer::Token>> tokens_;
+};
+
+std::vector<float> fetch(kernels::Backend& backend, const float* data, std::size_t size);
+
+}  // namespace fermata::test
