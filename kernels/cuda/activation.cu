@@ -45,26 +45,26 @@ activate(Activate op) {
 
 template <class T, class Function>
 FERMATA_KERNEL(kThreads, kRagged<T> ? 1 : 2)
-activateBackward(ActivateBackward op, PartSums sums) {
+activateBackward(Activate op, Matrix gradient, PartSums sums) {
   struct Fetched {
     Packed<T> in, gradient;
   };
-  const Matrix& in = op.forward.in;
+  const Matrix& in = op.in;
   const int col = Backward::column();
   Eight dBias;
   if (col < in.cols) {
-    const Eight bias = loadVector<T>(op.forward.bias, col, in.cols);
+    const Eight bias = loadVector<T>(op.bias, col, in.cols);
     Backward::forRows(
         in.rows,
         [&](int row) {
-          return Fetched{load(Place<T>(in, row, col)), load(Place<T>(op.gradient, row, col))};
+          return Fetched{load(Place<T>(in, row, col)), load(Place<T>(gradient, row, col))};
         },
         [&](int row, const Fetched& fetched) {
           const Eight x = unpack(fetched.in);
-          Eight d = dropped<T>(op.forward.dropout, row, col, in.cols, unpack(fetched.gradient));
+          Eight d = dropped<T>(op.dropout, row, col, in.cols, unpack(fetched.gradient));
 #pragma unroll
           for (int i = 0; i < 8; ++i) d[i] *= Function::slope(x[i] + bias[i]);
-          store(Place<T>(op.gradient, row, col), pack<T>(d));
+          store(Place<T>(gradient, row, col), pack<T>(d));
           dBias += d;
         });
   }
@@ -97,7 +97,7 @@ void run(Queue& queue, const ActivateBackward& op) {
       const Matrix gradient = op.gradient.rowRange(first, count);
       const LaunchShape shape = Backward::shapeFor(gradient);
       const PartSums sums = newSums(queue, shape.grid.y, gradient.cols, op.dBias);
-      launch(queue, kernel, shape, {rowsOf(op.forward, first, count), gradient, op.dBias}, sums);
+      launch(queue, kernel, shape, rowsOf(op.forward, first, count), gradient, sums);
       addLater(queue, {sums});
     });
   });

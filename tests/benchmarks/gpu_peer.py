@@ -1,8 +1,8 @@
 """The peer for GPU speed: the same Transformer in PyTorch, as a careful user would write it.
 
-It has bfloat16 autocast, one product for q, k and v, PyTorch's fused attention and Adam, and batches
-that are sorted by length and on the card before the clock starts. It prints target words a second,
-and its peak of allocated memory in GiB.
+It has bfloat16 autocast, one product for q, k and v, and PyTorch's fused attention and Adam. Its
+batches are sorted by length, and on the card before the clock starts. It prints target words a
+second, and its peak of allocated memory in GiB.
 """
 
 import argparse
@@ -78,7 +78,7 @@ class Layer(nn.Module):
 
 
 class Cost(nn.Linear):
-    def forward(self, y: Tensor, labels: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, y: Tensor, labels: Tensor) -> Tensor:
         logits = functional.linear(y, self.weight, self.bias)
         return functional.cross_entropy(logits, labels, reduction="sum", label_smoothing=SMOOTHING)
 

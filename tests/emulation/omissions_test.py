@@ -1,4 +1,4 @@
-"""Takes each barrier and each wait for a copy out of the kernels in turn, and expects a test to fail.
+"""Takes each barrier and wait for a copy out of the kernels in turn, and expects a test to fail.
 
 Its argument is the program emulated_tests.
 """
@@ -31,6 +31,7 @@ FILTERS = {
 def passes(file, line):
     command = [TESTS, f"--gtest_filter={FILTERS[file]}", "--gtest_fail_fast"]
     environment = {**os.environ, "FERMATA_EMULATE_OMIT": f"{file}:{line}"}
+    environment.pop("FERMATA_THOROUGH", None)
     return subprocess.run(command, env=environment, capture_output=True).returncode == 0
 
 

@@ -130,6 +130,13 @@ TEST_P(Attention, HasNoLimitOnLengths) {
   check({head(3), false, dropout(0)}, {{3, 300}, {270, 2}});
 }
 
+TEST_P(Attention, TakesMoreSentencesThanAGridIsDeep) {
+  if (stride() > 1) GTEST_SKIP() << "it is slow here, unless FERMATA_THOROUGH is set";
+  std::vector<Lengths> sentences(65'535, {1, 1});
+  sentences.insert(sentences.end(), {{3, 2}, {1, 4}});
+  check({head(1), false, dropout(0.25)}, sentences);
+}
+
 TEST_P(Attention, TakesWideHeads) {
   check({head(261), false, dropout(0)}, {{5, 3}});
   check({head(128), true, dropout(0.25)}, {{61, 61}});

@@ -121,6 +121,22 @@ TEST_P(RowOperations, ActivationsAndTheirSlopesHoldFarFromZeroToo) {
   }
 }
 
+TEST_P(RowOperations, ActivationsTakeMoreRowsThanAGridCovers) {
+  if (stride() > 1) GTEST_SKIP() << "it is slow here, unless FERMATA_THOROUGH is set";
+  constexpr int kRows = 65'535 * 64 + 3;
+  const int cols = fitted(1);
+  const Matrix ones = constant(kRows, cols, 1, GetParam().precision);
+  const Matrix dBias = constant(1, cols, 0);
+  const Activate op{Activation::Relu, ones, constant(1, cols, 0).floats(), dropout(0.5),
+                    blankActivations(kRows, cols)};
+  backend->launch(op);
+  backend->launch(ActivateBackward{op, op.out, dBias.floats()});
+  Doubles expected(ones.size());
+  for (std::size_t i = 0; i < expected.size(); ++i) expected[i] = 2 * op.dropout.factorAt(i);
+  expectNear(op.out, expected, 0);
+  expectNear(dBias, addRows(expected, Doubles(cols)), 0);
+}
+
 class NormOperations : public Device {
  protected:
   struct Form {

@@ -86,11 +86,12 @@ TEST_P(WholeModel, HasTheCpusGradientsPreNormUntiedAndDelayed) {
   expectTheCpusGradients(preNorm({37, 130, 96, 136, 3, 2, 2}), {7, 90}, 3);
 }
 
-// Most of its error is from the few units that rounding moves across the kink.
+// Most of its error is from the few units that rounding moves across the kink. That noise shrinks
+// as a batch grows, so this one has 1,000 words, as a small real one does.
 TEST_P(WholeModel, HasTheCpusGradientsWithReluAndWideHeads) {
   ModelConfig config{1001, 1001, 128, 256, 1, 2, 2, kernels::Activation::Relu};
   config.tieAll = true;
-  expectTheCpusGradients(config, {10, 50}, 2);
+  expectTheCpusGradients(config, {40, 50}, 2);
 }
 
 TEST_P(WholeModel, HasTheCpusGradientsWithUnusualSteps) {
