@@ -114,7 +114,7 @@ class Block {
         q_.addWeighted(dK, dx, query);
       }
     }
-    // No barrier is needed: in this half, a warp reads only its own rows of these two tiles.
+    __syncwarp();  // In this half, only this warp reads its rows of these two tiles.
     k_.put(dK, work_.scale, work_.scale);
     v_.put(dV, 1, 1);
   }

@@ -104,6 +104,11 @@ void addLater(Queue& queue, std::initializer_list<PartSums> sums) {
       run(queue, FinishSums{});
     waiting.push_back(next);
   }
+  // Parts are no part of a workspace, so they mustn't pile up. This changes no bit of any sum.
+  constexpr std::size_t kMostWaitingFloats = 16 << 20;
+  std::size_t floats = 0;
+  for (const PartSums& job : waiting) floats += static_cast<std::size_t>(job.count) * job.cols;
+  if (floats > kMostWaitingFloats) run(queue, FinishSums{});
 }
 
 void run(Queue& queue, const FinishSums& /*op*/) {

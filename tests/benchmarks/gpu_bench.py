@@ -1,6 +1,7 @@
 """The measuring parts of scripts/gpu-check. Each fails if it misses a target."""
 
 import argparse
+import itertools
 import random
 import re
 import statistics
@@ -10,6 +11,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import gpu_learning
 from gpu_cases import MODELS, options_for, write_corpus
@@ -18,6 +20,11 @@ from runs import LOG_LINE, STOPS, Runs, log_of, report_stops, require_bfloat16, 
 PEER = Path(__file__).with_name("gpu_peer.py")
 CONFIG = "base"  # Whose sizes the options override.
 LEAST_BLEU = 38.0  # The CPU's is about 40.
+
+
+class Speed(NamedTuple):
+    rate: float  # Target words a second.
+    memory: float  # GiB.
 
 
 @dataclass
@@ -41,37 +48,48 @@ class Bench:
         require_bfloat16(run.stderr)
         return run.stdout
 
-    def peer(self, words: int, *flags: str) -> list[float]:
-        """PyTorch's words a second, and its GiB."""
+    def peer(self, words: int, kind: str) -> Speed | None:
         device = "cpu" if self.emulated else "cuda"
         command = [sys.executable, str(PEER), str(self.work), self.model, str(words), device]
-        return [*map(float, subprocess.check_output([*command, *flags]).split())]
+        command += ["--compile"] if kind == "compiled" else []
+        run = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+        return Speed(*map(float, run.stdout.split())) if run.returncode == 0 else None
 
-    def speed(self, words: int) -> list[str]:
-        """Each row is printed as it comes, in case time runs out. Gives the targets missed."""
-        period = 2 if self.emulated else 70 if words > 10_000 else 200
-        log = log_of([*self.program, *self.runs(words).timed_run(CONFIG, 5 * period)])
-        require_bfloat16(log)
-        ours, seconds = speed_in(log)
-        step = 1e3 * seconds / (5 * period)
-        [memory] = map(float, re.findall(r"([\d.]+) GiB", self.profile(words)))
+    def speed(self, batches: list[int]) -> list[str]:
+        """Gives the targets missed. In case time runs out, the rows that matter most come first."""
+        print("| Batch | Trainer | Words/s | Fermata's ratio | GiB |\n|---|---|---|---|---|")
+        ours, missed, log = {}, [], ""
+        for words in batches:
+            period = 2 if self.emulated else 70 if words > 10_000 else 200
+            log = log_of([*self.program, *self.runs(words).timed_run(CONFIG, 5 * period)])
+            require_bfloat16(log)
+            rate, seconds = speed_in(log)
+            step = 1e3 * seconds / (5 * period)
+            [memory] = map(float, re.findall(r"([\d.]+) GiB", self.profile(words)))
+            [waiting] = re.findall(r"waited for batches ([\d.]+%)", log)
+            ours[words] = Speed(rate, memory)
+            name = f"Fermata: {step:.2f} ms a step, {waiting} waiting for data"
+            print(f"| {self.model}, {words:,} | {name} | {rate:,.0f} | | {memory:.2f} |")
+            if (self.model, words) == ("base", 25_000) and step > 25:
+                missed.append("25 ms a step")
 
-        case = f"{self.model} at {words:,} words"
-        print(f"\n| {case} | Words/s | Fermata's ratio | GiB |\n|---|---|---|---|")
-        print(f"| Fermata, {step:.2f} ms a step | {ours:,.0f} | | {memory:.2f} |")
-        for name, flags in ("eager", []), ("compiled", ["--compile"]):
-            theirs, their_memory = self.peer(words, *flags)
-            print(f"| PyTorch, {name} | {theirs:,.0f} | {ours / theirs:.2f} | {their_memory:.2f} |")
-
-        targets = {
-            "1.5 times compiled PyTorch's speed": ours >= 1.5 * theirs,
-            "no more memory than compiled PyTorch": memory <= their_memory,
-            "25 ms a step": step <= 25 or (self.model, words) != ("base", 25_000),
-        }
-        if not re.search(r"Using GPU 0 \(.*H[12]00", log):
-            print("The targets are for an H100, and so aren't checked.")
-            return []
-        return [f"{case}: {target}" for target, met in targets.items() if not met]
+        failed = []
+        for kind, words in itertools.product(("compiled", "eager"), batches):
+            row, theirs = f"| {self.model}, {words:,} | PyTorch, {kind}", self.peer(words, kind)
+            if theirs is None:
+                print(f"{row} | failed | | |")
+                failed.append(f"{kind} PyTorch's figure at {words:,} words")
+                continue
+            ratio = ours[words].rate / theirs.rate
+            print(f"{row} | {theirs.rate:,.0f} | {ratio:.2f} | {theirs.memory:.2f} |")
+            if kind == "compiled" and ratio < 1.5:
+                missed.append(f"1.5 times compiled PyTorch's speed at {words:,} words")
+            if ours[words].memory > theirs.memory:
+                missed.append(f"no more memory than {kind} PyTorch at {words:,} words")
+        if re.search(r"Using GPU 0 \(.*H[12]00", log):
+            return failed + missed
+        print("The targets are for an H100, and so aren't checked.")
+        return failed
 
     def stop(self, words: int) -> list[str]:
         runs = self.runs(words)
@@ -90,7 +108,8 @@ class Bench:
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             log = ""
             for line in process.stderr or ():
-                if LOG_LINE.search(log := log + line):
+                log += line
+                if LOG_LINE.search(line):
                     break
             seconds = time.perf_counter() - start
             process.kill()
@@ -105,7 +124,9 @@ class Bench:
             options = "--enc-depth 1 --dec-depth 1 --dim-vocabs 500 500 --after 60u".split()
             options += "--mini-batch-words 50 --beam-size 1".split()
         lines = 2 if self.emulated else None
-        bleu, same = gpu_learning.report(self.program, multi30k, self.work, options, lines)
+        bleu, same = gpu_learning.report(
+            self.program, multi30k, self.work, options, lines, 6 if self.brief else 20
+        )
         targets = {
             "the same bits under preemption": same,
             f"a BLEU of {LEAST_BLEU}": bleu >= LEAST_BLEU or self.brief or self.emulated,
@@ -134,15 +155,19 @@ def main() -> None:
         commands = [*launcher, str(build / program)], [*launcher, str(build / profiler)]
         model = "toy" if emulated else arguments.model
         bench = Bench(*commands, model, Path(folder), emulated, arguments.brief)
-        if arguments.part == "bleu":
-            missed += bench.bleu(arguments.multi30k.absolute())
-        else:
+        batches = [150] if emulated else arguments.words
+        if arguments.part != "bleu":
             write_corpus(bench.work, MODELS[model])
-        for words in [150] if emulated else arguments.words:
-            if arguments.part == "profile":
-                print(f"\n{model} at {words:,} words\n\n{bench.profile(words)}")
-            elif arguments.part != "bleu":
-                missed += bench.speed(words) if arguments.part == "speed" else bench.stop(words)
+        match arguments.part:
+            case "speed":
+                missed = bench.speed(batches)
+            case "stop":
+                missed = bench.stop(batches[0])
+            case "bleu":
+                missed = bench.bleu(arguments.multi30k.absolute())
+            case _:
+                for words in batches:
+                    print(f"\n{model} at {words:,} words\n\n{bench.profile(words)}")
     if missed:
         sys.exit("Missed: " + "; ".join(missed))
 

@@ -45,6 +45,7 @@ def options_for(folder: Path, model: Model, words: int) -> list[str]:
     sizes = (
         f"--dim-emb {model.width} --transformer-dim-ffn {model.feed_forward} "
         f"--transformer-heads {model.heads} --enc-depth {model.depth} --dec-depth {model.depth} "
-        f"--mini-batch-words {words} --mini-batch {model.pairs} --maxi-batch 1 --devices 0 --fp16"
+        f"--mini-batch-words {words} --mini-batch {model.pairs} --maxi-batch 1 --devices 0 --fp16 "
+        "--save-freq 1000000u"
     )
     return [*map(str, data), *sizes.split()]

@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from runs import CONFIGS, require_bfloat16
 
@@ -15,24 +16,37 @@ SIDES = ("en", "de")
 BLEU = re.compile(r"\[valid\] .* : bleu : ([\d.]+)")
 
 
-def run_slot(command: list[str], folder: Path, seconds: float | None) -> tuple[int, str]:
-    """Sends SIGTERM so long after training has started. Gives the status and the log."""
+class Slot(NamedTuple):
+    status: int
+    log: str
+    seconds: float  # From the start of training to the exit.
+
+
+def run_slot(command: list[str], folder: Path, limit: float | None) -> Slot:
+    """Sends SIGTERM so many seconds after training has started."""
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
-        timer = threading.Timer(seconds or 0, process.terminate)
-        log = ""
+        timer = threading.Timer(limit or 0, process.terminate)
+        log, start = "", 0.0
         for line in process.stderr or ():
             log += line
-            if seconds and "Training started" in line:
-                timer.start()
+            if "Training started" in line:
+                start = time.perf_counter()
+                if limit:
+                    timer.start()
         timer.cancel()
     if process.returncode not in {0, 143}:
         raise RuntimeError(f"the exit status is {process.returncode}, after this log:\n{log}")
     require_bfloat16(log)
-    return process.returncode, log
+    return Slot(process.returncode, log, time.perf_counter() - start)
 
 
 def report(
-    program: list[str], multi30k: Path, work: Path, options: list[str], test_lines: int | None
+    program: list[str],
+    multi30k: Path,
+    work: Path,
+    options: list[str],
+    test_lines: int | None,
+    preemptions: int,
 ) -> tuple[float, bool]:
     """Prints a table. Gives the BLEU, and whether the two runs have the same bits.
 
@@ -47,19 +61,20 @@ def report(
     command += ["-v", *[str(work / "vocab.spm")] * 2, "-m", "model.npz", "--seed", "1"]
     command += [*"--devices 0 --fp16 --valid-freq 1000000 --valid-metrics bleu".split(), *options]
 
-    print("| Run | Seconds | Preemptions | BLEU on test2016 |\n|---|---|---|---|")
+    print("| Run | Seconds of training | Preemptions | BLEU on test2016 |\n|---|---|---|---|")
     draw = random.Random(1)
-    slot = None
+    limit = None
     for name in "undisturbed", "preempted":
         (work / name).mkdir()
-        start, logs, status = time.perf_counter(), [], 143
-        while status != 0:
-            status, log = run_slot(command, work / name, slot and slot * draw.uniform(0.5, 1.5))
-            logs.append(log)
-        seconds = time.perf_counter() - start
-        bleu = float(BLEU.findall("".join(logs))[-1])
-        print(f"| {name} | {seconds:.0f} | {len(logs) - 1} | {bleu:.2f} |")
-        slot = seconds / 15
+        slots: list[Slot] = []
+        while not slots or slots[-1].status != 0:
+            slots.append(run_slot(command, work / name, limit and limit * draw.uniform(0.5, 1.5)))
+        seconds = sum(slot.seconds for slot in slots)
+        bleu = float(BLEU.findall("".join(slot.log for slot in slots))[-1])
+        print(f"| {name} | {seconds:.0f} | {len(slots) - 1} | {bleu:.2f} |")
+        limit = seconds / preemptions
+    if len(slots) < 3:
+        raise RuntimeError("the second run was hardly preempted")
     files = ["model.npz", "model.npz.optimizer.npz"]
     same, _, _ = filecmp.cmpfiles(work / "undisturbed", work / "preempted", files, shallow=False)
     print(f"\nThe weights and optimizer state {'are the same' if same == files else 'DIFFER'}.")

@@ -42,7 +42,8 @@ StepTotals watchSteps(const Arguments& options, trainer::Devices& devices,
   learner.optimizer.reset();
   learner.model.parameters().refreshOperands();
   RunRecord record;
-  TrainingData data(settings.train, environment, vocabularies, learner.model, record);
+  TrainingData data(settings.train, environment, vocabularies, learner.model.config(),
+                    learner.model.precision(), record);
   data.open(record);
 
   const double withModel = gibibytesInUse(*gpu);

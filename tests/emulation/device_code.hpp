@@ -29,6 +29,10 @@ inline void __syncthreads(const char* file = __builtin_FILE(), int line = __buil
   if (!fermata::emulation::isOmitted(file, line)) fermata::emulation::waitForBlock(line);
 }
 
+inline void __syncwarp(int line = __builtin_LINE()) {
+  fermata::emulation::exchangeInWarp(0xFFFFFFFF, 0, line);
+}
+
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int distance, int line = __builtin_LINE()) {
   std::uint64_t bits = 0;

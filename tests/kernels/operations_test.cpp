@@ -62,7 +62,8 @@ TEST_P(ProductOperations, MatmulTransposesAddsABiasAndAccumulates) {
       Doubles expected = op.accumulate ? get(op.c) : Doubles(op.c.size());
       addProduct(op, get(op.a), get(op.b), op.bias != nullptr ? get(bias) : Doubles(n), expected);
       backend->launch(op);
-      expectNear(op.c, expected, 1e-4);
+      // Tensor cores cut off the low bits of each partial sum, where other units round them.
+      expectNear(op.c, expected, inBfloat16() && k > 1000 ? 5e-4 : 1e-4);
     }
   }
 }

@@ -25,6 +25,8 @@ void skipWithoutGpu() {
 
 }  // namespace
 
-std::vector<DeviceKind> deviceKinds() { return {{.name = "Gpu", .prepare = skipWithoutGpu}}; }
+std::vector<DeviceKind> deviceKinds() {
+  return {{.name = "Gpu", .prepare = skipWithoutGpu, .stride = 3}};
+}
 
 }  // namespace fermata::test

@@ -64,7 +64,7 @@ class FollowerJob final : public Job<Turn> {
 
 Outcome follow(const TrainSettings& settings, const Environment& environment) {
   Crew crew(environment, awaitBriefing(environment, settings), settings);
-  reportReady(environment);
+  reportReady(environment, crew.learner().model.precision());
   crew.spreadState();
 
   FollowerJob job(environment, crew);

@@ -32,9 +32,11 @@ void requireLeadersDevice(const std::string& leaders, const Environment& env) {
 
 }  // namespace
 
-void briefRanks(const Environment& environment, const TrainSettings& settings,
-                const ModelConfig& architecture) {
-  if (environment.ranks == nullptr) return;
+kernels::Type briefRanks(const Environment& environment, const TrainSettings& settings,
+                         const Transformer& model) {
+  const ModelConfig& architecture = model.config();
+  kernels::Type widest = model.precision();
+  if (environment.ranks == nullptr) return widest;
   Mail& mail = environment.ranks->mail();
   mail.postToOthers(Topic::Briefing, Packer()
                                          .list(std::string_view(FERMATA_VERSION))
@@ -43,7 +45,11 @@ void briefRanks(const Environment& environment, const TrainSettings& settings,
                                          .value(architecture.sourceVocabulary)
                                          .value(architecture.targetVocabulary)
                                          .parcel());
-  for (int rank = 1; rank < mail.seat().ranks; ++rank) mail.take(rank, Topic::Ready);
+  for (int rank = 1; rank < mail.seat().ranks; ++rank) {
+    if (Unpacker(mail.take(rank, Topic::Ready)).value<kernels::Type>() == kernels::Type::Float32)
+      widest = kernels::Type::Float32;
+  }
+  return widest;
 }
 
 ModelConfig awaitBriefing(const Environment& environment, const TrainSettings& settings) {
@@ -58,8 +64,8 @@ ModelConfig awaitBriefing(const Environment& environment, const TrainSettings& s
   return architecture;
 }
 
-void reportReady(const Environment& environment) {
-  environment.ranks->mail().post(Mail::kLeader, Topic::Ready);
+void reportReady(const Environment& environment, kernels::Type precision) {
+  environment.ranks->mail().post(Mail::kLeader, Topic::Ready, Packer().value(precision).parcel());
 }
 
 std::span<const Slice> sendOrders(const Environment& environment, const Batch& batch,

@@ -3,20 +3,20 @@
 #include <span>
 
 #include "trainer/data/batch.hpp"
-#include "trainer/model/config.hpp"
-#include "trainer/model/pass.hpp"
+#include "trainer/model/transformer.hpp"
 #include "trainer/train/environment.hpp"
 
 // Rank 0 alone reads files and makes batches. This is what it tells the others. All of it throws
 // `Stopped`.
 namespace fermata::trainer {
 
-/// Sends the model's shape, and waits until each rank has made room for it.
-void briefRanks(const Environment& environment, const TrainSettings& settings,
-                const ModelConfig& architecture);
+/// Sends the model's shape, and waits until each rank has made room for it. Gives the widest
+/// precision of any rank, since one with an older card may lack bfloat16.
+kernels::Type briefRanks(const Environment& environment, const TrainSettings& settings,
+                         const Transformer& model);
 /// Throws `InputError` if this rank's release, options or device don't go with the leader's.
 ModelConfig awaitBriefing(const Environment& environment, const TrainSettings& settings);
-void reportReady(const Environment& environment);
+void reportReady(const Environment& environment, kernels::Type precision);
 
 /// One rank's share of an update.
 struct Order {

@@ -117,8 +117,8 @@ class Run {
     const Validator validator(settings_.validation, validationText, vocabularies, architecture,
                               reporter_, stop_);
     Crew crew(env_, architecture, settings_);
-    briefRanks(env_, settings_, architecture);
     Learner& learner = crew.learner();
+    const kernels::Type widestPrecision = briefRanks(env_, settings_, learner.model);
     RunRecord record = recordToStartFrom(saved, vocabularies);
     record.device = env_.describeDevices(learner.model.precision());
     if (saved) {
@@ -126,7 +126,7 @@ class Run {
     } else {
       startAfresh(learner, record, settings_, env_);
     }
-    TrainingData data(settings_, env_, vocabularies, learner.model, record);
+    TrainingData data(settings_, env_, vocabularies, architecture, widestPrecision, record);
     if (!finishedBefore_) noteStart();
     foreseeSaves(learner.optimizer);
     data.open(record);

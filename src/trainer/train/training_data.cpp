@@ -4,6 +4,7 @@
 
 #include "trainer/data/epochs.hpp"
 #include "trainer/data/stream.hpp"
+#include "trainer/model/arena.hpp"
 #include "trainer/model/batch_cost.hpp"
 #include "trainer/model/footprint.hpp"
 #include "trainer/train/file_names.hpp"
@@ -21,15 +22,15 @@ void restartEpoch(RunRecord& record) {
 }  // namespace
 
 TrainingData::TrainingData(const TrainSettings& settings, const Environment& environment,
-                           const Vocabularies& vocabularies, const Transformer& model,
-                           RunRecord& record)
+                           const Vocabularies& vocabularies, const ModelConfig& model,
+                           kernels::Type precision, RunRecord& record)
     : settings_(settings),
       env_(environment),
       vocabularies_(vocabularies),
       batching_(settings.batching) {
   batching_.devices = environment.deviceCount();
   batching_.withSegments = environment.backend().needsSegments();
-  fitWorkspace(model, record);
+  fitWorkspace(model, precision, record);
   if (settings.corpus.files.isStream()) {
     followChanges(record, kStreamText);
     return;
@@ -76,7 +77,8 @@ void TrainingData::followChanges(RunRecord& record, const std::string& textCheck
   restartEpoch(record);
 }
 
-void TrainingData::fitWorkspace(const Transformer& model, RunRecord& record) {
+void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precision,
+                                RunRecord& record) {
   if (!settings_.workspace) {
     record.batchBytes = 0;
     return;
@@ -89,13 +91,12 @@ void TrainingData::fitWorkspace(const Transformer& model, RunRecord& record) {
     throw InputError(fmt::format("--workspace {} leaves nothing of the device's {} MiB",
                                  *settings_.workspace, capacity / kMebibyte));
   }
-  batching_.cost = batchCostOf(model.config());
-  batching_.footprint = footprintOf(model.config(), model.precision());
+  batching_.cost = batchCostOf(model);
+  batching_.footprint = footprintOf(model, precision);
   batching_.sliceBytes = Arena::usableOf(workspace);
 
   constexpr std::uint64_t kTypical = 25;
-  const std::uint64_t wanted =
-      costToFill(model.config(), workspace) * batching_.slices * batching_.devices;
+  const std::uint64_t wanted = costToFill(model, workspace) * batching_.slices * batching_.devices;
   if (record.fromMarian && record.progress.updates > 0) {
     // Marian doesn't record what it found to fit, but its mean batch tells.
     record.batchBytes = record.progress.labels / record.progress.updates *

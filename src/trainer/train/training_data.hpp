@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "trainer/data/preparation.hpp"
-#include "trainer/model/transformer.hpp"
 #include "trainer/train/environment.hpp"
 #include "trainer/train/progress_file.hpp"
 
@@ -12,9 +11,11 @@ namespace fermata::trainer {
 /// A run's batches, and its place among them. It borrows all that it is given.
 class TrainingData {
  public:
-  /// Throws `Stopped`, `SaveError`, or `InputError`, also if the record's place means nothing here.
+  /// Batches are cut to fit the workspace in `precision`. Throws `Stopped`, `SaveError`, or
+  /// `InputError`, also if the record's place means nothing here.
   TrainingData(const TrainSettings& settings, const Environment& environment,
-               const Vocabularies& vocabularies, const Transformer& model, RunRecord& record);
+               const Vocabularies& vocabularies, const ModelConfig& model, kernels::Type precision,
+               RunRecord& record);
 
   /// Prepares files, and makes `record` tell of this data. It fails as the constructor does.
   void open(RunRecord& record);
@@ -26,7 +27,7 @@ class TrainingData {
 
  private:
   void followChanges(RunRecord& record, const std::string& textChecksum) const;
-  void fitWorkspace(const Transformer& model, RunRecord& record);
+  void fitWorkspace(const ModelConfig& model, kernels::Type precision, RunRecord& record);
   void findPlaceOfMarian(RunRecord& record) const;
 
   const TrainSettings& settings_;
