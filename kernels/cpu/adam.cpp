@@ -1,3 +1,5 @@
+#include <stdexcept>
+
 #include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/element.hpp"
@@ -23,6 +25,10 @@ FERMATA_VECTORISED void update(Adam op, WeightTile tile) {
 }
 
 }  // namespace
+
+void run(Team& /*team*/, const RoundWeights& /*op*/) {
+  throw std::logic_error("the CPU was given bfloat16");
+}
 
 void run(Team& team, const Adam& op) {
   const auto updateTiles = [&](std::size_t begin, std::size_t end) {

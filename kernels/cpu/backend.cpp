@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "kernels/cpu/memory.hpp"
 #include "kernels/cpu/run.hpp"
@@ -44,11 +43,6 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  static void execute(const FinishSums& /*op*/) {}  // None is ever put off.
-  static void execute(const RoundWeights& /*op*/) {
-    throw std::logic_error("the CPU was given bfloat16");
-  }
-
   template <class Op>
   void execute(const Op& op) {
     if constexpr (requires { run(team_, op); }) {

@@ -30,10 +30,10 @@ FERMATA_ELEMENT void setSums(float* to, const float* addend, std::size_t size, T
   if (addend == nullptr) {
 #pragma omp simd
     for (std::size_t i = 0; i < size; ++i) to[i] = term(i);
-  } else {
-#pragma omp simd
-    for (std::size_t i = 0; i < size; ++i) to[i] = term(i) + addend[i];
+    return;
   }
+#pragma omp simd
+  for (std::size_t i = 0; i < size; ++i) to[i] = term(i) + addend[i];
 }
 
 /// With z the normalised row and g = dy × scale: dx = (g − mean(g) − z × mean(g × z)) / σ. The two

@@ -11,6 +11,7 @@ void run(Team& team, const FillUniform& op);
 void run(Team& team, Multipliers& multipliers, const Matmul& op);
 void run(Team& team, Multipliers& multipliers, const MatmulPair& op);
 void run(Team& team, const AddRows& op);
+void run(Team& team, const FinishSums& op);
 void run(Team& team, const AddTotal& op);
 void run(Team& team, const DropWords& op);
 void run(Team& team, const Embed& op);
@@ -25,6 +26,7 @@ void run(Team& team, Multipliers& multipliers, const AttendBackward& op);
 void run(Team& team, const AttendToHistory& op);
 void run(Team& team, const RankWords& op);
 void run(Team& team, const CrossEntropy& op);
+void run(Team& team, const RoundWeights& op);
 void run(Team& team, const Adam& op);
 
 }  // namespace fermata::kernels::cpu

@@ -46,6 +46,8 @@ void run(Team& team, const AddRows& op) {
   team.forColumns(cols, [&](int begin, int end) { addColumns(partials, begin, end, op.sums); });
 }
 
+void run(Team& /*team*/, const FinishSums& /*op*/) {}  // None is ever put off.
+
 void run(Team& team, const AddTotal& op) {
   std::array<double, 512> parts{};
   const std::size_t step = std::max(Team::kPieceElements, op.size / parts.size() + 1);

@@ -37,6 +37,7 @@ struct RunningSoftmax {
 
 template <int kWidth, bool kDropout>
 FERMATA_KERNEL(kBoundThreads, kWidth > 64 ? 1 : 3)
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops unroll, over registers.
 attend(Attend op, float scale) {
   using Tile = Tile<kWidth>;
   const Head head(op, kWidth);

@@ -220,7 +220,8 @@ struct Mask {
 };
 
 inline float scaleOf(const Attend& op) {
-  return 1 / std::sqrt(static_cast<float>(op.q.cols / op.heads));
+  const int width = op.q.cols / op.heads;
+  return 1 / std::sqrt(static_cast<float>(width));
 }
 
 /// The shape of a launch, without its shared memory.

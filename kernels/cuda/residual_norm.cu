@@ -83,6 +83,7 @@ struct VectorSums {
 /// so each loads its next row before it works on this one.
 template <class T, int kVectors>
 FERMATA_KERNEL(kThreads, kVectors * sizeof(T) > 4 ? 1 : 2)
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops unroll, over registers.
 addAndNormBackward(AddAndNormBackward op, VectorSums sums) {
   constexpr bool kLoadsAhead = kVectors * sizeof(T) <= 8;  // Or else the registers run out.
   const AddAndNorm& forward = op.forward;

@@ -22,15 +22,15 @@ void execute(Warp<MultiplyAdd> lanes) {
   std::array<std::array<float, 8>, 16> b;
   std::array<std::array<float, 8>, 16> c;
   for (int lane = 0; lane < kWarpSize; ++lane) {
-    const int group = lane / 4;
+    const int quad = lane / 4;
     for (int half = 0; half < 2; ++half) {
-      const int inGroup = 2 * (lane % 4) + half;
+      const int inQuad = 2 * (lane % 4) + half;
       const auto halfOf = [&](std::uint32_t pair) { return fromBfloat16(pair >> 16 * half); };
       for (int p = 0; p < 4; ++p)
-        a[group + 8 * (p % 2)][inGroup + 8 * (p / 2)] = halfOf(lanes[lane]->a[p]);
+        a[quad + 8 * (p % 2)][inQuad + 8 * (p / 2)] = halfOf(lanes[lane]->a[p]);
       for (int p = 0; p < 2; ++p) {
-        b[inGroup + 8 * p][group] = halfOf(lanes[lane]->b[p]);
-        c[group + 8 * p][inGroup] = lanes[lane]->sums[2 * p + half];
+        b[inQuad + 8 * p][quad] = halfOf(lanes[lane]->b[p]);
+        c[quad + 8 * p][inQuad] = lanes[lane]->sums[2 * p + half];
       }
     }
   }

@@ -9,9 +9,6 @@ namespace {
 class Operations : public Device {};
 FERMATA_ON_EACH_DEVICE(Operations);
 
-class ProductOperations : public Device {};
-FERMATA_IN_EACH_PRECISION(ProductOperations);
-
 void addProduct(const Matmul& op, const Doubles& a, const Doubles& b, const Doubles& bias,
                 Doubles& c) {
   const int m = op.c.rows;
@@ -28,42 +25,53 @@ void addProduct(const Matmul& op, const Doubles& a, const Doubles& b, const Doub
   }
 }
 
-TEST_P(ProductOperations, MatmulTransposesAddsABiasAndAccumulates) {
+class ProductOperations : public Device {
+ protected:
   struct Sizes {
     int m, n, k;
   };
-  // Every other matrix is a part of a wider one.
-  int made = 0;
-  const auto operand = [&](int rows, int cols, Type type, bool isBlank = false) {
-    const int before = ++made % 2 * 8;
-    const int stride = fitted(cols) + before;
+  enum class Adds { Nothing, Result, Bias };
+
+  void check(Sizes s, bool transposeA, bool transposeB, Adds adds, Type ofResult) {
+    const Type type = GetParam().precision;
+    const int m = transposeA ? fitted(s.m) : s.m;
+    const int n = fitted(s.n);
+    const int k = transposeA && !transposeB ? s.k : fitted(s.k);
+    const Matrix bias = random(1, n, 1, ofResult);
+    const Matmul op{transposeA ? operand(k, m, type) : operand(m, k, type),
+                    transposeB ? operand(n, k, type) : operand(k, n, type),
+                    operand(m, n, ofResult, adds != Adds::Result),
+                    transposeA,
+                    transposeB,
+                    adds == Adds::Result,
+                    adds == Adds::Bias ? bias.data : nullptr};
+    Doubles expected = op.accumulate ? get(op.c) : Doubles(op.c.size());
+    addProduct(op, get(op.a), get(op.b), op.bias != nullptr ? get(bias) : Doubles(n), expected);
+    backend->launch(op);
+    // Tensor cores cut off the low bits of each partial sum, where other units round them.
+    expectNear(op.c, expected, inBfloat16() && k > 1000 ? 5e-4 : 1e-4);
+  }
+
+ private:
+  /// Every other one is a part of a wider matrix.
+  Matrix operand(int rows, int cols, Type type, bool isBlank = false) {
+    const int before = ++made_ % 2 * 8;
+    const int stride = cols + before;
     const Matrix whole =
         isBlank ? constant(rows, stride, NAN, type) : random(rows, stride, 1, type);
     return whole.columnRange(before, cols);
-  };
-  const Type type = GetParam().precision;
+  }
+
+  int made_ = 0;
+};
+FERMATA_IN_EACH_PRECISION(ProductOperations);
+
+TEST_P(ProductOperations, MatmulTransposesAddsABiasAndAccumulates) {
   for (const Sizes s :
        {Sizes{1, 1, 1}, {5, 7, 3}, {530, 259, 9}, {6, 33, 2100}, {29, 80, 272}, {48, 128, 16}}) {
-    const int n = fitted(s.n);
     for (int variant = 0; variant < (inBfloat16() ? 24 : 12); ++variant) {
-      const bool transposeA = (variant & 1) != 0;
-      const bool transposeB = (variant & 2) != 0;
-      const int m = transposeA ? fitted(s.m) : s.m;
-      const int k = transposeA && !transposeB ? s.k : fitted(s.k);
-      const Type ofResult = variant < 12 ? Type::Float32 : type;
-      const Matrix bias = random(1, n, 1, ofResult);
-      const Matmul op{transposeA ? operand(k, m, type) : operand(m, k, type),
-                      transposeB ? operand(n, k, type) : operand(k, n, type),
-                      operand(m, n, ofResult, variant / 4 % 3 != 1),
-                      transposeA,
-                      transposeB,
-                      variant / 4 % 3 == 1,
-                      variant / 4 % 3 == 2 ? bias.data : nullptr};
-      Doubles expected = op.accumulate ? get(op.c) : Doubles(op.c.size());
-      addProduct(op, get(op.a), get(op.b), op.bias != nullptr ? get(bias) : Doubles(n), expected);
-      backend->launch(op);
-      // Tensor cores cut off the low bits of each partial sum, where other units round them.
-      expectNear(op.c, expected, inBfloat16() && k > 1000 ? 5e-4 : 1e-4);
+      check(s, (variant & 1) != 0, (variant & 2) != 0, static_cast<Adds>(variant / 4 % 3),
+            variant < 12 ? Type::Float32 : Type::Bfloat16);
     }
   }
 }

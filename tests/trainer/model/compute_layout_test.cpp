@@ -8,24 +8,28 @@
 namespace fermata::trainer {
 namespace {
 
+/// Three tensors of one random shape, which may be joined, and otherwise are padded.
+void declareThree(std::deque<Parameter>& tensors, std::size_t& savedSize, std::mt19937& random) {
+  const int rows = random() % 3 == 0 ? 1 : 1 + static_cast<int>(random() % 40);
+  const int cols = static_cast<int>((1 + random() % 330) * (random() % 3 == 0 ? 1 : 4));
+  const bool joined = random() % 2 == 0;
+  const Placement placement{random() % 2 == 0, joined ? std::to_string(savedSize) : "",
+                            joined ? 0 : kernels::roundUpTo(rows, 64)};
+  for (int part = 0; part < 3; ++part) {
+    tensors.push_back(
+        {.value = {nullptr, rows, cols}, .placement = placement, .offset = savedSize});
+    savedSize += kernels::roundUpTo(tensors.back().value.size(), Parameters::kPadding);
+  }
+}
+
 TEST(ComputeLayout, TilesTakeEachWeightToItsOwnPlaceOnceForAnySizes) {
   std::mt19937 random(1);
   for (int round = 0; round < 40; ++round) {
     std::deque<Parameter> owned;
-    std::vector<Parameter*> tensors;
     std::size_t savedSize = 0;
-    for (int group = 0; group < 4; ++group) {
-      const int rows = random() % 3 == 0 ? 1 : 1 + static_cast<int>(random() % 40);
-      const int cols = static_cast<int>((1 + random() % 330) * (random() % 3 == 0 ? 1 : 4));
-      const bool joined = random() % 2 == 0;
-      const Placement placement{random() % 2 == 0, joined ? std::to_string(group) : "",
-                                joined ? 0 : kernels::roundUpTo(rows, 64)};
-      for (int part = 0; part < 3; ++part) {
-        tensors.push_back(&owned.emplace_back(Parameter{
-            .value = {nullptr, rows, cols}, .placement = placement, .offset = savedSize}));
-        savedSize += kernels::roundUpTo(tensors.back()->value.size(), Parameters::kPadding);
-      }
-    }
+    for (int group = 0; group < 4; ++group) declareThree(owned, savedSize, random);
+    std::vector<Parameter*> tensors(owned.size());
+    for (std::size_t t = 0; t < owned.size(); ++t) tensors[t] = &owned[t];
 
     const ComputeLayout layout(tensors);
     std::vector<std::size_t> placeOf(savedSize, SIZE_MAX);
