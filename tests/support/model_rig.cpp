@@ -44,6 +44,14 @@ void ModelRig::drawLikeANewModel() {
   }
 }
 
+void ModelRig::avoidKinks(float distance) {
+  for (const auto& [name, bias] : parameters().byName()) {
+    if (!name.ends_with("_b1")) continue;
+    for (int i = 0; i < bias.value.cols; ++i)
+      weights[bias.offset + i] = i % 2 == 0 ? distance : -distance;
+  }
+}
+
 void ModelRig::uploadWeights() {
   backend.upload(std::as_bytes(std::span(weights)), model.parameters().valuesToChange());
 }

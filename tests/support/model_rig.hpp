@@ -28,6 +28,9 @@ class ModelRig {
   /// that would hide a mistake in its use.
   void drawLikeANewModel();
 
+  /// Sets the biases that put each unit of relu well to one side of its kink.
+  void avoidKinks(float distance);
+
   /// These use `weights`.
   trainer::BatchResult compute(int slices = 1, std::uint64_t update = 3);
   std::vector<float> score();

@@ -43,13 +43,15 @@ class WholeModel : public test::OnDevice {
 
   static void expectTheCpusGradients(const ModelConfig& config, ModelRig::Text text, int slices) {
     const auto gpu = onGpu(config, text);
+    const bool relu = config.activation == kernels::Activation::Relu;
+    // Float32's limit has no room for even one unit that the two devices put on different sides.
+    if (relu && !inBfloat16()) gpu->avoidKinks(5);
     ModelRig cpu(kernels::cpu::makeBackend(1, {}), config, text);
     cpu.weights = gpu->weights;
     gpu->compute(1, 2);  // No gradient of an earlier update may be left.
     const BatchResult ours = gpu->compute(slices);
     const BatchResult exact = cpu.compute();
 
-    const bool relu = config.activation == kernels::Activation::Relu;
     const double limit = !inBfloat16() ? 1e-4 : relu ? 0.025 : 0.01;
     EXPECT_NEAR(ours.loss / exact.loss, 1, limit / 10);
     EXPECT_NEAR(ours.gradientNorm / exact.gradientNorm, 1, limit);

@@ -21,12 +21,8 @@ const ModelConfig kSmall{11, 11, 8, 12, 2, 2, 2};
 /// Every weight of every tensor, with all dropouts on.
 void checkGradients(const ModelConfig& config) {
   Rig rig(config, 3);
-  // No difference gives the slope at relu's kink, so these biases put each unit well to one side.
-  for (const auto& [name, bias] : rig.parameters().byName()) {
-    if (config.activation != kernels::Activation::Relu || !name.ends_with("_b1")) continue;
-    for (int i = 0; i < bias.value.cols; ++i)
-      rig.weights[bias.offset + i] = i % 2 == 0 ? 1.5F : -1.5F;
-  }
+  // No difference gives the slope at relu's kink.
+  if (config.activation == kernels::Activation::Relu) rig.avoidKinks(1.5F);
   rig.compute();
   const std::vector<float> gradients = rig.gradients();
   for (const auto& [name, parameter] : rig.parameters().byName()) {
