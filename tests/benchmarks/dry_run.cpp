@@ -1,7 +1,7 @@
 // dry_run OPTIONS
 // Prints the launches, traffic and memory of a step of training with those options. The GPU back
 // end's own code makes its calls, to an emulated device that counts them and launches nothing.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

@@ -1,7 +1,7 @@
 // gpu_profile OPTIONS
 // Trains with those options, and prints the time of a step by family of kernels, and its memory. An
 // operation's time lasts until the next one starts, so it includes any wait for the host.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <vector>

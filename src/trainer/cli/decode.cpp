@@ -1,5 +1,6 @@
 // `decode` and `score`: both read a window of lines, compute it in batches, and print it in order.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <numeric>

@@ -1,6 +1,7 @@
 #include "trainer/cli/device.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <stdexcept>

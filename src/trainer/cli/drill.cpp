@@ -1,6 +1,7 @@
 #include "trainer/drill/drill.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <climits>

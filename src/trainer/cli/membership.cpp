@@ -1,6 +1,6 @@
 #include "trainer/cli/membership.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "trainer/cli/progress_line.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

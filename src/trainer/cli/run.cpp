@@ -1,9 +1,10 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <CLI/StringTools.hpp>
 #include <algorithm>
 #include <csignal>
 #include <set>
+#include <sstream>
 
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
@@ -53,8 +54,8 @@ std::vector<WorkerCommand> workerCommands(const Invocation& invocation) {
 /// The items of a list such as "0-3,8", with each range spelt out. Spaces may part them too.
 Words itemsOf(const Options& options, std::string_view name) {
   Words items;
-  for (const std::string& item :
-       CLI::detail::split(fmt::to_string(fmt::join(options.list(name, 1, SIZE_MAX), ",")), ',')) {
+  std::istringstream list(fmt::format("{},", fmt::join(options.list(name, 1, SIZE_MAX), ",")));
+  for (std::string item; std::getline(list, item, ',');) {
     const std::size_t dash = item.find('-');
     const auto first = parseNumber<std::uint16_t>(item.substr(0, dash));
     const auto last = parseNumber<std::uint16_t>(item.substr(dash + 1));
@@ -117,11 +118,24 @@ std::string numbered(const std::string& text, std::size_t worker) {
   return replaceAll(text, "{worker}", std::to_string(worker));
 }
 
+/// Spaces separate words. One that starts with a quote runs to the next such quote, unless a
+/// backslash is before that.
 Words wrapperOf(const Options& options) {
-  // CLI11 lets an open quote run to the end, where it swallows this last word.
-  Words words = CLI::detail::split_up(options.text("wrap") + " end");
-  if (words.back() != "end") throw options.error("wrap", "has a quote that is never closed");
-  words.pop_back();
+  const std::string& text = options.text("wrap");
+  constexpr const char* kSpaces = " \t\r\n";
+  Words words;
+  for (std::size_t at = 0; (at = text.find_first_not_of(kSpaces, at)) != std::string::npos;) {
+    const std::string quote(1, text[at]);
+    const bool quoted = quote == "'" || quote == "\"";
+    std::size_t end = quoted ? text.find(quote, ++at) : text.find_first_of(kSpaces, at);
+    while (quoted && end != std::string::npos && text[end - 1] == '\\')
+      end = text.find(quote, end + 1);
+    if (quoted && end == std::string::npos)
+      throw options.error("wrap", "has a quote that is never closed");
+    const std::string word = text.substr(at, end - at);
+    words.push_back(quoted ? replaceAll(word, "\\" + quote, quote) : word);
+    at = quoted ? end + 1 : end;
+  }
   return words;
 }
 
@@ -170,7 +184,10 @@ int runWorkers(const Invocation& invocation, StopSource& stop, const Reporter& r
     for (std::size_t copy = 0; copy < copiesOf(commands[i]); ++copy)
       config.workers.push_back(planOf(commands[i], config.workers.size(), {cpus[i], gpus[i]}));
   }
-  return launch(config, stop, reporter);
+  const int status = launch(config, stop, reporter);
+  // One worker's status 2 says nothing of what the others have changed.
+  const bool ambiguous = status == kExitBadInput && config.stopStatus != kExitBadInput;
+  return ambiguous && config.workers.size() > 1 ? kExitFailure : status;
 }
 
 }  // namespace fermata::trainer

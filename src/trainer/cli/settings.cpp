@@ -1,6 +1,7 @@
 #include "trainer/cli/settings.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "trainer/cli/shared_settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trainer/formats/quantities.hpp"
 #include "trainer/os/printer.hpp"

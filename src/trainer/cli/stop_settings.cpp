@@ -1,6 +1,6 @@
 #include "trainer/cli/stop_settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdlib>

@@ -1,6 +1,7 @@
 #include "trainer/cli/train_settings.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>

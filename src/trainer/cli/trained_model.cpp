@@ -1,6 +1,6 @@
 #include "trainer/cli/trained_model.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sstream>
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"

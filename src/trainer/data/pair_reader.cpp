@@ -1,6 +1,6 @@
 #include "trainer/data/pair_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "trainer/data/preparation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <deque>
 #include <mutex>

@@ -1,6 +1,6 @@
 #include "trainer/data/sentencepiece_vocabulary.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sentencepiece_processor.h>
 
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #include "trainer/data/vocabulary_builder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sentencepiece_trainer.h>
 #include <unistd.h>
 #include <yaml-cpp/yaml.h>

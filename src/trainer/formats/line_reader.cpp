@@ -1,6 +1,6 @@
 #include "trainer/formats/line_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <utf8/core.h>
 
 #include <algorithm>

@@ -1,6 +1,7 @@
 // The zip libraries either seek back to patch a header, which a checksum computed on the way rules
 // out, or put a descriptor after the data, at which Marian's reader stops. Hence these few records.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <libdeflate.h>
 
 #include <algorithm>

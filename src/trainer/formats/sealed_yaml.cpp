@@ -1,6 +1,6 @@
 #include "trainer/formats/sealed_yaml.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <system_error>

@@ -1,6 +1,7 @@
 #include "trainer/launch/launcher.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>

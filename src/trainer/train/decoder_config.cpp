@@ -1,6 +1,6 @@
 #include "trainer/train/decoder_config.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
 namespace fermata::trainer {

@@ -1,6 +1,6 @@
 #include "trainer/train/environment.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trainer/ranks/ranks.hpp"
 

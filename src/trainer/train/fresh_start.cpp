@@ -1,6 +1,7 @@
 #include "trainer/train/fresh_start.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "trainer/model/tensor_files.hpp"
 #include "trainer/train/file_names.hpp"

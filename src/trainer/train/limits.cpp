@@ -1,6 +1,6 @@
 #include "trainer/train/limits.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

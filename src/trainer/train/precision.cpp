@@ -1,6 +1,6 @@
 #include "trainer/train/precision.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace fermata::trainer {
 

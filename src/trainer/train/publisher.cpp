@@ -1,6 +1,7 @@
 #include "trainer/train/publisher.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>

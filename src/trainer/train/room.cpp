@@ -1,6 +1,6 @@
 #include "trainer/train/room.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>

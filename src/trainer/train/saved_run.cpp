@@ -1,6 +1,7 @@
 #include "trainer/train/saved_run.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 

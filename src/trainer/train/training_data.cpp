@@ -1,6 +1,7 @@
 #include "trainer/train/training_data.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "trainer/data/epochs.hpp"
 #include "trainer/data/stream.hpp"

@@ -1,6 +1,6 @@
 #include "trainer/train/validation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <system_error>
 

@@ -1,6 +1,6 @@
 #include "trainer/valid/script.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <cstdlib>

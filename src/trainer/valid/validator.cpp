@@ -1,6 +1,7 @@
 #include "trainer/valid/validator.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
