@@ -109,6 +109,7 @@ void onSignal(int signal) { stopSource->requestStop(signal); }
 int main(int argc, char** argv) try {
   std::signal(SIGTERM, onSignal);
   std::signal(SIGINT, onSignal);
+  std::signal(SIGPIPE, SIG_IGN);  // The same signal may kill whatever reads the log.
   std::int64_t updates = 0;
   if (argc != 3 || !(std::istringstream(argv[2]) >> updates) || updates < 1)
     throw fermata::InputError("usage: own_loop CHECKPOINT_FOLDER UPDATES");

@@ -1,5 +1,5 @@
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
-# Debian and Ubuntu keep each build of OpenBLAS in a folder of its own. Linking the pthread build by
+# Debian and Ubuntu keep each build of OpenBLAS in a folder of its own. Loading the pthread build by
 # that path keeps the system's choice of alternative from swapping in another.
 find_path(OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas-pthread openblas REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas PATH_SUFFIXES openblas-pthread REQUIRED)
@@ -33,7 +33,10 @@ target_compile_definitions(fermata_kernels PUBLIC R123_USE_SSE=0 R123_USE_AES_NI
 # These let loops vectorise without letting the compiler reorder or fuse any arithmetic.
 target_compile_options(fermata_kernels PRIVATE
   -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math)
-target_link_libraries(fermata_kernels PUBLIC fermata::fermata PRIVATE TBB::tbb ${OPENBLAS_LIBRARY})
+target_link_libraries(fermata_kernels PUBLIC fermata::fermata PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
+cmake_path(GET OPENBLAS_LIBRARY PARENT_PATH openblas_folder)
+set_source_files_properties(cpu/blas.cpp PROPERTIES
+  COMPILE_DEFINITIONS FERMATA_OPENBLAS_FOLDER="${openblas_folder}")
 
 # libxsmm 1.17 is for x86-64 only, and later ones have another generator.
 find_path(XSMM_INCLUDE_DIR libxsmm_generator.h PATH_SUFFIXES libxsmm)

@@ -8,8 +8,10 @@ add_library(fermata
   checkpoint/layout.cpp
   checkpoint/manifest.cpp
   checkpoint/posix_file_system.cpp
+  checkpoint/posix_lock.cpp
   checkpoint/store.cpp
   checkpoint/stream.cpp
+  checkpoint/verification.cpp
   prefetch/prefetch.cpp
   prefetch/task_pool.cpp
   schedule/assembly.cpp
@@ -21,6 +23,7 @@ add_library(fermata
   stop/exit_guard.cpp
   stop/signals.cpp
   stop/stop.cpp
+  stop/stop_file.cpp
   stop/triggers.cpp
   stop/wakeup.cpp
   workers/capacity.cpp

@@ -41,7 +41,10 @@ function(fermata_add_suite name)
 endfunction()
 
 fermata_add_tests(component SOURCES
+  checkpoint/cluster_test.cpp
   checkpoint/faults_test.cpp
+  checkpoint/host_process_test.cpp
+  checkpoint/ownership_test.cpp
   checkpoint/store_test.cpp
   manual/workers_listing_test.cpp
   prefetch/prefetch_test.cpp
@@ -119,6 +122,7 @@ endif()
 fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda SOURCES
   fuzz/targets_test.cpp
   trainer/cli/options_test.cpp
+  trainer/cli/round_trip_test.cpp
   trainer/data/batching_test.cpp
   trainer/data/preparation_test.cpp
   trainer/data/vocabulary_test.cpp
@@ -134,6 +138,7 @@ fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda
   trainer/train/learning_test.cpp
   trainer/train/publisher_test.cpp
   trainer/train/resume_test.cpp
+  trainer/train/slips_test.cpp
   trainer/train/validation_test.cpp
   trainer/valid/overlap_test.cpp)
 
@@ -144,7 +149,9 @@ fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
   program/drill_test.cpp
   program/limits_test.cpp
   program/mpi_test.cpp
+  program/outputs_test.cpp
   program/run_test.cpp
+  program/shared_machine_test.cpp
   program/signals_test.cpp
   program/statuses_test.cpp
   program/streams_test.cpp

@@ -23,7 +23,8 @@ class Checksum final : public ByteSink {
   std::unique_ptr<State> state_;
 };
 
-/// Any thread may call it. Throws `Stopped`, or what the file system throws.
+/// Any thread may call it. An I/O error may pass, so it tries three times. Throws `Stopped`, or
+/// what the file system throws.
 std::string checksumOfFile(FileSystem& files, const Path& file, const StopToken& stop);
 
 }  // namespace fermata

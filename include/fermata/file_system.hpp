@@ -43,11 +43,12 @@ class ReadableFile {
   virtual std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) = 0;
 };
 
-/// Released when it is destroyed or its process dies.
+/// Released when it is destroyed or its process dies. The child of a fork doesn't hold it.
 class FileLock {
  public:
   virtual ~FileLock() = default;
-  /// Whether the file has been removed, so that the lock keeps nobody out.
+  /// Whether it keeps nobody out any more: its file was removed, another process has taken it
+  /// over, or this is the child of a fork.
   virtual bool isVoid() const { return false; }
 };
 
@@ -89,15 +90,29 @@ class FileSystem {
   virtual std::string stamp(const Path& /*file*/) { return {}; }
   /// The bytes that can still be written in `directory`, if that is known. It doesn't throw.
   virtual std::optional<std::uint64_t> freeSpace(const Path& /*directory*/) { return {}; }
+
+  /// Whether `path` is a symbolic link. By default it asks the real file system. It doesn't throw.
+  virtual bool isLink(const Path& path);
+  /// Nothing if the lock on `file` is free. Otherwise who holds it, as in "process 7 on node3", or
+  /// an empty text if that isn't known. It fails as `tryLock` does, which it calls by default. The
+  /// real one takes no lock, and needs no right to write.
+  virtual std::optional<std::string> lockHolder(const Path& file);
+  /// In place of `tryLock`, where there are no locks: makes the last process's claim void. Null if
+  /// it can't.
+  virtual std::unique_ptr<FileLock> claim(const Path& /*file*/) { return nullptr; }
 };
 
 // Any thread may call the functions below. They throw what the file system throws.
 
-/// The whole of a small file.
+/// The whole of a small file. An I/O error may pass, so it tries three times.
 std::string readFile(FileSystem& files, const Path& file);
 
-/// These put a synced file in place of `to` with one rename, by way of `to` + ".tmp". The caller
-/// syncs the directory. `linkIntoPlace` copies where it can't link. A copy throws `Stopped`.
+/// What the name of a file ends in until it is in place.
+inline constexpr const char* kTemporaryEnding = ".fermata-tmp";
+
+/// These put a synced file in place of `to` with one rename, by way of `to` + `kTemporaryEnding`,
+/// which a failure removes. The caller syncs the directory. `linkIntoPlace` copies where it can't
+/// link. A copy throws `Stopped`.
 void writeIntoPlace(FileSystem& files, std::string_view content, const Path& to);
 void copyIntoPlace(FileSystem& files, const Path& from, const Path& to, const StopToken& stop = {});
 void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to,

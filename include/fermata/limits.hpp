@@ -4,6 +4,7 @@
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <thread>
 
@@ -14,7 +15,17 @@
 namespace fermata {
 // NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
-/// Stops a source before a deadline, or when a file appears. It looks every 20 ms.
+namespace detail {
+class StopFileWatcher;
+}
+
+/// Whether the file exists, even if a network file system has cached that it doesn't. It may hang
+/// as that does. Any thread may call it.
+bool stopFileExists(const std::filesystem::path& file) noexcept;
+
+/// Stops a source before a deadline, or when a file appears. It looks at the clock every 20 ms. It
+/// looks for the file twice a second, on a thread of its own, which is left behind if the file
+/// system hangs. A relative path survives a `chdir`.
 class StopTriggers {
  public:
   using Clock = std::chrono::steady_clock;
@@ -25,7 +36,8 @@ class StopTriggers {
     std::filesystem::path file = {};  ///< May be empty.
   };
 
-  /// Borrows `stop`, and has stopped it on return if either already holds.
+  /// Borrows `stop`, and has stopped it on return if either already holds. It waits at most a
+  /// second to hear of the file.
   StopTriggers(StopSource& stop, Options options);
   ~StopTriggers();
 
@@ -39,6 +51,7 @@ class StopTriggers {
   Options options_;
   std::atomic<Clock::duration> reserved_{Clock::duration()};
   StopSource end_;
+  std::unique_ptr<detail::StopFileWatcher> fileWatcher_;
   std::thread watcher_;
 };
 

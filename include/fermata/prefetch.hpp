@@ -56,7 +56,7 @@ BatchSource<Batch> indexedBatches(std::size_t batchesPerEpoch, Build build) {
 
 struct PrefetchOptions {
   std::size_t capacity = 16;  ///< The most batches that are built or being built ahead.
-  int threads = 0;            ///< The most that build at once; 0 leaves it to oneTBB.
+  int threads = 0;            ///< The most that build at once; 0 for each CPU that may be used.
 };
 
 namespace detail {

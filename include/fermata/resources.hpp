@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,10 @@ struct Resources {
 /// each NVIDIA device that it may open. `root` is where /proc, /sys and /dev are looked for. Any
 /// thread may call it.
 Resources availableResources(const Path& root = "/");
+
+/// The machine's memory in bytes, or the limit of this process's cgroup if that is less. `root` is
+/// as above. Any thread may call it.
+std::uint64_t availableMemory(const Path& root = "/");
 
 /// How much of each is wanted.
 struct Bundle {

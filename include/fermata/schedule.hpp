@@ -67,7 +67,7 @@ struct Schedule {
   Amount validateEvery = {};
   Amount saveEvery = {};
   /// Also save once this long has passed since the last save began. 0 for never.
-  std::chrono::milliseconds saveInterval{0};
+  std::chrono::milliseconds saveInterval = std::chrono::minutes(15);
   LearningRate learningRate = {};
 
   bool endsAt(const Progress& progress) const;

@@ -126,17 +126,32 @@ class Scheduler {
   Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, StopSource& stop,
             LogSink log = discardLog);
 
-  /// To resume, restore the job from `store.latest()` and pass its `savedProgress`. Without that
-  /// the run starts afresh, and its saves displace any checkpoints that the store has. A run that
-  /// was already finished returns at once and writes nothing. However the call ends, neither `job`
-  /// nor `source` is used after it.
+  /// Restore the job from `store.latest()` and pass its `savedProgress`. A run that was already
+  /// finished returns at once and writes nothing. However the call ends, neither `job` nor `source`
+  /// is used after it.
   ///
-  /// Throws `SaveError`, `InputError` for an epoch without a batch, or whatever `job` or `source`
-  /// throws. Except after `Halted`, the state is then in doubt and is not saved; the last
+  /// Throws `InputError` if there is no progress although the store has a checkpoint, or if the
+  /// first epoch has no batch; `Halted` if a later one has none; `SaveError`; or whatever `job` or
+  /// `source` throws. Except after `Halted`, the state is then in doubt and is not saved; the last
   /// checkpoint stands. A background save that fails requests a stop, and `run` throws its error.
   template <class Batch>
   Outcome run(Job<Batch>& job, std::type_identity_t<BatchSource<Batch>> source,
               const std::optional<Progress>& resumed, PrefetchOptions prefetch = {}) {
+    return runFrom(job, std::move(source), resumed, /*mayDisplace=*/false, prefetch);
+  }
+
+  /// The same from update 0. Its saves displace any checkpoints that the store has.
+  template <class Batch>
+  Outcome runAfresh(Job<Batch>& job, std::type_identity_t<BatchSource<Batch>> source,
+                    PrefetchOptions prefetch = {}) {
+    return runFrom(job, std::move(source), std::nullopt, /*mayDisplace=*/true, prefetch);
+  }
+
+ private:
+  template <class Batch>
+  Outcome runFrom(Job<Batch>& job, BatchSource<Batch> source,
+                  const std::optional<Progress>& resumed, bool mayDisplace,
+                  PrefetchOptions prefetch) {
     const StopToken& token = stop_.token();
     std::optional<Prefetcher<Batch>> batches;
     const auto start = [&] {
@@ -152,14 +167,13 @@ class Scheduler {
       if (!fetched) return {std::nullopt, batches->cursor()};
       return {job.compute(batch.emplace(std::move(*fetched)), step, token), batches->cursor()};
     };
-    Outcome outcome = drive({job, start, computeNext}, resumed);
+    Outcome outcome = drive({job, start, computeNext}, resumed, mayDisplace);
     outcome.waitedForData = waited;
     return outcome;
   }
 
- private:
   class Loop;
-  Outcome drive(const detail::Work& work, const std::optional<Progress>& resumed);
+  Outcome drive(const detail::Work& work, const std::optional<Progress>& resumed, bool mayDisplace);
 
   Schedule schedule_;
   CheckpointStore* store_;  // Null unless this rank leads.

@@ -21,6 +21,9 @@ struct SignalPolicy {
   std::map<int, SignalAction> actions = {};
   /// The status of an immediate exit, in place of 128 + the signal.
   std::optional<int> exitStatus = {};
+  /// The child of a fork keeps these handlers, so a signal to the whole job doesn't end it. That
+  /// suits workers that the save needs, and that the host ends itself.
+  bool childrenOutlastSignals = false;
 };
 
 /// Catches the signals above for as long as it lives, and unblocks them in the calling thread.
@@ -29,6 +32,10 @@ struct SignalPolicy {
 /// any. A repeated stop signal changes nothing, except that a second SIGINT, 0.1 s or more after
 /// the first, exits at once. The destructor restores handlers and mask and clears the flags; a
 /// source that has seen a stop keeps it. Create, use and destroy the object on one thread.
+///
+/// The child of a fork gets the earlier handlers back, unless the policy says otherwise. SIGPIPE
+/// and SIGXFSZ, if they have no handler, no longer end the process: the write fails instead. So a
+/// log pipe whose reader has died doesn't cost the save.
 ///
 /// There is one per process, for any number of runs: a second throws `std::logic_error`. With
 /// several runs keep it in `main`, so that a signal between two of them stops the second.

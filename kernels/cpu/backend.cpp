@@ -1,9 +1,8 @@
 #include "kernels/cpu/backend.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "fermata/resources.hpp"
 #include "kernels/cpu/memory.hpp"
 #include "kernels/cpu/run.hpp"
 
@@ -18,9 +17,7 @@ class CpuBackend final : public Backend {
   std::string kind() const override {
     return multipliers_[0].usesBlas() ? "CPU with OpenBLAS" : "CPU";
   }
-  std::size_t capacity() const override {
-    return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  }
+  std::size_t capacity() const override { return availableMemory(); }
 
   std::string whyNotBfloat16(const LayerSizes& /*sizes*/) const override {
     return "the CPU computes in float32";

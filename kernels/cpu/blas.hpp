@@ -4,8 +4,8 @@
 
 namespace fermata::kernels::cpu {
 
-/// Makes OpenBLAS compute on its caller's thread alone. Throws `std::runtime_error` if the build
-/// that was loaded can't be called from `threads` threads.
+/// Loads OpenBLAS, to compute on its caller's thread alone. Throws `std::runtime_error` if it is
+/// missing, or can't be called from `threads` threads.
 void setUpBlas(int threads);
 
 /// On the calling thread. The bits depend on where a larger product was cut.

@@ -5,7 +5,7 @@ namespace fermata::kernels::cuda {
 
 namespace {
 
-[[noreturn]] void lack() { throw Unavailable("this program was built without CUDA"); }
+[[noreturn]] void lack() { throw NoGpu("this program was built without CUDA"); }
 
 }  // namespace
 

@@ -22,20 +22,20 @@ int Device::countVisible() {
     int driver = 0;
     if (status == cudaErrorStubLibrary || cudaDriverGetVersion(&driver) != cudaSuccess ||
         driver == 0) {
-      throw Unavailable("no NVIDIA driver is installed");
+      throw NoGpu("no NVIDIA driver is installed");
     }
     throw Unavailable("the NVIDIA driver is for CUDA " + versionName(driver) +
                       ", and this program needs " + versionName(CUDART_VERSION / 1000 * 1000));
   }
   if (status != cudaErrorNoDevice) check(status, "starting the driver");
-  if (count == 0) throw Unavailable("no GPU is visible");
+  if (count == 0) throw NoGpu("no GPU is visible");
   return count;
 }
 
 Device::Device(int number, LogSink log) : number_(number), log_(std::move(log)) {
   if (const int count = countVisible(); number >= count) {
-    throw Unavailable(count == 1 ? "only GPU 0 is visible"
-                                 : "only GPUs 0 to " + std::to_string(count - 1) + " are visible");
+    throw NoGpu(count == 1 ? "only GPU 0 is visible"
+                           : "only GPUs 0 to " + std::to_string(count - 1) + " are visible");
   }
 
   enter();

@@ -20,6 +20,12 @@ class Unavailable : public Failure {
   using Failure::Failure;
 };
 
+/// As far as CUDA can tell, the GPU itself is what is lacking.
+class NoGpu : public Unavailable {
+ public:
+  using Unavailable::Unavailable;
+};
+
 class OutOfMemory : public std::bad_alloc {
  public:
   explicit OutOfMemory(const std::string& message)

@@ -30,9 +30,11 @@ std::string Checksum::hex() const {
 }
 
 std::string checksumOfFile(FileSystem& files, const Path& file, const StopToken& stop) {
-  Checksum checksum;
-  detail::copyTo(checksum, *files.open(file), stop);
-  return checksum.hex();
+  return detail::retryingIoErrors(stop, [&] {
+    Checksum checksum;
+    detail::copyTo(checksum, *files.open(file), stop);
+    return checksum.hex();
+  });
 }
 
 }  // namespace fermata

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "checkpoint/copy.hpp"
 #include "checkpoint/layout.hpp"
 #include "checkpoint/manifest.hpp"
 #include "checkpoint/stream.hpp"
@@ -56,6 +57,9 @@ Draft::Draft(Draft&& other) noexcept
     : store_(other.store_),
       generation_(std::move(other.generation_)),
       unsynced_(std::move(other.unsynced_)),
+      reused_(std::move(other.reused_)),
+      noUpdate_(other.noUpdate_),
+      mayHaveStrayFiles_(other.mayHaveStrayFiles_),
       closed_(std::exchange(other.closed_, true)),
       failed_(other.failed_) {}
 
@@ -64,7 +68,8 @@ Draft::~Draft() {
   store_.drafting_ = false;
   unsynced_.clear();  // NFS keeps a name for a file that is open.
   try {
-    detail::removeEntry(store_.fileSystem(), generation_.directory);
+    store_.requireLock();  // Or else the draft, or its name, is another process's.
+    detail::removeDraft(store_.fileSystem(), generation_.directory);
   } catch (const std::exception& error) {
     store_.options_.log(LogLevel::Warning,
                         std::string("A draft is left for the next start to drop: ") + error.what());
@@ -122,21 +127,26 @@ FileRecord Draft::writeStream(const std::string& name,
   });
 }
 
+void Draft::requireNoStrayFile() const {
+  for (const std::string& name : store_.fileSystem().list(generation_.directory)) {
+    if (generation_.files.contains(name)) continue;
+    throw SaveError("writing a file in '" + generation_.directory.string() + "' has also made '" +
+                    name + "', which no checksum would cover");
+  }
+}
+
 FileRecord Draft::writeFile(const std::string& name,
                             const std::function<void(const Path&)>& produce) {
   return add(name, [&] {
     FileSystem& files = store_.fileSystem();
     const Path file = generation_.directory / name;
     produce(file);
-    std::vector<std::string> others = files.list(generation_.directory);
-    std::erase_if(others, [&](const auto& other) {
-      return other == name || generation_.files.contains(other);
-    });
-    if (!others.empty()) {
-      throw SaveError("writing '" + file.string() + "' has also made '" + others[0] +
-                      "', which no checksum would cover");
-    }
-    FileRecord record{files.open(file)->size(), checksumOfFile(files, file, {})};
+    FileRecord& record = generation_.files[name];
+    // Listing a large draft for each file would take quadratic time, so that waits for the commit.
+    constexpr std::size_t kFew = 32;
+    mayHaveStrayFiles_ = generation_.files.size() > kFew;
+    if (!mayHaveStrayFiles_) requireNoStrayFile();
+    record = {files.open(file)->size(), checksumOfFile(files, file, {})};
     files.syncFile(file);
     return record;
   });
@@ -144,18 +154,42 @@ FileRecord Draft::writeFile(const std::string& name,
 
 std::optional<FileRecord> Draft::reuse(const std::string& name) {
   requireFree(name);
-  const Generation& last = store_.current_;
+  const CheckpointStore::Sound& last = store_.current_;
   const auto link = [&] {
-    const Path file = last.directory / name;
-    FileSystem& files = store_.fileSystem();
-    // Somebody may have copied over another link to it.
-    return files.exists(file) && files.stamp(file) == store_.stamps_.at(name) &&
-           files.link(file, generation_.directory / name);
+    return last.stillHas(name) &&
+           store_.fileSystem().link(last.directory / name, generation_.directory / name);
   };
-  if (!last.files.contains(name) || !detail::saving(link)) return std::nullopt;
-  generation_.replaces = last.id;
-  generation_.parent = last.parent;
+  if (!detail::saving(link)) return std::nullopt;
+  reused_.insert(name);
   return generation_.files[name] = last.files.at(name);
+}
+
+/// Sees to it that damage to one file can't reach both of the generations that are kept.
+void Draft::placeAfterLast() {
+  if (reused_.empty()) return;
+  const CheckpointStore::Sound& last = store_.current_;
+  if (noUpdate_ || reused_.size() == generation_.files.size()) {
+    generation_.replaces = last.id;
+    generation_.parent = last.parent;
+    return;
+  }
+  FileSystem& files = store_.fileSystem();
+  const CheckpointStore::Sound& older = store_.previous_;
+  for (const std::string& name : reused_) {
+    const Path file = generation_.directory / name;
+    const std::string& checksum = last.files.at(name).checksum;
+    files.remove(file);
+    if (older.stillHas(name) && older.files.at(name).checksum == checksum &&
+        files.link(older.directory / name, file)) {
+      continue;
+    }
+    const auto copy = [&](ByteSink& sink) {
+      detail::copyTo(sink, *files.open(last.directory / name), {});
+    };
+    if (writeUnsynced(name, copy).checksum != checksum)
+      throw SaveError("'" + (last.directory / name).string() +
+                      "' has changed, and can't be reused");
+  }
 }
 
 Generation Draft::commit() {
@@ -164,6 +198,8 @@ Generation Draft::commit() {
     throw SaveError("a file of the checkpoint was not written whole");
   FileSystem& files = store_.fileSystem();
   detail::saving([&] {
+    if (mayHaveStrayFiles_) requireNoStrayFile();
+    placeAfterLast();
     writeUnsynced(detail::kManifestName, [&](ByteSink& sink) {
       sink.append(bytesOf(detail::formatManifest(generation_)));
     });
@@ -171,6 +207,7 @@ Generation Draft::commit() {
     files.syncDirectory(generation_.directory);
 
     const Path home = store_.directory() / detail::StoreEntry{generation_.id}.name();
+    store_.requireLock();
     files.rename(generation_.directory, home);
     closed_ = true;
     store_.drafting_ = false;

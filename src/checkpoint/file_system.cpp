@@ -9,7 +9,7 @@ namespace {
 
 /// A free name beside `to`. An earlier attempt may have left a file there.
 Path temporaryFor(FileSystem& files, const Path& to) {
-  Path temporary = to.string() + ".tmp";
+  Path temporary = to.string() + kTemporaryEnding;
   files.remove(temporary);
   return temporary;
 }
@@ -17,13 +17,28 @@ Path temporaryFor(FileSystem& files, const Path& to) {
 template <class Produce>
 void produceIntoPlace(FileSystem& files, const Path& to, Produce produce) {
   const Path temporary = temporaryFor(files, to);
-  const auto output = files.create(temporary);
-  produce(*output);
-  output->sync();
-  files.rename(temporary, to);
+  try {
+    const auto output = files.create(temporary);
+    produce(*output);
+    output->sync();
+    files.rename(temporary, to);
+  } catch (...) {
+    files.remove(temporary);
+    throw;
+  }
 }
 
 }  // namespace
+
+bool FileSystem::isLink(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_symlink(path, ignored);
+}
+
+std::optional<std::string> FileSystem::lockHolder(const Path& file) {
+  if (!exists(file) || tryLock(file)) return std::nullopt;
+  return "";
+}
 
 void detail::copyTo(ByteSink& sink, ReadableFile& file, const StopToken& stop) {
   std::vector<std::byte> buffer(std::clamp<std::uint64_t>(file.size(), 1, 1 << 20));
@@ -36,10 +51,12 @@ void detail::copyTo(ByteSink& sink, ReadableFile& file, const StopToken& stop) {
 }
 
 std::string readFile(FileSystem& files, const Path& file) {
-  const auto input = files.open(file);
-  std::string content(input->size(), '\0');
-  content.resize(input->readAt(0, std::as_writable_bytes(std::span(content))));
-  return content;
+  return detail::retryingIoErrors({}, [&] {
+    const auto input = files.open(file);
+    std::string content(input->size(), '\0');
+    content.resize(input->readAt(0, std::as_writable_bytes(std::span(content))));
+    return content;
+  });
 }
 
 void writeIntoPlace(FileSystem& files, std::string_view content, const Path& to) {

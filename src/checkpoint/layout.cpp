@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
+
+#include "checkpoint/manifest.hpp"
 
 namespace fermata::detail {
 namespace {
@@ -21,19 +24,24 @@ bool removeUnlessFull(FileSystem& files, const Path& path) {
 }
 
 /// Returns false if a stop has cut it short.
-bool removeFolder(FileSystem& files, const Path& path, bool mayHoldFolders, const StopToken& stop) {
+bool removeTree(FileSystem& files, const Path& path, const StopToken& stop) {
   // A link goes at once, so that nothing behind it is touched.
   if (removeUnlessFull(files, path)) return true;
   for (const std::string& name : files.list(path)) {
-    if (stop.stopRequested()) return false;
-    if (!mayHoldFolders) {
-      files.remove(path / name);
-    } else if (!removeFolder(files, path / name, mayHoldFolders, stop)) {
-      return false;
-    }
+    if (stop.stopRequested() || !removeTree(files, path / name, stop)) return false;
   }
   files.remove(path);
   return true;
+}
+
+/// Nothing unless it is a folder, and no link to one.
+std::optional<std::vector<std::string>> namesInFolder(FileSystem& files, const Path& path) {
+  try {
+    if (!files.isLink(path)) return files.list(path);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::not_a_directory) throw;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -45,21 +53,46 @@ std::string StoreEntry::name() const {
   return draft ? text + kDraftEnding : text;
 }
 
-std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store) {
-  std::vector<StoreEntry> entries;
+Listing listStore(FileSystem& files, const Path& store) {
+  Listing listing;
+  std::set<std::uint64_t> taken;
   for (const std::string& name : files.list(store)) {
     StoreEntry entry;
     const char* end = name.data() + name.size();
     entry.draft = std::from_chars(name.data(), end, entry.id).ptr != end;
-    if (entry.name() == name) entries.push_back(entry);
+    if (entry.name() != name) continue;
+    taken.insert(entry.id);
+    if (entry.draft) {
+      listing.drafts.push_back(entry);
+    } else if (name.front() == '0' || files.exists(store / name / kManifestName)) {
+      listing.generations.push_back(entry);
+      listing.nextId = std::max(listing.nextId, entry.id + 1);
+    }
   }
-  std::sort(entries.begin(), entries.end(), [](auto a, auto b) { return a.id > b.id; });
-  return entries;
+  while (taken.contains(listing.nextId)) ++listing.nextId;
+  std::erase_if(listing.drafts, [&](StoreEntry draft) { return draft.id > listing.nextId; });
+  std::ranges::sort(listing.generations, std::greater(), &StoreEntry::id);
+  return listing;
 }
 
-void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop) {
-  // In a draft, a host's library may have made a folder. A generation never has one.
-  removeFolder(files, directory, directory.extension() == kDraftEnding, stop);
+void removeDraft(FileSystem& files, const Path& directory, const StopToken& stop) {
+  if (namesInFolder(files, directory)) removeTree(files, directory, stop);
+}
+
+void removeGeneration(const Generation& generation, const StopToken& stop) {
+  FileSystem& files = *generation.fileSystem;
+  if (files.isLink(generation.directory)) return;
+  for (const auto& [name, record] : generation.files) {
+    if (stop.stopRequested()) return;
+    files.remove(generation.directory / name);
+  }
+  files.remove(generation.directory / kManifestName);
+  removeUnlessFull(files, generation.directory);
+}
+
+void removeIfEmpty(FileSystem& files, const Path& directory) {
+  if (const auto names = namesInFolder(files, directory); names && names->empty())
+    files.remove(directory);
 }
 
 }  // namespace fermata::detail

@@ -5,8 +5,7 @@
 #include <system_error>
 #include <vector>
 
-#include "fermata/errors.hpp"
-#include "fermata/file_system.hpp"
+#include "fermata/checkpoint.hpp"
 
 namespace fermata::detail {
 
@@ -18,11 +17,23 @@ struct StoreEntry {
   std::string name() const;
 };
 
-/// Newest first. Names of any other form are left alone.
-std::vector<StoreEntry> listEntries(FileSystem& files, const Path& store);
+/// What a store's directory holds.
+struct Listing {
+  /// Newest first. Each has a manifest, or else a name that starts with 0, and so may have lost it.
+  std::vector<StoreEntry> generations;
+  /// Those whose numbers the store has given out.
+  std::vector<StoreEntry> drafts;
+  std::uint64_t nextId = 1;
+};
 
-/// Removes a directory and the files in it, or as many as it gets to before a stop.
-void removeEntry(FileSystem& files, const Path& directory, const StopToken& stop = {});
+/// It leaves out what is plainly somebody else's, such as a folder that is named after a date.
+Listing listStore(FileSystem& files, const Path& store);
+
+/// These remove what is provably the store's, or as much as they get to before a stop. Neither
+/// touches a link. A generation's manifest goes last, so that the rest can still be told.
+void removeDraft(FileSystem& files, const Path& directory, const StopToken& stop = {});
+void removeGeneration(const Generation& generation, const StopToken& stop);
+void removeIfEmpty(FileSystem& files, const Path& directory);
 
 /// Runs a part of a save, and reports the file system's failures as `SaveError`.
 template <class Action>

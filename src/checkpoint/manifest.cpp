@@ -2,12 +2,13 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include "checkpoint/yaml_number.hpp"
 #include "fermata/checksum.hpp"
 
 namespace fermata::detail {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr std::uint64_t kVersion = 1;
 
 /// The last line, which vouches for all before it. Every version of the format ends so, which is
 /// what tells a later version from a damaged one.
@@ -17,25 +18,53 @@ std::string sealOf(std::string_view body) {
   return "manifest-xxh3: \"" + checksum.hex() + "\"\n";
 }
 
+/// A file name is bytes. yaml-cpp reads those back as they are, but its emitter would replace any
+/// that aren't well-formed text.
+std::string quotedName(std::string_view name) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text = "\"";
+  for (const unsigned char byte : name) {
+    if (byte < 0x20 || byte == 0x7F || byte == '"' || byte == '\\') {
+      text += {'\\', 'x', kDigits[byte / 16], kDigits[byte % 16]};
+    } else {
+      text += static_cast<char>(byte);
+    }
+  }
+  return text + '"';
+}
+
+/// Release 0.1.0 may have written "size: 4,096", which YAML takes for two entries.
+std::uint64_t sizeIn(const YAML::Node& record) {
+  auto digits = record["size"].as<std::string>();
+  for (const auto& entry : record) {
+    if (entry.second.IsNull()) digits += entry.first.Scalar();
+  }
+  return parseCount(digits);
+}
+
 }  // namespace
 
 bool isMemberName(std::string_view name) {
-  return !name.empty() && name != "." && name != ".." && name != kManifestName &&
-         name.find('/') == std::string_view::npos && name.find('\0') == std::string_view::npos;
+  constexpr std::size_t kLongest = 255;
+  return !name.empty() && name.size() <= kLongest && name != "." && name != ".." &&
+         name != kManifestName && name.find('/') == std::string_view::npos &&
+         name.find('\0') == std::string_view::npos;
 }
 
 std::string formatManifest(const Generation& generation) {
-  YAML::Emitter out;
-  out << YAML::BeginMap << "version" << kVersion << "generation" << generation.id << "parent"
-      << generation.parent;
-  if (generation.replaces != 0) out << "replaces" << generation.replaces;
-  out << "files" << YAML::BeginMap;
+  std::string body;
+  const auto add = [&](const std::string& key, std::uint64_t count) {
+    body += key + ": " + std::to_string(count) + "\n";
+  };
+  add("version", kVersion);
+  add("generation", generation.id);
+  add("parent", generation.parent);
+  if (generation.replaces != 0) add("replaces", generation.replaces);
+  body += generation.files.empty() ? "files: {}\n" : "files:\n";
   for (const auto& [name, file] : generation.files) {
-    out << YAML::DoubleQuoted << name << YAML::Flow << YAML::BeginMap << "size" << file.size
-        << "xxh3" << YAML::DoubleQuoted << file.checksum << YAML::EndMap;
+    body += "  " + quotedName(name) + ": {size: " + std::to_string(file.size) + ", xxh3: \"" +
+            file.checksum + "\"}\n";
   }
-  out << YAML::EndMap << YAML::EndMap;
-  const std::string body = std::string(out.c_str()) + "\n";
   return body + sealOf(body);
 }
 
@@ -47,18 +76,16 @@ Generation parseManifest(std::string_view text, const Path& directory) {
   }
   try {
     const YAML::Node root = YAML::Load(std::string(body));
-    if (const int version = root["version"].as<int>(); version != kVersion) {
+    if (const auto version = countIn(root["version"]); version != kVersion) {
       throw InputError("checkpoint '" + directory.string() + "' has format version " +
                        std::to_string(version) + ", which needs a later release of Fermata");
     }
-    Generation generation{
-        root["generation"].as<std::uint64_t>(), root["parent"].as<std::uint64_t>(), directory, {}};
-    generation.replaces = root["replaces"].as<std::uint64_t>(0);
+    Generation generation{countIn(root["generation"]), countIn(root["parent"]), directory, {}};
+    if (root["replaces"]) generation.replaces = countIn(root["replaces"]);
     for (const auto& entry : root["files"]) {
       const auto name = entry.first.as<std::string>();
       if (!isMemberName(name)) throw Damaged(std::string(kManifestName) + " lists a bad file name");
-      generation.files[name] = {entry.second["size"].as<std::uint64_t>(),
-                                entry.second["xxh3"].as<std::string>()};
+      generation.files[name] = {sizeIn(entry.second), entry.second["xxh3"].as<std::string>()};
     }
     return generation;
   } catch (const YAML::Exception& error) {

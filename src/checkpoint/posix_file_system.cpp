@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,44 +8,16 @@
 #include <system_error>
 #include <utility>
 
+#include "checkpoint/descriptor.hpp"
+#include "checkpoint/posix_lock.hpp"
 #include "fermata/file_system.hpp"
 
 namespace fermata {
 namespace {
 
-[[noreturn]] void fail(const char* action, const Path& path, int error = errno) {
-  throw std::system_error(error, std::generic_category(),
-                          std::string("cannot ") + action + " '" + path.string() + "'");
-}
-
-template <class Call>
-auto retryInterrupted(Call call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
-
-class Descriptor {
- public:
-  Descriptor(Path path, int flags, const char* action)
-      : path_(std::move(path)),
-        value_(retryInterrupted([&] { return ::open(path_.c_str(), flags | O_CLOEXEC, 0666); })) {
-    if (value_ < 0) fail(action, path_);
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { ::close(value_); }
-
-  int get() const { return value_; }
-  const Path& path() const { return path_; }
-  bool sync() const {
-    return retryInterrupted([&] { return ::fsync(value_); }) == 0;
-  }
-
- private:
-  Path path_;
-  int value_;
-};
+using detail::Descriptor;
+using detail::fail;
+using detail::retryInterrupted;
 
 class PosixWritableFile final : public WritableFile {
  public:
@@ -136,20 +107,6 @@ class PosixReadableFile final : public ReadableFile {
   Descriptor file_;
 };
 
-struct PosixLock final : FileLock {
-  explicit PosixLock(const Path& path) : file(path, O_RDWR | O_CREAT, "create") {}
-
-  bool isVoid() const override { return countsLinks && hasNoLinks(); }
-
-  bool hasNoLinks() const {
-    struct stat status {};
-    return ::fstat(file.get(), &status) == 0 && status.st_nlink == 0;
-  }
-
-  Descriptor file;
-  bool countsLinks = !hasNoLinks();  // Some network file systems always say 0.
-};
-
 class PosixFileSystem final : public FileSystem {
  public:
   std::unique_ptr<WritableFile> create(const Path& file) override {
@@ -206,11 +163,14 @@ class PosixFileSystem final : public FileSystem {
   }
 
   std::unique_ptr<FileLock> tryLock(const Path& file) override {
-    auto lock = std::make_unique<PosixLock>(file);
-    if (::flock(lock->file.get(), LOCK_EX | LOCK_NB) == 0) return lock;
-    if (errno == EWOULDBLOCK) return nullptr;
-    fail("lock", file, errno == ENOSYS || errno == EOPNOTSUPP ? ENOLCK : errno);
+    return detail::tryPosixLock(file);
   }
+
+  std::optional<std::string> lockHolder(const Path& file) override {
+    return detail::holderOfPosixLock(file);
+  }
+
+  std::unique_ptr<FileLock> claim(const Path& file) override { return detail::claimLockFile(file); }
 
   std::string stamp(const Path& file) override {
     struct stat status {};

@@ -3,10 +3,8 @@
 #include <system_error>
 #include <utility>
 
-#include "checkpoint/layout.hpp"
-#include "checkpoint/manifest.hpp"
+#include "checkpoint/verification.hpp"
 #include "fermata/checkpoint.hpp"
-#include "fermata/checksum.hpp"
 
 namespace fermata {
 namespace {
@@ -16,38 +14,46 @@ using detail::StoreEntry;
 
 std::string quoted(const Path& path) { return "'" + path.string() + "'"; }
 
-/// Runs `read`. A file that is gone, or that the disk can't give back, is damage. Any other error,
-/// such as a lack of permission or descriptors, says nothing about the checkpoint, and passes.
-template <class Read>
-auto detectingDamage(Read read) {
-  try {
-    return read();
-  } catch (const std::system_error& error) {
-    using std::errc;
-    for (const errc damage : {errc::no_such_file_or_directory, errc::io_error,
-                              errc::not_a_directory, errc::is_a_directory}) {
-      if (error.code() == damage) throw Damaged(error.what());
-    }
-    throw;
+/// A run drops its generations oldest first, so the parents that remain form an unbroken line.
+/// Gives the missing parent at which that ends, or 0. Anything older was copied into the store.
+std::uint64_t endOfLineage(const Generation& newest, const std::vector<StoreEntry>& entries) {
+  const Path store = directoryOf(newest.directory);
+  std::uint64_t wanted = newest.parent;
+  for (const StoreEntry entry : entries) {
+    if (entry.id >= newest.id || (wanted != 0 && entry.id > wanted)) continue;
+    if (entry.id < wanted) break;
+    // A run that started afresh names no parent, and displaces all before it.
+    wanted =
+        detail::readManifestIfSound(*newest.fileSystem, store, entry).value_or(Generation{}).parent;
   }
+  return wanted;
 }
 
-Generation readManifest(FileSystem& files, const Path& store, StoreEntry entry) {
-  const Path directory = store / entry.name();
-  Generation generation = detail::parseManifest(
-      detectingDamage([&] { return readFile(files, directory / detail::kManifestName); }),
-      directory);
-  if (generation.id != entry.id) throw Damaged("its manifest is that of another generation");
-  generation.fileSystem = &files;
-  return generation;
+/// Oldest first. A newer generation that failed to verify stays until there is a newer one still.
+std::vector<StoreEntry> entriesToDrop(const Generation& kept,
+                                      const std::vector<StoreEntry>& entries) {
+  std::vector<StoreEntry> dropped;
+  // A host that commits without calling `latest` names no parent: it keeps the next newest.
+  std::uint64_t spare = kept.parent;
+  for (const StoreEntry entry : entries) {
+    if (entry.id >= kept.id) continue;
+    if (spare == 0 && kept.replaces == 0) spare = entry.id;
+    if (entry.id != spare) dropped.insert(dropped.begin(), entry);
+  }
+  const std::uint64_t end = dropped.empty() ? 0 : endOfLineage(kept, entries);
+  std::erase_if(dropped, [&](StoreEntry entry) { return entry.id < end; });
+  return dropped;
 }
 
-void verify(FileSystem& files, const Generation& generation, const StopToken& stop) {
-  for (const auto& [name, record] : generation.files) {
-    const Path file = generation.directory / name;
-    if (detectingDamage([&] { return checksumOfFile(files, file, stop); }) != record.checksum) {
-      throw Damaged(name + " doesn't match its checksum");
-    }
+void logCopiedGenerations(const Generation& newest, const std::vector<StoreEntry>& entries,
+                          const LogSink& log) {
+  const Path store = directoryOf(newest.directory);
+  const std::uint64_t end = endOfLineage(newest, entries);
+  for (const StoreEntry entry : entries) {
+    if (entry.id >= end || !detail::readManifestIfSound(*newest.fileSystem, store, entry)) continue;
+    log(LogLevel::Warning, "Checkpoint " + quoted(store / entry.name()) +
+                               " was copied here, and stays. The run goes on from the later " +
+                               quoted(newest.directory) + "; to go back, move the later ones away");
   }
 }
 
@@ -64,8 +70,12 @@ CheckpointStore::CheckpointStore(Path directory, StopToken stop, StoreOptions op
     : directory_(std::move(directory)), stop_(std::move(stop)), options_(std::move(options)) {
   if (!directory_.has_filename()) directory_ = directory_.parent_path();  // A trailing slash.
   detail::saving([&] {
+    if (!options_.keepRelative && options_.fileSystem == &FileSystem::posix())
+      directory_ = std::filesystem::absolute(directory_);
+    if (options_.readOnly) return;
     makeDurably(fileSystem(), directory_);
     lock();
+    tryRenaming();
     // A predecessor may have died between its rename and its sync. Its commit must be durable
     // before anything older is dropped.
     fileSystem().syncDirectory(directory_);
@@ -73,66 +83,122 @@ CheckpointStore::CheckpointStore(Path directory, StopToken stop, StoreOptions op
 }
 
 void CheckpointStore::lock() {
+  const Path file = directory_ / kLockName;
+  const auto holder = [&] {
+    const std::string name = fileSystem().lockHolder(file).value_or("");
+    return name.empty() ? "" : " (" + name + ")";
+  };
   const auto start = std::chrono::steady_clock::now();
   for (bool announced = false;; announced = true) {
     try {
-      lock_ = fileSystem().tryLock(directory_ / kLockName);
+      lock_ = fileSystem().tryLock(file);
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::no_lock_available) throw;
+      lock_ = fileSystem().claim(file);
       options_.log(LogLevel::Warning, "The file system of " + quoted(directory_) +
-                                          " has no locks: run only one process on it at a time");
+                                          " has no locks, so this run waits for no other");
       return;
     }
     if (lock_) return;
     if (std::chrono::steady_clock::now() - start >= options_.lockWait) {
-      throw std::runtime_error("another process is using " + quoted(directory_));
+      throw std::runtime_error("another process is using " + quoted(directory_) + holder() +
+                               ". If its machine is gone for good, remove " + quoted(file) +
+                               " and start again");
     }
-    if (!announced) {
+    if (!announced)
       options_.log(LogLevel::Info,
-                   "Waiting for another process to let go of " + quoted(directory_));
-    }
+                   "Waiting for another process to let go of " + quoted(directory_) + holder());
     if (!stop_.sleepFor(std::chrono::milliseconds(20))) throw Stopped();
+    makeDurably(fileSystem(),
+                directory_);  // The holder may have removed a store that it didn't use.
   }
+}
+
+/// So that a file system that can't commit fails now, and not when the first save is needed.
+void CheckpointStore::tryRenaming() {
+  FileSystem& files = fileSystem();
+  const detail::Listing listing = detail::listStore(files, directory_);
+  if (!listing.generations.empty()) return;
+  for (const StoreEntry draft : listing.drafts)
+    detail::removeDraft(files, directory_ / draft.name(), stop_);
+  if (stop_.stopRequested()) return;
+  const Path from =
+      directory_ / StoreEntry{detail::listStore(files, directory_).nextId, true}.name();
+  const Path to = directory_ / StoreEntry{0, true}.name();
+  files.makeDirectory(from);
+  files.create(from / "trial");  // Some can rename only an empty folder.
+  try {
+    files.rename(from, to);
+  } catch (const std::system_error& error) {
+    detail::removeDraft(files, from);
+    throw SaveError("the file system of " + quoted(directory_) + " can't rename a folder (" +
+                    error.code().message() +
+                    "), which every save needs. Keep the checkpoints on a disk, and not on a mount "
+                    "of an object store");
+  }
+  detail::removeDraft(files, to);
+}
+
+bool CheckpointStore::Sound::stillHas(const std::string& name) const {
+  // Somebody may have copied over another link to it.
+  const Path file = directory / name;
+  return stamps.contains(name) && fileSystem->exists(file) &&
+         fileSystem->stamp(file) == stamps.at(name);
 }
 
 void CheckpointStore::makeCurrent(Generation generation) {
-  current_ = std::move(generation);
-  stamps_.clear();
-  for (const auto& [name, record] : current_.files)
-    stamps_[name] = fileSystem().stamp(current_.directory / name);
+  if (generation.parent == current_.id) previous_ = std::move(current_);
+  if (generation.parent != previous_.id) previous_ = {};
+  current_ = {std::move(generation), {}};
+  for (const auto& [name, record] : current_.files) {
+    if (!current_.lost.contains(name))
+      current_.stamps[name] = fileSystem().stamp(current_.directory / name);
+  }
 }
 
 std::optional<Generation> CheckpointStore::latest() {
-  bool sawDamage = false;
-  for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
-    if (entry.draft) continue;
+  if (options_.readOnly && !fileSystem().exists(directory_)) return std::nullopt;
+  const std::vector<StoreEntry> entries = detail::listStore(fileSystem(), directory_).generations;
+  bool unreadable = false;
+  for (const StoreEntry entry : entries) {
     try {
-      Generation generation = readManifest(fileSystem(), directory_, entry);
-      verify(fileSystem(), generation, stop_);
-      makeCurrent(std::move(generation));
-      return current_;
+      makeCurrent(
+          detail::readAndVerify(fileSystem(), directory_, entry, options_.derivedFiles, stop_));
     } catch (const Damaged& damage) {
-      sawDamage = true;
+      unreadable = unreadable || dynamic_cast<const detail::Unreadable*>(&damage) != nullptr;
       options_.log(LogLevel::Warning, "Checkpoint " + quoted(directory_ / entry.name()) +
                                           " is damaged: " + damage.what());
+      continue;
     }
+    logCopiedGenerations(current_, entries, options_.log);
+    return current_;
   }
-  if (sawDamage) {
-    throw InputError(
-        "every checkpoint in " + quoted(directory_) +
-        " is damaged; restore one from a backup, or move the folder away to start again");
+  if (entries.empty()) return std::nullopt;
+  if (unreadable) {
+    throw std::system_error(std::make_error_code(std::errc::io_error),
+                            "no checkpoint in " + quoted(directory_) + " can be read at present");
   }
-  return std::nullopt;
+  throw InputError(
+      "every checkpoint in " + quoted(directory_) +
+      " is damaged; restore one from a backup, or move the folder away to start again");
+}
+
+std::optional<Generation> CheckpointStore::goBackTo(std::uint64_t id) {
+  try {
+    makeCurrent(
+        detail::readAndVerify(fileSystem(), directory_, {id}, options_.derivedFiles, stop_));
+    return current_;
+  } catch (const Damaged&) {
+    return std::nullopt;
+  }
 }
 
 std::vector<Generation> CheckpointStore::generations() {
   std::vector<Generation> found;
-  for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
-    try {
-      if (!entry.draft) found.push_back(readManifest(fileSystem(), directory_, entry));
-    } catch (const Damaged&) {
-      continue;
-    }
+  if (options_.readOnly && !fileSystem().exists(directory_)) return found;
+  for (const StoreEntry entry : detail::listStore(fileSystem(), directory_).generations) {
+    if (auto generation = detail::readManifestIfSound(fileSystem(), directory_, entry))
+      found.push_back(std::move(*generation));
   }
   return found;
 }
@@ -141,15 +207,19 @@ void CheckpointStore::requireNoDraft() const {
   if (drafting_) throw std::logic_error("a draft of " + quoted(directory_) + " is still open");
 }
 
+void CheckpointStore::requireLock() const {
+  if (options_.readOnly) throw SaveError(quoted(directory_) + " is open only for reading");
+  if (lock_ && lock_->isVoid()) {
+    throw SaveError("this process no longer holds " + quoted(directory_) +
+                    ": it or its lock was removed, or another process has it");
+  }
+}
+
 Draft CheckpointStore::begin() {
   requireNoDraft();
-  if (lock_ && lock_->isVoid()) {
-    // Another run may have taken the name by now.
-    throw SaveError(quoted(directory_) + " or its lock was removed while this run was using it");
-  }
+  requireLock();
   Generation generation = detail::saving([&] {
-    const std::vector<StoreEntry> entries = detail::listEntries(fileSystem(), directory_);
-    const StoreEntry draft{entries.empty() ? 1 : entries.front().id + 1, true};
+    const StoreEntry draft{detail::listStore(fileSystem(), directory_).nextId, true};
     fileSystem().makeDirectory(directory_ / draft.name());
     return Generation{.id = draft.id,
                       .parent = current_.id,
@@ -170,52 +240,28 @@ Generation CheckpointStore::save(const std::function<void(Draft&)>& produce) {
 
 void CheckpointStore::prune(const StopToken& until) {
   requireNoDraft();
+  if (options_.readOnly) return;
   try {
+    requireLock();
+    FileSystem& files = fileSystem();
+    const detail::Listing listing = detail::listStore(files, directory_);
+    for (const StoreEntry draft : listing.drafts) {
+      if (!until.stopRequested()) detail::removeDraft(files, directory_ / draft.name(), until);
+    }
     const std::vector<Generation> all =
         current_.id == 0 ? generations() : std::vector<Generation>();
     const Generation& kept = all.empty() ? current_ : all.front();
-    // A host that commits without calling `latest` names no parent: it keeps the next newest.
-    std::uint64_t spare = kept.parent;
-    for (const StoreEntry entry : detail::listEntries(fileSystem(), directory_)) {
+    for (const StoreEntry entry : entriesToDrop(kept, listing.generations)) {
       if (until.stopRequested()) return;
-      // A newer generation that failed to verify stays until there is a newer one still.
-      const bool older = !entry.draft && entry.id < kept.id;
-      if (older && spare == 0 && kept.replaces == 0) spare = entry.id;
-      if (entry.draft || (older && entry.id != spare)) {
-        detail::removeEntry(fileSystem(), directory_ / entry.name(), until);
+      if (const auto generation = detail::readManifestIfSound(files, directory_, entry)) {
+        detail::removeGeneration(*generation, until);
+      } else {
+        detail::removeIfEmpty(files, directory_ / entry.name());
       }
     }
   } catch (const std::runtime_error& error) {
     options_.log(LogLevel::Warning, std::string("Old checkpoints remain: ") + error.what());
   }
-}
-
-StoreReport inspectStore(FileSystem& files, const Path& directory, const StopToken& stop) {
-  StoreReport report;
-  try {
-    const Path lock = directory / CheckpointStore::kLockName;
-    report.inUse = files.exists(lock) && !files.tryLock(lock);
-  } catch (const std::system_error&) {
-    // There are no locks here, or the store is somebody else's.
-  }
-  std::uint64_t replaced = 0;  // It is the next to be dropped.
-  for (const StoreEntry entry : detail::listEntries(files, directory)) {
-    if (entry.draft || entry.id == replaced) continue;
-    std::string damage;
-    try {
-      const Generation generation = readManifest(files, directory, entry);
-      verify(files, generation, stop);
-      replaced = generation.replaces;
-    } catch (const Damaged& found) {
-      // Once it has two newer ones, it is being dropped, or a stop has left it half so.
-      const auto entries = detail::listEntries(files, directory);
-      const auto isNewer = [&](StoreEntry other) { return !other.draft && other.id > entry.id; };
-      if (std::count_if(entries.begin(), entries.end(), isNewer) >= 2) continue;
-      damage = found.what();
-    }
-    report.generations.push_back({directory / entry.name(), damage, entry.id});
-  }
-  return report;
 }
 
 }  // namespace fermata

@@ -35,7 +35,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples DESTINATION ${data_folder}
 
 if(FERMATA_BUILD_TRAINER)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
-  # The path of OpenBLAS's pthread build must stay, or the system could swap in another.
+  # Libraries outside the system's folders must still be found.
   set_target_properties(fermata_program PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   if(library_type STREQUAL "SHARED_LIBRARY")
     cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}

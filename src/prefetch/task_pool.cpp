@@ -20,6 +20,8 @@ extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 #endif
 
+#include "fermata/resources.hpp"
+
 namespace fermata::detail {
 namespace {
 
@@ -57,8 +59,8 @@ class InTbb {
 };
 
 int usableThreads(int threads) {
-  const int available = tbb::info::default_concurrency();
-  return threads > 0 ? std::min(threads, available) : available;
+  const int wanted = threads > 0 ? threads : static_cast<int>(availableResources().cpus.size());
+  return std::min(wanted, tbb::info::default_concurrency());
 }
 
 }  // namespace

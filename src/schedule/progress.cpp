@@ -1,22 +1,22 @@
 #include <yaml-cpp/yaml.h>
 
+#include "checkpoint/yaml_number.hpp"
 #include "fermata/schedule.hpp"
 
 namespace fermata {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr std::uint64_t kVersion = 1;
 
-/// Visits each stored field with its key, for both writing and reading.
+/// Visits each stored count with its key, for both writing and reading.
 template <class AnyProgress, class Visit>
-void forEachField(AnyProgress& progress, Visit visit) {
+void forEachCount(AnyProgress& progress, Visit visit) {
   visit("updates", progress.updates);
   visit("labels", progress.labels);
   visit("samples-in-epoch", progress.samplesInEpoch);
   visit("epoch", progress.cursor.epoch);
   visit("window", progress.cursor.window);
   visit("batch", progress.cursor.batch);
-  visit("finished", progress.finished);
 }
 
 /// These are stored only when they are true.
@@ -35,27 +35,29 @@ std::uint64_t Progress::in(Unit unit) const {
 }
 
 std::string formatProgress(const Progress& progress) {
-  YAML::Emitter out;
-  out << YAML::BeginMap << "version" << kVersion;
-  forEachField(progress, [&](const char* key, const auto& field) { out << key << field; });
-  forEachMark(progress, [&](const char* key, bool mark) {
-    if (mark) out << key << true;
+  std::string yaml = "version: " + std::to_string(kVersion) + "\n";
+  forEachCount(progress, [&](const std::string& key, std::uint64_t count) {
+    yaml += key + ": " + std::to_string(count) + "\n";
   });
-  out << YAML::EndMap;
-  return std::string(out.c_str()) + "\n";
+  yaml += progress.finished ? "finished: true\n" : "finished: false\n";
+  forEachMark(progress, [&](const std::string& key, bool mark) {
+    if (mark) yaml += key + ": true\n";
+  });
+  return yaml;
 }
 
 Progress parseProgress(std::string_view yaml) {
   try {
     const YAML::Node root = YAML::Load(std::string(yaml));
-    if (const int version = root["version"].as<int>(); version != kVersion) {
+    if (const auto version = detail::countIn(root["version"]); version != kVersion) {
       throw InputError("the saved progress has format version " + std::to_string(version) +
                        ", which needs a later release of Fermata");
     }
     Progress progress;
-    forEachField(progress, [&]<class Field>(const char* key, Field& field) {
-      field = root[key].as<Field>();
+    forEachCount(progress, [&](const char* key, std::uint64_t& count) {
+      count = detail::countIn(root[key]);
     });
+    progress.finished = root["finished"].as<bool>();
     forEachMark(progress, [&](const char* key, bool& mark) { mark = root[key].as<bool>(false); });
     return progress;
   } catch (const YAML::Exception& error) {

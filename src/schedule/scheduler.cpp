@@ -55,16 +55,18 @@ class Scheduler::Loop {
   detail::Assembly& assembly_;
   detail::Writer writer_;
   Progress& progress_;
+  bool advanced_ = false;
 };
 
 void Scheduler::Loop::run() {
   progress_.finished = false;
-  if (store_ != nullptr) store_->prune(stop_.token());
-
   try {
     for (serveWhatIsDue(); !progress_.finished; serveWhatIsDue()) {
       const Progress before = progress_;
       advance();
+      // What the last stop left. It waits for the first batch, since bad input is to change
+      // nothing.
+      if (!std::exchange(advanced_, true)) writer_.tidy();
       noteWhatIsDue(before);
     }
   } catch (const Stopped&) {
@@ -75,6 +77,7 @@ void Scheduler::Loop::run() {
     throw;
   }
   writer_.save({progress_});
+  if (!advanced_) writer_.tidy();
 }
 
 /// Takes one step, or passes the end of an epoch. A stop leaves before anything has changed.
@@ -96,7 +99,10 @@ void Scheduler::Loop::advance() {
       progress_.labels += computed.size->labels;
       progress_.samplesInEpoch += computed.size->samples;
     } else {
-      if (progress_.cursor == Cursor{progress_.cursor.epoch}) throw InputError("an epoch is empty");
+      if (progress_.cursor == Cursor{progress_.cursor.epoch}) {
+        if (advanced_) throw Halted("an epoch is empty");
+        throw InputError("an epoch is empty");
+      }
       job_.epochEnded(progress_);
       progress_.samplesInEpoch = 0;
     }
@@ -154,10 +160,17 @@ Scheduler::Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, St
       stop_(stop),
       log_(std::move(log)) {}
 
-Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>& resumed) {
+Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>& resumed,
+                         bool mayDisplace) {
   detail::Assembly assembly(peers_, store_ != nullptr, stop_);
   Progress progress = resumed.value_or(Progress{});
   try {
+    if (!resumed && !mayDisplace && store_ != nullptr && !store_->generations().empty()) {
+      throw InputError(
+          "'" + store_->directory().string() +
+          "' holds a run, but Scheduler::run was given no progress. Pass "
+          "savedProgress(store.latest()) to resume it, or call runAfresh to discard it");
+    }
     work.start();
     Loop(*this, work, assembly, resumed, progress).run();
   } catch (const std::exception& error) {

@@ -22,8 +22,9 @@ Writer::~Writer() {
 
 bool Writer::begin(const SaveRequest& request) {
   finish();
-  if (store_ == nullptr || std::exchange(saved_, request.progress) == request.progress)
-    return false;
+  if (store_ == nullptr || saved_ == request.progress) return false;
+  sameUpdate_ = saved_ && saved_->updates == request.progress.updates;
+  saved_ = request.progress;
   began_ = Clock::now();
   return true;
 }
@@ -52,6 +53,10 @@ void Writer::finish() {
   if (writing_.valid()) writing_.get();
 }
 
+void Writer::tidy() {
+  if (store_ != nullptr && !writing_.valid()) store_->prune(stop_.token());
+}
+
 void Writer::awaitReading() {
   if (reading_.valid()) std::exchange(reading_, {}).wait();
 }
@@ -65,6 +70,7 @@ void Writer::write(const SaveRequest& request, const std::function<void()>& stat
   store_->prune({});  // A stop may have cut the last one short, and there is room only for three.
   try {
     Draft draft = store_->begin();
+    if (sameUpdate_) draft.markNoUpdate();
     job_.save(draft, request);
     stateIsRead();
     draft.write(kProgressFile, formatProgress(request.progress));

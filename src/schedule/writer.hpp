@@ -28,6 +28,9 @@ class Writer {
   void start(const SaveRequest& request);
   void finish();
 
+  /// Drops old generations, unless a save is under way, which does that itself.
+  void tidy();
+
   /// Returns once the job's state may change again, or the save has failed and stopped the source.
   void awaitReading();
 
@@ -45,6 +48,7 @@ class Writer {
   StopSource& stop_;
   const LogSink& log_;
   std::optional<Progress> saved_;  // Or being saved.
+  bool sameUpdate_ = false;        // As the save before that one.
   Clock::time_point began_ = Clock::now();
   std::future<void> reading_;
   std::future<void> writing_;

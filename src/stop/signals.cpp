@@ -1,5 +1,6 @@
 #include "fermata/signals.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,7 +41,10 @@ std::array<Slot, 6> slots{{{SIGTERM, SignalAction::SaveAndExit},
                            {SIGUSR1, SignalAction::SaveAndContinue},
                            {SIGUSR2, SignalAction::SaveAndExit},
                            {SIGXCPU, SignalAction::SaveAndExit}}};
+/// These two kill a process for a write that fails.
+constexpr std::array kWriteSignals{SIGPIPE, SIGXFSZ};
 std::atomic<bool> installed{false};
+std::atomic<bool> childrenKeepHandlers{false};
 std::atomic<std::int64_t> firstInterruptMs{kNever};
 std::atomic<int> immediateStatus{kStatusFromSignal};
 std::atomic<detail::StopState*> processState{nullptr};
@@ -121,14 +125,67 @@ bool changeMask(int how, int signal) noexcept {
   return ::sigismember(&before, signal) == 1;
 }
 
+/// Unlike an ignored signal, a caught one is back to its default in a program that is started.
+void letWriteFail(int /*signal*/) {}
+
+void replaceHandler(int signal, void (*from)(int), void (*to)(int)) noexcept {
+  struct sigaction action {};
+  ::sigaction(signal, nullptr, &action);
+  if (action.sa_handler != from) return;
+  action.sa_handler = to;
+  action.sa_flags = SA_RESTART;
+  ::sigaction(signal, &action, nullptr);
+}
+
+/// Async-signal-safe.
+void uninstall() noexcept {
+  if (!installed) return;
+  for (const Slot& slot : slots) {
+    if (slot.wasBlocked) changeMask(SIG_BLOCK, slot.signal);
+    ::sigaction(slot.signal, &slot.previous, nullptr);
+  }
+  for (const int signal : kWriteSignals) replaceHandler(signal, letWriteFail, SIG_DFL);
+  detail::StopState& state = *processState.load();
+  // In this order, a handler still running on another thread can't leave a wake-up with no cause.
+  state.cause = detail::StopState::kRunning;
+  state.wakeup.clear();
+  installed = false;
+}
+
+thread_local sigset_t maskBeforeFork;
+
+/// A signal for the child must wait until that has the right handlers.
+void beforeFork() noexcept {
+  sigset_t ours;
+  ::sigemptyset(&ours);
+  for (const Slot& slot : slots) ::sigaddset(&ours, slot.signal);
+  ::pthread_sigmask(SIG_BLOCK, &ours, &maskBeforeFork);
+}
+
+void afterFork() noexcept { ::pthread_sigmask(SIG_SETMASK, &maskBeforeFork, nullptr); }
+
+void afterForkInChild() noexcept {
+  if (installed && !childrenKeepHandlers) {
+    uninstall();
+    for (const Slot& slot : slots) {
+      if (slot.wasBlocked) ::sigaddset(&maskBeforeFork, slot.signal);
+    }
+  }
+  afterFork();
+}
+
 }  // namespace
 
 SignalHandlers::SignalHandlers(Hold /*tag*/) {
   processState = detail::processStopState().get();
+  [[maybe_unused]] static const int kOnce =
+      ::pthread_atfork(beforeFork, afterFork, afterForkInChild);
   if (installed.exchange(true))
     throw std::logic_error(
         "SignalHandlers are already installed; one serves all runs of a process");
   firstInterruptMs = kNever;
+  childrenKeepHandlers = false;
+  for (const int signal : kWriteSignals) replaceHandler(signal, SIG_DFL, letWriteFail);
   for (Slot& slot : slots) {
     slot.action = kHeld;
     slot.pending = false;
@@ -143,17 +200,7 @@ SignalHandlers::SignalHandlers(const SignalPolicy& policy) : SignalHandlers(Hold
   obey(policy);
 }
 
-SignalHandlers::~SignalHandlers() {
-  for (const Slot& slot : slots) {
-    if (slot.wasBlocked) changeMask(SIG_BLOCK, slot.signal);
-    ::sigaction(slot.signal, &slot.previous, nullptr);
-  }
-  detail::StopState& state = *processState.load();
-  // In this order, a handler still running on another thread can't leave a wake-up with no cause.
-  state.cause = detail::StopState::kRunning;
-  state.wakeup.clear();
-  installed = false;
-}
+SignalHandlers::~SignalHandlers() { uninstall(); }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): needs the handlers installed.
 void SignalHandlers::obey(const SignalPolicy& policy) {
@@ -162,6 +209,7 @@ void SignalHandlers::obey(const SignalPolicy& policy) {
       throw std::invalid_argument("signal " + std::to_string(signal) + " can't be given an action");
     }
   }
+  childrenKeepHandlers = policy.childrenOutlastSignals;
   immediateStatus = policy.exitStatus.value_or(kStatusFromSignal);
   for (Slot& slot : slots) {
     const auto given = policy.actions.find(slot.signal);

@@ -1,16 +1,23 @@
-#include <system_error>
 #include <utility>
 
 #include "fermata/limits.hpp"
+#include "stop/stop_file.hpp"
 
 namespace fermata {
 
 StopTriggers::StopTriggers(StopSource& stop, Options options)
     : stop_(stop), options_(std::move(options)), end_(stop.token()) {
   look();
-  if (!options_.deadline && options_.file.empty()) return;
+  if (!options_.file.empty()) {
+    fileWatcher_ = std::make_unique<detail::StopFileWatcher>(stop, options_.file);
+    const Clock::time_point patience = Clock::now() + std::chrono::seconds(1);
+    while (!fileWatcher_->hasLooked() && Clock::now() < patience &&
+           end_.token().sleepFor(std::chrono::milliseconds(1))) {
+      look();
+    }
+  }
+  if (!options_.deadline) return;
   watcher_ = std::thread([this] {
-    // A network file system tells nobody of a new file, so it has to be asked.
     while (end_.token().sleepFor(std::chrono::milliseconds(20))) look();
   });
 }
@@ -21,12 +28,8 @@ StopTriggers::~StopTriggers() {
 }
 
 void StopTriggers::look() {
-  if (options_.deadline && Clock::now() + reserved_.load() >= *options_.deadline) {
+  if (options_.deadline && Clock::now() + reserved_.load() >= *options_.deadline)
     stop_.requestStop({StopReason::Kind::TimeLimit});
-  } else if (std::error_code ignored;
-             !options_.file.empty() && std::filesystem::exists(options_.file, ignored)) {
-    stop_.requestStop({StopReason::Kind::StopFile});
-  }
 }
 
 }  // namespace fermata

@@ -31,6 +31,7 @@ add_library(fermata_trainer STATIC
   cli/membership.cpp
   cli/option_table.cpp
   cli/options.cpp
+  cli/output_checks.cpp
   cli/progress_line.cpp
   cli/run.cpp
   cli/settings.cpp
@@ -71,6 +72,7 @@ add_library(fermata_trainer STATIC
   formats/npz_writer.cpp
   formats/quantities.cpp
   formats/sealed_yaml.cpp
+  formats/yaml_text.cpp
   formats/zstd.cpp
   launch/launcher.cpp
   launch/signal_relay.cpp
@@ -100,6 +102,7 @@ add_library(fermata_trainer STATIC
   search/test_set.cpp
   train/crew.cpp
   train/decoder_config.cpp
+  train/devices.cpp
   train/environment.cpp
   train/facts.cpp
   train/follower.cpp
@@ -108,6 +111,8 @@ add_library(fermata_trainer STATIC
   train/limits.cpp
   train/meter.cpp
   train/model_aside.cpp
+  train/model_repair.cpp
+  train/no_reload.cpp
   train/orders.cpp
   train/precision.cpp
   train/progress_file.cpp
@@ -116,6 +121,7 @@ add_library(fermata_trainer STATIC
   train/room.cpp
   train/run_note.cpp
   train/saved_run.cpp
+  train/set_aside.cpp
   train/status.cpp
   train/train.cpp
   train/training_data.cpp

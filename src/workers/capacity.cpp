@@ -12,38 +12,56 @@
 namespace fermata {
 namespace {
 
+/// The kernel's numbers know nothing of the host's locale.
+std::ifstream openPlainly(const Path& file) {
+  std::ifstream stream;
+  stream.imbue(std::locale::classic());
+  stream.open(file);
+  return stream;
+}
+
 /// In CPUs, of either version of cgroups. No limit is spelt "max" or "-1".
 double quotaOf(const Path& group) {
   double quota = 0;
   double period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  if (!(openPlainly(group / "cpu.max") >> quota >> period)) {
+    openPlainly(group / "cpu.cfs_quota_us") >> quota;
+    openPlainly(group / "cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
 
+/// The same for memory, in bytes.
+double memoryLimitOf(const Path& group) {
+  double bytes = 0;
+  if (!(openPlainly(group / "memory.max") >> bytes))
+    openPlainly(group / "memory.limit_in_bytes") >> bytes;
+  return bytes > 0 ? bytes : INFINITY;
+}
+
 /// The least along the way from the top to this process's group. In a container, the top may be
 /// that group itself, and the rest of the way is missing.
-double cgroupQuota(const Path& root) {
+double cgroupLimit(const Path& root, const std::string& controller,
+                   double (*limitOf)(const Path&)) {
   double least = INFINITY;
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string id, controllers, path; std::getline(groups, id, ':') &&
                                           std::getline(groups, controllers, ':') &&
                                           std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+    if (!controllers.empty() &&
+        ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
       continue;
-    Path group = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
-    least = std::min(least, quotaOf(group));
+    Path group = root / "sys/fs/cgroup" / (controllers.empty() ? "" : controller);
+    least = std::min(least, limitOf(group));
     for (const Path& part : Path(path).relative_path())
-      least = std::min(least, quotaOf(group /= part));
+      least = std::min(least, limitOf(group /= part));
   }
   return least;
 }
 
 std::vector<int> availableCpus(const Path& root) {
   std::vector<int> cpus = detail::CpuMask::current();
-  const double quota = std::ceil(cgroupQuota(root));
+  const double quota = std::ceil(cgroupLimit(root, "cpu", quotaOf));
   if (quota >= static_cast<double>(cpus.size())) return cpus;
   // A quota names no CPUs. If all took the first, a node's containers would crowd onto those.
   std::rotate(cpus.begin(), std::find(cpus.begin(), cpus.end(), ::sched_getcpu()), cpus.end());
@@ -76,6 +94,11 @@ std::vector<std::string> availableGpus(const Path& root) {
 }
 
 }  // namespace
+
+std::uint64_t availableMemory(const Path& root) {
+  const auto machine = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  return static_cast<std::uint64_t>(std::min(machine, cgroupLimit(root, "memory", memoryLimitOf)));
+}
 
 Resources availableResources(const Path& root) {
   return {availableCpus(root), availableGpus(root)};

@@ -160,7 +160,11 @@ WorkerGroup::~WorkerGroup() { terminate(); }
 
 WorkerGroup::Id WorkerGroup::add(Task task) { return impl_->add(std::move(task)); }
 
-WorkerGroup::Id WorkerGroup::add(ChildProcess child) { return impl_->add(std::move(child)); }
+WorkerGroup::Id WorkerGroup::add(ChildProcess child) {
+  // It may be pending while the host changes its working directory.
+  if (!child.log.empty()) child.log = std::filesystem::absolute(child.log);
+  return impl_->add(std::move(child));
+}
 
 bool WorkerGroup::anyRunning() const { return impl_->anyRunning(); }
 

@@ -213,7 +213,7 @@ class Trainer:
         elif phase.setting == "locked":
             (folder / "model.npz.checkpoints").mkdir()
             lock = stack.enter_context((folder / "model.npz.checkpoints/lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.lockf(lock, fcntl.LOCK_EX)
         os.sync()
         feed = started(["sh", "-c", phase.feed], self.work, stdout=subprocess.PIPE)
         pipe = stack.enter_context(feed).stdout

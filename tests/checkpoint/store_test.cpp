@@ -163,7 +163,7 @@ TEST_F(Store, PruningFollowsNoLinkAndEntersNoFolderOfAGeneration) {
   std::filesystem::create_directory_symlink(base, home / "00000002");
   commitAll({"three", "four"});
   open().prune({});
-  EXPECT_FALSE(std::filesystem::exists(home / "00000002"));
+  EXPECT_TRUE(std::filesystem::is_symlink(home / "00000002"));
   EXPECT_EQ(test::slurp(base / "state"), "base");
   EXPECT_EQ(test::slurp(home / "00000001/plots/loss.csv"), "mine");
 }

@@ -43,6 +43,7 @@ extern "C" {
 // be its own cuBLAS, and likewise its own NCCL.
 void* __real_dlopen(const char* name, int flags);
 void* __wrap_dlopen(const char* name, int flags) {
+  if (std::string_view(name).ends_with("libopenblas.so.0")) return __real_dlopen(name, flags);
   const bool nccl = name == std::string("libnccl.so.2");
   const std::string ending = ".so." + std::to_string(CUBLAS_VER_MAJOR);
   require(nccl || name == "libcublas" + ending || name == "libcublasLt" + ending,

@@ -33,6 +33,7 @@ MPI_ON_LOOPBACK = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # The same for Open MPI 5.
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_pml": "ob1",
@@ -135,6 +136,7 @@ class Commands(unittest.TestCase):
         self.write("build/perf", '#!/bin/sh\nshift 3\nexec "$@"\n').chmod(0o755)
         self.environment = {
             **os.environ,
+            "CUDA_VISIBLE_DEVICES": "",  # A real GPU may be one that this build can't use.
             "PATH": f"{self.folder}/build:{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
 

@@ -44,7 +44,7 @@ class Outside(unittest.TestCase):
     def expect_the_main_job(self, prefix):
         fermata, data = prefix / "bin/fermata", prefix / "share/fermata"
         self.assertEqual(run(fermata, "--version"), f"Fermata {VERSION}\n")
-        self.assertIn("/openblas-pthread/", run("ldd", fermata))
+        self.assertIn(b"/openblas-pthread/libopenblas.so.0", fermata.read_bytes())
         run(data / "scripts/make_numbers.py", self.folder)
         train = [fermata, "-c", data / "configs/demo.yml", "-t", "train.en", "train.de"]
         train += ["-v", "vocab.txt", "vocab.txt", "--cpu-threads", "2"]

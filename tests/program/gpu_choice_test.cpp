@@ -17,6 +17,10 @@ class GpuChoice : public testing::Test {
   /// Returns the output. `machine` is for FERMATA_EMULATE.
   std::string run(const std::string& machine, const std::string& options, int status) {
     std::filesystem::remove_all(task.scratch / "run");
+    return resume(machine, options, status);
+  }
+
+  std::string resume(const std::string& machine, const std::string& options, int status) {
     Process process("tests/fermata_emulated",
                     task.arguments("run", "--after 1u --cpu-threads 0 " + options),
                     [&] { ::setenv("FERMATA_EMULATE", machine.c_str(), 1); });
@@ -65,13 +69,32 @@ TEST_F(GpuChoice, SeveralGpusDoWithoutNcclIfItIsMissingButNotWithoutOneOfThem) {
               isOneError("--devices asks for GPUs 0 2, but only GPUs 0 to 1 are visible.*"));
 }
 
-TEST_F(GpuChoice, WhatTheMachineLacksIsAnErrorIfAGpuWasAskedForAndElseLeadsToTheCpu) {
+TEST_F(GpuChoice, AGpuThatIsThereButUnusableGivesStatus1) {
   const std::map<std::string, std::string> lacks{
-      {"driver=0", "no NVIDIA driver is installed"},
       {"driver=11080", "the NVIDIA driver is for CUDA 11.8, and this program needs 1[2-9].0"},
-      {"gpus=0", "no GPU is visible"},
       {"cublas=0", "cuBLAS can't be loaded [^\n]*No such file[^\n]*"},
       {"kernelImages=0", "this program has no kernels that GPU 0 and its driver can run"}};
+  for (const auto& [machine, lack] : lacks) {
+    for (const char* options : {"--quiet", "--quiet --devices 0"})
+      EXPECT_THAT(run(machine, options, 1),
+                  isOneError(".*, but " + lack + "; give --cpu-threads N.*"));
+  }
+}
+
+TEST_F(GpuChoice, ARunThatHadAGpuMovesToTheCpuOnlyIfItIsToldTo) {
+  run("", "", 0);
+  for (const std::string options : {"", "--devices 0"}) {
+    resume("gpus=0", options, 0);
+    EXPECT_THAT(resume("gpus=0", options + " --after 2u --quiet", 1),
+                isOneError(".*, but no GPU is visible; give --cpu-threads N.*"));
+  }
+  resume("gpus=0", "--after 2u --cpu-threads 1", 0);
+}
+
+TEST_F(GpuChoice, WithoutAGpuANewRunTakesTheCpuUnlessAGpuWasAskedFor) {
+  if (std::filesystem::exists("/dev/nvidiactl")) GTEST_SKIP() << "this machine has a real GPU";
+  const std::map<std::string, std::string> lacks{{"driver=0", "no NVIDIA driver is installed"},
+                                                 {"gpus=0", "no GPU is visible"}};
   for (const auto& [machine, lack] : lacks) {
     EXPECT_THAT(run(machine, "", 0), ContainsRegex("Using the CPU, with [^\n]*, since " + lack));
     EXPECT_THAT(run(machine, "--devices 0 --quiet", 2),

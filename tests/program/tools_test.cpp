@@ -201,6 +201,8 @@ TEST_F(ProgramTools, StatusTellsWhetherWhereAndWhy) {
               HasSubstr("model.npz' is damaged: it has been removed"));
   std::filesystem::rename(model + ".aside", model);
   flipBit(model, 5000);
+  EXPECT_THAT(outputOf({"status", model}, 1), ContainsRegex("update 7.*a resume writes it again"));
+  flipBit(model + ".optimizer.npz", 5000);
   EXPECT_THAT(outputOf({"status", model}, 1),
               ContainsRegex("update 5.*00000002' is damaged.*00000001' verifies"));
 }

@@ -245,5 +245,28 @@ TEST(Scheduler, AnEmptyEpochIsAnErrorAndNoEndlessLoop) {
   EXPECT_THROW(Machine().run({}, {}, nothing), InputError);
 }
 
+TEST(Scheduler, WithoutProgressItDiscardsARunOnlyIfAskedTo) {
+  test::MemoryFileSystem files;
+  StopSource stop;
+  CheckpointStore store("store", stop.token(), {&files});
+  Story job;
+  Scheduler({.endAfter = {{5}}}, store, stop).run(job, fourBatches, std::nullopt);
+  Scheduler shorter({.endAfter = {{2}}}, store, stop);
+  EXPECT_THAT(test::messageOf<InputError>([&] { shorter.run(job, fourBatches, std::nullopt); }),
+              HasSubstr("runAfresh"));
+  EXPECT_EQ(savedProgress(store.latest()).value().updates, 5U);
+  shorter.runAfresh(job, fourBatches);
+  EXPECT_EQ(savedProgress(store.latest()).value().updates, 2U);
+}
+
+TEST(Scheduler, AnEpochThatIsEmptyAfterUpdatesSavesThemAndIsNoBadInput) {
+  Machine machine;
+  const auto oneEpoch = [](std::uint64_t epoch, std::uint64_t window, const StopToken& stop) {
+    return epoch == 0 ? fourBatches(epoch, window, stop) : std::nullopt;
+  };
+  EXPECT_THROW(machine.run({}, {}, oneEpoch), Halted);
+  EXPECT_THAT(machine.job.saves, ElementsAre(4));
+}
+
 }  // namespace
 }  // namespace fermata

@@ -1,7 +1,10 @@
 #include "fermata/signals.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <future>
@@ -172,6 +175,38 @@ TEST_F(Signals, ExitImmediatelyAndASecondCtrlCEndTheProcessWithAStatus) {
   EXPECT_EXIT(raiseUnder(policy, SIGINT, 2), testing::ExitedWithCode(130), "");
   policy.exitStatus = 85;
   EXPECT_EXIT(raiseUnder(policy, SIGTERM, 1), testing::ExitedWithCode(85), "");
+}
+
+TEST_F(Signals, AForkedChildGetsTheEarlierHandlersBackUnlessItIsToOutlastASignal) {
+  for (const bool outlasts : {false, true}) {
+    const SignalHandlers handlers({.childrenOutlastSignals = outlasts});
+    const pid_t child = ::fork();
+    if (child == 0) {
+      std::raise(SIGTERM);
+      ::_exit(0);
+    }
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    EXPECT_EQ(status, outlasts ? 0 : SIGTERM);
+    const StopSource stop;
+    EXPECT_FALSE(stop.token().stopRequested());
+    std::raise(SIGTERM);
+    EXPECT_TRUE(stop.token().stopRequested());
+  }
+}
+
+TEST_F(Signals, AWriteToAPipeWithoutAReaderFailsAndEndsNothing) {
+  const auto inherited = std::signal(SIGPIPE, SIG_DFL);
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::pipe(ends.data()), 0);
+  ::close(ends[0]);
+  {
+    const SignalHandlers handlers;
+    EXPECT_EQ(::write(ends[1], "x", 1), -1);
+    EXPECT_FALSE(StopSource().token().stopRequested());
+  }
+  ::close(ends[1]);
+  EXPECT_EQ(std::signal(SIGPIPE, inherited), SIG_DFL);
 }
 
 }  // namespace

@@ -49,6 +49,7 @@ Outcome InProcess::run(const Arguments& arguments, StopSource& stop, trainer::Ra
   }
   const trainer::Reporter reporter{logInto(log)};
   trainer::Limits limits(settings.limits, stop, reporter);
+  limits.watchStopFile();
   return trainer::train(settings.train, {stop, devices, *files, reporter, limits, ranks});
 }
 

@@ -143,5 +143,26 @@ TEST(Capacity, TheGpusAreTheVisibleOnesOrElseThoseWithADeviceFile) {
   EXPECT_THAT(gpus(), ElementsAre("0", "1"));
 }
 
+TEST(Capacity, ALimitAnywhereAboveTheCgroupBoundsTheMemory) {
+  const auto memoryWith = [](const std::map<std::string, std::string>& files) {
+    const test::Scratch root;
+    for (const auto& [name, content] : files) {
+      std::filesystem::create_directories(directoryOf(root / name));
+      root.write(name, content);
+    }
+    return availableMemory(root.path());
+  };
+  EXPECT_EQ(memoryWith({{"proc/self/cgroup", "0::/pod/box\n"},
+                        {"sys/fs/cgroup/pod/memory.max", "1048576\n"},
+                        {"sys/fs/cgroup/pod/box/memory.max", "max\n"}}),
+            1U << 20);
+  const auto firstVersion = [&](const char* limit) {
+    return memoryWith({{"proc/self/cgroup", "4:memory:/job\n"},
+                       {"sys/fs/cgroup/memory/job/memory.limit_in_bytes", limit}});
+  };
+  EXPECT_EQ(firstVersion("4096\n"), 4096U);
+  EXPECT_EQ(firstVersion("9223372036854771712\n"), memoryWith({}));
+}
+
 }  // namespace
 }  // namespace fermata

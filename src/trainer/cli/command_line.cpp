@@ -11,6 +11,8 @@
 #include "trainer/cli/marian_options.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/input_file.hpp"
+#include "trainer/os/paths.hpp"
+#include "trainer/train/facts.hpp"
 #include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
@@ -63,11 +65,11 @@ void resolvePaths(const Command& command, const Path& folder, GivenOptions& opti
     if (spec == nullptr || !spec->isFile()) continue;
     for (std::string& value : option.values) {
       if (value.empty() || isStandardInput(value) || value == "stdout") continue;
-      const Path resolved = std::filesystem::absolute(folder == "." ? Path(value) : folder / value);
+      const Path whole = std::filesystem::absolute(folder == "." ? Path(value) : folder / value);
       // A script may be a line for the shell.
       std::error_code ignored;
-      if (option.name != "valid-script-path" || std::filesystem::exists(resolved, ignored))
-        value = resolved;
+      if (option.name != "valid-script-path" || std::filesystem::exists(whole, ignored))
+        value = whole;
     }
   }
 }
@@ -93,15 +95,37 @@ GivenOptions readConfigFile(const Command& command, const Path& file,
   return options;
 }
 
+std::string modelIn(const GivenOptions& options) {
+  const GivenOption* named = lastOf(options, "model");
+  return named != nullptr && !named->values.empty() ? named->values[0] : "model.npz";
+}
+
+/// `saved` are the options of a run's save. A copy of that run under another name must not write
+/// into the original's logs and translations.
+void dropOutputsOfOtherRun(GivenOptions& saved, const Path& model,
+                           std::vector<std::string>& remarks) {
+  const std::string other = modelIn(saved);
+  if (resolved(other) == resolved(model)) return;
+  std::erase_if(saved, [&](const GivenOption& option) {
+    if (option.name != "log" && option.name != "valid-log" &&
+        option.name != "valid-translation-output")
+      return false;
+    if (!option.values.empty() && !option.values[0].empty()) {
+      remarks.push_back(fmt::format(
+          "The saved --{} is left aside, since it is that of --model '{}'", option.name, other));
+    }
+    return true;
+  });
+}
+
 /// As in Marian, a run with no -c starts from the options that it saved.
 GivenOptions rememberedOptions(const GivenOptions& flags, std::vector<std::string>& remarks) {
-  const GivenOption* named = lastOf(flags, "model");
-  const std::string model =
-      named != nullptr && !named->values.empty() ? named->values[0] : "model.npz";
+  const std::string model = modelIn(flags);
   const Path file = publishedPath(model, kOptionsFile);
   std::error_code ignored;
   if (lastOf(flags, "config") != nullptr || switchIn(flags, "no-reload").value_or(false) ||
-      !std::filesystem::exists(model, ignored) ||
+      !(std::filesystem::exists(model, ignored) ||
+        std::filesystem::exists(storePath(model), ignored)) ||
       !std::filesystem::is_regular_file(file, ignored)) {
     return {};
   }
@@ -114,6 +138,7 @@ GivenOptions rememberedOptions(const GivenOptions& flags, std::vector<std::strin
   }
   remarks.push_back(
       fmt::format("There is no -c, so options that aren't given come from '{}'", file.string()));
+  dropOutputsOfOtherRun(options, model, remarks);
   // The choice of a device is made anew as a whole, or not at all.
   const bool newDevice =
       lastOf(flags, "devices") != nullptr || lastOf(flags, "cpu-threads") != nullptr;
@@ -121,6 +146,16 @@ GivenOptions rememberedOptions(const GivenOptions& flags, std::vector<std::strin
     return isOneOff(option.name) || option.name == "model" || option.name == "task" ||
            (newDevice && (option.name == "devices" || option.name == "cpu-threads"));
   });
+  return options;
+}
+
+GivenOptions optionsOfConfig(const Command& command, const Path& file, const GivenOptions& flags,
+                             std::vector<std::string>& remarks) {
+  GivenOptions options = readConfigFile(command, file, switchIn(flags, "relative-paths"));
+  const bool isSaved = lastOf(options, "model") != nullptr &&
+                       publishedPath(modelIn(options), kOptionsFile).filename() == file.filename();
+  if (isSaved && lastOf(flags, "model") != nullptr)
+    dropOutputsOfOtherRun(options, modelIn(flags), remarks);
   return options;
 }
 
@@ -221,15 +256,15 @@ Invocation readOptions(std::vector<std::string> arguments) {
   GivenOptions flags = readFlags(command, std::move(arguments));
   if (switchIn(flags, "help").value_or(false)) return {{command, {{"help"}}}};
 
+  std::vector<std::string> remarks;
   GivenOptions inFiles;
   for (const GivenOption& flag : flags) {
     if (flag.name != "config") continue;
     for (const std::string& file : flag.values) {
-      append(inFiles, readConfigFile(command, file, switchIn(flags, "relative-paths")));
+      append(inFiles, optionsOfConfig(command, file, flags, remarks));
     }
   }
 
-  std::vector<std::string> remarks;
   GivenOptions all =
       &command == &trainCommand() ? rememberedOptions(flags, remarks) : GivenOptions();
   for (const GivenOptions* level : {&inFiles, &flags}) {

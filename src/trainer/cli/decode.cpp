@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/cli/trained_model.hpp"
@@ -52,11 +53,25 @@ class LineByLine {
   template <class Reader>
   void run(const TextFiles& files, const std::optional<SearchConfig>& search,
            const Compute& compute) {
-    const char* task = search ? "Translating" : "Scoring";
     Reader reader(files);
     requireSafeOutput(options_, "output");
     TrainedModel model(options_, settings_, stop_, reporter_);
-    const Printer printer(options_.text("output"), stop_);
+    Printer printer(options_.text("output"), stop_);
+    try {
+      printAll(reader, files, model, search, compute, printer);
+    } catch (const InputError& error) {
+      if (!printer.hasPrinted()) throw;
+      throw std::runtime_error(fmt::format("{}. The output is incomplete", error.what()));
+    }
+    printer.close();
+  }
+
+ private:
+  template <class Reader>
+  void printAll(Reader& reader, const TextFiles& files, TrainedModel& model,
+                const std::optional<SearchConfig>& search, const Compute& compute,
+                Printer& printer) {
+    const char* task = search ? "Translating" : "Scoring";
     const std::size_t mostTokens =
         search ? mostTokensToSearch(model.model().config(), *search) : SIZE_MAX;
     std::vector<TextPair> window;
@@ -86,7 +101,6 @@ class LineByLine {
     reporter_.progress(task, 1);
   }
 
- private:
   void judge(const TestSet& set, std::size_t pairs, const TextFiles& files, std::uint64_t first,
              const Vocabularies& vocabularies) const {
     if (!set.cropped().empty() && !options_.flag("max-length-crop")) {

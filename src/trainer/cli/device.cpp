@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "fermata/resources.hpp"
 #include "kernels/cpu/backend.hpp"
 #include "kernels/cuda/backend.hpp"
 
@@ -15,8 +16,6 @@ namespace fermata::trainer {
 namespace {
 
 namespace cuda = kernels::cuda;
-
-constexpr const char* kWayOut = "give --cpu-threads N to use the CPU";
 
 std::vector<int> gpusOf(const DeviceChoice& choice, const Seat& seat) {
   if (choice.kind == DeviceChoice::Kind::ListedGpus) return choice.gpus;
@@ -76,27 +75,52 @@ std::string describeGpus(const std::vector<int>& gpus) {
   return fmt::format("GPU{} {}", gpus.size() == 1 ? "" : "s", fmt::join(gpus, " "));
 }
 
+MissingGpu describeLack(const DeviceChoice& choice, const cuda::Unavailable& lack) {
+  const bool unseen = dynamic_cast<const cuda::NoGpu*>(&lack) != nullptr;
+  if (choice.kind != DeviceChoice::Kind::GpuOrCpu)
+    return {lack.what(), describeGpus(choice.gpus), !unseen};
+  // Without its driver's library, as in many containers, or without CUDA, only its files show a
+  // GPU.
+  std::error_code ignored;
+  const bool hasFiles =
+      std::filesystem::exists("/dev/nvidiactl", ignored) && !availableResources().gpus.empty();
+  return {lack.what(), "", !unseen || hasFiles};
+}
+
+/// `threads` is what this process may use. Under a cgroup's quota, the machine's ranks share that.
+int shareOfCores(int threads, const Seat& seat) {
+  const int cores = threads < kernels::cpu::availableCores()
+                        ? threads
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(cores / seat.localRanks, 1, threads);
+}
+
 }  // namespace
 
 Devices openDevices(const DeviceChoice& choice, int threads, const Seat& seat,
                     const StopToken& stop, const LogSink& log) {
-  std::string why;
+  Devices devices;
   // A GPU that is there but busy or broken is no reason to crawl on the CPU.
   try {
     if (choice.kind != DeviceChoice::Kind::Cpu) return openGpus(choice, seat, stop, log);
   } catch (const cuda::Unavailable& lack) {
-    if (choice.kind != DeviceChoice::Kind::GpuOrCpu) {
-      throw InputError(fmt::format("--devices asks for {}, but {}; {}", describeGpus(choice.gpus),
-                                   lack.what(), kWayOut));
-    }
-    why = fmt::format(", since {}", lack.what());
-    const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-    threads = std::clamp(cores / seat.localRanks, 1, threads);
+    devices.missingGpu = describeLack(choice, lack);
+    if (!choice.forTraining && !devices.missingGpu->asked.empty())
+      devices.missingGpu->refuseToCrawl("");
+    threads = shareOfCores(threads, seat);
   } catch (const cuda::Failure& failure) {
-    throw std::runtime_error(fmt::format("{}; {}", failure.what(), kWayOut));
+    throw std::runtime_error(fmt::format("{}; {}", failure.what(), kWayToTheCpu));
   } catch (const cuda::OutOfMemory& failure) {
-    throw std::runtime_error(fmt::format("{} already; free it, or {}", failure.what(), kWayOut));
+    throw std::runtime_error(
+        fmt::format("{} already; free it, or {}", failure.what(), kWayToTheCpu));
   }
+  devices.backends.push_back(kernels::cpu::makeBackend(threads, stop));
+  const std::optional<MissingGpu>& missing = devices.missingGpu;
+  // Such a run is refused, unless it turns out to be finished.
+  if (choice.forTraining && missing && (missing->isThere || !missing->asked.empty()))
+    return devices;
+
+  const std::string why = missing ? ", since " + missing->cause : "";
   log(LogLevel::Info,
       fmt::format("Using the CPU, with {} thread{}{}", threads, threads == 1 ? "" : "s", why));
   if (const int cores = kernels::cpu::availableCores(); seat.ranks > 1 && threads > cores) {
@@ -108,8 +132,6 @@ Devices openDevices(const DeviceChoice& choice, int threads, const Seat& seat,
   if (choice.fp16) {
     log(LogLevel::Info, "--fp16 has no effect on the CPU, which computes in float32");
   }
-  Devices devices;
-  devices.backends.push_back(kernels::cpu::makeBackend(threads, stop));
   return devices;
 }
 

@@ -16,11 +16,13 @@ struct DeviceChoice {
   std::vector<int> gpus;  ///< Those listed.
   bool fp16 = false;
   bool nccl = true;
+  /// The run judges a missing GPU, once it knows what it has saved.
+  bool forTraining = false;
 };
 
 /// Starts the back ends, and logs which. `threads` are the CPU's. The ranks of one machine share
-/// out what isn't listed. Throws `InputError` if a GPU that was asked for isn't there, `Stopped`,
-/// or what a back end throws.
+/// out what isn't listed. Throws as `MissingGpu::refuseToCrawl` does if a GPU was asked for,
+/// `Stopped`, or what a back end throws.
 Devices openDevices(const DeviceChoice& choice, int threads, const Seat& seat,
                     const StopToken& stop, const LogSink& log);
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include <cerrno>
-
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -20,32 +20,48 @@ namespace {
 /// spdlog's own sinks block in `write`, where a stop can't reach them.
 class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
-  DescriptorSink(int descriptor, StopToken stop)
-      : descriptor_(descriptor), stop_(std::move(stop)) {}
+  DescriptorSink(int descriptor, std::string name, StopToken stop, int error = 0)
+      : descriptor_(descriptor), name_(std::move(name)), stop_(std::move(stop)), error_(error) {}
   ~DescriptorSink() override {
-    if (descriptor_ != STDERR_FILENO) ::close(descriptor_);
+    if (descriptor_ > STDERR_FILENO) ::close(descriptor_);
+  }
+
+  /// Tells of the first write that has failed, once.
+  std::optional<std::string> takeFailure() {
+    const std::lock_guard lock(mutex_);
+    if (error_ == 0 || std::exchange(reported_, true)) return std::nullopt;
+    return fmt::format("cannot write {}: {}. Lines are missing there", name_,
+                       std::generic_category().message(error_));
   }
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
+    if (descriptor_ < 0) return;
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
-    writeHeedingStop(descriptor_, {line.data(), line.size()}, stop_);
+    const int error = writeHeedingStop(descriptor_, {line.data(), line.size()}, stop_);
+    if (error_ == 0 && error != ECANCELED) error_ = error;
   }
   void flush_() override {}
 
   int descriptor_;
+  std::string name_;
   StopToken stop_;
+  int error_;
+  bool reported_ = false;
 };
 
-int openLogFile(const Path& file, const char* option) {
+/// With `mayFail`, a file that can't be opened gives a sink that has failed already.
+std::shared_ptr<DescriptorSink> openLogFile(const Path& file, const char* option, bool mayFail,
+                                            const StopToken& stop) {
+  const std::string name = fmt::format("{} '{}'", option, file.string());
   const int descriptor =
       ::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
-  if (descriptor < 0) {
-    throw InputError(fmt::format("cannot write {} '{}': {}", option, file.string(),
-                                 std::generic_category().message(errno)));
-  }
-  return descriptor;
+  const int error = descriptor < 0 ? errno : 0;
+  if (error != 0 && !mayFail)
+    throw InputError(
+        fmt::format("cannot write {}: {}", name, std::generic_category().message(error)));
+  return std::make_shared<DescriptorSink>(descriptor, name, stop, error);
 }
 
 spdlog::level::level_enum toSpdlog(LogLevel level) {
@@ -73,13 +89,13 @@ std::string printable(std::string_view text) {
 }
 
 Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
-  const auto general = std::make_shared<spdlog::logger>(
-      "general", std::make_shared<DescriptorSink>(STDERR_FILENO, stop));
+  std::vector sinks{std::make_shared<DescriptorSink>(STDERR_FILENO, "standard error", stop)};
+  const auto general = std::make_shared<spdlog::logger>("general", sinks.front());
   const auto scores = std::make_shared<spdlog::logger>("scores");
   if (config.quiet) general->sinks().front()->set_level(spdlog::level::err);
   const auto addFile = [&](spdlog::logger& logger, const Path& file, const char* option) {
     if (!file.empty())
-      logger.sinks().push_back(std::make_shared<DescriptorSink>(openLogFile(file, option), stop));
+      logger.sinks().push_back(sinks.emplace_back(openLogFile(file, option, config.mayFail, stop)));
     logger.set_pattern("[%Y-%m-%d %T] %v");
   };
   addFile(*general, config.file, "--log");
@@ -91,6 +107,11 @@ Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
   Reporter reporter{[=](LogLevel level, std::string_view text) {
     line->makeWayFor([&] { general->log(toSpdlog(level), "{}", render(level, text)); });
     if (text.starts_with(kScorePrefix)) scores->info("{}", render(level, text));
+    for (const auto& sink : sinks) {
+      // At the level of an error, so that --quiet doesn't hide it.
+      if (const std::optional<std::string> failure = sink->takeFailure())
+        line->makeWayFor([&] { general->error("{}", render(LogLevel::Warning, *failure)); });
+    }
   }};
   if (!config.quiet && ::isatty(STDERR_FILENO) != 0) {
     reporter.progress = [line](std::string_view task, double share) { line->show(task, share); };

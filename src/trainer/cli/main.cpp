@@ -20,13 +20,12 @@ namespace {
 /// Installs handlers that are never removed: a signal during `exit` must not change the status.
 SignalHandlers& catchSignalsForGood() {
   // If a standard stream is closed, the next descriptor opened would take its number, and the log.
+  // What stands in for it must fail as it would, or output would vanish with status 0.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+    if (::fcntl(stream, F_GETFD) < 0)
+      ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
   static SignalHandlers& handlers = *new SignalHandlers(SignalHandlers::Hold{});
-  // A closed log pipe and a file-size limit are to be failed writes, not death.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no child could be waited for.
   return handlers;
 }
@@ -83,7 +82,7 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     const Settings settings = makeSettings(invocation);
     handlers.obey(policy = settings.signals);
     if (&invocation.options.command() == &trainCommand())
-      membership.join(settings.ranks, [&] { return settings.statusOf(stop.token()); });
+      membership.join(settings.ranks, [&] { return settings.quickStatusOf(stop.token()); });
     reporter = membership.follows()
                    ? makeFollowerReporter(membership.ranks()->seat().rank, stop.token())
                    : makeReporter(settings.log, stop.token());

@@ -13,6 +13,8 @@
 
 #include "trainer/cli/marian_options.hpp"
 #include "trainer/formats/number.hpp"
+#include "trainer/formats/yaml_text.hpp"
+#include "trainer/train/facts.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -69,13 +71,6 @@ bool meanTheSame(const std::string& a, const std::string& b) {
 }
 
 }  // namespace
-
-bool isOneOff(std::string_view name) {
-  return name == "no-reload" || name == "no-restore-corpus" || name == "no-optimizer-reload" ||
-         name == "valid-reset-stalled" || name == "valid-reset-all" || name == "dump-config" ||
-         name == "time-limit" || name == "stop-file" || name == "grace" ||
-         name == "stop-file-exit-code" || name == "rank-timeout" || name == "no-mpi";
-}
 
 std::optional<bool> parseBoolean(const std::string& text) {
   bool value = false;
@@ -267,20 +262,18 @@ std::string Options::dump() const {
 }
 
 std::string Options::toYaml(const std::function<bool(const std::string&)>& wanted) const {
-  YAML::Emitter out;
-  out << YAML::BeginMap;
+  std::string yaml;
   for (const auto& [name, option] : values_) {
     if (name == "config" || !wanted(name)) continue;
     const OptionSpec& spec = *command_->find(name);
-    out << name;
-    if (spec.isList()) out << YAML::BeginSeq;
+    yaml += name + ":";
     for (const std::string& value : option.values) {
-      out << (spec.isText() ? YAML::DoubleQuoted : YAML::Auto) << value;
+      yaml += spec.isList() ? "\n  - " : " ";
+      yaml += spec.isText() ? yamlText(value) : YAML::Dump(YAML::Node(value));
     }
-    if (spec.isList()) out << YAML::EndSeq;
+    yaml += "\n";
   }
-  out << YAML::EndMap;
-  return std::string(out.c_str()) + "\n";
+  return yaml.empty() ? "{}\n" : yaml;
 }
 
 }  // namespace fermata::trainer

@@ -22,9 +22,6 @@ struct GivenOption {
   std::string place;  ///< "FILE:LINE", or empty for the command line.
 };
 
-/// Whether an option is meant for one start, so that it is neither saved nor taken from a save.
-bool isOneOff(std::string_view name);
-
 /// YAML's spellings: true, True, yes, on and so on.
 std::optional<bool> parseBoolean(const std::string& text);
 

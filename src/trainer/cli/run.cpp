@@ -6,6 +6,7 @@
 #include <set>
 #include <sstream>
 
+#include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/formats/number.hpp"

@@ -7,6 +7,7 @@
 
 #include "fermata/resources.hpp"
 #include "trainer/cli/membership.hpp"
+#include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/stop_settings.hpp"
 #include "trainer/cli/train_settings.hpp"
@@ -94,10 +95,11 @@ RankConfig rankConfig(const Options& options, std::vector<std::string>& remarks)
 
 int Settings::statusOf(const StopToken& stop) const {
   // Another stop may have come first, and a restart would be just as pointless.
-  std::error_code ignored;
-  if (stopFileStatus && (stop.reason().kind == StopReason::Kind::StopFile ||
-                         std::filesystem::exists(limits.file, ignored)))
-    return *stopFileStatus;
+  return stopFileStatus && stopFileExists(limits.file) ? *stopFileStatus : quickStatusOf(stop);
+}
+
+int Settings::quickStatusOf(const StopToken& stop) const {
+  if (stopFileStatus && stop.reason().kind == StopReason::Kind::StopFile) return *stopFileStatus;
   return signals.exitStatus.value_or(stop.reason().exitStatus());
 }
 
@@ -113,6 +115,8 @@ Settings makeSettings(const Invocation& invocation) {
   }
   if (&options.command() == &trainCommand()) {
     settings.train = makeTrainSettings(options, settings.threads, settings.remarks);
+    settings.log.mayFail = settings.train.readOnly;  // The run may turn out to be finished.
+    settings.device.forTraining = true;
     settings.limits = stopLimits(options, settings.remarks);
     if (options.has("grace")) settings.grace = duration(options, "grace", options.text("grace"));
     settings.stopFileStatus = stopFileStatus(options);

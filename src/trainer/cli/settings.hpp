@@ -28,6 +28,8 @@ struct Settings {
 
   /// The exit status after that stop.
   int statusOf(const StopToken& stop) const;
+  /// The same without a look for the stop file, which may hang.
+  int quickStatusOf(const StopToken& stop) const;
 };
 
 /// Throws an `InputError` that names the option at fault.

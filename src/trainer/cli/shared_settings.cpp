@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include "trainer/formats/quantities.hpp"
-#include "trainer/os/printer.hpp"
-#include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -16,19 +14,6 @@ auto parseValue(Parse parse, const Options& options, std::string_view name, std:
   } catch (const InputError& error) {
     throw options.error(name, fmt::format("has a bad value: {}", error.what()));
   }
-}
-
-bool isLog(std::string_view name) { return name == "log" || name == "valid-log"; }
-
-/// Those that an option names, and with a model the rest of its state.
-std::vector<Path> filesOf(const Options& options, std::string_view name) {
-  std::vector<Path> files;
-  for (const std::string& file : options.list(name, 0, SIZE_MAX)) {
-    files.emplace_back(isStandardInput(file) ? "/dev/stdin" : file);
-    if (name != "model" && name != "models") continue;
-    for (const std::string& part : kStateFiles) files.push_back(publishedPath(file, part));
-  }
-  return files;
 }
 
 std::string steps(const Options& options, std::string_view name, std::string_view allowed) {
@@ -60,32 +45,6 @@ int vocabularySize(const Options& options, std::string_view name, std::size_t in
   const int wanted = options.integer(name, 0, Vocabulary::kLargest, index);
   if (wanted == 1) throw options.error(name, "must leave room for </s> and <unk>");
   return wanted;
-}
-
-void requireFolderOf(const Options& options, std::string_view name) {
-  const Path folder = directoryOf(options.text(name));
-  if (std::error_code error; !std::filesystem::is_directory(folder, error)) {
-    throw options.error(name,
-                        fmt::format("is in '{}', but there is no such folder", folder.string()));
-  }
-}
-
-void requireSafeOutput(const Options& options, std::string_view name) {
-  const Path output = options.text(name);
-  std::error_code ignored;
-  if (std::filesystem::is_directory(output, ignored))
-    throw options.error(name, fmt::format("names a folder, '{}'", output.string()));
-  if (isStandardOutput(output) || !std::filesystem::is_regular_file(output, ignored)) return;
-  for (const OptionSpec* other : options.command().options()) {
-    if (!other->isFile() || other->name == name || !options.has(other->name)) continue;
-    if (isLog(name) && isLog(other->name)) continue;
-    for (const Path& file : filesOf(options, other->name)) {
-      if (std::filesystem::equivalent(output, file, ignored)) {
-        throw options.error(name, fmt::format("would overwrite '{}', which is also for --{}",
-                                              output.string(), other->name));
-      }
-    }
-  }
 }
 
 TextFiles textFiles(const Options& options, std::string_view name) {

@@ -19,10 +19,6 @@ int sizeOption(const Options& options, std::string_view name);
 std::uint64_t countOption(const Options& options, std::string_view name);
 int maxLength(const Options& options, std::string_view name);
 int vocabularySize(const Options& options, std::string_view name, std::size_t index = 0);
-/// For a file that is to be written.
-void requireFolderOf(const Options& options, std::string_view name);
-/// It must not be a file that another option names, nor standard input. Two logs may share one.
-void requireSafeOutput(const Options& options, std::string_view name);
 
 TextFiles textFiles(const Options& options, std::string_view name);
 VocabularyFiles vocabularyFiles(const Options& options);

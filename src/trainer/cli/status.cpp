@@ -10,7 +10,8 @@ namespace fermata::trainer {
 namespace {
 
 std::string statusAsText(const Path& model, const RunStatus& status) {
-  std::string text = fmt::format("{} is {}: {}\n", model.string(), status.state, status.reason);
+  std::string text = fmt::format("{} is {}: {}\n", printable(model.string()), status.state,
+                                 printable(status.reason));
   if (status.saved) {
     const Progress& progress = status.saved->progress;
     text += fmt::format(
@@ -23,10 +24,11 @@ std::string statusAsText(const Path& model, const RunStatus& status) {
                           standing.stalled);
     }
   }
-  if (status.checkpoints.empty()) text += "There is no checkpoint yet\n";
+  if (status.checkpoints.empty() && !status.saved) text += "There is no checkpoint yet\n";
   for (const StoreReport::Entry& entry : status.checkpoints) {
-    text += fmt::format("Checkpoint '{}' {}{}\n", entry.directory.string(),
-                        entry.damage.empty() ? "verifies" : "is damaged: ", entry.damage);
+    text +=
+        fmt::format("Checkpoint '{}' {}{}\n", printable(entry.directory.string()),
+                    entry.damage.empty() ? "verifies" : "is damaged: ", printable(entry.damage));
   }
   return text;
 }

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/formats/number.hpp"
 

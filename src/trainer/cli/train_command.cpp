@@ -44,7 +44,7 @@ Devices openOrExit(const Settings& settings, const StopToken& stop, Ranks* ranks
   };
   const ExitGuard guard(
       stop, {.grace = ranks != nullptr ? kGraceOfStartingRanks : std::chrono::milliseconds(60),
-             .status = [&] { return trouble() ? trouble()->status : settings.statusOf(stop); },
+             .status = [&] { return trouble() ? trouble()->status : settings.quickStatusOf(stop); },
              .lastWords = lastWords});
   return openDevices(settings.device, settings.threads, ranks != nullptr ? ranks->seat() : Seat{},
                      stop, reporter.log);
@@ -100,6 +100,7 @@ int runTraining(const Settings& settings, StopSource& stop, Ranks* ranks,
   const Grace grace(settings.grace, stop.token(), reporter);
   if (ranks != nullptr) reporter.info(fmt::format("Training on {} ranks", ranks->seat().ranks));
   Limits limits(settings.limits, stop, reporter);
+  if (!looksFinished(settings.train)) limits.watchStopFile();
   Devices devices;  // They may be slow to close, so that comes last.
   std::optional<std::uint64_t> saved;
   const auto settle = [&](const Outcome& outcome) {

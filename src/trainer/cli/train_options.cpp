@@ -101,7 +101,7 @@ constexpr auto kSchedule = std::to_array<OptionSpec>({
     {"after-epochs", Value, "N", "0", "Also end after N epochs", 'e'},
     {"after-batches", Value, "N", "0", "Also end after N updates"},
     {"save-freq", Value, "AMOUNT,TIME", "10000u",
-     "Save this often, by either or both, as in 10000u,15min"},
+     "Save this often, as in 5000u,10min. Without a time, also every 15min"},
     {"overwrite", Flag, "", "false", "Don't keep MODEL.iterN.npz at each AMOUNT of --save-freq"},
     {"disp-freq", Value, "AMOUNT", "1000u", "Log the cost this often"},
     {"disp-first", Value, "N", "0", "Also log each of the first N updates"},

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,7 +11,9 @@
 #include <set>
 #include <sstream>
 
+#include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
+#include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -29,7 +32,16 @@ Path modelPath(const Options& options) {
   if (model.extension() != ".npz") {
     throw options.error("model", fmt::format("must end in .npz, and '{}' doesn't", model.string()));
   }
+  // The longest name that is made from it must fit too.
+  const std::size_t longest =
+      NAME_MAX -
+      (publishedPath(bestModelPath("", "ce-mean-words"), kDecoderFile).native() + kTemporaryEnding)
+          .size();
+  if (model.filename().native().size() > longest)
+    throw options.error("model", fmt::format("may have a name of at most {} bytes", longest));
   requireFolderOf(options, "model");
+  for (const char* input : {"train-sets", "valid-sets", "vocabs", "valid-script-path", "stop-file"})
+    requireApartFromRun(options, input);
   return model;
 }
 
@@ -102,6 +114,11 @@ void readSaveFrequency(const Options& options, Schedule& schedule,
     if (period.ends_with('m'))
       remarks.push_back(
           fmt::format("--save-freq {0} is in millions of updates; minutes are {0}in", period));
+  }
+  if (!kinds.contains(true)) {
+    remarks.push_back(
+        fmt::format("--save-freq names no time, so the run also saves every {} min",
+                    std::chrono::floor<std::chrono::minutes>(schedule.saveInterval).count()));
   }
 }
 
@@ -177,6 +194,30 @@ void chooseMetrics(const Options& options, ValidationConfig& config,
   }
 }
 
+bool isRegularFile(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+/// The arguments are put after a line for the shell. So it must end where arguments can stand, or
+/// the first would be run as a command, or all be dropped.
+std::string scriptOf(const Options& options) {
+  std::string script = options.text("valid-script-path");
+  if (isRegularFile(script)) return script;
+  script.erase(script.find_last_not_of(" \t\r\n") + 1);
+  if (script.ends_with(';') && !script.ends_with("\\;")) script.pop_back();
+  static const RE2 kOpenEnd(
+      R"(([&|(\\]|(^|[^\\]);\s*|\n\s*$|(^|\s)#[^'"\n]*|(^|[\n&|;])\s*(\w+=[^\s'"]*\s*)+)$)",
+      RE2::Latin1);
+  if (RE2::PartialMatch(script, kOpenEnd)) {
+    throw options.error("valid-script-path",
+                        fmt::format("must end with a command that takes the arguments, and '{}' "
+                                    "doesn't",
+                                    script));
+  }
+  return script;
+}
+
 /// So that a slip shows now, and not hours later. A line for the shell can't be checked.
 void requireRunnableScript(const Options& options, const ValidationConfig& config) {
   if (std::none_of(config.metrics.begin(), config.metrics.end(), std::mem_fn(&Metric::runsScript)))
@@ -207,7 +248,8 @@ ValidationConfig validation(const Options& options, std::vector<std::string>& re
       .reset = options.flag("valid-reset-all")       ? Reset::All
                : options.flag("valid-reset-stalled") ? Reset::Stalled
                                                      : Reset::Nothing};
-  if (const std::string& script = options.text("valid-script-path"); !script.empty()) {
+  if (const std::string script = scriptOf(options); !script.empty()) {
+    config.scriptIsFile = isRegularFile(script);
     if (options.has("valid-script-args"))
       config.script = options.list("valid-script-args", 1, SIZE_MAX);
     config.script.insert(config.script.begin(), script);
@@ -240,6 +282,10 @@ std::string describeEnd(const TrainSettings& train) {
                      limits.size() > 1 ? ", whichever comes first" : "");
 }
 
+bool isReadOnly(const Path& folder) {
+  return ::access(folder.c_str(), W_OK) != 0 && (errno == EACCES || errno == EROFS);
+}
+
 Options spellOutNoShuffle(const Options& options) {
   if (!options.flag("no-shuffle")) return options;
   return options.with({{"shuffle", {"none"}}, {"no-shuffle", {"false"}}});
@@ -253,6 +299,7 @@ TrainSettings makeTrainSettings(const Options& given, int threads,
   const int dataThreads = options.integer("data-threads", 0, kMostThreads);
   TrainSettings train;
   train.model = modelPath(options);
+  train.readOnly = isReadOnly(directoryOf(train.model)) || isReadOnly(storePath(train.model));
   train.pretrainedModel = options.text("pretrained-model");
   train.overwrite = options.flag("overwrite");
   train.acceptNewData = options.flag("no-restore-corpus");
@@ -271,6 +318,11 @@ TrainSettings makeTrainSettings(const Options& given, int threads,
   train.validation = validation(options, remarks);
   train.optionsYaml = options.toYaml();
   train.corpus.files = textFiles(options, "train-sets");
+  const auto isSet = [](const Amount& limit) { return limit.count > 0; };
+  train.endsWithInput = isStandardInput(train.corpus.files.paths[0]) &&
+                        !train.corpus.files.isStream() &&
+                        std::ranges::none_of(train.schedule.endAfter, isSet);
+  if (train.endsWithInput) train.schedule.endAfter.push_back({1, Unit::Epochs});
   train.vocabularies = vocabularyFiles(options);
   train.decoder = {train.vocabularies.paths, train.validation.search,
                    options.flag("relative-paths")};

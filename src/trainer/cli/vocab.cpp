@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/os/printer.hpp"
@@ -13,9 +14,10 @@ void runVocab(const Options& options, const StopToken& stop, const Reporter& rep
   const bool toFile = !isStandardOutput(output);
   if (toFile) requireFolderOf(options, "output");
   // A model is lost with its vocabulary.
-  if (toFile && std::filesystem::exists(output)) {
-    throw options.error("output", fmt::format("'{}' exists; remove it first", output.string()));
-  }
+  const auto taken = [&] {
+    return options.error("output", fmt::format("'{}' exists; remove it first", output.string()));
+  };
+  if (toFile && std::filesystem::exists(output)) throw taken();
   if (output.extension() == ".model")
     throw options.error("output", "must end in .spm for a SentencePiece model");
 
@@ -32,9 +34,9 @@ void runVocab(const Options& options, const StopToken& stop, const Reporter& rep
     }
   };
   const std::string content =
-      buildVocabulary(toFile ? output : "vocab.yml", sentences, recipe, stop);
-  if (toFile) return storeVocabulary(output, content);
-  Printer(output, stop).print(content);
+      buildVocabulary(toFile ? output : "vocab.yml", sentences, recipe, stop, reporter);
+  if (!toFile) return Printer(output, stop).print(content);
+  if (!storeVocabulary(output, content)) throw taken();
 }
 
 }  // namespace fermata::trainer

@@ -29,6 +29,8 @@ std::vector<BlockEntry> readTable(FileSystem& files, const Path& path, const Pie
     if (file->size() >= bytes.size()) file->readAt(file->size() - bytes.size(), bytes);
     if (digestOf(bytes) == piece.tableChecksum) return table;
   } catch (const std::system_error& error) {
+    // Any other error says nothing about the piece.
+    if (error.code() != std::errc::no_such_file_or_directory) throw;
     throw InputError(error.what());
   }
   throw InputError(fmt::format("'{}' is damaged", path.string()));

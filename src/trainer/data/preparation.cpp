@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "fermata/prefetch.hpp"
+#include "trainer/formats/number.hpp"
 #include "trainer/os/pace.hpp"
 
 namespace fermata::trainer {
@@ -68,6 +69,11 @@ class PieceMaker {
   std::optional<PieceWriter> piece_;
   KeepingPace pace_;
 };
+
+bool isPieceName(const std::string& name) {
+  const auto number = parseNumber<std::size_t>(name.substr(0, name.find('.')));
+  return number && piecePath("", *number - 1) == name;
+}
 
 std::string describeRestart(const Reading& reading) {
   if (reading.bookmarks.empty()) return "";
@@ -158,6 +164,8 @@ Reading Preparation::rereadPrepared(const StopToken& stop) {
 std::optional<Corpus> Preparation::openPieces(const StopToken& stop) {
   try {
     return Corpus(files_, folder_, index_.pieces, stop);
+  } catch (const std::system_error& error) {
+    throw std::runtime_error(fmt::format("the prepared corpus can't be read: {}", error.what()));
   } catch (const InputError& damage) {
     reporter_.warn(fmt::format("[data] The corpus must be prepared again: {}", damage.what()));
     return std::nullopt;
@@ -182,7 +190,7 @@ Corpus Preparation::open(const StopToken& stop) {
       store(kCorpusIndex, index_ = {.reading = {.stamp = stamp_}, .recipe = wanted});
       for (const std::string& name : files_.list(folder_)) {
         stop.throwIfStopped();
-        if (name.ends_with(".piece")) files_.remove(folder_ / name);
+        if (isPieceName(name)) files_.remove(folder_ / name);
       }
     }
     if (!index_.reading.complete) {
@@ -246,9 +254,9 @@ void Preparation::clear(const StopToken& stop) {
     files_.remove(folder_ / kCorpusIndex);
     for (const std::string& name : files_.list(folder_)) {
       if (stop.stopRequested()) return;
-      if (name.ends_with(".piece") || name == kHashingFile) files_.remove(folder_ / name);
+      if (isPieceName(name) || name == kHashingFile) files_.remove(folder_ / name);
     }
-    files_.remove(folder_);
+    if (!files_.isLink(folder_)) files_.remove(folder_);
   } catch (const std::system_error&) {
     // The fault in the input is what the user must hear of.
   }

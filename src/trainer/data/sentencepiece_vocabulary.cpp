@@ -10,11 +10,11 @@ namespace {
 
 class SentencePieceVocabulary final : public Vocabulary {
  public:
-  SentencePieceVocabulary(const Path& file, int wantedSize) {
+  SentencePieceVocabulary(const std::string& content, const Path& file, int wantedSize) {
     const auto refusal = [&](std::string_view why) {
       return InputError(fmt::format("the vocabulary '{}' {}", file.string(), why));
     };
-    if (!parse(readFile(FileSystem::posix(), file))) {
+    if (!parse(content)) {
       throw refusal("is not a SentencePiece model");
     }
     if (model_.eos_id() != kEnd || model_.unk_id() != kUnknown) {
@@ -60,8 +60,9 @@ class SentencePieceVocabulary final : public Vocabulary {
 
 }  // namespace
 
-std::unique_ptr<Vocabulary> loadSentencePiece(const Path& file, int size) {
-  return std::make_unique<SentencePieceVocabulary>(file, size);
+std::unique_ptr<Vocabulary> parseSentencePiece(const std::string& content, const Path& file,
+                                               int size) {
+  return std::make_unique<SentencePieceVocabulary>(content, file, size);
 }
 
 }  // namespace fermata::trainer

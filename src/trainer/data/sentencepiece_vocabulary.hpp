@@ -5,6 +5,7 @@
 namespace fermata::trainer {
 
 /// `Vocabulary::load` for a SentencePiece model.
-std::unique_ptr<Vocabulary> loadSentencePiece(const Path& file, int size);
+std::unique_ptr<Vocabulary> parseSentencePiece(const std::string& content, const Path& file,
+                                               int size);
 
 }  // namespace fermata::trainer

@@ -114,7 +114,8 @@ bool isMappingFile(const Path& file) {
 
 std::unique_ptr<Vocabulary> Vocabulary::load(const Path& file, int size, const StopToken& stop) {
   requireReadableFile(file);
-  if (file.extension() == ".spm") return loadSentencePiece(file, size);
+  if (file.extension() == ".spm")
+    return parseSentencePiece(readFile(FileSystem::posix(), file), file, size);
   if (file.extension() == ".model") {
     throw InputError(fmt::format(
         "the vocabulary '{}' must end in .spm to be read as a SentencePiece model", file.string()));

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <sentencepiece_trainer.h>
 #include <unistd.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <memory_resource>
@@ -12,15 +11,29 @@
 #include <unordered_map>
 #include <utility>
 
+#include "trainer/data/sentencepiece_vocabulary.hpp"
+#include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/text.hpp"
+#include "trainer/formats/yaml_text.hpp"
 #include "trainer/os/child.hpp"
+#include "trainer/os/paths.hpp"
 
 namespace fermata::trainer {
 namespace {
 
+constexpr std::size_t kLongestPlainKey = 1000;  // YAML allows 1,024 characters.
+
+/// Whether a vocabulary with the ending of `file` would give this word back as it is.
+bool canHold(const Path& file, std::string_view word) {
+  if (word.size() > kLongestPlainKey / 8 && file.extension() == ".json")
+    return jsonText(word).size() <= kLongestPlainKey;
+  // In a line of its own, these two would pass for a part of its ends.
+  return (!word.ends_with('\r') && !word.starts_with("\xEF\xBB\xBF")) || isMappingFile(file);
+}
+
 /// By falling count, and then by spelling.
-std::vector<std::string> commonestWords(const Sentences& sentences, int most,
-                                        const StopToken& stop) {
+std::vector<std::string> commonestWords(const Path& file, const Sentences& sentences, int most,
+                                        const StopToken& stop, const Reporter& reporter) {
   // All of the table lies in the arena and is never destroyed: freeing millions of entries one by
   // one would hold up a stop for seconds.
   using Counts = std::pmr::unordered_map<std::string_view, std::uint64_t>;
@@ -45,7 +58,11 @@ std::vector<std::string> commonestWords(const Sentences& sentences, int most,
   ranked.reserve(counts.size());
   for (const auto& entry : counts) {
     stop.throwIfStopped();
-    ranked.push_back(&entry);
+    if (canHold(file, entry.first)) ranked.push_back(&entry);
+  }
+  if (ranked.size() < counts.size()) {
+    reporter.warn(fmt::format("'{}' leaves out {} words that only a .yml vocabulary can hold",
+                              file.string(), counts.size() - ranked.size()));
   }
   std::sort(ranked.begin(), ranked.end(), [&](const auto* a, const auto* b) {
     stop.throwIfStopped();
@@ -60,6 +77,7 @@ std::vector<std::string> commonestWords(const Sentences& sentences, int most,
 std::string formatWords(const Path& file, const std::vector<std::string>& words,
                         const StopToken& stop) {
   const bool json = file.extension() == ".json";
+  constexpr std::string_view kEnd = "\n}\n";
   std::string content = json ? "{\n" : "";
   for (std::size_t id = 0; id < words.size(); ++id) {
     stop.throwIfStopped();
@@ -67,18 +85,21 @@ std::string formatWords(const Path& file, const std::vector<std::string>& words,
       content += words[id] + "\n";
       continue;
     }
-    YAML::Emitter key;
-    if (json) key.SetOutputCharset(YAML::EscapeAsJson);
-    key << YAML::DoubleQuoted << words[id];
-    constexpr std::size_t kLongestPlainKey = 1000;  // YAML allows 1,024 characters.
-    const bool tooLong = key.size() > kLongestPlainKey;
-    if (json && tooLong) continue;
-    content += fmt::format(fmt::runtime(json      ? "{2}{0}: {1}"
-                                        : tooLong ? "? {}\n: {}\n"
-                                                  : "{}: {}\n"),
-                           key.c_str(), id, id > 0 ? ",\n" : "");
+    if (json) {
+      content += fmt::format("{}{}: {}", id > 0 ? ",\n" : "", jsonText(words[id]), id);
+    } else if (const std::string key = yamlText(words[id]); key.size() > kLongestPlainKey) {
+      content += fmt::format("? {}\n: {}\n", key, id);
+    } else {
+      content += fmt::format("{}: {}\n", key, id);
+    }
+    if (content.size() + kEnd.size() > kLargestFlatYaml) {
+      throw InputError(fmt::format(
+          "'{}' would have {} words, and only {} fit into the 64 MiB that YAML or JSON may have. "
+          "Give it a size, or another ending",
+          file.string(), words.size(), id));
+    }
   }
-  return json ? content + "\n}\n" : content;
+  return json ? content.append(kEnd) : content;
 }
 
 class SampledSentences final : public sentencepiece::SentenceIterator {
@@ -140,18 +161,41 @@ std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecip
 }  // namespace
 
 std::string buildVocabulary(const Path& file, const Sentences& sentences,
-                            const VocabularyRecipe& recipe, const StopToken& stop) {
-  if (file.extension() == ".spm") return trainSentencePiece(sentences, recipe, stop);
-  return formatWords(file, commonestWords(sentences, recipe.size, stop), stop);
+                            const VocabularyRecipe& recipe, const StopToken& stop,
+                            const Reporter& reporter) {
+  if (file.extension() != ".spm")
+    return formatWords(file, commonestWords(file, sentences, recipe.size, stop, reporter), stop);
+  std::string model = trainSentencePiece(sentences, recipe, stop);
+  parseSentencePiece(model, file, 0);  // Its options may have moved </s> or <unk>.
+  return model;
 }
 
-void storeVocabulary(const Path& file, const std::string& content) {
+bool storeVocabulary(const Path& file, const std::string& content) {
+  FileSystem& files = FileSystem::posix();
+  const Path target = resolved(file);
+  // Other runs may be storing the same one. The first to finish wins.
+  const Path temporary =
+      directoryOf(target) / fmt::format("{:08x}{}", std::random_device()(), kTemporaryEnding);
+  bool stored = true;
+  std::error_code ignored;
   try {
-    writeIntoPlace(FileSystem::posix(), content, file);
-    FileSystem::posix().syncDirectory(directoryOf(file));
+    const auto output = files.create(temporary);
+    output->append(bytesOf(content));
+    output->sync();
+    if (!files.link(temporary, target)) {
+      stored = !files.exists(target);
+      if (stored) files.rename(temporary, target);
+    }
+    files.syncDirectory(directoryOf(target));
   } catch (const std::system_error& error) {
-    throw SaveError(error.what());
+    stored = false;
+    if (!std::filesystem::exists(target, ignored) || error.code() != std::errc::file_exists) {
+      std::filesystem::remove(temporary, ignored);
+      throw SaveError(fmt::format("the vocabulary '{}': {}", file.string(), error.what()));
+    }
   }
+  std::filesystem::remove(temporary, ignored);
+  return stored;
 }
 
 void buildMissingVocabularies(const VocabularyFiles& vocabularies, const TextFiles& text,
@@ -180,7 +224,7 @@ void buildMissingVocabularies(const VocabularyFiles& vocabularies, const TextFil
         "[data] Building the vocabulary '{}'. After a stop, this starts again", file.string()));
     recipe.size =
         joint ? std::max(vocabularies.sizes[0], vocabularies.sizes[1]) : vocabularies.sizes[side];
-    storeVocabulary(file, buildVocabulary(file, sentences, recipe, stop));
+    storeVocabulary(file, buildVocabulary(file, sentences, recipe, stop, reporter));
   }
 }
 

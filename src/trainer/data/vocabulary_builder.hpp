@@ -21,12 +21,14 @@ struct VocabularyRecipe {
 /// Shows each sentence to its argument.
 using Sentences = std::function<void(const std::function<void(const std::string&)>&)>;
 
-/// The content of a vocabulary with the ending of `file`.
+/// The content of a vocabulary with the ending of `file`, which `Vocabulary::load` can read.
 std::string buildVocabulary(const Path& file, const Sentences& sentences,
-                            const VocabularyRecipe& recipe, const StopToken& stop);
+                            const VocabularyRecipe& recipe, const StopToken& stop,
+                            const Reporter& reporter = {});
 
-/// Durably, and whole or not at all. Throws `SaveError`.
-void storeVocabulary(const Path& file, const std::string& content);
+/// Durably, and whole or not at all. It replaces nothing, and returns false if the file has
+/// appeared meanwhile. Throws `SaveError`.
+bool storeVocabulary(const Path& file, const std::string& content);
 
 /// Builds those of `vocabularies` that don't exist, a joint one from both sides, and at the
 /// sizes that it gives.

@@ -10,11 +10,10 @@
 
 #include "trainer/formats/line_reader.hpp"
 #include "trainer/formats/number.hpp"
+#include "trainer/formats/sealed_yaml.hpp"
 
 namespace fermata::trainer {
 namespace {
-
-constexpr std::size_t kLargestFile = 64 << 20;
 
 /// JSON is YAML, but for spelling a character beyond U+FFFF as two escapes. This makes them one.
 std::string joinSurrogates(std::string_view json, const StopToken& stop) {
@@ -87,8 +86,9 @@ class Collector final : public YAML::EventHandler {
     finishEntry();
   }
 
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
-                const std::string& value) override {
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& written) override {
+    const std::string value = tag == "tag:yaml.org,2002:binary" ? fromBase64(written) : written;
     if (anchor != YAML::NullAnchor) anchors_[anchor] = {value};
     if (expecting_ == Expecting::Key) {
       entry_ = {value, {}, lineOf(mark)};
@@ -156,10 +156,11 @@ class Collector final : public YAML::EventHandler {
 void readFlatYaml(const Path& file, const StopToken& stop,
                   const std::function<void(const YamlEntry&)>& visit) {
   std::string text;
-  LineReader reader(file, {kLargestFile});  // JSON may be all on one line.
+  LineReader reader(file, {kLargestFlatYaml});  // JSON may be all on one line.
   for (std::string line; reader.next(line, stop);) {
     text.append(line).push_back('\n');
-    if (text.size() > kLargestFile) throw errorAt(file, reader.count(), "the file is over 64 MiB");
+    if (text.size() > kLargestFlatYaml)
+      throw errorAt(file, reader.count(), "the file is over 64 MiB");
   }
   const bool isJson = file.extension() == ".json";
   if (isJson) text = joinSurrogates(text, stop);

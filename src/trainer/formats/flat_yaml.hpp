@@ -10,6 +10,8 @@
 
 namespace fermata::trainer {
 
+inline constexpr std::size_t kLargestFlatYaml = 64 << 20;  ///< In bytes.
+
 struct YamlEntry {
   std::string key;
   std::vector<std::string> values;  ///< One for a scalar, and none for null.

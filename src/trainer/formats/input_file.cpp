@@ -24,12 +24,17 @@ std::string lastSystemError() { return std::generic_category().message(errno); }
 
 struct stat statusOfReadable(const Path& file) {
   struct stat status {};
-  if (::stat(file.c_str(), &status) != 0 || ::access(file.c_str(), R_OK) != 0) {
+  if (isStandardInput(file)
+          ? ::fstat(STDIN_FILENO, &status) != 0
+          : ::stat(file.c_str(), &status) != 0 || ::access(file.c_str(), R_OK) != 0) {
     throw unreadable(file, lastSystemError());
   }
   if (S_ISDIR(status.st_mode)) throw unreadable(file, "it is a folder");
   return status;
 }
+
+/// Where a regular file on standard input stands. Nothing here moves it from there.
+std::uint64_t startOfStandardInput() { return ::lseek(STDIN_FILENO, 0, SEEK_CUR); }
 
 }  // namespace
 
@@ -44,8 +49,10 @@ InputError errorAt(const Path& file, std::uint64_t line, std::string_view what) 
 bool isStandardInput(const Path& file) { return file == "stdin" || file == "-"; }
 
 bool isStream(const Path& file) {
+  if (struct stat status{}; isStandardInput(file))
+    return ::fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode);
   std::error_code ignored;
-  return isStandardInput(file) || std::filesystem::is_other(file, ignored);
+  return std::filesystem::is_other(file, ignored);
 }
 
 void requireReadableFile(const Path& file) {
@@ -55,13 +62,20 @@ void requireReadableFile(const Path& file) {
 
 std::string stampOf(const Path& file) {
   const struct stat status = statusOfReadable(file);
-  return fmt::format("{} {} {}.{:09} {}.{:09}", digestOf(std::filesystem::absolute(file).native()),
-                     status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  const std::string name = isStandardInput(file)
+                               ? fmt::format("{} {}", status.st_ino, startOfStandardInput())
+                               : std::filesystem::absolute(file).native();
+  return fmt::format("{} {} {}.{:09} {}.{:09}", digestOf(name), status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec);
 }
 
 InputFile::InputFile(Path file) : file_(std::move(file)), buffer_(1 << 16) {
   if (isStandardInput(file_)) {
+    if (!isStream(file_)) {
+      start_ = startOfStandardInput();
+      size_ = std::max<std::uint64_t>(statusOfReadable(file_).st_size, *start_) - *start_;
+    }
     descriptor_ = ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
   } else {
     size_ = statusOfReadable(file_).st_size;
@@ -80,7 +94,10 @@ std::string_view InputFile::peek(const StopToken& stop, std::size_t least) {
     unread_ = {buffer_.data(), kept};
     // The wait comes first, since a pipe that has had no writer yet would read as ended.
     if (!stop.waitReadable(descriptor_) || stop.stopRequested()) throw Stopped();
-    const ssize_t count = ::read(descriptor_, buffer_.data() + kept, buffer_.size() - kept);
+    const std::span room = std::span(buffer_).subspan(kept);
+    const ssize_t count =
+        start_ ? ::pread(descriptor_, room.data(), room.size(), static_cast<off_t>(*start_ + end_))
+               : ::read(descriptor_, room.data(), room.size());
     if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
     if (count < 0) throw unreadable(file_, lastSystemError());
     unread_ = {buffer_.data(), kept + count};
@@ -91,7 +108,7 @@ std::string_view InputFile::peek(const StopToken& stop, std::size_t least) {
 }
 
 void InputFile::seek(std::uint64_t offset) {
-  if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) {
+  if (!start_ && ::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) {
     throw unreadable(file_, lastSystemError());
   }
   end_ = offset;

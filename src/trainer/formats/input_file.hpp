@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,7 +29,7 @@ InputError errorAt(const Path& file, std::uint64_t line, std::string_view what);
 
 /// "stdin" or "-".
 bool isStandardInput(const Path& file);
-/// Standard input, a pipe or a device: what can be read only once.
+/// A pipe or a device: what can be read only once. Standard input may be either that or a file.
 bool isStream(const Path& file);
 
 /// Throws `InputError` unless `file` is a regular file that can be read.
@@ -60,6 +61,7 @@ class InputFile {
  private:
   Path file_;
   int descriptor_;
+  std::optional<std::uint64_t> start_;  // Of a file on standard input, whose position is shared.
   std::uint64_t size_ = 0;
   std::uint64_t end_ = 0;  // The offset after `unread_`.
   bool ended_ = false;

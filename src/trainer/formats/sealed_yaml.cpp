@@ -30,6 +30,8 @@ std::optional<YAML::Node> readSealed(FileSystem& files, const Path& file, int ve
     return YAML::Load(yaml);
   } catch (const std::system_error&) {
     return std::nullopt;
+  } catch (const YAML::Exception&) {
+    return std::nullopt;
   }
 }
 

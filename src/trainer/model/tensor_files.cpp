@@ -100,12 +100,15 @@ std::string readModelDescription(NpzReader& model) {
 }
 
 bool writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfig& config) {
-  const Parameters& parameters = optimizer.parameters;
+  return writeModelFile(sink, optimizer.parameters, optimizer.weightsToTranslateWith(), config);
+}
+
+bool writeModelFile(ByteSink& sink, const Parameters& parameters, const float* weights,
+                    const ModelConfig& config) {
   NpzWriter file(sink);
   bool finite = true;
   for (const auto& [name, parameter] : parameters.byName()) {
-    writeFloats(file, parameters.backend(), name,
-                optimizer.weightsToTranslateWith() + parameter.offset, parameter.value.rows,
+    writeFloats(file, parameters.backend(), name, weights + parameter.offset, parameter.value.rows,
                 parameter.value.cols, [&](Bytes bytes) { finite = finite && allFinite(bytes); });
   }
   const std::string description =
@@ -129,6 +132,11 @@ std::vector<std::string> readTensorsPresent(NpzReader& model, Parameters& parame
 
 void readWholeModelFile(NpzReader& model, Parameters& parameters) {
   for (const auto& entry : parameters.byName()) readTensor(model, parameters, entry.second);
+}
+
+void readWeightsToTranslateWith(NpzReader& optimizerFile, Parameters& parameters) {
+  readFloats(optimizerFile, parameters.backend(), optimizerFile.has(kAverage) ? kAverage : kWeights,
+             parameters.valuesToChange(), 1, parameters.size());
 }
 
 bool holdsAverage(NpzReader& optimizerFile) { return optimizerFile.has(kAverage); }

@@ -18,12 +18,17 @@ std::string readModelDescription(NpzReader& model);
 /// Returns whether all weights were finite. An average takes in whatever the weights hold.
 [[nodiscard]] bool writeModelFile(ByteSink& sink, const Optimizer& optimizer,
                                   const ModelConfig& config);
+/// The same for any `weights` in the layout of `parameters`.
+[[nodiscard]] bool writeModelFile(ByteSink& sink, const Parameters& parameters,
+                                  const float* weights, const ModelConfig& config);
 void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer);
 
 /// Restores weights and optimizer state after so many `updates`. Smoothing that is new starts from
 /// the weights. Older releases of Marian leave the weights out, and then they come from `model`.
 void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
                        Optimizer& optimizer);
+/// Loads what the model file of the same save holds: the average, or else the weights.
+void readWeightsToTranslateWith(NpzReader& optimizerFile, Parameters& parameters);
 bool holdsAverage(NpzReader& optimizerFile);
 /// Whether `model` holds the weights or the average that the optimizer file has, if it has any.
 bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters);

@@ -27,10 +27,9 @@ std::string packedFor(const Path& file, std::string_view text) {
 Printer::Printer(Path file, StopToken stop) : file_(std::move(file)), stop_(std::move(stop)) {
   // A named pipe refuses until it has a reader.
   do {
-    descriptor_ =
-        isStandardOutput(file_)
-            ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-            : ::open(file_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
+    descriptor_ = isStandardOutput(file_)
+                      ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                      : ::open(file_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
   } while (descriptor_ < 0 && errno == ENXIO && std::filesystem::is_fifo(file_) &&
            stop_.sleepFor(std::chrono::milliseconds(20)));
   if (descriptor_ >= 0) return;
@@ -39,15 +38,29 @@ Printer::Printer(Path file, StopToken stop) : file_(std::move(file)), stop_(std:
   throw InputError("cannot write '" + file_.string() + "': " + why);
 }
 
-Printer::~Printer() { ::close(descriptor_); }
+Printer::~Printer() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
 
-void Printer::print(std::string_view text) const {
+void Printer::fail(int error) const {
+  throw std::system_error(error, std::generic_category(), "cannot write '" + file_.string() + "'");
+}
+
+void Printer::print(std::string_view text) {
+  // EINVAL: it is a pipe or a device.
+  if (!std::exchange(printed_, true) && !isStandardOutput(file_) &&
+      ::ftruncate(descriptor_, 0) != 0 && errno != EINVAL) {
+    fail(errno);
+  }
   const int error = writeHeedingStop(descriptor_, packedFor(file_, text), stop_);
   if (error == ECANCELED) throw Stopped();
   if (error == EPIPE) throw Unread();
-  if (error != 0)
-    throw std::system_error(error, std::generic_category(),
-                            "cannot write '" + file_.string() + "'");
+  if (error != 0) fail(error);
+}
+
+void Printer::close() {
+  if (!printed_) print("");
+  if (::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) fail(errno);
 }
 
 bool Printer::isTerminal() const { return ::isatty(descriptor_) != 0; }

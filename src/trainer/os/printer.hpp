@@ -21,20 +21,27 @@ class Printer {
     Unread() : std::runtime_error("nobody reads the output") {}
   };
 
-  /// Empties a file. Throws `InputError`.
+  /// A file keeps its content until the first `print`. Throws `InputError`.
   Printer(Path file, StopToken stop);
   Printer(const Printer&) = delete;
   Printer& operator=(const Printer&) = delete;
   ~Printer();
 
   /// Throws `Stopped`, `Unread` or `std::system_error`.
-  void print(std::string_view text) const;
+  void print(std::string_view text);
+  /// Ends the output, even if it is empty. A network file system may tell of a failed write only
+  /// now. It fails as `print` does.
+  void close();
+  bool hasPrinted() const { return printed_; }
   bool isTerminal() const;
 
  private:
+  [[noreturn]] void fail(int error) const;
+
   Path file_;
   StopToken stop_;
   int descriptor_;
+  bool printed_ = false;
 };
 
 inline bool isStandardOutput(const Path& file) { return file == "stdout" || file == "-"; }

@@ -1,35 +1,28 @@
 #include "trainer/train/decoder_config.hpp"
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
+
+#include "trainer/formats/yaml_text.hpp"
 
 namespace fermata::trainer {
 
 std::string DecoderConfig::yamlFor(const Path& model) const {
-  YAML::Emitter out;
-  const auto emitPaths = [&](const char* key, std::span<const Path> paths) {
-    out << key << YAML::BeginSeq;
-    for (const Path& path : paths) {
-      const Path shown =
-          relativePaths
-              ? std::filesystem::proximate(directoryOf(path), directoryOf(model)) / path.filename()
-              : path;
-      out << YAML::DoubleQuoted << (relativePaths ? shown.lexically_normal() : shown).string();
-    }
-    out << YAML::EndSeq;
+  const auto item = [&](const Path& path) {
+    const Path shown =
+        relativePaths
+            ? (std::filesystem::proximate(directoryOf(path), directoryOf(model)) / path.filename())
+                  .lexically_normal()
+            : path;
+    return fmt::format("  - {}\n", yamlText(shown.native()));
   };
-  out << YAML::BeginMap << "relative-paths" << relativePaths;
-  emitPaths("models", {&model, 1});
-  emitPaths("vocabs", vocabularies);
-  out << "beam-size" << search.beamSize << "normalize" << fmt::format("{}", search.normalize);
-  out << "word-penalty" << fmt::format("{}", search.wordPenalty);
-  if (search.maxLengthFactor != SearchConfig().maxLengthFactor) {
-    out << "max-length-factor" << fmt::format("{}", search.maxLengthFactor);
-  }
-  if (search.allowUnknown) out << "allow-unk" << true;
-  out << "mini-batch" << 32 << "maxi-batch" << 100 << "maxi-batch-sort"
-      << "src" << YAML::EndMap;
-  return std::string(out.c_str()) + "\n";
+  std::string yaml = fmt::format("relative-paths: {}\nmodels:\n{}vocabs:\n{}{}", relativePaths,
+                                 item(model), item(vocabularies[0]), item(vocabularies[1]));
+  yaml += fmt::format("beam-size: {}\nnormalize: {}\nword-penalty: {}\n", search.beamSize,
+                      search.normalize, search.wordPenalty);
+  if (search.maxLengthFactor != SearchConfig().maxLengthFactor)
+    yaml += fmt::format("max-length-factor: {}\n", search.maxLengthFactor);
+  if (search.allowUnknown) yaml += "allow-unk: true\n";
+  return yaml + "mini-batch: 32\nmaxi-batch: 100\nmaxi-batch-sort: src\n";
 }
 
 }  // namespace fermata::trainer

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
+#include <set>
+
 namespace fermata::trainer {
 
 Facts factsOf(const std::string& yaml) {
@@ -18,6 +20,24 @@ Facts factsOf(const std::string& yaml) {
   } catch (const YAML::Exception&) {
     return {};
   }
+}
+
+Facts optionsOfWholeRun(const std::string& yaml) {
+  Facts options = factsOf(yaml);
+  for (const char* name : {"cpu-threads", "data-threads", "devices", "log", "no-nccl", "valid-log"})
+    options.erase(name);
+  return options;
+}
+
+bool isOneOff(std::string_view name) {
+  static const std::set<std::string_view> kOneOffs{
+      // What one start is to do with the saved run.
+      "no-reload", "no-restore-corpus", "no-optimizer-reload", "valid-reset-stalled",
+      "valid-reset-all", "dump-config",
+      // How one process is stopped, and how much it says.
+      "sigterm", "sigint", "sighup", "sigusr1", "sigusr2", "stop-exit-code", "time-limit",
+      "stop-file", "stop-file-exit-code", "grace", "rank-timeout", "no-mpi", "quiet", "log-level"};
+  return kOneOffs.contains(name);
 }
 
 std::vector<std::string> changedOptions(const Facts& before, const Facts& now) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace fermata::trainer {
@@ -12,6 +13,12 @@ using Facts = std::map<std::string, std::string>;
 /// The entries of a YAML mapping, with the items of a list joined by spaces. Anything else has
 /// none.
 Facts factsOf(const std::string& yaml);
+
+/// The same for a run's options, less those in which two of its processes may differ.
+Facts optionsOfWholeRun(const std::string& yaml);
+
+/// Whether an option is meant for one start, so that it is neither saved nor taken from a save.
+bool isOneOff(std::string_view name);
 
 /// "--NAME is 'NOW' but was 'BEFORE'" for each option that both have, with different values.
 std::vector<std::string> changedOptions(const Facts& before, const Facts& now);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 #include <string>
 
 #include "fermata/file_system.hpp"
@@ -16,6 +17,9 @@ inline const std::string kDecoderFile = kModelFile + ".decoder.yml";
 
 /// Those from which a run can be resumed.
 inline const std::array kStateFiles{kModelFile, kOptimizerFile, kProgressFile};
+
+/// The model file can be written again from the optimizer file.
+inline const std::set<std::string> kDerivedFiles{kModelFile};
 
 /// In the first generation after a start from somebody else's files: their checksums, one a line.
 inline const std::string kReplacedFile = "replaced.txt";

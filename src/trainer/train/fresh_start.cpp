@@ -18,7 +18,8 @@ void loadPretrained(Transformer& into, const TrainSettings& settings, const Envi
     throw InputError(fmt::format("--pretrained-model '{}' has no tensor of this model", name));
   }
   env.reporter.info(fmt::format("Took the weights from '{}'", name));
-  for (const std::string& change : changesOfArchitecture(model, into.config())) {
+  for (const std::string& change :
+       changesOfArchitecture(factsOf(readModelDescription(model)), into.config())) {
     env.reporter.warn(fmt::format("{} in '{}'", change, name));
   }
   if (!missing.empty()) {
@@ -38,7 +39,7 @@ void startAfresh(Learner& learner, const RunRecord& record, const TrainSettings&
     const Path best = bestModelPath(settings.model, metric.name);
     if (settings.validation.keepBest && env.files.exists(best)) {
       env.reporter.warn(fmt::format(
-          "'{}' is from an earlier run, and the first validation replaces it", best.string()));
+          "'{}' is from an earlier run, and the first validation takes its name", best.string()));
     }
   }
   if (learner.model.config().sharesEmbeddings() &&

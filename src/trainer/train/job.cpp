@@ -11,6 +11,7 @@
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/model_aside.hpp"
 #include "trainer/train/orders.hpp"
+#include "trainer/train/set_aside.hpp"
 #include "trainer/train/validation.hpp"
 
 namespace fermata::trainer {
@@ -78,6 +79,7 @@ void TranslationJob::showProgress() const {
 }
 
 void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*/) {
+  hasWritten_ = true;
   record_.progress = progress;
   validateRun(parts_.validator, parts_.crew.learner(), record_, settings_, parts_.environment);
 }
@@ -105,6 +107,7 @@ Facts TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
 
 void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   const Progress& progress = request.progress;
+  hasWritten_ = true;
   RunRecord record = record_;  // `compute` may be reading that.
   record.progress = lastSaved_ = progress;
   record.fileChecksums = saveTensors(draft, progress.updates);
@@ -120,11 +123,16 @@ void TranslationJob::save(Draft& draft, const SaveRequest& request) {
     draft.write(kReplacedFile, lines);
   }
 
+  parts_.publisher.announceSave();
+
   // Before the commit, so that no run resumes past a numbered model that doesn't exist.
   if (!request.periodic || settings_.overwrite) return;
   FileSystem& files = parts_.environment.files;
-  writeModelAside(files, settings_.model, numberedPath(settings_.model, progress.updates),
-                  parts_.crew.learner(), {});
+  const Path numbered = numberedPath(settings_.model, progress.updates);
+  writeModelAside(files, settings_.model, numbered, parts_.crew.learner(), {},
+                  [&](const std::string& checksum) {
+                    makeWayUnlessSame(files, numbered, checksum, reporter_.log);
+                  });
   files.syncDirectory(directoryOf(settings_.model));
 }
 

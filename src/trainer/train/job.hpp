@@ -18,7 +18,7 @@ class TranslationJob final : public Job<Batch> {
     const Environment& environment;
     Crew& crew;
     const Validator& validator;
-    const Publisher& publisher;
+    Publisher& publisher;
     std::uint64_t pairsInEpoch;  ///< 0 if that isn't known.
   };
 
@@ -39,6 +39,8 @@ class TranslationJob final : public Job<Batch> {
 
   /// Not while the scheduler runs.
   const Progress& lastSaved() const { return lastSaved_; }
+  /// The same. Whether it has begun any save or validation.
+  bool hasWritten() const { return hasWritten_; }
 
  private:
   void showProgress() const;
@@ -52,6 +54,7 @@ class TranslationJob final : public Job<Batch> {
   Meter meter_;
 
   // The writer's own.
+  bool hasWritten_ = false;
   Progress lastSaved_;
   std::optional<std::uint64_t> savedUpdate_;
   std::optional<std::chrono::steady_clock::time_point> writingSince_;

@@ -15,10 +15,18 @@ double inSeconds(Limits::Milliseconds time) { return std::chrono::duration<doubl
 }  // namespace
 
 Limits::Limits(const StopTriggers::Options& options, StopSource& stop, Reporter reporter)
-    : stop_(stop), reporter_(std::move(reporter)), triggers_(stop, options) {
+    : stop_(stop),
+      reporter_(std::move(reporter)),
+      triggers_(stop, {options.deadline}),
+      stopFile_(options.file) {
   if (!options.deadline) return;
   limit_ = std::chrono::ceil<Milliseconds>(*options.deadline - StopTriggers::Clock::now());
   reserve();
+}
+
+void Limits::watchStopFile() {
+  const std::lock_guard lock(mutex_);
+  if (!fileTrigger_) fileTrigger_.emplace(stop_, StopTriggers::Options{.file = stopFile_});
 }
 
 /// A stop may find a save under way, and need a second. Clocks and disks are also less even over

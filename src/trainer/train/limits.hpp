@@ -18,6 +18,9 @@ class Limits {
 
   Limits(const StopTriggers::Options& options, StopSource& stop, Reporter reporter);
 
+  /// From now on the stop file is obeyed. A finished run has nothing to stop, and doesn't call it.
+  void watchStopFile();
+
   /// Before training. `remembered` is an earlier process's `saveTime`, or 0.
   void expectSave(std::uint64_t bytes, Milliseconds remembered);
   /// After each update. Asks for one early save, if the time limit rests on a guess.
@@ -35,6 +38,8 @@ class Limits {
   Reporter reporter_;
   std::optional<Milliseconds> limit_;
   StopTriggers triggers_;
+  std::filesystem::path stopFile_;
+  std::optional<StopTriggers> fileTrigger_;
 
   std::mutex mutex_;
   Milliseconds expected_{0};

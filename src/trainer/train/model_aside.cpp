@@ -9,48 +9,59 @@
 namespace fermata::trainer {
 namespace {
 
-/// Passes bytes on in pieces, until a stop.
+/// Passes bytes on in pieces, until a stop, and checksums them.
 class StoppableSink final : public ByteSink {
  public:
-  StoppableSink(ByteSink& sink, const StopToken& stop) : sink_(sink), stop_(stop) {}
+  /// Without a `sink`, it only checksums.
+  StoppableSink(ByteSink* sink, const StopToken& stop) : sink_(sink), stop_(stop) {}
+
+  std::string checksum() const { return checksum_.hex(); }
 
   void append(Bytes bytes) override {
     constexpr std::size_t kPiece = 1 << 20;
     for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
       stop_.throwIfStopped();
-      sink_.append(bytes.subspan(done, std::min(kPiece, bytes.size() - done)));
+      const Bytes piece = bytes.subspan(done, std::min(kPiece, bytes.size() - done));
+      checksum_.append(piece);
+      if (sink_ != nullptr) sink_->append(piece);
     }
   }
 
  private:
-  ByteSink& sink_;
+  ByteSink* sink_;
+  Checksum checksum_;
   const StopToken& stop_;
 };
 
 }  // namespace
 
 void writeModelAside(FileSystem& files, const Path& model, const Path& file, const Learner& learner,
-                     const StopToken& stop) {
+                     const StopToken& stop,
+                     const std::function<void(const std::string&)>& makeWay) {
   // Publishing uses this name too, so whatever a kill leaves here is cleared by the next save.
-  const Path temporary = model.string() + ".tmp";
+  const Path temporary = model.string() + kTemporaryEnding;
   files.remove(temporary);
-  const auto output = files.create(temporary);
-  StoppableSink sink(*output, stop);
-  if (!writeModelFile(sink, learner.optimizer, learner.model.config())) {
-    throw std::runtime_error("the weights are no longer finite, so nothing more is saved");
+  try {
+    const auto output = files.create(temporary);
+    StoppableSink sink(output.get(), stop);
+    if (!writeModelFile(sink, learner.optimizer, learner.model.config()))
+      throw std::runtime_error("the weights are no longer finite, so nothing more is saved");
+    output->sync();
+    makeWay(sink.checksum());
+    files.rename(temporary, file);
+  } catch (...) {
+    files.remove(temporary);
+    throw;
   }
-  output->sync();
-  files.rename(temporary, file);
 }
 
 std::string checksumOfWeights(const Learner& learner, const StopToken& stop) {
-  Checksum checksum;
-  StoppableSink sink(checksum, stop);
+  StoppableSink sink(nullptr, stop);
   const Parameters& parameters = learner.optimizer.parameters;
   parameters.backend().read(learner.optimizer.weightsToTranslateWith(),
                             parameters.size() * sizeof(float),
                             [&](Bytes bytes) { sink.append(bytes); });
-  return checksum.hex();
+  return sink.checksum();
 }
 
 }  // namespace fermata::trainer

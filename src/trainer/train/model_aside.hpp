@@ -1,14 +1,17 @@
 #pragma once
 
+#include <functional>
+
 #include "trainer/train/learner.hpp"
 
 namespace fermata::trainer {
 
 /// Puts the weights, from live memory, in place of `file` beside `model`: a best or numbered model,
 /// or one for a script. It is never a link to the published model, since copying over that would
-/// change it. The caller syncs the directory. Throws `Stopped` or `std::system_error`.
+/// change it. `makeWay` gets its checksum just before the rename. The caller syncs the directory.
+/// Throws `Stopped` or `std::system_error`.
 void writeModelAside(FileSystem& files, const Path& model, const Path& file, const Learner& learner,
-                     const StopToken& stop);
+                     const StopToken& stop, const std::function<void(const std::string&)>& makeWay);
 
 /// Of the same weights. Throws `Stopped`.
 std::string checksumOfWeights(const Learner& learner, const StopToken& stop);

@@ -8,11 +8,7 @@ namespace fermata::trainer {
 namespace {
 
 void requireLeadersOptions(const std::string& leaders, const std::string& own) {
-  Facts mine = factsOf(own);
-  for (const char* name : {"cpu-threads", "data-threads", "devices", "log", "log-level", "no-nccl",
-                           "quiet", "valid-log"}) {
-    mine.erase(name);
-  }
+  Facts mine = optionsOfWholeRun(own);
   for (const auto& [name, value] : factsOf(leaders)) {
     if (mine.contains(name) && mine[name] != value)
       throw InputError(
@@ -21,10 +17,13 @@ void requireLeadersOptions(const std::string& leaders, const std::string& own) {
 }
 
 void requireLeadersDevice(const std::string& leaders, const Environment& env) {
+  if (env.devices.missingGpu) env.devices.missingGpu->refuseToCrawl("");
   const std::string mine = env.backend().kind();
   if (mine == leaders) return;
   const std::string difference =
       fmt::format("its device is '{}', but that of rank 0 is '{}'", mine, leaders);
+  if (env.devices.missingGpu && !leaders.starts_with("CPU"))
+    throw std::runtime_error(difference + ", since " + env.devices.missingGpu->cause);
   if (mine.starts_with("CPU") != leaders.starts_with("CPU"))
     throw InputError(difference + "; give all ranks --devices, or all --cpu-threads");
   env.reporter.warn(difference + ", so a resume may differ from an undisturbed run by rounding");

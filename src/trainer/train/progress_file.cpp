@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "trainer/train/file_names.hpp"
 #include "trainer/train/own_yaml.hpp"
 
 namespace fermata::trainer {
@@ -68,19 +69,27 @@ Standings parseStandings(const YAML::Node& validators) {
   return standings;
 }
 
+template <class Value>
+Value required(const YAML::Node& node, const std::string& key) {
+  if (!node[key]) throw YAML::Exception(node.Mark(), fmt::format("it lacks the key '{}'", key));
+  return node[key].as<Value>();
+}
+
 void parseOwnPart(const YAML::Node& ours, RunRecord& record) {
-  record.progress = parseProgress(YAML::Dump(ours["scheduler"]));
-  record.seed = ours["seed"].as<std::uint64_t>();
-  record.vocabularyChecksums = ours["vocabs-xxh3"].as<std::array<std::string, 2>>();
-  record.orderOptions = ours["order"].as<Facts>();
-  record.fileChecksums = ours["files-xxh3"].as<Facts>();
-  // Version 1 lacks these.
-  record.textChecksum = ours["text-xxh3"].as<std::string>("");
-  record.batchBytes = ours["batch-bytes"].as<std::uint64_t>(0);
-  record.marianNormGradient = ours["marian-norm-gradient"].as<bool>(false);
-  record.validationChecksum = ours["valid-xxh3"].as<std::string>("");
-  record.lastReset = ours["last-reset"].as<std::string>("");
-  record.device = ours["device"].as<std::string>("");
+  record.progress = parseProgress(YAML::Dump(required<YAML::Node>(ours, "scheduler")));
+  record.seed = required<std::uint64_t>(ours, "seed");
+  record.vocabularyChecksums = required<std::array<std::string, 2>>(ours, "vocabs-xxh3");
+  record.orderOptions = required<Facts>(ours, "order");
+  const auto checksums = required<YAML::Node>(ours, "files-xxh3");
+  for (const std::string& file : {kModelFile, kOptimizerFile})
+    record.fileChecksums[file] = required<std::string>(checksums, file);
+  record.textChecksum = required<std::string>(ours, "text-xxh3");
+  if (record.textChecksum.empty()) throw YAML::Exception(ours.Mark(), "'text-xxh3' is empty");
+  record.batchBytes = required<std::uint64_t>(ours, "batch-bytes");
+  record.marianNormGradient = required<bool>(ours, "marian-norm-gradient");
+  record.validationChecksum = ours["valid-xxh3"].as<std::string>("");  // It only brings a warning.
+  record.lastReset = required<std::string>(ours, "last-reset");
+  record.device = required<std::string>(ours, "device");
 }
 
 }  // namespace
@@ -129,19 +138,21 @@ RunRecord readProgressFile(FileSystem& files, const Path& file) {
   try {
     const YAML::Node root = YAML::Load(readFile(files, file));
     RunRecord record{
-        .progress = {.updates = root["batches"].as<std::uint64_t>(),
-                     .labels = root["labels-total"].as<std::uint64_t>(),
-                     .samplesInEpoch = root["samples"].as<std::uint64_t>(),
-                     .cursor = {std::max(root["epochs"].as<std::uint64_t>(), 1UL) - 1}},
-        .batchesInEpoch = root["batches-epoch"].as<std::uint64_t>(),
+        .progress = {.updates = required<std::uint64_t>(root, "batches"),
+                     .labels = required<std::uint64_t>(root, "labels-total"),
+                     .samplesInEpoch = required<std::uint64_t>(root, "samples"),
+                     .cursor = {std::max(required<std::uint64_t>(root, "epochs"), 1UL) - 1}},
+        .batchesInEpoch = required<std::uint64_t>(root, "batches-epoch"),
         .standings = parseStandings(root["validators"]),
         .fromMarian = !root["fermata"]};
     // Older releases of Marian lack some.
     forEachTally(record.tallies, [&]<class Value>(const char* key, Value& value) {
-      value = record.fromMarian ? root[key].as<Value>(0) : root[key].as<Value>();
+      value = record.fromMarian ? root[key].as<Value>(0) : required<Value>(root, key);
     });
     if (!record.fromMarian) {
       requireVersion(root["fermata"], kProgressVersion, file);
+      if (root["fermata"]["version"].as<int>() < kProgressVersion)
+        throw YAML::Exception(root.Mark(), "no release has written its format version");
       parseOwnPart(root["fermata"], record);
     }
     return record;

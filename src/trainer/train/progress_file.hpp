@@ -22,13 +22,13 @@ struct RunRecord {
   bool fromMarian = false;
   std::uint64_t seed = 0;
   std::array<std::string, 2> vocabularyChecksums;
-  std::string textChecksum;  ///< Of the corpus, if it is known.
+  std::string textChecksum;  ///< Of the corpus.
   Facts orderOptions;
   std::uint64_t batchBytes = 0;  ///< What batches are made to fit, or 0.
   bool marianNormGradient = false;
   std::string validationChecksum;  ///< Of the text that the standings were reached on.
   std::string lastReset;  ///< Tells a repeated command from a new wish to reset the standings.
-  std::string device;     ///< The kind of back end that saved it, if that is known.
+  std::string device;     ///< The kind of back end that saved it.
   Facts fileChecksums;    ///< Of the npz files that belong with it.
 };
 

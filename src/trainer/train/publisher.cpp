@@ -13,6 +13,7 @@
 #include "trainer/formats/npz.hpp"
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/receipt.hpp"
+#include "trainer/train/set_aside.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -20,18 +21,18 @@ namespace {
 /// Whether the file is published for people and other tools, who may edit it.
 bool isForOthers(const std::string& file) { return file == kOptionsFile || file == kDecoderFile; }
 
-std::set<std::string> ourChecksums(CheckpointStore& store, const Receipt& receipt) {
-  std::set<std::string> checksums;
-  for (const auto& [name, checksum] : receipt.checksums) checksums.insert(checksum);
-  for (const Generation& generation : store.generations()) {
-    for (const auto& [name, record] : generation.files) checksums.insert(record.checksum);
-    // A kill may have come before the files that this generation took over were replaced.
-    const Path replaced = generation.directory / kReplacedFile;
-    if (receipt.generation >= generation.id || !store.fileSystem().exists(replaced)) continue;
-    std::istringstream lines(readFile(store.fileSystem(), replaced));
-    for (std::string line; std::getline(lines, line);) checksums.insert(line);
+/// With the way to resume the run.
+std::string describeChange(const std::string& path, bool removed, const Generation& latest,
+                           const std::string& file) {
+  if (latest.lost.contains(file)) {
+    return fmt::format(
+        "'{}' has been changed. To resume the run, move it away: the same command then writes this "
+        "run's again",
+        path);
   }
-  return checksums;
+  return fmt::format("'{}' has been {}. To resume the run, {}copy '{}' in its place", path,
+                     removed ? "removed" : "changed", removed ? "" : "move it away and ",
+                     (latest.directory / file).string());
 }
 
 }  // namespace
@@ -39,9 +40,24 @@ std::set<std::string> ourChecksums(CheckpointStore& store, const Receipt& receip
 Publisher::Publisher(FileSystem& files, Path model, LogSink log)
     : files_(files), model_(std::move(model)), log_(std::move(log)) {}
 
-void Publisher::requireFreeNames(const StopToken& stop) const {
+void Publisher::learnOurChecksums(CheckpointStore& store) {
+  const Receipt receipt = readReceipt(files_, store.directory());
+  const std::vector<Generation> generations = store.generations();
+  if (generations.empty()) return;  // Then the files are all that there is of the run.
+  for (const auto& [name, checksum] : receipt.checksums) ours_.insert(checksum);
+  for (const Generation& generation : generations) {
+    for (const auto& [name, record] : generation.files) ours_.insert(record.checksum);
+    // A kill may have come before the files that this generation took over were replaced.
+    const Path replaced = generation.directory / kReplacedFile;
+    if (receipt.generation >= generation.id || !files_.exists(replaced)) continue;
+    std::istringstream lines(readFile(files_, replaced));
+    for (std::string line; std::getline(lines, line);) ours_.insert(line);
+  }
+}
+
+void Publisher::requireFreeNames(const StopToken& stop) {
   for (const std::string& file : kStateFiles) {
-    if (inspect(file, "", {}, stop) == Found::Damaged) {
+    if (inspect(file, "", stop) == Found::Damaged) {
       throw InputError(
           fmt::format("'{}' is damaged, and there is no checkpoint to fall back on. Copy it "
                       "again, or give --no-reload once to start afresh",
@@ -49,7 +65,14 @@ void Publisher::requireFreeNames(const StopToken& stop) const {
     }
   }
   for (const std::string& file : kStateFiles) {
-    if (const Path path = publishedPath(model_, file); files_.exists(path)) {
+    const Path path = publishedPath(model_, file);
+    if (files_.isLink(path) && !files_.exists(path)) {
+      throw InputError(fmt::format(
+          "'{}' is a link, and a save can't write through it. To keep the run elsewhere, name that "
+          "place in --model, or link its whole folder",
+          path.string()));
+    }
+    if (files_.exists(path)) {
       throw InputError(fmt::format(
           "'{}' exists, but there is no checkpoint to resume, nor a whole set of the model with "
           "its .optimizer.npz and .progress.yml. To train on from its weights, give the model as "
@@ -68,22 +91,54 @@ Facts Publisher::checksums(const StopToken& stop) const {
   return found;
 }
 
-bool Publisher::holdsOtherRun(CheckpointStore& store, const StopToken& stop) const {
-  const std::set<std::string> ours =
-      store.generations().empty() ? std::set<std::string>()
-                                  : ourChecksums(store, readReceipt(files_, store.directory()));
+Facts Publisher::takeOver(CheckpointStore& store, const StopToken& stop) {
+  learnOurChecksums(store);
+  for (const std::string& file : kStateFiles)
+    stamps_[file] = files_.stamp(publishedPath(model_, file));
+  Facts found = checksums(stop);
+  for (const auto& [name, checksum] : found) ours_.insert(checksum);
+  return found;
+}
+
+bool Publisher::holdsOtherSave(CheckpointStore& store, const StopToken& stop) {
+  learnOurChecksums(store);
+  const std::vector<Generation> generations = store.generations();
+  const std::uint64_t newest = generations.empty() ? 0 : generations.front().id;
+  Receipt receipt = readReceipt(files_, store.directory());
   // The small file comes first, and mostly settles it.
   const std::array set{kProgressFile, kModelFile, kOptimizerFile};
-  return std::all_of(set.begin(), set.end(), [&](const std::string& file) {
-    return inspect(file, "", ours, stop) == Found::Foreign;
+  const auto isRestored = [&](const std::string& file) {
+    return inspect(file, receipt.checksums[file], stop) == Found::Current;
+  };
+  if (receipt.isOlderThan(newest) && std::ranges::all_of(set, isRestored)) return true;
+
+  // Once a publish is complete, even an earlier save of ours is there by the user's hand.
+  const bool completed = newest != 0 && receipt.generation == newest;
+  return std::ranges::all_of(set, [&](const std::string& file) {
+    const Found found = inspect(file, completed ? receipt.checksums[file] : "", stop);
+    return found == Found::Foreign || (found == Found::Ours && completed);
   });
 }
 
-void Publisher::publish(const Generation& generation, const StopToken& stop) const {
+void Publisher::announceSave() const { supersedeReceipt(files_, storePath(model_)); }
+
+void Publisher::makeWay(const std::string& file, const StopToken& stop) {
+  const Path path = publishedPath(model_, file);
+  if (!files_.isLink(path)) {
+    const std::string stamp = files_.stamp(path);
+    if (!files_.exists(path) || (!stamp.empty() && stamp == stamps_[file])) return;
+    if (ours_.contains(checksumOfFile(files_, path, stop))) return;
+  }
+  setForeignAside(files_, path, log_);
+}
+
+void Publisher::publish(const Generation& generation, const StopToken& stop) {
   Receipt receipt{.generation = generation.id};
   const auto place = [&](const std::string& file, auto intoPlace) {
+    ours_.insert(receipt.checksums[file] = generation.files.at(file).checksum);
+    makeWay(file, stop);
     intoPlace(files_, generation.directory / file, publishedPath(model_, file), stop);
-    receipt.checksums[file] = generation.files.at(file).checksum;
+    stamps_[file] = files_.stamp(publishedPath(model_, file));
   };
   place(kModelFile, linkIntoPlace);
   place(kOptimizerFile, linkIntoPlace);
@@ -113,71 +168,66 @@ bool Publisher::isSound(const Path& path, const StopToken& stop) const {
 /// A file is known by its checksum alone. Copying over it keeps its inode, and writes through the
 /// link into the generation.
 Publisher::Found Publisher::inspect(const std::string& file, const std::string& current,
-                                    const std::set<std::string>& ours,
-                                    const StopToken& stop) const {
+                                    const StopToken& stop) {
   const Path path = publishedPath(model_, file);
   if (!files_.exists(path)) return Found::Missing;
+  const std::string stamp = files_.stamp(path);
+  std::string checksum;
   try {
-    const std::string checksum = checksumOfFile(files_, path, stop);
-    if (checksum == current) return Found::Current;
-    if (ours.contains(checksum)) return Found::Ours;
-    return isForOthers(file) || isSound(path, stop) ? Found::Foreign : Found::Damaged;
+    checksum = checksumOfFile(files_, path, stop);
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::io_error) throw;
     return Found::Damaged;
   }
+  if (checksum != current && !ours_.contains(checksum))
+    return isForOthers(file) || isSound(path, stop) ? Found::Foreign : Found::Damaged;
+  stamps_[file] = stamp;
+  return checksum == current ? Found::Current : Found::Ours;
 }
 
-void Publisher::recover(CheckpointStore& store, const Generation& latest,
-                        const StopToken& stop) const {
-  Receipt receipt = readReceipt(files_, store.directory());
-  const bool completed = receipt.generation == latest.id;
-  const std::set<std::string> ours = ourChecksums(store, receipt);
-  bool current = completed;
-  std::vector<std::string> damaged;
+Publisher::Recovery Publisher::check(CheckpointStore& store, const Generation& latest,
+                                     const StopToken& stop) {
+  learnOurChecksums(store);
+  const bool completed = readReceipt(files_, store.directory()).generation == latest.id;
+  Recovery recovery{.needed = !completed || !latest.lost.empty(), .unexpected = completed};
   std::vector<std::string> objections;
 
   for (const std::string& file :
        {kModelFile, kOptimizerFile, kProgressFile, kOptionsFile, kDecoderFile}) {
-    const Found found = inspect(file, latest.files.at(file).checksum, ours, stop);
+    const Found found = inspect(file, latest.files.at(file).checksum, stop);
     const std::string path = publishedPath(model_, file);
-    const bool removed = found == Found::Missing && completed && file == kModelFile;
-    // Once a publish is complete, even an earlier model of ours is there by the user's hand.
-    const bool changed =
-        found == Found::Foreign || (found == Found::Ours && completed && file == kModelFile);
+    const bool isLost = latest.lost.contains(file);
+    const bool isPublishedModel = completed && file == kModelFile;
+    // A model that was copied over and then removed is a slip that the user has taken back.
+    const bool removed = found == Found::Missing && isPublishedModel && !isLost;
+    const bool changed = found == Found::Foreign || (found == Found::Ours && isPublishedModel);
     if (changed && isForOthers(file)) {
-      log_(LogLevel::Warning, fmt::format("'{}' was edited, and the next save replaces it", path));
+      log_(LogLevel::Warning,
+           fmt::format("'{}' was edited, and the next save sets it aside", path));
     } else if (changed || removed) {
-      objections.push_back(fmt::format("'{}' has been {} (this run's is '{}')", path,
-                                       removed ? "removed" : "changed",
-                                       (latest.directory / file).string()));
+      objections.push_back(describeChange(path, removed, latest, file));
     } else if (found != Found::Current) {
-      current = false;
-      if (found == Found::Damaged) damaged.push_back(path);
+      recovery.needed = true;
+      if (found == Found::Damaged) recovery.damaged.emplace_back(path);
     }
   }
-  if (!objections.empty()) {
-    throw InputError(fmt::format(
-        "{}. To resume the run, move any changed file away and copy this run's in its place. To "
-        "train on from other weights, give them as --pretrained-model with a new --model. To start "
-        "afresh, give --no-reload once",
-        fmt::join(objections, "; ")));
-  }
-  if (current) return;
+  if (objections.empty()) return recovery;
+  throw InputError(fmt::format(
+      "{}. To train on from other weights, give them as --pretrained-model with a new --model. To "
+      "start afresh, give --no-reload once",
+      fmt::join(objections, ". ")));
+}
 
-  log_(completed ? LogLevel::Warning : LogLevel::Info,
+void Publisher::recover(const Recovery& recovery, const Generation& latest, const StopToken& stop) {
+  log_(recovery.unexpected ? LogLevel::Warning : LogLevel::Info,
        fmt::format("Publishing the files of '{}' again, from '{}'", model_.string(),
                    latest.directory.string()));
-  store.prune(stop);  // A full disk may be what cut the last attempt short.
   try {
     // From here on, a missing file must not look like the user's doing.
-    receipt.generation = 0;
-    writeReceipt(files_, store.directory(), receipt);
-    files_.syncDirectory(store.directory());
-    for (const std::string& path : damaged) {
-      files_.rename(path, path + ".damaged");
-      log_(LogLevel::Warning, fmt::format("'{0}' is damaged, and is now '{0}.damaged'", path));
-    }
+    const Path store = storePath(model_);
+    writeReceipt(files_, store, {.checksums = readReceipt(files_, store).checksums});
+    files_.syncDirectory(store);
+    for (const Path& path : recovery.damaged) setAside(files_, path, ".damaged", "damaged", log_);
     publish(latest, stop);
   } catch (const std::system_error& error) {
     throw SaveError(error.what());

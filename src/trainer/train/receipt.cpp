@@ -9,19 +9,27 @@ namespace {
 
 constexpr int kReceiptVersion = 1;
 constexpr const char* kReceiptFile = "published.yml";
+/// Its name from before a commit until the publish is done. A rename needs no sync of its own.
+constexpr const char* kSupersededFile = "publishing.yml";
 
 }  // namespace
 
 Receipt readReceipt(FileSystem& files, const Path& store) {
-  const Path file = store / kReceiptFile;
+  const bool superseded = !files.exists(store / kReceiptFile);
+  const Path file = store / (superseded ? kSupersededFile : kReceiptFile);
   if (!files.exists(file)) return {};
   try {
     const YAML::Node root = YAML::Load(readFile(files, file));
     requireVersion(root, kReceiptVersion, file);
-    return {root["generation"].as<std::uint64_t>(), root["files-xxh3"].as<Facts>()};
+    return {root["generation"].as<std::uint64_t>(), root["files-xxh3"].as<Facts>(), superseded};
   } catch (const YAML::Exception&) {
     return {};
   }
+}
+
+void supersedeReceipt(FileSystem& files, const Path& store) {
+  if (files.exists(store / kReceiptFile))
+    files.rename(store / kReceiptFile, store / kSupersededFile);
 }
 
 void writeReceipt(FileSystem& files, const Path& store, const Receipt& receipt) {
@@ -30,6 +38,7 @@ void writeReceipt(FileSystem& files, const Path& store, const Receipt& receipt) 
   emitFacts(out, "files-xxh3", receipt.checksums);
   out << YAML::EndMap;
   writeIntoPlace(files, std::string(out.c_str()) + "\n", store / kReceiptFile);
+  files.remove(store / kSupersededFile);
 }
 
 }  // namespace fermata::trainer

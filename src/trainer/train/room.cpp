@@ -38,7 +38,8 @@ void warnOfLackOfRoom(CheckpointStore& store, const Optimizer& optimizer,
   const std::uint64_t one = checkpointBytes(optimizer);
   const std::optional<std::uint64_t> free = store.fileSystem().freeSpace(store.directory());
   if (!free || *free >= kMostAtOnce * one) return;
-  const std::size_t toCome = kMostAtOnce - std::min(store.generations().size(), kMostAtOnce - 1);
+  // One beyond those two is dropped before the next save.
+  const std::size_t toCome = kMostAtOnce - std::min(store.generations().size(), kMostAtOnce);
   if (*free >= toCome * one) return;
   reporter.warn(fmt::format(
       "{} will fail: '{}' has {} free, a checkpoint takes {}, and up to three exist at a time",

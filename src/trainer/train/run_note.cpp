@@ -15,7 +15,7 @@ constexpr int kRunNoteVersion = 1;
 }  // namespace
 
 void writeRunNote(FileSystem& files, const Path& store, const std::string& ending,
-                  std::chrono::milliseconds saveTime) {
+                  std::chrono::milliseconds saveTime, std::optional<std::uint64_t> goesBeyond) {
   utsname machine{};
   ::uname(&machine);
   YAML::Node root;
@@ -23,6 +23,7 @@ void writeRunNote(FileSystem& files, const Path& store, const std::string& endin
   root["process"] = ::getpid();
   root["ending"] = ending;
   root["save-ms"] = saveTime.count();
+  if (goesBeyond) root["goes-beyond"] = *goesBeyond;
   try {
     writeSealed(files, store / kRunNoteFile, kRunNoteVersion, root);
   } catch (const std::system_error&) {
@@ -33,8 +34,10 @@ void writeRunNote(FileSystem& files, const Path& store, const std::string& endin
 std::optional<RunNote> readRunNote(FileSystem& files, const Path& store) {
   const std::optional<YAML::Node> root = readSealed(files, store / kRunNoteFile, kRunNoteVersion);
   if (!root) return std::nullopt;
-  return RunNote{(*root)["host"].Scalar(), (*root)["process"].as<int>(), (*root)["ending"].Scalar(),
-                 std::chrono::milliseconds((*root)["save-ms"].as<int>(0))};
+  RunNote note{(*root)["host"].Scalar(), (*root)["process"].as<int>(), (*root)["ending"].Scalar(),
+               std::chrono::milliseconds((*root)["save-ms"].as<int>(0))};
+  if ((*root)["goes-beyond"]) note.goesBeyond = (*root)["goes-beyond"].as<std::uint64_t>();
+  return note;
 }
 
 }  // namespace fermata::trainer

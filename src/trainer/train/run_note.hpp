@@ -15,13 +15,15 @@ struct RunNote {
   int process = 0;
   std::string ending;                     ///< Empty while it trains, and after a kill.
   std::chrono::milliseconds saveTime{0};  ///< For the next process's time limit. 0 if unknown.
+  /// The update of a finished checkpoint that the run has set out to go beyond.
+  std::optional<std::uint64_t> goesBeyond;
 };
 
 inline constexpr const char* kRunNoteFile = "last-run.yml";
 
 /// For this process. A failure is ignored.
 void writeRunNote(FileSystem& files, const Path& store, const std::string& ending,
-                  std::chrono::milliseconds saveTime);
+                  std::chrono::milliseconds saveTime, std::optional<std::uint64_t> goesBeyond = {});
 std::optional<RunNote> readRunNote(FileSystem& files, const Path& store);
 
 }  // namespace fermata::trainer

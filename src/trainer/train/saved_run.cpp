@@ -10,14 +10,14 @@
 
 namespace fermata::trainer {
 
-std::vector<std::string> changesOfArchitecture(NpzReader& model, const ModelConfig& config) {
+std::vector<std::string> changesOfArchitecture(const Facts& described, const ModelConfig& config) {
   Facts now = factsOf(describeModel(config));
   // These change nothing, or have two ways of saying the same.
   for (const char* name : {"transformer-guided-alignment-layer", "transformer-decoder-dim-ffn",
                            "transformer-decoder-ffn-depth"}) {
     now.erase(name);
   }
-  return changedOptions(factsOf(readModelDescription(model)), now);
+  return changedOptions(described, now);
 }
 
 SavedRun::SavedRun(Path model, const TrainSettings& settings, const Environment& environment)
@@ -35,36 +35,61 @@ InputError SavedRun::mismatch(const std::string& name) const {
       file(name).string()));
 }
 
-std::optional<SavedRun> SavedRun::find(CheckpointStore& store, const Publisher& publisher,
-                                       const TrainSettings& settings,
-                                       const Environment& environment) {
-  const StopToken& stop = environment.stop.token();
-  // This comes first, since copying a set over ours has gone through the links into the store.
-  if (publisher.holdsOtherRun(store, stop)) {
-    SavedRun run(settings.model, settings, environment);
-    run.takenOver_ = publisher.checksums(stop);
-    for (const auto& [name, checksum] : run.record_.fileChecksums) {
-      if (run.takenOver_[name] != checksum) throw run.mismatch(name);
-    }
-    if (!store.generations().empty()) {
-      environment.reporter.warn(
-          fmt::format("'{}' and the files beside it have been replaced as a whole, so the run goes "
-                      "on from them, not from '{}'",
-                      settings.model.string(), store.directory().string()));
-    }
-    return run;
-  }
-  std::optional<Generation> latest = store.latest();
-  if (!latest) return std::nullopt;
-  SavedRun run(latest->directory / kModelFile, settings, environment);
-  run.generation_ = std::move(latest);
+SavedRun SavedRun::inGeneration(Generation generation, const TrainSettings& settings,
+                                const Environment& environment) {
+  SavedRun run(generation.directory / kModelFile, settings, environment);
+  run.generation_ = std::move(generation);
   return run;
 }
 
+SavedRun SavedRun::inPublishedFiles(CheckpointStore& store, Publisher& publisher,
+                                    const TrainSettings& settings, const Environment& environment) {
+  SavedRun run(settings.model, settings, environment);
+  run.takenOver_ = publisher.takeOver(store, environment.stop.token());
+  for (const auto& [name, checksum] : run.record_.fileChecksums) {
+    if (run.takenOver_[name] != checksum) throw run.mismatch(name);
+  }
+  const std::vector<Generation> generations = store.generations();
+  if (generations.empty()) return run;
+  environment.reporter.warn(
+      fmt::format("'{}' and the files beside it have been replaced as a whole, so the run goes on "
+                  "from them, not from '{}'",
+                  settings.model.string(), generations.front().directory.string()));
+  // A backup may have brought its own generation, and then that is the one to fall back on.
+  for (const Generation& generation : generations) {
+    const auto progress = generation.files.find(kProgressFile);
+    if (progress == generation.files.end() ||
+        progress->second.checksum != run.takenOver_[kProgressFile])
+      continue;
+    if (std::optional<Generation> sound = store.goBackTo(generation.id))
+      return inGeneration(std::move(*sound), settings, environment);
+  }
+  return run;
+}
+
+std::optional<SavedRun> SavedRun::find(CheckpointStore& store, Publisher& publisher,
+                                       const TrainSettings& settings,
+                                       const Environment& environment) {
+  // This comes first, since copying a set over ours has gone through the links into the store.
+  if (publisher.holdsOtherSave(store, environment.stop.token()))
+    return inPublishedFiles(store, publisher, settings, environment);
+  std::optional<Generation> latest = store.latest();
+  if (!latest) return std::nullopt;
+  return inGeneration(std::move(*latest), settings, environment);
+}
+
+Facts SavedRun::describedModel() const {
+  if (lacksModel()) {
+    Facts options = factsOf(readFile(env_->files, file(kOptionsFile)));
+    options.erase("dim-vocabs");  // It may be 0 there. The vocabularies' checksums cover it.
+    return options;
+  }
+  NpzReader model(env_->files, model_, env_->stop.token());
+  return factsOf(readModelDescription(model));
+}
+
 void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const {
-  const StopToken& stop = env_->stop.token();
-  NpzReader model(env_->files, model_, stop);
-  std::vector<std::string> changes = changesOfArchitecture(model, config);
+  std::vector<std::string> changes = changesOfArchitecture(describedModel(), config);
   if (!record_.fromMarian && settings_->seed != 0 && settings_->seed != record_.seed) {
     changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_->seed, record_.seed));
   }
@@ -80,6 +105,7 @@ void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& v
 void SavedRun::logChangesOfOptions() const {
   if (!env_->files.exists(file(kOptionsFile))) return;
   Facts before = factsOf(readFile(env_->files, file(kOptionsFile)));
+  std::erase_if(before, [](const auto& option) { return isOneOff(option.first); });
   Facts now = factsOf(settings_->optionsYaml);
   // We list an option that has no default only when it is given. Marian has many more.
   if (!record_.fromMarian) {
@@ -107,7 +133,8 @@ void SavedRun::load(Learner& learner) const {
                     devices, record_.device));
   }
   NpzReader state(env_->files, file(kOptimizerFile), stop);
-  NpzReader model(env_->files, model_, stop);
+  // Only Marian's optimizer files need the model beside them.
+  NpzReader model(env_->files, lacksModel() ? file(kOptimizerFile) : model_, stop);
   if (record_.fromMarian && !belongTogether(state, model, learner.model.parameters()))
     throw mismatch(kModelFile);
   readOptimizerFile(state, model, record_.progress.updates, learner.optimizer);

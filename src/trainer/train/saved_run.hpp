@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "trainer/formats/npz.hpp"
 #include "trainer/train/environment.hpp"
 #include "trainer/train/learner.hpp"
 #include "trainer/train/progress_file.hpp"
@@ -12,20 +11,22 @@
 
 namespace fermata::trainer {
 
-/// "--NAME is 'NOW' but was 'BEFORE'" for each option of `config` that a model file has otherwise.
-std::vector<std::string> changesOfArchitecture(NpzReader& model, const ModelConfig& config);
+/// "--NAME is 'NOW' but was 'BEFORE'" for each option of `config` that `described` has otherwise.
+std::vector<std::string> changesOfArchitecture(const Facts& described, const ModelConfig& config);
 
 /// A run to go on with: the store's newest generation, or a set of files under Marian's names. It
 /// borrows the settings and the environment. All of it throws `Stopped` or `InputError`.
 class SavedRun {
  public:
-  static std::optional<SavedRun> find(CheckpointStore& store, const Publisher& publisher,
+  static std::optional<SavedRun> find(CheckpointStore& store, Publisher& publisher,
                                       const TrainSettings& settings,
                                       const Environment& environment);
 
   const RunRecord& record() const { return record_; }
   /// Nothing for a set of files.
   const std::optional<Generation>& generation() const { return generation_; }
+  /// Whether the generation's model file is damaged. The rest is enough to resume.
+  bool lacksModel() const { return generation_ && !generation_->lost.empty(); }
   /// The checksums of such a set, which the first save replaces.
   const Facts& takenOver() const { return takenOver_; }
 
@@ -38,6 +39,11 @@ class SavedRun {
 
  private:
   SavedRun(Path model, const TrainSettings& settings, const Environment& environment);
+  static SavedRun inGeneration(Generation generation, const TrainSettings& settings,
+                               const Environment& environment);
+  static SavedRun inPublishedFiles(CheckpointStore& store, Publisher& publisher,
+                                   const TrainSettings& settings, const Environment& environment);
+  Facts describedModel() const;
   Path file(const std::string& name) const;
   InputError mismatch(const std::string& name) const;
 

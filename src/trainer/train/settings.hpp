@@ -24,7 +24,10 @@ struct TrainSettings {
   bool overwrite = false;  ///< No numbered models.
   bool acceptNewData = false;
   bool startAfresh = false;  ///< Whatever is saved.
-  std::uint64_t seed = 0;    ///< 0 draws one.
+  bool readOnly = false;     ///< The model's folder or store can't be written.
+  /// A file on standard input, with no --after: it is read once, and a new one after that.
+  bool endsWithInput = false;
+  std::uint64_t seed = 0;  ///< 0 draws one.
 
   VocabularyFiles vocabularies;
   VocabularyRecipe vocabularyRecipe;

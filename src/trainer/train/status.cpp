@@ -29,7 +29,11 @@ void inspectFiles(FileSystem& files, const Path& model, const StopToken& stop, R
       }
     }
     status.saved = record;
-  } catch (const std::runtime_error& error) {
+  } catch (const InputError& error) {
+    damage = error.what();
+  } catch (const std::system_error& error) {
+    // A file that this reader may not open is no damage.
+    if (error.code() != std::errc::no_such_file_or_directory) throw;
     damage = error.what();
   }
 }
@@ -49,12 +53,36 @@ std::vector<std::string> changedByHand(FileSystem& files, const Path& model,
   return changed;
 }
 
-std::string reasonOf(const RunStatus& status, const std::optional<RunNote>& note) {
+/// A start goes on from a restored backup, so the later generations beside it don't count.
+void dropGenerationsAfterBackup(FileSystem& files, const Path& model, StoreReport& report,
+                                const StopToken& stop) {
+  if (report.inUse || report.generations.empty()) return;
+  Receipt receipt = readReceipt(files, storePath(model));
+  if (!receipt.isOlderThan(report.generations[0].id)) return;
+  Facts found = Publisher(files, model, discardLog).checksums(stop);
+  const auto isRestored = [&](const auto& name) { return found[name] == receipt.checksums[name]; };
+  if (!std::ranges::all_of(kStateFiles, isRestored)) return;
+  std::erase_if(report.generations,
+                [&](const auto& entry) { return entry.id > receipt.generation; });
+}
+
+std::string stateOf(const RunStatus& status, const StoreReport& report,
+                    const std::optional<RunNote>& note) {
+  if (report.inUse) return "running";
+  if (status.saved && status.saved->progress.finished &&
+      !(note && note->goesBeyond == status.saved->progress.updates))
+    return "finished";
+  return !report.lockIsKnown && note && note->ending.empty() ? "unknown" : "stopped";
+}
+
+std::string reasonOf(const RunStatus& status, const StoreReport& report,
+                     const std::optional<RunNote>& note) {
   const bool open = note && note->ending.empty();
-  if (status.state == "running") {
-    return open ? fmt::format("its lock is held, and the last to start was process {} on {}",
-                              note->process, note->host)
-                : "its lock is held by a process that is starting";
+  if (report.inUse)
+    return "its lock is held" + (report.holder.empty() ? "" : " by " + report.holder);
+  if (status.state == "unknown") {
+    return fmt::format("process {} on {} has not said that it ended, and no lock can tell",
+                       note->process, note->host);
   }
   // A start may be stopped before it has found the run finished.
   const bool stoppedSince =
@@ -85,7 +113,8 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
         fmt::format("there is no run of '{}': neither '{}' nor its .progress.yml exists",
                     model.string(), store.string()));
   }
-  StoreReport report = hasStore ? inspectStore(files, store, stop) : StoreReport{};
+  StoreReport report = hasStore ? inspectStore(files, store, stop, kDerivedFiles) : StoreReport{};
+  dropGenerationsAfterBackup(files, model, report, stop);
   const std::vector<std::string> changed = changedByHand(files, model, report, stop);
   const bool allChanged = changed.size() == kStateFiles.size();
   if (hasFiles && allChanged) report = {};  // Another set is in their place.
@@ -97,7 +126,7 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
         {file, files.exists(file) ? "it has changed since it was saved" : "it has been removed"});
   }
   const auto sound = std::find_if(report.generations.begin(), report.generations.end(),
-                                  [](const auto& entry) { return entry.damage.empty(); });
+                                  [](const auto& entry) { return entry.usable; });
   // A run that saves often may have dropped that generation by now.
   if (report.inUse && hasFiles) {
     status.saved = readProgressFile(files, publishedPath(model, kProgressFile));
@@ -106,10 +135,9 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
   } else if (report.generations.empty() && hasFiles) {
     inspectFiles(files, model, stop, status);
   }
-  status.state = report.inUse                                      ? "running"
-                 : status.saved && status.saved->progress.finished ? "finished"
-                                                                   : "stopped";
-  status.reason = reasonOf(status, allChanged ? std::nullopt : readRunNote(files, store));
+  const std::optional<RunNote> note = allChanged ? std::nullopt : readRunNote(files, store);
+  status.state = stateOf(status, report, note);
+  status.reason = reasonOf(status, report, note);
   return status;
 }
 

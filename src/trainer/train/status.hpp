@@ -9,7 +9,7 @@
 namespace fermata::trainer {
 
 struct RunStatus {
-  std::string state;  ///< "running", "stopped" or "finished".
+  std::string state;  ///< "running", "stopped", "finished", or without locks "unknown".
   std::string reason;
   std::optional<RunRecord> saved;  ///< In the newest checkpoint that verifies.
   std::vector<StoreReport::Entry> checkpoints;

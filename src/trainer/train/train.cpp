@@ -14,6 +14,8 @@
 #include "trainer/train/follower.hpp"
 #include "trainer/train/fresh_start.hpp"
 #include "trainer/train/job.hpp"
+#include "trainer/train/model_repair.hpp"
+#include "trainer/train/no_reload.hpp"
 #include "trainer/train/orders.hpp"
 #include "trainer/train/room.hpp"
 #include "trainer/train/run_note.hpp"
@@ -29,6 +31,15 @@ std::uint64_t drawSeed() {
   return std::uniform_int_distribution<std::uint32_t>(1)(entropy);
 }
 
+/// A reset may yet undo early stopping, and standard input may bring new text. Either can be told
+/// only once the data is known.
+bool isFinished(const RunRecord& record, const TrainSettings& settings, bool dataIsKnown) {
+  if (!record.progress.finished) return false;
+  const bool resets = settings.validation.reset != ValidationConfig::Reset::Nothing;
+  return (settings.schedule.endsAt(record.progress) && (dataIsKnown || !settings.endsWithInput)) ||
+         (stopsEarly(record.standings, settings.validation) && (dataIsKnown || !resets));
+}
+
 /// One process's share of a training run.
 class Run {
  public:
@@ -37,10 +48,16 @@ class Run {
         env_(environment),
         reporter_(environment.reporter),
         stop_(environment.stop.token()),
-        store_(storePath(settings.model), stop_, {&env_.files, reporter_.log}),
+        storeIsNew_(!env_.files.exists(storePath(settings.model))),
+        store_(storePath(settings.model), stop_,
+               {.fileSystem = &env_.files,
+                .log = reporter_.log,
+                .derivedFiles = kDerivedFiles,
+                .readOnly = settings.readOnly,
+                .keepRelative = true}),
         publisher_(environment.files, settings.model, reporter_.log),
-        earlierSaveTime_(readRunNote(env_.files, store_.directory()).value_or(RunNote{}).saveTime) {
-  }
+        earlier_(readRunNote(env_.files, store_.directory()).value_or(RunNote{})),
+        goesBeyond_(earlier_.goesBeyond) {}
 
   Outcome go() {
     try {
@@ -51,6 +68,8 @@ class Run {
     } catch (const InputError& error) {
       if (started_) note(fmt::format("failed: {}", error.what()));
       dropUnusedStore();
+      // Status 2 promises that nothing was changed.
+      if (hasChangedFiles_) throw std::runtime_error(error.what());
       throw;
     } catch (const std::exception& error) {
       note(fmt::format("failed: {}", error.what()));
@@ -60,9 +79,10 @@ class Run {
 
  private:
   void note(const std::string& ending) const {
+    if (settings_.readOnly) return;
     const auto measured = env_.limits.saveTime();
     writeRunNote(env_.files, store_.directory(), ending,
-                 measured.count() > 0 ? measured : earlierSaveTime_);
+                 measured.count() > 0 ? measured : earlier_.saveTime, goesBeyond_);
   }
 
   void noteStart() {
@@ -71,6 +91,7 @@ class Run {
 
   /// Bad input leaves nothing behind.
   void dropUnusedStore() const {
+    if (!storeIsNew_ || settings_.readOnly) return;
     try {
       std::vector<std::string> names = env_.files.list(store_.directory());
       if (std::any_of(names.begin(), names.end(), [](const auto& name) {
@@ -100,6 +121,7 @@ class Run {
     finishedBefore_ = saved && saved->record().progress.finished;
     const std::vector<TextPair> validationText = readValidationText(settings_.validation, stop_);
     if (!saved) {
+      requireMeansToTrain("");
       if (!settings_.pretrainedModel.empty()) requireReadableFile(settings_.pretrainedModel);
       buildMissingVocabularies(settings_.vocabularies, settings_.corpus.files,
                                settings_.vocabularyRecipe, stop_, reporter_);
@@ -108,10 +130,13 @@ class Run {
     const ModelConfig architecture = withSizes(settings_.architecture, vocabularies);
     if (saved) {
       saved->requireSameModel(architecture, vocabularies);
-      if (saved->generation()) publisher_.recover(store_, *saved->generation(), stop_);
+      if (saved->generation()) recovery_ = publisher_.check(store_, *saved->generation(), stop_);
       saved->logChangesOfOptions();
-      const bool resetIsOpen = settings_.validation.reset != ValidationConfig::Reset::Nothing;
-      if (isFinished(saved->record(), resetIsOpen)) return finished(saved->record());
+      if (isFinished(saved->record(), settings_, /*dataIsKnown=*/settings_.readOnly)) {
+        recover(*saved, architecture);
+        return finished(saved->record());
+      }
+      requireMeansToTrain(saved->record().device);
     }
 
     const Validator validator(settings_.validation, validationText, vocabularies, architecture,
@@ -131,26 +156,57 @@ class Run {
     foreseeSaves(learner.optimizer);
     data.open(record);
     resetStandings(record, settings_.validation, validator.checksum(), reporter_);
-    if (isFinished(record, /*resetIsOpen=*/false)) return finished(record);
+    const bool tensorsAreSaved = saved && saved->holdsTensorsOf(learner);
+    if (saved) recover(*saved, architecture);
+    if (isFinished(record, settings_, /*dataIsKnown=*/true)) return finished(record);
 
-    const Facts replaced = saved ? saved->takenOver() : publisher_.checksums(stop_);
+    env_.limits.watchStopFile();
+    if (finishedBefore_) goesBeyond_ = record.progress.updates;
+    if (!saved) noteFreshStart(store_, settings_);
+    const Facts replaced = saved ? saved->takenOver() : publisher_.takeOver(store_, stop_);
     crew.spreadState();
     TranslationJob job({settings_, env_, crew, validator, publisher_, data.pairs()}, record,
-                       replaced, saved && saved->holdsTensorsOf(learner));
+                       replaced, tensorsAreSaved);
 
     reporter_.info(fmt::format("Using seed {}", record.seed));
     return schedule(job, data.source(record.seed),
                     saved ? std::optional(record.progress) : std::nullopt);
   }
 
+  /// What a finished run can do without.
+  void requireMeansToTrain(const std::string& lastDevice) const {
+    if (env_.devices.missingGpu) env_.devices.missingGpu->refuseToCrawl(lastDevice);
+    if (settings_.readOnly) {
+      throw SaveError(fmt::format("'{}' or its folder is read-only", store_.directory().string()));
+    }
+  }
+
+  /// Makes the published files the checkpoint's again. It comes after the checks of the input.
+  void recover(const SavedRun& saved, const ModelConfig& architecture) {
+    if (!recovery_.needed) return;
+    if (settings_.readOnly) {
+      return reporter_.warn(
+          fmt::format("The files of '{}' are not all as in '{}', and their folder is read-only",
+                      settings_.model.string(), saved.generation()->directory.string()));
+    }
+    hasChangedFiles_ = true;
+    store_.prune(stop_);  // A full disk may be what cut the last attempt short.
+    if (!saved.lacksModel()) return publisher_.recover(recovery_, *saved.generation(), stop_);
+    reporter_.warn(fmt::format("'{}' is damaged, and is written again from the optimizer's state",
+                               saved.generation()->path(kModelFile).string()));
+    publisher_.announceSave();
+    publisher_.recover(recovery_,
+                       rebuildModelFile(store_, *saved.generation(), architecture, stop_), stop_);
+  }
+
   void foreseeSaves(const Optimizer& optimizer) {
-    store_.prune(stop_);
     warnOfLackOfRoom(store_, optimizer, reporter_);
-    env_.limits.expectSave(checkpointBytes(optimizer), earlierSaveTime_);
+    env_.limits.expectSave(checkpointBytes(optimizer), earlier_.saveTime);
   }
 
   std::optional<SavedRun> findSavedRun() {
     if (settings_.startAfresh) {
+      requireOtherCommand(store_, settings_);
       if (env_.files.exists(settings_.model)) {
         reporter_.warn(fmt::format(
             "--no-reload starts afresh, and the first save replaces '{}'. Leave it out to resume",
@@ -179,14 +235,9 @@ class Run {
     return record;
   }
 
-  /// A reset may yet undo early stopping, which can be told only once the data is known.
-  bool isFinished(const RunRecord& record, bool resetIsOpen) const {
-    if (!record.progress.finished) return false;
-    return settings_.schedule.endsAt(record.progress) ||
-           (!resetIsOpen && stopsEarly(record.standings, settings_.validation));
-  }
-
   std::string describeFinish(const Progress& progress) const {
+    if (settings_.endsWithInput && settings_.schedule.endsAt(progress))
+      return "reached the end of its input";
     if (settings_.schedule.endsAt(progress)) return "reached the end that --after sets";
     return fmt::format("stopped early, after {} validations without a new best",
                        settings_.validation.patience);
@@ -194,6 +245,7 @@ class Run {
 
   Outcome finished(const RunRecord& record) {
     store_.prune(stop_);
+    if (std::exchange(goesBeyond_, std::nullopt)) note(describeFinish(record.progress));
     dropUnusedStore();
     reporter_.info(fmt::format(
         "The run ended at update {}; {} to go on", record.progress.updates,
@@ -208,8 +260,9 @@ class Run {
     const auto start = std::chrono::steady_clock::now();
     Outcome outcome;
     try {
-      outcome = scheduler(env_.ranks)
-                    .run(job, std::move(source), resumed, {.threads = settings_.corpus.threads});
+      const PrefetchOptions prefetch{.threads = settings_.corpus.threads};
+      outcome = resumed ? scheduler(env_.ranks).run(job, std::move(source), resumed, prefetch)
+                        : scheduler(env_.ranks).runAfresh(job, std::move(source), prefetch);
       if (outcome.progress.finished) {
         using Seconds = std::chrono::duration<double>;
         const Seconds all = std::chrono::steady_clock::now() - start;
@@ -221,6 +274,9 @@ class Run {
     } catch (const Halted& halt) {
       throwIfTroubled(job.lastSaved());
       throw halted(halt, job.lastSaved());
+    } catch (const InputError&) {
+      hasChangedFiles_ = hasChangedFiles_ || job.hasWritten();
+      throw;
     } catch (const PeerFailed&) {
       throwIfTroubled(job.lastSaved());
       throw;
@@ -228,6 +284,7 @@ class Run {
     if (!outcome.progress.finished) throwIfTroubled(outcome.progress);
     env_.onOutcome(outcome);
     if (outcome.progress.finished) {
+      goesBeyond_.reset();
       if (job.isDone()) reporter_.info("The run " + describeFinish(outcome.progress));
       note(describeFinish(outcome.progress));
     } else {
@@ -288,9 +345,13 @@ class Run {
   const Environment& env_;
   const Reporter& reporter_;
   const StopToken& stop_;
+  bool storeIsNew_;
   CheckpointStore store_;
   Publisher publisher_;
-  std::chrono::milliseconds earlierSaveTime_;
+  Publisher::Recovery recovery_;
+  RunNote earlier_;
+  std::optional<std::uint64_t> goesBeyond_;
+  bool hasChangedFiles_ = false;
   bool finishedBefore_ = false;
   bool started_ = false;
 };
@@ -306,6 +367,16 @@ ModelConfig withSizes(ModelConfig config, const Vocabularies& vocabularies) {
                                  config.targetVocabulary));
   }
   return config;
+}
+
+bool looksFinished(const TrainSettings& settings) {
+  try {
+    const Path file = publishedPath(settings.model, kProgressFile);
+    return !settings.startAfresh &&
+           isFinished(readProgressFile(FileSystem::posix(), file), settings, /*dataIsKnown=*/true);
+  } catch (const std::runtime_error&) {
+    return false;
+  }
 }
 
 Outcome train(const TrainSettings& settings, const Environment& environment) {

@@ -13,4 +13,7 @@ Outcome train(const TrainSettings& settings, const Environment& environment);
 /// Completes `config`. Throws `InputError` if it ties embeddings of two sizes.
 ModelConfig withSizes(ModelConfig config, const Vocabularies& vocabularies);
 
+/// A quick look at the published progress alone. `train` has the last word.
+bool looksFinished(const TrainSettings& settings);
+
 }  // namespace fermata::trainer

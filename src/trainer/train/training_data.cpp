@@ -68,7 +68,12 @@ void TrainingData::followChanges(RunRecord& record, const std::string& textCheck
         fmt::format("the training text, in {}, has changed", settings_.corpus.files.describe()));
   }
   if (changes.empty()) return;
-  if (!settings_.acceptNewData) {
+  // As with a pipe, standard input may bring more once the last has been used up.
+  const bool isNextInput =
+      isStandardInput(settings_.corpus.files.paths[0]) &&
+      (record.textChecksum == kStreamText || (settings_.endsWithInput && record.progress.finished &&
+                                              record.textChecksum != textChecksum));
+  if (!settings_.acceptNewData && !isNextInput) {
     throw InputError(fmt::format(
         "cannot resume '{}' at its place in the data: {}. Give --no-restore-corpus to go on from "
         "the start of the epoch",
@@ -76,6 +81,9 @@ void TrainingData::followChanges(RunRecord& record, const std::string& textCheck
   }
   env_.reporter.info(fmt::format("Starting the epoch again: {}", fmt::join(changes, "; ")));
   restartEpoch(record);
+  if (!settings_.endsWithInput) return;
+  record.progress.cursor = {};
+  record.progress.finished = false;
 }
 
 void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precision,

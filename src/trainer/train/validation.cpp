@@ -2,22 +2,31 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <system_error>
 
 #include "trainer/formats/digest.hpp"
 #include "trainer/formats/text.hpp"
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/model_aside.hpp"
+#include "trainer/train/set_aside.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 /// Writes it with its decoder config.
 void keepModel(const Path& model, const Learner& learner, const TrainSettings& settings,
-               const Environment& env) {
+               const Environment& env, bool hasValidatedBefore) {
+  const auto makeWay = [&](const Path& file, const std::string& checksum) {
+    makeWayForNextVersion(env.files, settings.model, file, checksum, hasValidatedBefore,
+                          env.stop.token(), env.reporter.log);
+  };
   try {
-    writeModelAside(env.files, settings.model, model, learner, env.stop.token());
-    writeIntoPlace(env.files, settings.decoder.yamlFor(model), publishedPath(model, kDecoderFile));
+    writeModelAside(env.files, settings.model, model, learner, env.stop.token(),
+                    [&](const std::string& checksum) { makeWay(model, checksum); });
+    const std::string config = settings.decoder.yamlFor(model);
+    makeWay(publishedPath(model, kDecoderFile), digestOf(config));
+    writeIntoPlace(env.files, config, publishedPath(model, kDecoderFile));
     env.files.syncDirectory(directoryOf(model));
   } catch (const std::system_error& error) {
     throw SaveError(error.what());
@@ -39,6 +48,23 @@ Path translationsPath(const RunRecord& record, const TrainSettings& settings) {
   return path;
 }
 
+/// An early model may well give a script nothing to score, so that is a stall. But a run doesn't
+/// end as finished on such stalls, or without any score at all.
+void requireScoresToEndOn(const std::map<std::string, double>& scores, const Standings& standings,
+                          const Progress& progress, const TrainSettings& settings) {
+  const ValidationConfig& config = settings.validation;
+  const bool early = stopsEarly(standings, config);
+  if (!early && !settings.schedule.endsAt(progress)) return;
+  for (const Metric& metric : config.metrics) {
+    if (!metric.runsScript()) continue;
+    if (standings.at(metric.name).best && !(early && std::isnan(scores.at(metric.name)))) continue;
+    throw Halted(fmt::format(
+        "--valid-script-path '{}' gives no score, so the run is not finished. Make it print a "
+        "number first, and run the same command",
+        config.script.front()));
+  }
+}
+
 }  // namespace
 
 void validateRun(const Validator& validator, Learner& learner, RunRecord& record,
@@ -54,17 +80,20 @@ void validateRun(const Validator& validator, Learner& learner, RunRecord& record
                                      .translations = translationsPath(record, settings),
                                      .writeModelForScript = [&] {
                                        keepModel(modelAsidePath(settings.model, "dev"), learner,
-                                                 settings, environment);
+                                                 settings, environment, !record.standings.empty());
                                      }};
 
   validator.validate(occasion, stop, [&](const std::map<std::string, double>& scores) {
     Standings standings = record.standings;
     std::vector<std::string> lines;
     for (const Metric& metric : config.metrics) {
-      Standing& standing = standings[metric.name];
-      lines.push_back(standing.record(scores.at(metric.name), metric));
-      if (config.keepBest && standing.stalled == 0)
-        keepModel(bestModelPath(settings.model, metric.name), learner, settings, environment);
+      lines.push_back(standings[metric.name].record(scores.at(metric.name), metric));
+    }
+    requireScoresToEndOn(scores, standings, record.progress, settings);
+    for (const Metric& metric : config.metrics) {
+      if (!config.keepBest || standings[metric.name].stalled > 0) continue;
+      keepModel(bestModelPath(settings.model, metric.name), learner, settings, environment,
+                record.standings.contains(metric.name));
     }
     record.standings = standings;
     for (const std::string& line : lines) {

@@ -40,7 +40,8 @@ struct ValidationConfig {
   int maxLength = 1000;
   SearchConfig search;
   std::vector<std::string> script;  ///< The program and its arguments.
-  std::string translationOutput;    ///< May hold {E}, {U}, {B} and {T}.
+  bool scriptIsFile = false;  ///< It was one at the start, and so is never a line for the shell.
+  std::string translationOutput;  ///< May hold {E}, {U}, {B} and {T}.
   bool quietTranslation = false;
   bool keepBest = false;
 

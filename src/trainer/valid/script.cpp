@@ -11,10 +11,10 @@
 
 namespace fermata::trainer {
 
-double scoreByScript(std::vector<std::string> command, const StopToken& stop,
+double scoreByScript(std::vector<std::string> command, bool isFile, const StopToken& stop,
                      const Reporter& reporter) {
   const std::string script = command.front();
-  if (std::error_code ignored; std::filesystem::is_regular_file(script, ignored)) {
+  if (std::error_code ignored; isFile || std::filesystem::is_regular_file(script, ignored)) {
     command.front() = std::filesystem::absolute(script);
   } else {
     command.front() = "sh";  // The shell's $0.
@@ -34,10 +34,14 @@ double scoreByScript(std::vector<std::string> command, const StopToken& stop,
   }
   char* end = nullptr;
   const double score = std::strtod(result.output.c_str(), &end);
-  if (end != result.output.c_str()) return score;
-  reporter.warn(
-      fmt::format("--valid-script-path '{}' must print a number first, but printed '{:.80}'",
-                  script, result.output));
+  // A script in another locale prints "31,2", which must not pass for 31.
+  const bool hasDecimalComma =
+      end[0] == ',' && end[1] >= '0' && end[1] <= '9' &&
+      result.output.find('.') > static_cast<std::size_t>(end - result.output.c_str());
+  if (end != result.output.c_str() && !hasDecimalComma) return score;
+  reporter.warn(fmt::format(
+      "--valid-script-path '{}' must print a number first, such as 31.2, but printed '{:.80}'",
+      script, result.output));
   return NAN;
 }
 

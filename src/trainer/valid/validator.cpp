@@ -12,6 +12,7 @@
 #include "trainer/data/encoding.hpp"
 #include "trainer/formats/digest.hpp"
 #include "trainer/os/pace.hpp"
+#include "trainer/os/paths.hpp"
 #include "trainer/os/printer.hpp"
 #include "trainer/valid/overlap.hpp"
 #include "trainer/valid/script.hpp"
@@ -68,6 +69,8 @@ void Validator::validate(
     const Occasion& occasion, const StopToken& stop,
     const std::function<void(const std::map<std::string, double>&)>& conclude) const {
   Worksheet sheet = readWorksheet(occasion.files, occasion.worksheet, subjectOf(occasion));
+  // A script that gave no score may have been mended since.
+  std::erase_if(sheet.scores, [](const auto& entry) { return !std::isfinite(entry.second); });
   std::size_t stepsKept = sheet.steps();
   if (stepsKept > 0) reporter_.info("Taking up the validation where it was stopped");
   KeepingPace pace;
@@ -149,8 +152,7 @@ void Validator::showTranslations(const Occasion& occasion, const Worksheet& shee
   try {
     if (isStream(occasion.translations) || isStandardOutput(occasion.translations))
       return Printer(occasion.translations, stop).print(text);
-    const Path file =
-        std::filesystem::weakly_canonical(occasion.translations);  // A link stays one.
+    const Path file = resolved(occasion.translations);  // A link stays one.
     writeIntoPlace(occasion.files, packedFor(occasion.translations, text), file);
     occasion.files.syncDirectory(directoryOf(file));
   } catch (const std::runtime_error& error) {
@@ -174,7 +176,7 @@ double Validator::scoreOf(const Metric& metric, const Occasion& occasion, const 
   }
   reporter_.info(
       fmt::format("Running the script for {}. After a stop, it starts again", metric.name));
-  return scoreByScript(command, stop, reporter_);
+  return scoreByScript(command, config_.scriptIsFile, stop, reporter_);
 }
 
 }  // namespace fermata::trainer

@@ -1,4 +1,4 @@
-# With the inputs of checkpoint-v1, these gave the files beside this one. $BEFORE sent the SIGTERM.
+# With options.yml, these gave the files beside this one. $BEFORE sent the SIGTERM.
 valid-freq: 1
 valid-metrics: [chrf, valid-script]
 valid-script-path: eval "$BEFORE"; echo 1

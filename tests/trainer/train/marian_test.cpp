@@ -59,17 +59,16 @@ class Marian : public test::OnDevice {
 };
 FERMATA_ON_EACH_DEVICE(Marian);
 
-// The margin is thin for a known reason: Marian's CPU gradient of layer norm is approximate.
 TEST_P(Marian, ItsTwentyCostsAreReproducedPostNormAndTied) {
   test::InProcess process;
   process.run(common() + Arguments{"--pretrained-model", folder / "trained/model.npz"} +
               words("--dim-emb 64 --transformer-dim-ffn 256 --enc-depth 2 --tied-embeddings-all "
-                    "--learn-rate 0.001 --clip-norm 0 --after " +
+                    "--learn-rate 0.001 --clip-norm 0 --layer-norm-gradient marian --after " +
                     std::to_string(20 / stride())));
   std::vector<double> expected = test::costsIn(test::slurp(folder / "trained/costs.txt"));
   ASSERT_EQ(expected.size(), 20U);
   expected.resize(20 / stride());
-  EXPECT_THAT(test::costsIn(process.log), Pointwise(DoubleNear(1e-3), expected));
+  EXPECT_THAT(test::costsIn(process.log), Pointwise(DoubleNear(1e-4), expected));
   EXPECT_NEAR(test::costsIn(process.log).front(), expected.front(), 1e-5);
 }
 

@@ -88,8 +88,7 @@ TEST_F(Publishing, AModelThatTheUserCopiedOverOursIsNeverOverwritten) {
   run();
   process.run(task.arguments("other", "--after 1u --seed 5"));
   test::overwrite(model, test::slurp(task.model("other")));
-  EXPECT_THAT(refusal(),
-              ContainsRegex("model.npz' has been changed.*this run's is '.*00000001/model.npz'"));
+  EXPECT_THAT(refusal(), ContainsRegex("model.npz' has been changed.*move it away"));
 }
 
 TEST_F(Publishing, ARemovedModelIsNotBroughtBackInSilence) {

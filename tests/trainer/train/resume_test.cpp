@@ -69,11 +69,11 @@ TEST_F(Resume, WhatTheSavedStateCannotFollowIsRefusedWithBothValues) {
               ContainsRegex("training text.*has changed.*--no-restore-corpus"));
 
   InProcess process;
-  const Outcome outcome =
-      process.run(task.arguments("run", "--no-restore-corpus --after 3u -l 0.5 --sighup report"));
+  const Outcome outcome = process.run(
+      task.arguments("run", "--no-restore-corpus --after 3u -l 0.5 --layer-norm-gradient exact"));
   EXPECT_EQ(outcome.progress.samplesInEpoch, 8U);
   EXPECT_THAT(process.log, HasSubstr("--learn-rate is '0.5' but was '0.01'"));
-  EXPECT_THAT(process.log, HasSubstr("--sighup is 'report' but was ''"));
+  EXPECT_THAT(process.log, HasSubstr("--layer-norm-gradient is 'exact' but was ''"));
   EXPECT_EQ(InProcess()
                 .run(task.arguments("run", "--no-restore-corpus --after 4u"))
                 .progress.samplesInEpoch,
@@ -220,31 +220,9 @@ TEST_F(Resume, APretrainedModelIsNeededOnlyAtTheStart) {
   EXPECT_EQ(student.run(task.arguments("run", "--after 2u") + pretrained).progress.updates, 2U);
 }
 
-TEST_F(Resume, TheCommittedSampleOfFormatVersion1Opens) {
-  const Path sample = test::sourcePath("tests/samples/checkpoint-v1");
-  std::filesystem::copy(sample, task.scratch.path(), std::filesystem::copy_options::recursive);
-  const auto run = [&](const std::string& model) {
-    const std::string text = sample / "text.txt";
-    const std::string words = sample / "words.txt";
-    InProcess process;
-    process.run({"-c", sample / "options.yml", "-t", text, text, "-v", words, words, "-m",
-                 task.scratch / model});
-    return test::costsIn(process.log);
-  };
-  // The sample's receipt says that the model was published, so its absence is noticed.
-  EXPECT_THAT(test::messageOf<InputError>([&] { run("model.npz"); }),
-              testing::HasSubstr("has been removed"));
-  std::filesystem::copy(sample / "model.npz.checkpoints/00000001/model.npz", task.scratch.path());
-  // Another processor may round otherwise, so the costs are compared, not the bits.
-  const std::vector<double> fresh = run("fresh.npz");
-  ASSERT_EQ(fresh.size(), 4U);
-  EXPECT_THAT(run("model.npz"), testing::Pointwise(testing::DoubleNear(1e-4),
-                                                   std::vector(fresh.begin() + 1, fresh.end())));
-}
-
 // It was stopped in the validation of its second update.
 TEST_F(Resume, TheCommittedSampleOfFormatVersion2Opens) {
-  const Path inputs = test::sourcePath("tests/samples/checkpoint-v1");
+  const Path inputs = test::sourcePath("tests/samples/checkpoint-v2");
   std::filesystem::copy(test::sourcePath("tests/samples/checkpoint-v2"), task.scratch.path(),
                         std::filesystem::copy_options::recursive);
   std::filesystem::copy(task.scratch / "model.npz.checkpoints/00000001/model.npz",

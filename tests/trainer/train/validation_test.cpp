@@ -158,5 +158,35 @@ TEST_F(Validating, AValidationLongerThanAnySlotStillEndsWithTheSameScores) {
   EXPECT_EQ(task.state("run"), task.state("whole"));
 }
 
+TEST_F(Validating, ARunDoesNotFinishOnAScriptThatGivesNoScoreAndGoesOnOnceItDoes) {
+  for (const auto& [scores, end] : {std::pair{"BLEU nan 31,2", "--early-stopping 3"},
+                                    {"none none none", "--after 3u"},
+                                    {"1 none none", "--early-stopping 2"}}) {
+    std::filesystem::remove_all(task.scratch / "run");
+    EXPECT_THAT(
+        test::messageOf<Halted>([&, scores = scores, end = end] { run(scripted(scores) + end); }),
+        testing::ContainsRegex("gives no score.*Update 3 is saved"));
+    EXPECT_TRUE(run(scripted("5") + end + " --after 3u").progress.finished);
+    EXPECT_THAT(scoreLines().back(), HasSubstr("Up. 3 : valid-script : 5 : new best"));
+  }
+}
+
+TEST_F(Validating, HoweverALineForTheShellEndsItsArgumentsAreNeverRun) {
+  const std::string proof = task.scratch / "ran";
+  const auto withLine = [&](const std::string& line) {
+    process.run(
+        task.arguments("run", "--after 1u --valid-metrics valid-script") +
+        test::Arguments{"--valid-script-path", line, "--valid-script-args", "touch", proof});
+  };
+  for (const char* ending : {"\n", " ;", ";\r\n\n", " a=b", " '#'", " \\;"}) {
+    std::filesystem::remove_all(task.scratch / "run");
+    withLine(std::string("sh -c 'echo 7' sh") + ending);
+    EXPECT_EQ(scoreOf("valid-script"), 7) << ending;
+  }
+  for (const char* ending : {" &", " &&", " |", "; X=1", "\nX=1", " # why", "\n# why", ";;", "\n;"})
+    EXPECT_THROW(withLine(std::string("echo 7") + ending), InputError) << ending;
+  EXPECT_FALSE(std::filesystem::exists(proof));
+}
+
 }  // namespace
 }  // namespace fermata::trainer

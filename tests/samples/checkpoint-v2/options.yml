@@ -1,4 +1,4 @@
-# The checkpoint beside this file was saved with these options and --after 3u.
+# The checkpoint beside this file was saved with these options and validation.yml.
 dim-emb: 4
 transformer-dim-ffn: 4
 transformer-heads: 2

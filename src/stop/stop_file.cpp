@@ -1,0 +1,78 @@
+#include "stop/stop_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "checkpoint/descriptor.hpp"
+#include "fermata/limits.hpp"
+
+namespace fermata {
+namespace {
+
+bool existsFrom(int start, const Path& file) {
+  // NFS forgets that a name was missing once it has read the folder's attributes, as `open` does.
+  const int folder = ::openat(start, directoryOf(file).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder >= 0) ::close(folder);
+  return ::faccessat(start, file.c_str(), F_OK, 0) == 0;
+}
+
+}  // namespace
+
+bool stopFileExists(const Path& file) noexcept { return existsFrom(AT_FDCWD, file); }
+
+namespace detail {
+
+struct StopFileWatcher::Shared {
+  Shared(StopSource& stop, const Path& name)
+      : file(name),
+        start(name.is_absolute() ? "/" : ".", O_PATH | O_DIRECTORY, "open"),
+        end(stop.token()),
+        source(&stop) {}
+
+  void watch() {
+    look();
+    while (end.token().sleepFor(std::chrono::milliseconds(500))) look();
+  }
+
+  void look() {
+    const bool found = existsFrom(start.get(), file);
+    const std::lock_guard lock(mutex);
+    if (found && source != nullptr) source->requestStop({StopReason::Kind::StopFile});
+    looked = true;
+  }
+
+  Path file;
+  Descriptor start;  // The working directory, as it was.
+  StopSource end;
+  std::atomic<bool> looked = false;
+  std::mutex mutex;
+  StopSource* source;  // Null once it may be gone.
+};
+
+StopFileWatcher::StopFileWatcher(StopSource& stop, const Path& file)
+    : shared_(std::make_shared<Shared>(stop, file)) {
+  std::packaged_task<void()> task([shared = shared_] { shared->watch(); });
+  ended_ = task.get_future();
+  thread_ = std::thread(std::move(task));
+}
+
+StopFileWatcher::~StopFileWatcher() {
+  {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->source = nullptr;
+  }
+  shared_->end.requestStop();
+  if (ended_.wait_for(std::chrono::milliseconds(200)) == std::future_status::ready) {
+    thread_.join();
+  } else {
+    thread_.detach();
+  }
+}
+
+bool StopFileWatcher::hasLooked() const { return shared_->looked; }
+
+}  // namespace detail
+}  // namespace fermata

@@ -1,0 +1,57 @@
+#include "trainer/train/no_reload.hpp"
+
+#include <fmt/format.h>
+
+#include <system_error>
+
+#include "fermata/scheduler.hpp"
+#include "trainer/formats/digest.hpp"
+#include "trainer/formats/sealed_yaml.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+constexpr int kNoReloadVersion = 1;
+constexpr const char* kNoReloadFile = "no-reload.yml";
+
+std::string digestOfCommand(const TrainSettings& settings) {
+  std::string text;
+  for (const auto& [name, value] : optionsOfWholeRun(settings.optionsYaml))
+    text += fmt::format("{}: {}\n", name, value);
+  return digestOf(text);
+}
+
+}  // namespace
+
+void requireOtherCommand(CheckpointStore& store, const TrainSettings& settings) {
+  const auto note =
+      readSealed(store.fileSystem(), store.directory() / kNoReloadFile, kNoReloadVersion);
+  if (!note || (*note)["options-xxh3"].Scalar() != digestOfCommand(settings)) return;
+  const std::vector<Generation> generations = store.generations();
+  // Until its first save, what the store holds is still the run that it was to discard.
+  if (generations.empty() ||
+      generations.front().id <= (*note)["after-generation"].as<std::uint64_t>())
+    return;
+  const Progress progress = savedProgress(generations.front()).value_or(Progress{});
+  if (progress.finished) return;
+  throw InputError(fmt::format(
+      "--no-reload would discard the run that this same command has started, at update {}. To "
+      "resume it, leave --no-reload out. To discard it, remove '{}' and run the command again",
+      progress.updates, store.directory().string()));
+}
+
+void noteFreshStart(CheckpointStore& store, const TrainSettings& settings) {
+  const Path file = store.directory() / kNoReloadFile;
+  try {
+    if (!settings.startAfresh) return store.fileSystem().remove(file);
+    const std::vector<Generation> generations = store.generations();
+    YAML::Node note;
+    note["options-xxh3"] = digestOfCommand(settings);
+    note["after-generation"] = generations.empty() ? 0 : generations.front().id;
+    writeSealed(store.fileSystem(), file, kNoReloadVersion, note);
+  } catch (const std::system_error& error) {
+    throw SaveError(error.what());
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,83 @@
+// The real program beside other runs, as another user, and under limits.
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <list>
+
+#include "support/process.hpp"
+
+namespace fermata::test {
+namespace {
+
+class SharedMachine : public testing::Test {
+ protected:
+  /// Runs a copy of the program as somebody who may read the run, but not write it.
+  std::string asReader(const Arguments& arguments, int status) const {
+    namespace fs = std::filesystem;
+    const Path copy = task.scratch / "fermata";
+    fs::copy(programPath("fermata"), copy, fs::copy_options::skip_existing);
+    fs::permissions(task.scratch.path(), fs::perms(0755));
+    Process process(copy, arguments, [] {
+      constexpr int kNobody = 65534;
+      if (::setgid(kNobody) != 0 || ::setuid(kNobody) != 0) ::_exit(99);
+    });
+    EXPECT_EQ(process.finish(), status) << process.output();
+    return process.output();
+  }
+
+  ToyTask task{40};
+};
+
+TEST_F(SharedMachine, AReaderSeesTheRunGoingOnAndFindsItFinished) {
+  if (::geteuid() != 0) GTEST_SKIP() << "only root can become another user";
+  const std::string log = " --log " + (task.scratch / "run/train.log");
+  Process running(task.arguments("run", "--save-freq 1" + log));
+  ASSERT_TRUE(running.await("Saved update"));
+  EXPECT_THAT(asReader({"status", task.model("run")}, 0),
+              testing::ContainsRegex("is running: its lock is held by process [0-9]+ on "));
+  running.signal(SIGTERM);
+  ASSERT_EQ(running.finish(), 143);
+  EXPECT_THAT(asReader(task.arguments("run", log), 74), testing::HasSubstr("read-only"));
+
+  ASSERT_EQ(Process(task.arguments("run", "--after 1u" + log)).finish(), 0);
+  asReader(task.arguments("run", "--after 1u" + log), 0);
+  std::filesystem::remove_all(task.model("run").string() + ".checkpoints");
+  asReader(task.arguments("run", "--after 1u" + log), 0);
+}
+
+TEST_F(SharedMachine, RunsThatStartTogetherShareAMissingVocabulary) {
+  for (int round = 0; round < 5; ++round) {
+    const std::string folder = std::to_string(round);
+    const std::string vocabulary = task.scratch / (folder + "/built.yml");
+    const Arguments common = words("--after 1u --quiet -v " + vocabulary + " " + vocabulary);
+    std::list<Process> runs;
+    for (const char* name : {"/a", "/b", "/c", "/d"})
+      runs.emplace_back(task.arguments(folder + name) + common);
+    for (Process& run : runs) EXPECT_EQ(run.finish(), 0) << run.output();
+    EXPECT_THAT(namesIn(task.scratch / folder),
+                testing::ElementsAre("a", "b", "built.yml", "c", "d"));
+  }
+}
+
+TEST_F(SharedMachine, UnderAnyLimitOnAddressSpaceARunEnds) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer's shadow alone is over any limit";
+#endif
+  for (const char* library : {"", "openblas"}) {
+    for (const rlim_t mebibytes : {150, 200, 300, 450, 4000}) {
+      std::filesystem::remove_all(task.scratch / "run");
+      Process process(task.arguments("run", "--after 2u --dim-emb 256"), [&] {
+        const rlimit limit{mebibytes << 20, mebibytes << 20};
+        ::setrlimit(RLIMIT_AS, &limit);
+        ::setenv("FERMATA_MATRIX_LIBRARY", library, 1);
+      });
+      EXPECT_THAT(process.finish(), testing::AnyOf(0, mebibytes < 4000 ? 1 : 0))
+          << process.output();
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fermata::test
