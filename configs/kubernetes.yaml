@@ -8,7 +8,7 @@ metadata:
 spec:
   # By default a replacement starts while its predecessor is still saving.
   podReplacementPolicy: Failed
-  backoffLimit: 3 # For real failures. A stop doesn't count.
+  backoffLimit: 3 # For real failures. A stop doesn't count, but lengthens the wait for a new pod.
   podFailurePolicy:
     rules: # The first that matches wins.
       - action: FailJob # Bad input, or the stop file.

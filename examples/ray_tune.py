@@ -60,7 +60,7 @@ class Trial(tune.Trainable):  # type: ignore[misc]
         pass
 
     def cleanup(self) -> None:
-        """Ray waits for this before it frees the trial's placement group."""
+        """Ray waits for this when it stops a trial, but only 5 s when the experiment ends."""
         self.process.terminate()
         try:
             self.process.communicate(timeout=GRACE_SECONDS)
