@@ -35,8 +35,7 @@ target_compile_options(fermata_kernels PRIVATE
   -fopenmp-simd -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_link_libraries(fermata_kernels PUBLIC fermata::fermata PRIVATE TBB::tbb ${CMAKE_DL_LIBS})
 cmake_path(GET OPENBLAS_LIBRARY PARENT_PATH openblas_folder)
-set_source_files_properties(cpu/blas.cpp PROPERTIES
-  COMPILE_DEFINITIONS FERMATA_OPENBLAS_FOLDER="${openblas_folder}")
+target_compile_definitions(fermata_kernels PRIVATE FERMATA_OPENBLAS_FOLDER="${openblas_folder}")
 
 # libxsmm 1.17 is for x86-64 only, and later ones have another generator.
 find_path(XSMM_INCLUDE_DIR libxsmm_generator.h PATH_SUFFIXES libxsmm)

@@ -185,13 +185,14 @@ class CheckpointStore {
   void requireNoDraft() const;
   void requireLock() const;
   void makeCurrent(Generation generation);
+  void findFilesToReuse();
 
   Path directory_;
   StopToken stop_;
   StoreOptions options_;
   std::unique_ptr<FileLock> lock_;
   Sound current_;
-  Sound previous_;  // The parent of `current_`, if this object has seen that.
+  Sound previous_;  // The parent of `current_`, from which a reused file is linked.
   bool drafting_ = false;
 };
 

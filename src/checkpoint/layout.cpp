@@ -4,7 +4,7 @@
 #include <charconv>
 #include <set>
 
-#include "checkpoint/manifest.hpp"
+#include "checkpoint/verification.hpp"
 
 namespace fermata::detail {
 namespace {
@@ -44,6 +44,16 @@ std::optional<std::vector<std::string>> namesInFolder(FileSystem& files, const P
   return std::nullopt;
 }
 
+/// A copy of a generation under a date has another's.
+bool hasOwnManifest(FileSystem& files, const Path& store, StoreEntry entry) {
+  try {
+    return readManifestIfSound(files, store, entry).has_value();
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::permission_denied) throw;
+    return false;
+  }
+}
+
 }  // namespace
 
 std::string StoreEntry::name() const {
@@ -64,7 +74,7 @@ Listing listStore(FileSystem& files, const Path& store) {
     taken.insert(entry.id);
     if (entry.draft) {
       listing.drafts.push_back(entry);
-    } else if (name.front() == '0' || files.exists(store / name / kManifestName)) {
+    } else if (name.front() == '0' || hasOwnManifest(files, store, entry)) {
       listing.generations.push_back(entry);
       listing.nextId = std::max(listing.nextId, entry.id + 1);
     }

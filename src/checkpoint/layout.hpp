@@ -19,7 +19,8 @@ struct StoreEntry {
 
 /// What a store's directory holds.
 struct Listing {
-  /// Newest first. Each has a manifest, or else a name that starts with 0, and so may have lost it.
+  /// Newest first. Each has its manifest, or else a name that starts with 0, and so may have lost
+  /// it.
   std::vector<StoreEntry> generations;
   /// Those whose numbers the store has given out.
   std::vector<StoreEntry> drafts;

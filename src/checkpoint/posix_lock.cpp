@@ -1,6 +1,7 @@
 #include "checkpoint/posix_lock.hpp"
 
 #include <pthread.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -45,6 +46,14 @@ struct flock wholeFile(short type) {
   fail("lock", file, lacking ? ENOLCK : errno);
 }
 
+/// Release 0.1.0 locks with `flock`, which a local file system keeps apart from `fcntl`. Asking for
+/// a shared lock disturbs no other process that asks.
+bool isHeldByFlock(const Descriptor& file) {
+  if (::flock(file.get(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  ::flock(file.get(), LOCK_UN);
+  return false;
+}
+
 std::string startOf(const Descriptor& file) {
   std::array<char, 512> buffer{};
   const ssize_t count =
@@ -82,6 +91,7 @@ class PosixLock final : public FileLock {
   }
 
   bool acquire() const {
+    if (isHeldByFlock(*file_)) return false;
     struct flock request = wholeFile(F_WRLCK);
     if (retryInterrupted([&] { return ::fcntl(file_->get(), F_OFD_SETLK, &request); }) == 0)
       return true;
@@ -151,7 +161,7 @@ std::optional<std::string> holderOfPosixLock(const Path& file) {
   const Descriptor lock(file, O_RDONLY | O_NONBLOCK, "open");
   struct flock question = wholeFile(F_RDLCK);
   if (::fcntl(lock.get(), F_OFD_GETLK, &question) != 0) failToLock(file);
-  if (question.l_type == F_UNLCK) return std::nullopt;
+  if (question.l_type != F_WRLCK) return isHeldByFlock(lock) ? std::optional("") : std::nullopt;
   const std::string record = startOf(lock);
   if (!record.starts_with(kRecordStart)) return "";
   return record.substr(0, record.find('\n')).substr(kRecordStart.size());

@@ -5,6 +5,7 @@
 
 #include "checkpoint/verification.hpp"
 #include "fermata/checkpoint.hpp"
+#include "fermata/checksum.hpp"
 
 namespace fermata {
 namespace {
@@ -55,6 +56,15 @@ void logCopiedGenerations(const Generation& newest, const std::vector<StoreEntry
                                " was copied here, and stays. The run goes on from the later " +
                                quoted(newest.directory) + "; to go back, move the later ones away");
   }
+  // A stop leaves at most one to drop. More may be a recent backup, whose line is unbroken.
+  std::vector<StoreEntry> dropped = entriesToDrop(newest, entries);
+  std::erase_if(dropped, [&](StoreEntry entry) {
+    return !detail::readManifestIfSound(*newest.fileSystem, store, entry);
+  });
+  if (dropped.size() < 2) return;
+  log(LogLevel::Warning, "The run goes on from " + quoted(newest.directory) +
+                             ", and its checkpoints up to " +
+                             quoted(store / dropped.back().name()) + " are due to be dropped");
 }
 
 void makeDurably(FileSystem& files, const Path& directory) {
@@ -156,6 +166,26 @@ void CheckpointStore::makeCurrent(Generation generation) {
   }
 }
 
+/// Verifies the parent's files that didn't change, or else a start's first save would copy them.
+void CheckpointStore::findFilesToReuse() {
+  if (options_.readOnly || current_.parent == 0 || previous_.id != 0) return;
+  FileSystem& files = fileSystem();
+  try {
+    previous_ = {detail::readManifest(files, directory_, {current_.parent}), {}};
+    for (const auto& [name, record] : previous_.files) {
+      if (!current_.files.contains(name) || current_.files.at(name).checksum != record.checksum)
+        continue;
+      const Path file = previous_.directory / name;
+      const std::string stamp = files.stamp(file);
+      if (checksumOfFile(files, file, stop_) == record.checksum) previous_.stamps[name] = stamp;
+    }
+  } catch (const Damaged&) {
+    // What isn't known to be sound is copied.
+  } catch (const std::system_error&) {
+    // The same.
+  }
+}
+
 std::optional<Generation> CheckpointStore::latest() {
   if (options_.readOnly && !fileSystem().exists(directory_)) return std::nullopt;
   const std::vector<StoreEntry> entries = detail::listStore(fileSystem(), directory_).generations;
@@ -171,6 +201,7 @@ std::optional<Generation> CheckpointStore::latest() {
       continue;
     }
     logCopiedGenerations(current_, entries, options_.log);
+    findFilesToReuse();
     return current_;
   }
   if (entries.empty()) return std::nullopt;

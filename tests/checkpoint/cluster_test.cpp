@@ -1,6 +1,7 @@
 // The store on file systems that behave as those of clusters do.
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "fermata/checkpoint.hpp"
@@ -25,9 +26,20 @@ class ClusterStore : public testing::Test {
 TEST_F(ClusterStore, TheLockIsOneThatFcntlSees) {
   const CheckpointStore store(home, {});
   const int file = ::open((home / "lock").c_str(), O_RDWR | O_CLOEXEC);
+  if (file < 0) FAIL() << "there is no lock file";
   EXPECT_NE(::lockf(file, F_TLOCK, 0), 0);
   ::close(file);
   EXPECT_TRUE(inspectStore(FileSystem::posix(), home, {}).inUse) << "closing another copy keeps it";
+}
+
+TEST_F(ClusterStore, AProcessOfRelease010IsWaitedFor) {
+  std::filesystem::create_directory(home);
+  const int file = ::open((home / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  if (file < 0 || ::flock(file, LOCK_EX) != 0) FAIL() << "there is no lock";
+  EXPECT_TRUE(inspectStore(FileSystem::posix(), home, {}).inUse);
+  EXPECT_THROW(CheckpointStore(home, {}, {.lockWait = {}}), std::runtime_error);
+  ::close(file);
+  EXPECT_NO_THROW(CheckpointStore(home, {}, {.lockWait = {}}));
 }
 
 TEST_F(ClusterStore, TheHolderIsNamedAndRemovingItsLockLetsAnotherGoOnAlone) {

@@ -33,13 +33,22 @@ class Ownership : public testing::Test {
 TEST_F(Ownership, WhatTheUserNamedLikeAGenerationStaysAndIsNoCheckpoint) {
   for (const char* folder : {"20240101", "20240102.draft", "20240103"})
     fs::create_directories(home / folder);
-  for (const char* file : {"20240101/results.csv", "20240102.draft/paper.tex", "20231231", "lock"})
+  for (const char* file : {"20240101/results.csv", "20240101/manifest.yml",
+                           "20240102.draft/paper.tex", "20231231", "lock"})
     test::overwrite(home / file, "mine");
   const auto before = test::snapshot(home);
   EXPECT_FALSE(open().latest());
   run({"one", "two", "three", "four"});
   EXPECT_THAT(test::snapshot(home), testing::IsSupersetOf(before));
   EXPECT_EQ(open().latest().value().id, 4U);
+  EXPECT_EQ(log, "");
+}
+
+TEST_F(Ownership, ACopyOfAGenerationUnderADateIsNoCheckpointEither) {
+  run({"one"});
+  fs::copy(home / "00000001", home / "20240101");
+  run({"two", "three", "four"});
+  EXPECT_THAT(test::namesIn(home), ElementsAre("00000003", "00000004", "20240101", "lock"));
   EXPECT_EQ(log, "");
 }
 
@@ -72,6 +81,15 @@ TEST_F(Ownership, ABackupThatIsCopiedBackIsKeptAndNamedAndCanBeGoneBackTo) {
   EXPECT_EQ(store.goBackTo(1).value().read("state"), "one");
   store.save([](Draft& draft) { draft.write("state", "two again"); });
   EXPECT_THAT(test::namesIn(home), ElementsAre("00000001", "00000007", "lock"));
+}
+
+TEST_F(Ownership, TheGenerationsJustBeforeTheLastTwoAreNotDroppedAgainInSilence) {
+  run({"one", "two"});
+  fs::copy(home, scratch / "backup", fs::copy_options::recursive);
+  run({"three", "four"});
+  fs::copy(scratch / "backup", home, fs::copy_options::recursive | fs::copy_options::skip_existing);
+  open().latest();
+  EXPECT_THAT(log, HasSubstr("00000002' are due to be dropped"));
 }
 
 TEST_F(Ownership, AFileNamedLikeATemporaryIsNotTakenForOne) {
@@ -108,9 +126,10 @@ TEST_F(Ownership, HoweverFilesAreReusedTheLastTwoSavesAreKeptAndShareNone) {
 }
 
 TEST_F(Ownership, AFileThatNeverChangesIsCopiedOnceAndThenOnlyLinked) {
-  CheckpointStore store = open();
+  std::optional<CheckpointStore> store;
   for (int update = 1; update <= 5; ++update) {
-    const Generation saved = store.save([&](Draft& draft) {
+    if (update == 1 || update == 5) store.emplace(home, StopToken()).latest();
+    const Generation saved = store.value().save([&](Draft& draft) {
       if (!draft.reuse("frozen")) draft.write("frozen", "embeddings");
       draft.write("weights", std::to_string(update));
     });

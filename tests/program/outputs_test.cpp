@@ -48,6 +48,22 @@ TEST_F(ProgramOutputs, NoneMayNameAFileThatTheRunHasYetToMake) {
   run(task.arguments("run", common + "--after 1u --log " + model + ".log"), 0);
 }
 
+TEST_F(ProgramOutputs, NoneMayReachAnotherRunsFilesOrTheCorpusOnStandardInput) {
+  run(task.arguments("run", task.validation() + "--after 1u"), 0);
+  const std::string corpus = task.scratch.write("pairs.tsv", "w1\tw2\n");
+  std::filesystem::create_directory(task.scratch / "other");
+  const auto before = snapshot(task.scratch.path());
+  const std::string state = model + ".optimizer.npz";
+  run(words("decode -c " + model + ".best-chrf.npz.decoder.yml -i " + corpus + " -o " + state), 2);
+  run(task.arguments("other", "--log " + state), 2);
+  run(words("run -o " + model + ".checkpoints/00000001/scheduler.yml -- true"), 2);
+  const std::string vocabulary = task.scratch / "vocab.txt";
+  run({"--tsv", "-v", vocabulary, vocabulary, "-m", task.model("other"), "--log", corpus}, 2, [&] {
+    if (const int input = ::open(corpus.c_str(), O_RDONLY); input >= 0) ::dup2(input, STDIN_FILENO);
+  });
+  EXPECT_EQ(snapshot(task.scratch.path()), before);
+}
+
 TEST_F(ProgramOutputs, Status2FromDecodeLeavesTheOutputAndALaterFaultGives1) {
   run(task.arguments("run", "--after 1u"), 0);
   const std::string output = task.scratch.write("output", "an earlier translation\n");
@@ -118,7 +134,7 @@ TEST_F(ProgramOutputs, AFileOnStandardInputResumesExactlyAndIsReadOnce) {
     text += "w" + std::to_string(line % 19) + "\tw" + std::to_string(line % 7) + "\n";
   const std::string file = task.scratch.write("pairs.tsv", text);
   const auto asInput = [&] {
-    ::dup2(::open(file.c_str(), O_RDONLY), STDIN_FILENO);
+    if (const int input = ::open(file.c_str(), O_RDONLY); input >= 0) ::dup2(input, STDIN_FILENO);
     ::lseek(STDIN_FILENO, start, SEEK_SET);
   };
   EXPECT_THAT(run(task.arguments("whole", "-t stdin"), 0, asInput),
@@ -137,6 +153,9 @@ TEST_F(ProgramOutputs, AFileOnStandardInputResumesExactlyAndIsReadOnce) {
   EXPECT_EQ(task.state("run"), task.state("whole"));
 
   overwrite(file, text.substr(0, start) + "w1\tw2\n");
+  const std::string stopFile = task.scratch.write("STOP", "");
+  EXPECT_THAT(run(task.arguments("run", "-t stdin --stop-file " + stopFile), 143, asInput),
+              testing::Not(HasSubstr("Training started")));
   EXPECT_THAT(run(task.arguments("run", "-t stdin"), 0, asInput), HasSubstr("Up. 301 "));
 }
 

@@ -18,7 +18,7 @@ class SharedMachine : public testing::Test {
     namespace fs = std::filesystem;
     const Path copy = task.scratch / "fermata";
     fs::copy(programPath("fermata"), copy, fs::copy_options::skip_existing);
-    fs::permissions(task.scratch.path(), fs::perms(0755));
+    fs::permissions(task.scratch.path(), fs::perms::others_exec, fs::perm_options::add);
     Process process(copy, arguments, [] {
       constexpr int kNobody = 65534;
       if (::setgid(kNobody) != 0 || ::setuid(kNobody) != 0) ::_exit(99);
@@ -51,7 +51,7 @@ TEST_F(SharedMachine, RunsThatStartTogetherShareAMissingVocabulary) {
   for (int round = 0; round < 5; ++round) {
     const std::string folder = std::to_string(round);
     const std::string vocabulary = task.scratch / (folder + "/built.yml");
-    const Arguments common = words("--after 1u --quiet -v " + vocabulary + " " + vocabulary);
+    const Arguments common = {"--after", "1u", "--quiet", "-v", vocabulary, vocabulary};
     std::list<Process> runs;
     for (const char* name : {"/a", "/b", "/c", "/d"})
       runs.emplace_back(task.arguments(folder + name) + common);

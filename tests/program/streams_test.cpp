@@ -40,6 +40,20 @@ class ProgramStreams : public testing::Test {
   std::string pairs;
 };
 
+TEST_F(ProgramStreams, TheEndIsAFailureIfTheScriptHasNeverGivenAScore) {
+  for (const char* frequency : {"5", "100"}) {
+    std::filesystem::remove_all(task.scratch / "run");
+    Feed feed;
+    Process process = start(
+        feed, std::string("--valid-metrics valid-script --valid-script-path true --valid-freq ") +
+                  frequency);
+    feed.write(pairs);
+    feed.close();
+    EXPECT_EQ(process.finish(), 1);
+    EXPECT_THAT(process.output(), testing::ContainsRegex("gives no score.*Update 5 is saved"));
+  }
+}
+
 TEST_F(ProgramStreams, TheEndSavesAndExits0ButTheRunIsNotFinished) {
   Feed feed;
   Process process = start(feed, task.validation() + "--tsv false --shuffle batches");

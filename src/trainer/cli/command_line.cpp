@@ -14,6 +14,7 @@
 #include "trainer/os/paths.hpp"
 #include "trainer/train/facts.hpp"
 #include "trainer/train/file_names.hpp"
+#include "trainer/train/receipt.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -121,14 +122,19 @@ void dropOutputsOfOtherRun(GivenOptions& saved, const Path& model,
 /// As in Marian, a run with no -c starts from the options that it saved.
 GivenOptions rememberedOptions(const GivenOptions& flags, std::vector<std::string>& remarks) {
   const std::string model = modelIn(flags);
-  const Path file = publishedPath(model, kOptionsFile);
   std::error_code ignored;
   if (lastOf(flags, "config") != nullptr || switchIn(flags, "no-reload").value_or(false) ||
       !(std::filesystem::exists(model, ignored) ||
-        std::filesystem::exists(storePath(model), ignored)) ||
-      !std::filesystem::is_regular_file(file, ignored)) {
+        std::filesystem::exists(storePath(model), ignored))) {
     return {};
   }
+  Path file = publishedPath(model, kOptionsFile);
+  try {
+    file = savedOptionsPath(FileSystem::posix(), model);
+  } catch (const std::runtime_error&) {
+    // The run reports what is wrong with its store.
+  }
+  if (!std::filesystem::is_regular_file(file, ignored)) return {};
   GivenOptions options;
   try {
     options = readConfigFile(trainCommand(), file, std::nullopt);
@@ -149,6 +155,22 @@ GivenOptions rememberedOptions(const GivenOptions& flags, std::vector<std::strin
   return options;
 }
 
+/// A copy of MODEL.decoder.yml still has the path of the original, which may have trained on since.
+void takeModelBeside(const Path& config, GivenOptions& options, std::vector<std::string>& remarks) {
+  for (GivenOption& option : options) {
+    if (option.name != "models" || option.values.size() != 1) continue;
+    const Path listed = option.values[0];
+    const Path beside = config.parent_path() / listed.filename();
+    std::error_code ignored;
+    if (publishedPath(beside, kDecoderFile) != config ||
+        !std::filesystem::exists(beside, ignored) || resolved(beside) == resolved(listed))
+      continue;
+    option.values = {beside};
+    remarks.push_back(fmt::format("'{}' lists '{}', but the model beside it is taken",
+                                  config.string(), listed.string()));
+  }
+}
+
 GivenOptions optionsOfConfig(const Command& command, const Path& file, const GivenOptions& flags,
                              std::vector<std::string>& remarks) {
   GivenOptions options = readConfigFile(command, file, switchIn(flags, "relative-paths"));
@@ -156,6 +178,7 @@ GivenOptions optionsOfConfig(const Command& command, const Path& file, const Giv
                        publishedPath(modelIn(options), kOptionsFile).filename() == file.filename();
   if (isSaved && lastOf(flags, "model") != nullptr)
     dropOutputsOfOtherRun(options, modelIn(flags), remarks);
+  if (command.find("models") != nullptr) takeModelBeside(file, options, remarks);
   return options;
 }
 

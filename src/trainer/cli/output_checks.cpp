@@ -61,7 +61,7 @@ bool collides(std::string_view name, const Path& output, std::string_view other,
   const bool numbered = name == "valid-translation-output";
   if (other == "model" || other == "models" || other == "pretrained-model")
     return isFileOfRun(numbered ? Path(withMarksAs(output, "1")) : output, file);
-  if (isStandardInput(file)) return isSameFile(output, "/dev/stdin");
+  if (isStandardInput(file)) return false;
   const std::string pattern = literally(resolved(output).native());
   return isSameFile(output, file) ||
          matches(numbered ? withMarksAs(pattern, kAnyNumber) : pattern, resolved(file));
@@ -84,6 +84,8 @@ void requireSafeOutput(const Options& options, std::string_view name) {
     throw options.error(name, fmt::format("names a folder, '{}'", output.string()));
   if (output.empty() || isStandardOutput(output) || std::filesystem::is_other(output, ignored))
     return;
+  if (isSameFile(output, "/dev/stdin"))
+    throw options.error(name, fmt::format("would overwrite '{}', its own input", output.string()));
   for (const OptionSpec* spec : options.command().options()) {
     const std::string_view other = spec->name;
     if ((!spec->isFile() && other != "config") || other == name || !options.has(other)) continue;
@@ -93,6 +95,12 @@ void requireSafeOutput(const Options& options, std::string_view name) {
       throw options.error(name, fmt::format("would overwrite '{}', which is also for --{}",
                                             output.string(), other));
     }
+  }
+  // Another run's files are links into its store, so text that is written there destroys that.
+  if (matches("*.npz?(.progress.yml|.checkpoints/*)", resolved(output))) {
+    throw options.error(
+        name,
+        fmt::format("would overwrite '{}', which is named as a model's file is", output.string()));
   }
 }
 

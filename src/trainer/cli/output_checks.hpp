@@ -8,7 +8,7 @@ namespace fermata::trainer {
 
 /// For a file that is to be written.
 void requireFolderOf(const Options& options, std::string_view name);
-/// It must not be a file that another option names, nor standard input, nor one of a model's run.
+/// It must not be a file that another option names, nor standard input, nor one of any model's run.
 /// Two logs may share one.
 void requireSafeOutput(const Options& options, std::string_view name);
 /// For an input of training: none of its files may be one that the run writes.

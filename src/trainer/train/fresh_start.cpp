@@ -39,7 +39,7 @@ void startAfresh(Learner& learner, const RunRecord& record, const TrainSettings&
     const Path best = bestModelPath(settings.model, metric.name);
     if (settings.validation.keepBest && env.files.exists(best)) {
       env.reporter.warn(fmt::format(
-          "'{}' is from an earlier run, and the first validation takes its name", best.string()));
+          "'{}' is from an earlier run, and the first validation sets it aside", best.string()));
     }
   }
   if (learner.model.config().sharesEmbeddings() &&

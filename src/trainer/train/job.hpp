@@ -39,6 +39,7 @@ class TranslationJob final : public Job<Batch> {
 
   /// Not while the scheduler runs.
   const Progress& lastSaved() const { return lastSaved_; }
+  const Standings& standings() const { return record_.standings; }
   /// The same. Whether it has begun any save or validation.
   bool hasWritten() const { return hasWritten_; }
 

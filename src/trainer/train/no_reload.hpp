@@ -8,7 +8,8 @@
 namespace fermata::trainer {
 
 /// Throws `InputError` if the store has an unfinished run that these same options started afresh.
-void requireOtherCommand(CheckpointStore& store, const TrainSettings& settings);
+/// Returns whether it has such a run that is finished.
+bool refuseToDiscardOwnRun(CheckpointStore& store, const TrainSettings& settings);
 
 /// Before a new run's first save. Throws `SaveError`.
 void noteFreshStart(CheckpointStore& store, const TrainSettings& settings);

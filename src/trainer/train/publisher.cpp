@@ -12,7 +12,6 @@
 #include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
 #include "trainer/train/file_names.hpp"
-#include "trainer/train/receipt.hpp"
 #include "trainer/train/set_aside.hpp"
 
 namespace fermata::trainer {
@@ -110,7 +109,8 @@ bool Publisher::holdsOtherSave(CheckpointStore& store, const StopToken& stop) {
   const auto isRestored = [&](const std::string& file) {
     return inspect(file, receipt.checksums[file], stop) == Found::Current;
   };
-  if (receipt.isOlderThan(newest) && std::ranges::all_of(set, isRestored)) return true;
+  if (newest != 0 && receipt.overrules(generations.front()) && std::ranges::all_of(set, isRestored))
+    return true;
 
   // Once a publish is complete, even an earlier save of ours is there by the user's hand.
   const bool completed = newest != 0 && receipt.generation == newest;
@@ -120,11 +120,20 @@ bool Publisher::holdsOtherSave(CheckpointStore& store, const StopToken& stop) {
   });
 }
 
-void Publisher::announceSave() const { supersedeReceipt(files_, storePath(model_)); }
+void Publisher::passOver(const Generation& newest, const Facts& checksums) {
+  restored_ = Receipt{.checksums = checksums, .passesOver = newest.id};
+}
+
+void Publisher::announceSave() const {
+  if (restored_) return writeReceipt(files_, storePath(model_), *restored_);
+  supersedeReceipt(files_, storePath(model_));
+}
 
 void Publisher::makeWay(const std::string& file, const StopToken& stop) {
   const Path path = publishedPath(model_, file);
-  if (!files_.isLink(path)) {
+  const bool isKept =
+      file == kModelFile && std::exchange(keepsModel_, false) && files_.exists(path);
+  if (!isKept && !files_.isLink(path)) {
     const std::string stamp = files_.stamp(path);
     if (!files_.exists(path) || (!stamp.empty() && stamp == stamps_[file])) return;
     if (ours_.contains(checksumOfFile(files_, path, stop))) return;
@@ -133,6 +142,7 @@ void Publisher::makeWay(const std::string& file, const StopToken& stop) {
 }
 
 void Publisher::publish(const Generation& generation, const StopToken& stop) {
+  if (restored_ && generation.id > restored_->passesOver) restored_.reset();
   Receipt receipt{.generation = generation.id};
   const auto place = [&](const std::string& file, auto intoPlace) {
     ours_.insert(receipt.checksums[file] = generation.files.at(file).checksum);
@@ -225,7 +235,8 @@ void Publisher::recover(const Recovery& recovery, const Generation& latest, cons
   try {
     // From here on, a missing file must not look like the user's doing.
     const Path store = storePath(model_);
-    writeReceipt(files_, store, {.checksums = readReceipt(files_, store).checksums});
+    writeReceipt(files_, store,
+                 restored_.value_or(Receipt{.checksums = readReceipt(files_, store).checksums}));
     files_.syncDirectory(store);
     for (const Path& path : recovery.damaged) setAside(files_, path, ".damaged", "damaged", log_);
     publish(latest, stop);

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "fermata/checkpoint.hpp"
 #include "trainer/train/facts.hpp"
+#include "trainer/train/receipt.hpp"
 
 namespace fermata::trainer {
 
@@ -33,6 +35,12 @@ class Publisher {
   Facts checksums(const StopToken& stop) const;
   /// The same, and lets the first save replace them.
   Facts takeOver(CheckpointStore& store, const StopToken& stop);
+  /// The run goes on from the files with these checksums, and not from `newest`. That choice must
+  /// outlast a kill in its first save.
+  void passOver(const Generation& newest, const Facts& checksums);
+
+  /// Makes the next publish set the model aside, even if it is ours.
+  void keepPresentModel() { keepsModel_ = true; }
 
   /// Changes nothing. Throws `Stopped`, or `InputError` if the user has replaced or removed the
   /// model.
@@ -57,6 +65,8 @@ class Publisher {
   FileSystem& files_;
   Path model_;
   LogSink log_;
+  bool keepsModel_ = false;
+  std::optional<Receipt> restored_;
   std::set<std::string> ours_;  // Checksums.
   Facts stamps_;                // Of the files that were ours when last seen.
 };

@@ -2,6 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include "fermata/checksum.hpp"
+#include "trainer/train/file_names.hpp"
 #include "trainer/train/own_yaml.hpp"
 
 namespace fermata::trainer {
@@ -14,6 +16,13 @@ constexpr const char* kSupersededFile = "publishing.yml";
 
 }  // namespace
 
+bool Receipt::overrules(const Generation& newest) const {
+  if (!superseded && newest.id <= passesOver) return true;
+  const bool mayBeCutShort =
+      announcesSaves ? superseded : newest.parent == generation || newest.replaces == generation;
+  return !mayBeCutShort && generation != 0 && generation < newest.id;
+}
+
 Receipt readReceipt(FileSystem& files, const Path& store) {
   const bool superseded = !files.exists(store / kReceiptFile);
   const Path file = store / (superseded ? kSupersededFile : kReceiptFile);
@@ -21,7 +30,11 @@ Receipt readReceipt(FileSystem& files, const Path& store) {
   try {
     const YAML::Node root = YAML::Load(readFile(files, file));
     requireVersion(root, kReceiptVersion, file);
-    return {root["generation"].as<std::uint64_t>(), root["files-xxh3"].as<Facts>(), superseded};
+    return {.generation = root["generation"].as<std::uint64_t>(),
+            .checksums = root["files-xxh3"].as<Facts>(),
+            .passesOver = root["passes-over"].as<std::uint64_t>(0),
+            .superseded = superseded,
+            .announcesSaves = root["passes-over"].IsDefined()};
   } catch (const YAML::Exception&) {
     return {};
   }
@@ -35,10 +48,36 @@ void supersedeReceipt(FileSystem& files, const Path& store) {
 void writeReceipt(FileSystem& files, const Path& store, const Receipt& receipt) {
   YAML::Emitter out;
   out << YAML::BeginMap << "version" << kReceiptVersion << "generation" << receipt.generation;
+  out << "passes-over" << receipt.passesOver;
   emitFacts(out, "files-xxh3", receipt.checksums);
   out << YAML::EndMap;
   writeIntoPlace(files, std::string(out.c_str()) + "\n", store / kReceiptFile);
   files.remove(store / kSupersededFile);
+}
+
+Path savedOptionsPath(FileSystem& files, const Path& model) {
+  Path published = publishedPath(model, kOptionsFile);
+  CheckpointStore store(storePath(model), {},
+                        {.fileSystem = &files, .readOnly = true, .keepRelative = true});
+  const std::vector<Generation> generations = store.generations();
+  if (generations.empty()) return published;
+  const Generation& newest = generations.front();
+  Receipt receipt = readReceipt(files, store.directory());
+  if (receipt.generation >= newest.id || receipt.overrules(newest)) return published;
+
+  const auto hasChecksum = [&](const Path& file, const std::string& checksum) {
+    return files.exists(file) && checksumOfFile(files, file, {}) == checksum;
+  };
+  // An edit by the user counts.
+  const bool isStale =
+      !files.exists(published) || (receipt.checksums.contains(kOptionsFile)
+                                       ? hasChecksum(published, receipt.checksums[kOptionsFile])
+                                       : newest.files.contains(kReplacedFile));
+  const auto saved = newest.files.find(kOptionsFile);
+  const Path unpublished = newest.directory / kOptionsFile;
+  return isStale && saved != newest.files.end() && hasChecksum(unpublished, saved->second.checksum)
+             ? unpublished
+             : published;
 }
 
 }  // namespace fermata::trainer

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "fermata/file_system.hpp"
+#include "fermata/checkpoint.hpp"
 #include "trainer/train/facts.hpp"
 
 namespace fermata::trainer {
@@ -11,12 +11,13 @@ namespace fermata::trainer {
 struct Receipt {
   std::uint64_t generation = 0;  ///< That all the files came from; 0 while a publish is under way.
   Facts checksums;               ///< By the file's name in a generation.
-  bool superseded = false;       ///< A later save had begun, and may have been committed.
+  /// The run has gone on from these files, and not from this generation or any before it.
+  std::uint64_t passesOver = 0;
+  bool superseded = false;     ///< A later save had begun, and may have been committed.
+  bool announcesSaves = true;  ///< False for release 0.1.0, which never superseded a receipt.
 
-  /// Whether it has been put back, as with a backup, in a store that has a newer generation.
-  bool isOlderThan(std::uint64_t newest) const {
-    return !superseded && generation != 0 && generation < newest;
-  }
+  /// Whether its files have been put in place of the store's newest, as from a backup.
+  bool overrules(const Generation& newest) const;
 };
 
 /// A missing or malformed receipt reads as an empty one, so that the run merely publishes again.
@@ -26,5 +27,9 @@ Receipt readReceipt(FileSystem& files, const Path& store);
 /// Neither syncs `store`. They throw `std::system_error`.
 void supersedeReceipt(FileSystem& files, const Path& store);
 void writeReceipt(FileSystem& files, const Path& store, const Receipt& receipt);
+
+/// The published options of `model`, or those of its newest generation if a kill has kept them from
+/// being published. Throws `InputError` or `std::system_error`.
+Path savedOptionsPath(FileSystem& files, const Path& model);
 
 }  // namespace fermata::trainer

@@ -51,9 +51,10 @@ SavedRun SavedRun::inPublishedFiles(CheckpointStore& store, Publisher& publisher
   }
   const std::vector<Generation> generations = store.generations();
   if (generations.empty()) return run;
+  publisher.passOver(generations.front(), run.takenOver_);
   environment.reporter.warn(
       fmt::format("'{}' and the files beside it have been replaced as a whole, so the run goes on "
-                  "from them, not from '{}'",
+                  "from them. Its next saves drop '{}'",
                   settings.model.string(), generations.front().directory.string()));
   // A backup may have brought its own generation, and then that is the one to fall back on.
   for (const Generation& generation : generations) {

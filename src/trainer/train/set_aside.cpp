@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <map>
 
 #include "fermata/checksum.hpp"
+#include "trainer/formats/digest.hpp"
 #include "trainer/formats/sealed_yaml.hpp"
+#include "trainer/train/facts.hpp"
 #include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
@@ -20,17 +22,18 @@ bool isTaken(FileSystem& files, const Path& name) {
 
 }  // namespace
 
-void setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
+Path setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
               const LogSink& log) {
   std::string name = file.string() + ending;
   for (int number = 2; isTaken(files, name); ++number)
     name = fmt::format("{}{}{}", file.string(), ending, number);
   files.rename(file, name);
   log(LogLevel::Warning, fmt::format("'{}' is {}, and is now '{}'", file.string(), what, name));
+  return name;
 }
 
 void setForeignAside(FileSystem& files, const Path& file, const LogSink& log) {
-  setAside(files, file, ".old", files.isLink(file) ? "a link" : "not as this run wrote it", log);
+  setAside(files, file, ".old", files.isLink(file) ? "a link" : "not known to be this run's", log);
 }
 
 void makeWayUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
@@ -39,29 +42,46 @@ void makeWayUnlessSame(FileSystem& files, const Path& file, const std::string& c
     setForeignAside(files, file, log);
 }
 
-void makeWayForNextVersion(FileSystem& files, const Path& model, const Path& file,
-                           const std::string& checksum, bool presumedOurs, const StopToken& stop,
-                           const LogSink& log) {
+void makeWayFor(FileSystem& files, const Path& model, const NextVersion& next,
+                const StopToken& stop, const LogSink& log) {
   const Path listFile = storePath(model) / kWrittenListFile;
-  YAML::Node list = readSealed(files, listFile, kWrittenListVersion).value_or(YAML::Node());
-  const std::string key = file.native().substr(model.native().size());
-  const auto ours = list[key].as<std::vector<std::string>>(std::vector<std::string>());
+  YAML::Node list =
+      readSealed(files, listFile, kWrittenListVersion).value_or(YAML::Node(YAML::NodeType::Map));
+  const std::string& name = next.file.native();
+  const std::string before = YAML::Dump(list);
+  YAML::Node entry =
+      list[name.starts_with(model.native()) ? digestOf(name.substr(model.native().size()))
+                                            : digestOf(name)];
+  using Versions = std::map<std::string, std::uint64_t>;  // The update, by checksum.
+  const auto ours = entry["versions"].as<Versions>(Versions());
+  auto later = entry["later"].as<Facts>(Facts());  // What was added to the name, by checksum.
 
-  // The one that is there stays listed, since a kill may come before it is replaced.
-  std::vector<std::string> next{checksum};
-  if (files.isLink(file)) {
-    setForeignAside(files, file, log);
-  } else if (files.exists(file)) {
-    const std::string found = checksumOfFile(files, file, stop);
-    if (found == checksum || (ours.empty() ? presumedOurs : std::ranges::count(ours, found) > 0)) {
-      next.push_back(found);
+  Versions kept{{next.checksum, next.update}};
+  if (files.isLink(next.file)) {
+    setForeignAside(files, next.file, log);
+  } else if (files.exists(next.file)) {
+    const std::string found = checksumOfFile(files, next.file, stop);
+    const bool listed = ours.contains(found);
+    if (found != next.checksum && listed && ours.at(found) > next.update) {
+      later[found] = setAside(files, next.file, ".old", "from a later update", log).extension();
+    } else if (found == next.checksum || listed || (ours.empty() && next.presumedOurs)) {
+      kept.emplace(found, listed ? ours.at(found) : 0);  // A kill may come before it is replaced.
     } else {
-      setForeignAside(files, file, log);
+      setForeignAside(files, next.file, log);
     }
   }
-  if (next == ours) return;
-  list[key] = next;
-  writeSealed(files, listFile, kWrittenListVersion, list);
+  if (const auto caughtUp = later.extract(next.checksum)) {
+    const Path copy = name + caughtUp.mapped();
+    if (files.exists(copy) && checksumOfFile(files, copy, stop) == next.checksum)
+      files.remove(copy);
+  }
+  entry["versions"] = kept;
+  entry["later"] = later;
+  if (YAML::Dump(list) != before) writeSealed(files, listFile, kWrittenListVersion, list);
+}
+
+void forgetVersions(FileSystem& files, const Path& model) {
+  files.remove(storePath(model) / kWrittenListFile);
 }
 
 }  // namespace fermata::trainer

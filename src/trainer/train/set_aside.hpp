@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "fermata/file_system.hpp"
@@ -10,7 +11,8 @@
 namespace fermata::trainer {
 
 /// Gives `file` a free name, with `ending` and perhaps a number, and warns that it is `what`.
-void setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
+/// Returns that name.
+Path setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
               const LogSink& log);
 /// The same for a file or a link that this run didn't write.
 void setForeignAside(FileSystem& files, const Path& file, const LogSink& log);
@@ -19,11 +21,21 @@ void setForeignAside(FileSystem& files, const Path& file, const LogSink& log);
 void makeWayUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
                        const LogSink& log);
 
-/// For a file beside `model` that the run writes again and again, such as a best model. A list in
-/// the store tells the run's versions from others, and gains `checksum`. Where it has no entry, as
-/// after a move without the store, `presumedOurs` decides.
-void makeWayForNextVersion(FileSystem& files, const Path& model, const Path& file,
-                           const std::string& checksum, bool presumedOurs, const StopToken& stop,
-                           const LogSink& log);
+/// What is about to be written to a file that the run writes again and again.
+struct NextVersion {
+  Path file;
+  std::string checksum;
+  /// For a best model. One of a later update is set aside too, since a run that has gone back may
+  /// never get there again. If it does, with the same bits, that copy is removed.
+  std::uint64_t update = 0;
+  /// Decides where the list has no entry, as after a move without the store.
+  bool presumedOurs = false;
+};
+
+/// A list in the store of `model` tells the run's versions from others, and gains this one.
+void makeWayFor(FileSystem& files, const Path& model, const NextVersion& next,
+                const StopToken& stop, const LogSink& log);
+/// For a new run in an old store.
+void forgetVersions(FileSystem& files, const Path& model);
 
 }  // namespace fermata::trainer

@@ -58,7 +58,11 @@ void dropGenerationsAfterBackup(FileSystem& files, const Path& model, StoreRepor
                                 const StopToken& stop) {
   if (report.inUse || report.generations.empty()) return;
   Receipt receipt = readReceipt(files, storePath(model));
-  if (!receipt.isOlderThan(report.generations[0].id)) return;
+  const std::vector<Generation> generations =
+      CheckpointStore(storePath(model), stop,
+                      {.fileSystem = &files, .readOnly = true, .keepRelative = true})
+          .generations();
+  if (generations.empty() || !receipt.overrules(generations.front())) return;
   Facts found = Publisher(files, model, discardLog).checksums(stop);
   const auto isRestored = [&](const auto& name) { return found[name] == receipt.checksums[name]; };
   if (!std::ranges::all_of(kStateFiles, isRestored)) return;
@@ -75,6 +79,10 @@ std::string stateOf(const RunStatus& status, const StoreReport& report,
   return !report.lockIsKnown && note && note->ending.empty() ? "unknown" : "stopped";
 }
 
+bool tellsOfFinish(const RunNote& note) {
+  return note.ending.starts_with("reached the end") || note.ending.starts_with("stopped early");
+}
+
 std::string reasonOf(const RunStatus& status, const StoreReport& report,
                      const std::optional<RunNote>& note) {
   const bool open = note && note->ending.empty();
@@ -84,11 +92,11 @@ std::string reasonOf(const RunStatus& status, const StoreReport& report,
     return fmt::format("process {} on {} has not said that it ended, and no lock can tell",
                        note->process, note->host);
   }
-  // A start may be stopped before it has found the run finished.
-  const bool stoppedSince =
-      note && status.state == "finished" && note->ending.starts_with("stopped by");
-  if (note && !open && !stoppedSince) return note->ending;
-  if (status.state == "finished") return "its progress file says so";
+  // The last process's words may be about another checkpoint than the one that counts now.
+  const bool finished = status.state == "finished";
+  if (note && !open && tellsOfFinish(*note) == finished) return note->ending;
+  if (finished) return "its progress file says so";
+  if (note && !open) return "the checkpoint that finished it is damaged or gone";
   if (open)
     return fmt::format("process {} on {} ended without a word, as after SIGKILL or a crash",
                        note->process, note->host);

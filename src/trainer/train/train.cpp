@@ -9,6 +9,7 @@
 
 #include "trainer/data/stream.hpp"
 #include "trainer/os/child.hpp"
+#include "trainer/os/paths.hpp"
 #include "trainer/ranks/ranks.hpp"
 #include "trainer/train/file_names.hpp"
 #include "trainer/train/follower.hpp"
@@ -153,6 +154,7 @@ class Run {
     }
     TrainingData data(settings_, env_, vocabularies, architecture, widestPrecision, record);
     if (!finishedBefore_) noteStart();
+    if (!record.progress.finished) env_.limits.watchStopFile();  // New input may have undone that.
     foreseeSaves(learner.optimizer);
     data.open(record);
     resetStandings(record, settings_.validation, validator.checksum(), reporter_);
@@ -206,7 +208,10 @@ class Run {
 
   std::optional<SavedRun> findSavedRun() {
     if (settings_.startAfresh) {
-      requireOtherCommand(store_, settings_);
+      // Schedulers requeue finished jobs too. And an input is never overwritten.
+      if (refuseToDiscardOwnRun(store_, settings_) ||
+          resolved(settings_.pretrainedModel) == resolved(settings_.model))
+        publisher_.keepPresentModel();
       if (env_.files.exists(settings_.model)) {
         reporter_.warn(fmt::format(
             "--no-reload starts afresh, and the first save replaces '{}'. Leave it out to resume",
@@ -320,9 +325,19 @@ class Run {
       reporter_.warn("The input had no pair to train on, so the model is untrained");
       return {saved};
     }
-    if (saved.validated || settings_.schedule.validateEvery.count == 0) return {saved};
+    if (settings_.schedule.validateEvery.count == 0) return {saved};
+    try {
+      const Outcome outcome = saved.validated ? Outcome{saved} : validateAtEnd(end, job, saved);
+      if (outcome.exitStatus() == kExitFinished)
+        requireScriptToHaveScored(job.standings(), settings_.validation);
+      return outcome;
+    } catch (const Halted& halt) {
+      throw halted(halt, saved);
+    }
+  }
 
-    // What comes next in a pipeline may need a best model.
+  /// What comes next in a pipeline may need a best model.
+  Outcome validateAtEnd(const StreamEnded& end, TranslationJob& job, Progress saved) {
     saved.validationDue = true;
     const auto nothingMore = [&](auto, auto, const StopToken&) -> std::optional<Window<Batch>> {
       throw StreamEnded(end);
@@ -331,8 +346,6 @@ class Run {
       return scheduler(nullptr).run(job, nothingMore, saved);
     } catch (const StreamEnded&) {
       return {job.lastSaved()};
-    } catch (const Halted& halt) {
-      throw halted(halt, saved);
     }
   }
 

@@ -14,19 +14,22 @@
 namespace fermata::trainer {
 namespace {
 
-/// Writes it with its decoder config.
-void keepModel(const Path& model, const Learner& learner, const TrainSettings& settings,
-               const Environment& env, bool hasValidatedBefore) {
-  const auto makeWay = [&](const Path& file, const std::string& checksum) {
-    makeWayForNextVersion(env.files, settings.model, file, checksum, hasValidatedBefore,
-                          env.stop.token(), env.reporter.log);
-  };
+/// Writes it with its decoder config. Its checksum is yet to be filled in.
+void keepModel(NextVersion version, const Learner& learner, const TrainSettings& settings,
+               const Environment& env) {
+  const Path model = version.file;
+  const StopToken& stop = env.stop.token();
   try {
-    writeModelAside(env.files, settings.model, model, learner, env.stop.token(),
-                    [&](const std::string& checksum) { makeWay(model, checksum); });
+    writeModelAside(env.files, settings.model, model, learner, stop,
+                    [&](const std::string& checksum) {
+                      version.checksum = checksum;
+                      makeWayFor(env.files, settings.model, version, stop, env.reporter.log);
+                    });
     const std::string config = settings.decoder.yamlFor(model);
-    makeWay(publishedPath(model, kDecoderFile), digestOf(config));
-    writeIntoPlace(env.files, config, publishedPath(model, kDecoderFile));
+    const Path file = publishedPath(model, kDecoderFile);
+    makeWayFor(env.files, settings.model, {file, digestOf(config), 0, version.presumedOurs}, stop,
+               env.reporter.log);
+    writeIntoPlace(env.files, config, file);
     env.files.syncDirectory(directoryOf(model));
   } catch (const std::system_error& error) {
     throw SaveError(error.what());
@@ -48,6 +51,13 @@ Path translationsPath(const RunRecord& record, const TrainSettings& settings) {
   return path;
 }
 
+Halted lackOfScore(const ValidationConfig& config) {
+  return Halted(fmt::format(
+      "--valid-script-path '{}' gives no score, so the run is not finished. Make it print a "
+      "number first, and run the same command",
+      config.script.front()));
+}
+
 /// An early model may well give a script nothing to score, so that is a stall. But a run doesn't
 /// end as finished on such stalls, or without any score at all.
 void requireScoresToEndOn(const std::map<std::string, double>& scores, const Standings& standings,
@@ -55,13 +65,10 @@ void requireScoresToEndOn(const std::map<std::string, double>& scores, const Sta
   const ValidationConfig& config = settings.validation;
   const bool early = stopsEarly(standings, config);
   if (!early && !settings.schedule.endsAt(progress)) return;
+  requireScriptToHaveScored(standings, config);
   for (const Metric& metric : config.metrics) {
-    if (!metric.runsScript()) continue;
-    if (standings.at(metric.name).best && !(early && std::isnan(scores.at(metric.name)))) continue;
-    throw Halted(fmt::format(
-        "--valid-script-path '{}' gives no score, so the run is not finished. Make it print a "
-        "number first, and run the same command",
-        config.script.front()));
+    if (early && metric.runsScript() && std::isnan(scores.at(metric.name)))
+      throw lackOfScore(config);
   }
 }
 
@@ -73,27 +80,38 @@ void validateRun(const Validator& validator, Learner& learner, RunRecord& record
   const ValidationConfig& config = settings.validation;
   const Parameters::Substitute average(learner.model.parameters(),
                                        learner.optimizer.weightsToTranslateWith());
+  const bool hasValidated = !record.standings.empty();
+  const auto writeModelForScript = [&] {
+    keepModel({.file = modelAsidePath(settings.model, "dev"), .presumedOurs = hasValidated},
+              learner, settings, environment);
+  };
+  const auto makeWayForTranslations = [&](const Path& file, std::string_view content) {
+    if (config.translationOutput.empty()) return;  // They are in the store then.
+    makeWayFor(environment.files, settings.model, {file, digestOf(content), 0, hasValidated}, stop,
+               environment.reporter.log);
+  };
   const Validator::Occasion occasion{.model = learner.model,
                                      .weightsChecksum = checksumOfWeights(learner, stop),
                                      .files = environment.files,
                                      .worksheet = storePath(settings.model) / "validation.yml",
                                      .translations = translationsPath(record, settings),
-                                     .writeModelForScript = [&] {
-                                       keepModel(modelAsidePath(settings.model, "dev"), learner,
-                                                 settings, environment, !record.standings.empty());
-                                     }};
+                                     .writeModelForScript = writeModelForScript,
+                                     .makeWayForTranslations = makeWayForTranslations};
 
   validator.validate(occasion, stop, [&](const std::map<std::string, double>& scores) {
     Standings standings = record.standings;
     std::vector<std::string> lines;
+    lines.reserve(config.metrics.size());
     for (const Metric& metric : config.metrics) {
       lines.push_back(standings[metric.name].record(scores.at(metric.name), metric));
     }
     requireScoresToEndOn(scores, standings, record.progress, settings);
     for (const Metric& metric : config.metrics) {
       if (!config.keepBest || standings[metric.name].stalled > 0) continue;
-      keepModel(bestModelPath(settings.model, metric.name), learner, settings, environment,
-                record.standings.contains(metric.name));
+      keepModel({.file = bestModelPath(settings.model, metric.name),
+                 .update = record.progress.updates,
+                 .presumedOurs = record.standings.contains(metric.name)},
+                learner, settings, environment);
     }
     record.standings = standings;
     for (const std::string& line : lines) {
@@ -102,6 +120,13 @@ void validateRun(const Validator& validator, Learner& learner, RunRecord& record
                                             record.progress.updates, line));
     }
   });
+}
+
+void requireScriptToHaveScored(const Standings& standings, const ValidationConfig& config) {
+  for (const Metric& metric : config.metrics) {
+    if (metric.runsScript() && standings.contains(metric.name) && !standings.at(metric.name).best)
+      throw lackOfScore(config);
+  }
 }
 
 void resetStandings(RunRecord& record, const ValidationConfig& config,

@@ -13,6 +13,9 @@ namespace fermata::trainer {
 void validateRun(const Validator& validator, Learner& learner, RunRecord& record,
                  const TrainSettings& settings, const Environment& environment);
 
+/// Throws `Halted` if the validation script has been run, and has never given a score.
+void requireScriptToHaveScored(const Standings& standings, const ValidationConfig& config);
+
 /// Obeys --valid-reset-stalled or --valid-reset-all, unless the run already has for this data: the
 /// command that is repeated after a preemption must not change the run.
 void resetStandings(RunRecord& record, const ValidationConfig& config,

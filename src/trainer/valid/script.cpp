@@ -10,6 +10,17 @@
 #include "trainer/os/child.hpp"
 
 namespace fermata::trainer {
+namespace {
+
+/// False if `number` is only the start of a date, a time or a fraction, or of "31,2" from a script
+/// in another locale.
+bool standsAlone(std::string_view number, std::string_view rest) {
+  if (rest.size() < 2 || rest[1] < '0' || rest[1] > '9') return true;
+  const bool hasPoint = number.find('.') != std::string_view::npos;
+  return std::string_view(hasPoint ? "." : "-/:,").find(rest[0]) == std::string_view::npos;
+}
+
+}  // namespace
 
 double scoreByScript(std::vector<std::string> command, bool isFile, const StopToken& stop,
                      const Reporter& reporter) {
@@ -34,11 +45,9 @@ double scoreByScript(std::vector<std::string> command, bool isFile, const StopTo
   }
   char* end = nullptr;
   const double score = std::strtod(result.output.c_str(), &end);
-  // A script in another locale prints "31,2", which must not pass for 31.
-  const bool hasDecimalComma =
-      end[0] == ',' && end[1] >= '0' && end[1] <= '9' &&
-      result.output.find('.') > static_cast<std::size_t>(end - result.output.c_str());
-  if (end != result.output.c_str() && !hasDecimalComma) return score;
+  const std::string_view output = result.output;
+  const std::size_t length = end - result.output.c_str();
+  if (length > 0 && standsAlone(output.substr(0, length), output.substr(length))) return score;
   reporter.warn(fmt::format(
       "--valid-script-path '{}' must print a number first, such as 31.2, but printed '{:.80}'",
       script, result.output));

@@ -153,7 +153,9 @@ void Validator::showTranslations(const Occasion& occasion, const Worksheet& shee
     if (isStream(occasion.translations) || isStandardOutput(occasion.translations))
       return Printer(occasion.translations, stop).print(text);
     const Path file = resolved(occasion.translations);  // A link stays one.
-    writeIntoPlace(occasion.files, packedFor(occasion.translations, text), file);
+    const std::string content = packedFor(occasion.translations, text);
+    occasion.makeWayForTranslations(file, content);
+    writeIntoPlace(occasion.files, content, file);
     occasion.files.syncDirectory(directoryOf(file));
   } catch (const std::runtime_error& error) {
     throw Halted(fmt::format("cannot write the validation's translations: {}", error.what()));

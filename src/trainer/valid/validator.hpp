@@ -26,6 +26,8 @@ class Validator {
     Path worksheet;
     Path translations;  ///< Where they are to be written, if anywhere.
     std::function<void()> writeModelForScript;
+    /// Called just before a regular file of them gets this content.
+    std::function<void(const Path&, std::string_view)> makeWayForTranslations;
   };
 
   Validator(const ValidationConfig& config, const std::vector<TextPair>& text,

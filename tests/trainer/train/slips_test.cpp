@@ -1,6 +1,9 @@
 // What people do to a run's files and to its command, and what must survive it.
 #include <gmock/gmock.h>
 
+#include <climits>
+
+#include "support/forwarding_file_system.hpp"
 #include "support/in_process.hpp"
 #include "trainer/cli/command_line.hpp"
 #include "trainer/cli/settings.hpp"
@@ -14,11 +17,36 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 using test::operator+;
 
+/// Fails for good from one rename on, which leaves the files as a kill there would.
+struct DyingDisk : test::ForwardingFileSystem {
+  void rename(const Path& from, const Path& to) override {
+    if (to.filename() == fatalName) renamesLeft = 0;
+    if (renamesLeft-- <= 0) throw std::system_error(std::make_error_code(std::errc::io_error));
+    posix().rename(from, to);
+  }
+
+  int renamesLeft = INT_MAX;
+  std::string fatalName;
+};
+
 class Slips : public testing::Test {
  protected:
   Outcome run(const std::string& options, const std::string& in = "run") {
     process.log.clear();
     return process.run(task.arguments(in, options));
+  }
+
+  void runOn(DyingDisk& disk, const std::string& options) {
+    test::messageOf<std::runtime_error>(
+        [&] { test::InProcess{.files = &disk}.run(task.arguments("run", options)); });
+  }
+
+  /// Ends the run between its first commit and that one's publish.
+  void runUntilPublish(const std::string& options) {
+    DyingDisk disk;
+    disk.fatalName = "model.npz";
+    runOn(disk, options);
+    ASSERT_LT(disk.renamesLeft, 0);
   }
 
   std::string refusal(const std::string& options) {
@@ -98,6 +126,56 @@ TEST_F(Slips, ABackupThatIsCopiedBackIsWhatTheRunGoesOnFrom) {
   }
 }
 
+TEST_F(Slips, ABackupStaysRestoredWhereverItsFirstSaveIsCutShort) {
+  const std::string expected = undisturbed("--after 7u");
+  run("--after 2u");
+  fs::copy(folder, task.scratch / "backup", fs::copy_options::recursive);
+  run("--after 6u --learn-rate 1");
+  fs::rename(folder, task.scratch / "diverged");
+  for (const char* lacking : {"nothing", "model.npz.checkpoints"}) {
+    fs::remove_all(Path(task.scratch / "backup") / lacking);
+    DyingDisk disk;
+    for (int renames = 0; renames == 0 || disk.renamesLeft < 0; ++renames) {
+      fs::remove_all(folder);
+      fs::copy(task.scratch / "diverged", folder, fs::copy_options::recursive);
+      restoreBackup(false);
+      fs::remove(model + ".decoder.yml");  // So that the start publishes too.
+      disk.renamesLeft = renames;
+      runOn(disk, "--after 3u");
+      ASSERT_THAT(status().saved.value().progress.updates, testing::AnyOf(2U, 3U)) << renames;
+      run("--after 7u");
+      ASSERT_EQ(task.state("run"), expected) << lacking << renames;
+    }
+  }
+}
+
+TEST_F(Slips, APublishThatRelease010LeftUnfinishedIsNoBackup) {
+  run("--after 2u");
+  const std::string receipt = model + ".checkpoints/published.yml";
+  const std::string released = replaceAll(test::slurp(receipt), "passes-over: 0\n", "");
+  runUntilPublish("--after 4u");
+  fs::remove(model + ".checkpoints/publishing.yml");
+  test::overwrite(receipt, released);
+  EXPECT_EQ(status().saved.value().progress.updates, 4U);
+  run("--after 5u");
+  EXPECT_THAT(process.log, HasSubstr("Resuming at update 4"));
+}
+
+TEST_F(Slips, TheRememberedOptionsAreThoseOfASaveThatWasNotYetPublished) {
+  const auto rate = [&] { return readOptions({"-m", model}).options.text("learn-rate"); };
+  for (const bool hadStore : {true, false}) {
+    fs::remove_all(folder);
+    run("--after 2u");
+    if (!hadStore) fs::remove_all(model + ".checkpoints");
+    runUntilPublish("--after 1u --no-reload --learn-rate 0.02");
+    EXPECT_EQ(rate(), "0.02");
+  }
+  run("--after 2u");
+  runUntilPublish("--after 3u --learn-rate 0.02");
+  test::overwrite(model + ".yml", "learn-rate: 0.03\n");
+  EXPECT_EQ(rate(), "0.03");
+}
+
 TEST_F(Slips, WhatTheUserPutUnderTheRunsNamesIsSetAsideAndNeverLost) {
   const std::string options = task.validation() + "--overwrite false --save-freq 2 --valid-freq 2 ";
   const std::vector<std::string> names{"model.npz.yml", "model.npz.decoder.yml", "model.iter2.npz",
@@ -163,10 +241,59 @@ TEST_F(Slips, NoReloadDiscardsARunOnceAndThenNamesBothWaysOn) {
   process.onLaunch = test::stopBefore<kernels::Adam>(2);
   EXPECT_EQ(run(command).progress.updates, 3U);
   process.onLaunch = {};
-  EXPECT_THAT(refusal(command + " --cpu-threads 2"),
+  const std::string moved = task.scratch.write("moved.txt", test::slurp(task.scratch / "src.txt"));
+  EXPECT_THAT(refusal(command + " --cpu-threads 2 -t " + moved + " " + (task.scratch / "trg.txt")),
               testing::ContainsRegex("update 3.*leave --no-reload out.*remove '.*checkpoints'"));
   run("--after 6u --learn-rate 0.02");
   EXPECT_EQ(task.state("run"), undisturbed("--after 6u --learn-rate 0.02"));
+}
+
+TEST_F(Slips, NoReloadKeepsItsOwnFinishedModelItsInputAndTheBestModels) {
+  const std::string command = task.validation() + "--after 2u --no-reload --seed 0";
+  for (const std::string& again : {command, command + " --after 3u --pretrained-model " + model}) {
+    fs::remove_all(folder);
+    run(command);
+    const std::string finished = test::slurp(model);
+    run(again);
+    EXPECT_TRUE(test::slurp(model + ".old") == finished);
+    EXPECT_TRUE(test::slurp(model + ".best-chrf.npz.old") == finished);
+  }
+}
+
+TEST_F(Slips, GoingBackKeepsALaterBestModelUntilTheRunHasCaughtUpWithIt) {
+  const std::string options = task.validation() + "--valid-freq 2 --save-freq 2 --after ";
+  const std::string best = model + ".best-ce-mean-words.npz";
+  run(options + "2u");
+  run(options + "6u --save-freq 0");
+  const std::string later = test::slurp(best);
+  fs::remove_all(model + ".checkpoints/00000002");
+  run(options + "4u");
+  EXPECT_TRUE(test::slurp(best + ".old") == later && test::slurp(best) != later);
+  run(options + "6u");
+  EXPECT_TRUE(test::slurp(best) == later);
+  EXPECT_FALSE(fs::exists(best + ".old"));
+}
+
+TEST_F(Slips, ARunThatHasGoneBackFromItsEndIsNotSaidToHaveReachedIt) {
+  run("--after 4u --save-freq 2");
+  fs::remove_all(model + ".checkpoints/00000002");
+  EXPECT_THAT(status().reason, HasSubstr("damaged or gone"));
+}
+
+TEST_F(Slips, TheTranslationsReplaceOnlyEarlierOnesOfTheRun) {
+  const std::string output = task.scratch.write("dev.out", "a reference");
+  run(task.validation() + "--after 6u --valid-freq 1 --valid-translation-output " + output);
+  EXPECT_EQ(test::slurp(output + ".old"), "a reference");
+  EXPECT_FALSE(fs::exists(output + ".old2"));
+}
+
+TEST_F(Slips, TheDecodersConfigOfACopyTakesTheCopysModel) {
+  run("--after 1u");
+  fs::copy(folder, task.scratch / "copy", fs::copy_options::recursive);
+  const std::string config = task.model("copy").string() + ".decoder.yml";
+  EXPECT_EQ(readOptions({"decode", "-c", config}).options.text("models"), task.model("copy"));
+  test::overwrite(config, "models: [chosen.npz]\n");
+  EXPECT_EQ(readOptions({"decode", "-c", config}).options.text("models"), "chosen.npz");
 }
 
 TEST_F(Slips, BadInputLeavesEvenAnUnfinishedPublishAndAThirdGenerationAsTheyAre) {

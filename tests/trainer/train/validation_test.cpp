@@ -159,7 +159,7 @@ TEST_F(Validating, AValidationLongerThanAnySlotStillEndsWithTheSameScores) {
 }
 
 TEST_F(Validating, ARunDoesNotFinishOnAScriptThatGivesNoScoreAndGoesOnOnceItDoes) {
-  for (const auto& [scores, end] : {std::pair{"BLEU nan 31,2", "--early-stopping 3"},
+  for (const auto& [scores, end] : {std::pair{"2026-12-31 nan 31,2", "--early-stopping 3"},
                                     {"none none none", "--after 3u"},
                                     {"1 none none", "--early-stopping 2"}}) {
     std::filesystem::remove_all(task.scratch / "run");
