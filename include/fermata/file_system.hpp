@@ -95,7 +95,7 @@ class FileSystem {
   virtual bool isLink(const Path& path);
   /// Nothing if the lock on `file` is free. Otherwise who holds it, as in "process 7 on node3", or
   /// an empty text if that isn't known. It fails as `tryLock` does, which it calls by default. The
-  /// real one takes no lock, and needs no right to write.
+  /// real one keeps no run out, and needs no right to write.
   virtual std::optional<std::string> lockHolder(const Path& file);
   /// In place of `tryLock`, where there are no locks: makes the last process's claim void. Null if
   /// it can't.

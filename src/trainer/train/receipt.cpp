@@ -11,15 +11,16 @@ namespace {
 
 constexpr int kReceiptVersion = 1;
 constexpr const char* kReceiptFile = "published.yml";
-/// Its name from before a commit until the publish is done. A rename needs no sync of its own.
-constexpr const char* kSupersededFile = "publishing.yml";
+/// Its name from just before the next commit on. A rename needs no sync of its own.
+constexpr const char* kSupersededFile = "superseded.yml";
 
 }  // namespace
 
 bool Receipt::overrules(const Generation& newest) const {
   if (!superseded && newest.id <= passesOver) return true;
   const bool mayBeCutShort =
-      announcesSaves ? superseded : newest.parent == generation || newest.replaces == generation;
+      superseded || (!announcesSaves && (newest.parent == 0 || newest.parent == generation ||
+                                         newest.replaces == generation));
   return !mayBeCutShort && generation != 0 && generation < newest.id;
 }
 
@@ -34,7 +35,7 @@ Receipt readReceipt(FileSystem& files, const Path& store) {
             .checksums = root["files-xxh3"].as<Facts>(),
             .passesOver = root["passes-over"].as<std::uint64_t>(0),
             .superseded = superseded,
-            .announcesSaves = root["passes-over"].IsDefined()};
+            .announcesSaves = files.exists(store / kSupersededFile)};
   } catch (const YAML::Exception&) {
     return {};
   }
@@ -48,11 +49,10 @@ void supersedeReceipt(FileSystem& files, const Path& store) {
 void writeReceipt(FileSystem& files, const Path& store, const Receipt& receipt) {
   YAML::Emitter out;
   out << YAML::BeginMap << "version" << kReceiptVersion << "generation" << receipt.generation;
-  out << "passes-over" << receipt.passesOver;
+  if (receipt.passesOver != 0) out << "passes-over" << receipt.passesOver;
   emitFacts(out, "files-xxh3", receipt.checksums);
   out << YAML::EndMap;
   writeIntoPlace(files, std::string(out.c_str()) + "\n", store / kReceiptFile);
-  files.remove(store / kSupersededFile);
 }
 
 Path savedOptionsPath(FileSystem& files, const Path& model) {

@@ -14,7 +14,7 @@ struct Receipt {
   /// The run has gone on from these files, and not from this generation or any before it.
   std::uint64_t passesOver = 0;
   bool superseded = false;     ///< A later save had begun, and may have been committed.
-  bool announcesSaves = true;  ///< False for release 0.1.0, which never superseded a receipt.
+  bool announcesSaves = true;  ///< False if only release 0.1.0, which superseded none, has saved.
 
   /// Whether its files have been put in place of the store's newest, as from a backup.
   bool overrules(const Generation& newest) const;

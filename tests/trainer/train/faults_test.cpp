@@ -64,7 +64,7 @@ class FaultyDisk {
   std::map<std::string, std::string> published() {
     std::map<std::string, std::string> found;
     for (const std::string& name : files.list(folder_)) found[name] = read(name.c_str());
-    EXPECT_LE(files.list(folder_ / "model.npz.checkpoints").size(), 6U);
+    EXPECT_LE(files.list(folder_ / "model.npz.checkpoints").size(), 7U);
     return found;
   }
 

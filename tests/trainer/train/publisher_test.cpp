@@ -38,7 +38,8 @@ TEST_F(Publishing, FilesHaveMariansNames) {
                           "model.npz.checkpoints", "model.npz.corpus", "model.npz.decoder.yml",
                           "model.npz.optimizer.npz", "model.npz.progress.yml", "model.npz.yml"));
   EXPECT_THAT(test::namesIn(model + ".checkpoints"),
-              ElementsAre("00000002", "00000003", "last-run.yml", "lock", "published.yml"));
+              ElementsAre("00000002", "00000003", "last-run.yml", "lock", "published.yml",
+                          "superseded.yml"));
   process.run(task.arguments("short", "--after 2u"));
   EXPECT_EQ(test::slurp(task.scratch / "run/model.iter2.npz"), test::slurp(task.model("short")));
 }

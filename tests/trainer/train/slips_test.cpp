@@ -151,11 +151,8 @@ TEST_F(Slips, ABackupStaysRestoredWhereverItsFirstSaveIsCutShort) {
 
 TEST_F(Slips, APublishThatRelease010LeftUnfinishedIsNoBackup) {
   run("--after 2u");
-  const std::string receipt = model + ".checkpoints/published.yml";
-  const std::string released = replaceAll(test::slurp(receipt), "passes-over: 0\n", "");
   runUntilPublish("--after 4u");
-  fs::remove(model + ".checkpoints/publishing.yml");
-  test::overwrite(receipt, released);
+  fs::rename(model + ".checkpoints/superseded.yml", model + ".checkpoints/published.yml");
   EXPECT_EQ(status().saved.value().progress.updates, 4U);
   run("--after 5u");
   EXPECT_THAT(process.log, HasSubstr("Resuming at update 4"));
