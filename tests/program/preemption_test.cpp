@@ -85,7 +85,10 @@ TEST_P(Preemption, SigkillsAtRandomMomentsLeaveTheSameBits) {
   finish("whole", options);
   EXPECT_EQ(task.state("run"), task.state("whole"));
   EXPECT_THAT(log, Not(HasSubstr("[warn]")));
-  EXPECT_LE(namesIn(task.model("run").string() + ".checkpoints").size(), 5U);
+  const auto generation = testing::MatchesRegex("[0-9]{8}");
+  EXPECT_THAT(namesIn(task.model("run").string() + ".checkpoints"),
+              testing::ElementsAre(generation, generation, "last-run.yml", "lock", "published.yml",
+                                   "superseded.yml"));
 }
 
 TEST_P(Preemption, ADrillThroughEveryPhaseFindsNoBrokenPromise) {
