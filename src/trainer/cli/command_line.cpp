@@ -182,6 +182,16 @@ GivenOptions optionsOfConfig(const Command& command, const Path& file, const Giv
   return options;
 }
 
+/// Newer CLI11 takes the file name "[a,b]" for a list, unless it ends otherwise.
+std::string shielded(const std::string& word) { return word.ends_with(']') ? word + '\0' : word; }
+
+std::vector<std::string> unshielded(std::vector<std::string> words) {
+  for (std::string& word : words) {
+    if (word.ends_with('\0')) word.pop_back();
+  }
+  return words;
+}
+
 GivenOptions taskOptions(const GivenOptions& given) {
   const GivenOption* task = lastOf(given, "task");
   if (task == nullptr || task->values.empty()) return {};
@@ -225,7 +235,7 @@ std::vector<GivenOption> readFlags(const Command& command, std::vector<std::stri
   const auto add = [&](const std::string& name, char letter) {
     const auto take = [&flags, name](std::vector<std::string> values) {
       std::erase(values, kBare);
-      flags.push_back({name, std::move(values)});
+      flags.push_back({name, unshielded(std::move(values))});
       return true;
     };
     app.add_option((letter != 0 ? fmt::format("-{},--", letter) : "--") + name, take)
@@ -251,14 +261,14 @@ std::vector<GivenOption> readFlags(const Command& command, std::vector<std::stri
     }
     // To CLI11, "--name=" has no value, rather than an empty one.
     if (word->starts_with("--") && word->find('=') == word->size() - 1) backwards.emplace_back();
-    backwards.push_back(*word);
+    backwards.push_back(shielded(*word));
   }
   try {
     app.parse(backwards);
   } catch (const CLI::ParseError& error) {
     throw InputError(error.what());
   }
-  const std::vector<std::string> extras = app.remaining();
+  const std::vector<std::string> extras = unshielded(app.remaining());
   for (const std::string& word : extras) {
     // The other words are the values of an unknown option.
     if (word.starts_with("--") || &word == extras.data()) flags.push_back(unknownWord(word));

@@ -97,8 +97,8 @@ TEST(Options, LaterFilesWinAndFlagsWinOverAll) {
 
 TEST(Options, TheSavedOptionsAreAConfigInWhichTextStaysText) {
   const test::Scratch scratch;
-  for (const char* path :
-       {"null", "[a,b]", "a: b # c", "%%", "{}", "\"q\"\\\n", " größe ", "1e3", "~"}) {
+  for (const char* path : {"null", "[a,b]", "[[aa]]", "[]", "a: b # c", "%%", "{}", "\"q\"\\\n",
+                           " größe ", "1e3", "~"}) {
     const TrainSettings train = settingsOf({"-t", path, "x", "-v", "y", path, "--lr-report"}).train;
     EXPECT_EQ(train.corpus.files.paths[0], path);
     EXPECT_EQ(factsOf(train.decoder.yamlFor("m.npz")).at("vocabs"), std::string("y ") + path);
