@@ -25,8 +25,26 @@ Pointer loaded(void* found) {
                            (cause != nullptr ? cause : "") + "): install libopenblas0-pthread");
 }
 
+bool addressSpaceIsLimited() {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+void requireRoomFor(int buffers) {
+  const std::size_t bytes = buffers * (std::size_t{129} << 20);
+  void* trial = ::mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (trial == MAP_FAILED) {
+    throw std::runtime_error(
+        "OpenBLAS needs 128 MiB of address space for each thread, and twice that for itself; raise "
+        "ulimit -v, or lower --cpu-threads");
+  }
+  ::munmap(trial, bytes);
+}
+
 /// It counts the CPUs of the thread that loads it, and for one it starts no thread.
 void* loadOnOneCpu() {
+  // Its code takes less than a buffer, and newer releases take a buffer as they load.
+  if (addressSpaceIsLimited()) requireRoomFor(2);
   const int cpu = std::max(::sched_getcpu(), 0);
   std::vector<cpu_set_t> mask(cpu / CPU_SETSIZE + 1);
   CPU_SET(cpu % CPU_SETSIZE, &mask.back());
@@ -53,15 +71,7 @@ const OpenBlas& openBlas() {
 
 /// Each calling thread needs such a buffer too. OpenBLAS keeps those that are taken here.
 void reserveBuffers(int threads) {
-  constexpr std::size_t kBufferBytes = std::size_t{129} << 20;
-  void* trial =
-      ::mmap(nullptr, threads * kBufferBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (trial == MAP_FAILED) {
-    throw std::runtime_error(
-        "OpenBLAS needs 128 MiB of address space for each thread; raise ulimit -v, or lower "
-        "--cpu-threads");
-  }
-  ::munmap(trial, threads * kBufferBytes);
+  requireRoomFor(threads);
   std::vector<void*> buffers(threads);
   for (void*& buffer : buffers) buffer = openBlas().find<void*(int)>("blas_memory_alloc")(0);
   for (void* buffer : buffers) openBlas().find<void(void*)>("blas_memory_free")(buffer);
@@ -78,8 +88,7 @@ void setUpBlas(int threads) {
         "the OpenBLAS that was loaded is not the pthread build: install libopenblas0-pthread");
   }
   openBlas().find<void(int)>("openblas_set_num_threads")(1);
-  if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
-    reserveBuffers(threads);
+  if (addressSpaceIsLimited()) reserveBuffers(threads);
 }
 
 void multiplyByBlas(const Product& product) {

@@ -32,8 +32,8 @@ class PrefetchQueue::Impl {
   Item next() {
     std::unique_lock lock(mutex_);
     Slot& slot = slots_[delivered_ % slots_.size()];
-    await(lock, slotFilled_,
-          [&] { return slot.filled || (readerError_ && freeSlots() == size()); });
+    // Once the reader has failed, no more slots are filled, not even those that it has reserved.
+    await(lock, slotFilled_, [&] { return slot.filled || readerError_; });
     if (!slot.filled) std::rethrow_exception(readerError_);
     if (slot.error) std::rethrow_exception(slot.error);
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 #include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <latch>
@@ -9,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "fermata/resources.hpp"
 #include "support/scratch.hpp"
 
 namespace fermata {
@@ -172,6 +175,34 @@ TEST(Prefetch, DestructionEndsEndlessWorkWithoutStoppingTheRun) {
   }
   EXPECT_EQ(ended, started);
   EXPECT_FALSE(stop.token().stopRequested());
+}
+
+/// Exits with 1 after an error. oneTBB has no room for a thread's stack.
+[[noreturn]] void prefetchWithoutAddressSpace() {
+  ::alarm(10);
+  const BatchSource<int> source = [](std::uint64_t, std::uint64_t, const StopToken&) {
+    const auto batch = std::make_shared<int>();  // This gives the thread its heap, in good time.
+    MaybeWindow window({SIZE_MAX, [batch](std::size_t, const StopToken&) { return *batch; }});
+    const rlimit nothing{};
+    ::setrlimit(RLIMIT_AS, &nothing);
+    return window;
+  };
+  Prefetcher<int> batches(source, {}, {}, {.threads = 2});
+  try {
+    for (int batch = 0; batch < 100; ++batch) batches.next();
+  } catch (const std::exception&) {
+    ::_exit(1);
+  }
+  ::_exit(0);
+}
+
+TEST(Prefetch, AFailureOfTheTaskPoolItselfReachesTheConsumer) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "the sanitizer's shadow alone is over any limit";
+#endif
+  if (availableResources().cpus.size() < 2) GTEST_SKIP() << "on one core, oneTBB starts no thread";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(prefetchWithoutAddressSpace(), testing::ExitedWithCode(1), "");
 }
 
 TEST(Prefetch, ACapacityOfZeroIsRefused) {

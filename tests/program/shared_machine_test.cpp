@@ -66,7 +66,7 @@ TEST_F(SharedMachine, UnderAnyLimitOnAddressSpaceARunEnds) {
   GTEST_SKIP() << "the sanitizer's shadow alone is over any limit";
 #endif
   for (const char* library : {"", "openblas"}) {
-    for (const rlim_t mebibytes : {150, 200, 300, 450, 4000}) {
+    for (rlim_t mebibytes = 150; mebibytes < 5000; mebibytes += mebibytes < 700 ? 15 : 3400) {
       std::filesystem::remove_all(task.scratch / "run");
       Process process(task.arguments("run", "--after 2u --dim-emb 256"), [&] {
         const rlimit limit{mebibytes << 20, mebibytes << 20};
