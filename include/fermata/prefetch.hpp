@@ -89,7 +89,7 @@ template <class Batch>
 class Prefetcher {
  public:
   /// Starts work at once. Throws `std::invalid_argument` for a capacity of 0 or a negative thread
-  /// count, or `std::system_error` if it can have no thread or descriptor.
+  /// count, `std::system_error` if it can have no thread or descriptor, or `std::bad_alloc`.
   Prefetcher(BatchSource<Batch> source, Cursor start, const StopToken& stop,
              PrefetchOptions options = {})
       : queue_(eraseType(std::move(source)), start, stop, options) {}

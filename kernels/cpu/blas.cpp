@@ -5,7 +5,6 @@
 #include <cblas.h>
 #include <dlfcn.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -13,6 +12,8 @@
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "src/workers/address_space.hpp"
 
 namespace fermata::kernels::cpu {
 namespace {
@@ -31,14 +32,11 @@ bool addressSpaceIsLimited() {
 }
 
 void requireRoomFor(int buffers) {
-  const std::size_t bytes = buffers * (std::size_t{129} << 20);
-  void* trial = ::mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (trial == MAP_FAILED) {
+  if (!detail::hasAddressSpace(buffers * (std::size_t{129} << 20))) {
     throw std::runtime_error(
         "OpenBLAS needs 128 MiB of address space for each thread, and twice that for itself; raise "
         "ulimit -v, or lower --cpu-threads");
   }
-  ::munmap(trial, bytes);
 }
 
 /// It counts the CPUs of the thread that loads it, and for one it starts no thread.

@@ -14,6 +14,7 @@
 #endif
 
 #include "kernels/cpu/backend.hpp"
+#include "src/workers/address_space.hpp"
 
 namespace fermata::kernels::cpu {
 namespace {
@@ -40,9 +41,11 @@ thread_local int threadInTeam = 0;
 
 struct Team::Arena {
   explicit Arena(int threads) : arena(threads) {
+    detail::requireRoomForTbb();
     if (threads > availableCores()) {
       permission.emplace(tbb::global_control::max_allowed_parallelism, threads);
     }
+    if (threads > 1) arena.initialize();
   }
 
   std::optional<tbb::global_control> permission;  // For more threads than cores.

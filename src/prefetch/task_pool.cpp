@@ -21,6 +21,7 @@ extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 #endif
 
 #include "fermata/resources.hpp"
+#include "workers/address_space.hpp"
 
 namespace fermata::detail {
 namespace {
@@ -72,6 +73,8 @@ struct TaskPool::Arena : tbb::task_arena {
 TaskPool::TaskPool(int threads) {
   const InTbb library(true);
   arena_ = std::make_unique<Arena>(usableThreads(threads));
+  requireRoomForTbb();
+  arena_->initialize();
 }
 
 TaskPool::~TaskPool() {
