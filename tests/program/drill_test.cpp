@@ -50,6 +50,7 @@ TEST_F(ProgramDrill, ASafeCommandPassesAndLeavesNothing) {
 
 TEST_F(ProgramDrill, ALongStartUpDoesNotUseUpTheSignalsAndOutputsMayLieInFolders) {
   const Script script{.onTerm = "sleep 0.6; trap 'exit 143' TERM",
+                      .step = "echo $n > begun; sleep 0.04",
                       .end = "mkdir -p in; echo $n > in/result"};
   EXPECT_THAT(drill(script, "-n 6 --whole-tree", 0), HasSubstr("in/result is identical"));
 }
