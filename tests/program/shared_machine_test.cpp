@@ -65,8 +65,10 @@ TEST_F(SharedMachine, UnderAnyLimitOnAddressSpaceARunEnds) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "the sanitizer's shadow alone is over any limit";
 #endif
+  std::vector<rlim_t> limits{200, 4000};
+  for (rlim_t mebibytes = 150; mebibytes <= 705; mebibytes += 15) limits.push_back(mebibytes);
   for (const char* library : {"", "openblas"}) {
-    for (rlim_t mebibytes = 150; mebibytes < 5000; mebibytes += mebibytes < 700 ? 15 : 3400) {
+    for (const rlim_t mebibytes : limits) {
       std::filesystem::remove_all(task.scratch / "run");
       Process process(task.arguments("run", "--after 2u --dim-emb 256"), [&] {
         const rlimit limit{mebibytes << 20, mebibytes << 20};
