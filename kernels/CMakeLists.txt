@@ -4,28 +4,10 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_path(OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas-pthread openblas REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas PATH_SUFFIXES openblas-pthread REQUIRED)
 
-add_library(fermata_kernels STATIC
-  backend.cpp
-  cpu/activation.cpp
-  cpu/adam.cpp
-  cpu/attention.cpp
-  cpu/backend.cpp
-  cpu/blas.cpp
-  cpu/cross_entropy.cpp
-  cpu/dropout.cpp
-  cpu/embedding.cpp
-  cpu/fill.cpp
-  cpu/matmul.cpp
-  cpu/memory.cpp
-  cpu/multiplier.cpp
-  cpu/packing.cpp
-  cpu/residual_norm.cpp
-  cpu/search.cpp
-  cpu/sums.cpp
-  cpu/team.cpp
-  links.cpp
-  segments.cpp)
-target_include_directories(fermata_kernels PUBLIC ${PROJECT_SOURCE_DIR})
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cpu/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/xsmm[a-z_]*\\.cpp$") # One of these is chosen below.
+add_library(fermata_kernels STATIC ${sources})
+target_include_directories(fermata_kernels PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(fermata_kernels SYSTEM
   PUBLIC ${RANDOM123_INCLUDE_DIR} PRIVATE ${OPENBLAS_INCLUDE_DIR})
 # Random123's SSE types are of no use here, and their headers are slow to compile.

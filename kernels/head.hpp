@@ -9,16 +9,16 @@ namespace fermata::kernels {
 /// One head of one sentence, which is one piece of an attention's work.
 struct Head {
   FERMATA_ELEMENT Head(const Attend& op, int index)
-      : width(op.q.cols / op.heads), causal(op.pairing.causal) {
+      : width(op.q.cols / op.heads), causal(op.offsets.causal) {
     const int sentence = index / op.heads;
     const int head = index % op.heads;
-    firstQuery = op.pairing.queryStarts[sentence];
-    firstKey = op.pairing.keyStarts[sentence];
-    queries = op.pairing.queryStarts[sentence + 1] - firstQuery;
-    keys = op.pairing.keyStarts[sentence + 1] - firstKey;
+    firstQuery = op.offsets.queryStarts[sentence];
+    firstKey = op.offsets.keyStarts[sentence];
+    queries = op.offsets.queryStarts[sentence + 1] - firstQuery;
+    keys = op.offsets.keyStarts[sentence + 1] - firstKey;
     firstColumn = head * width;
     firstPair =
-        static_cast<std::size_t>(op.pairing.pairStarts[sentence]) * op.heads + head * pairs();
+        static_cast<std::size_t>(op.offsets.pairStarts[sentence]) * op.heads + head * pairs();
   }
 
   FERMATA_ELEMENT std::size_t pairs() const { return static_cast<std::size_t>(queries) * keys; }

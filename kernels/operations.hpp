@@ -173,7 +173,7 @@ struct ActivateBackward {
 };
 
 /// Which rows attend to which. Each array has an entry for each sentence, and one for the end.
-struct Pairing {
+struct SequenceOffsets {
   int sentences = 0;
   int longest = 0;  ///< No sentence may have more queries or keys than this: they would be skipped.
   const std::int32_t* queryStarts = nullptr;
@@ -188,7 +188,7 @@ struct Pairing {
 /// bfloat16 the softmax never reaches memory: it is computed again from q, k and `logSums`, as
 /// anything else that needs a head's weights can do.
 struct Attend {
-  Pairing pairing;
+  SequenceOffsets offsets;
   int heads;
   Matrix q, k, v;
   Dropout dropout;  ///< Its elements are ordered by sentence, head, query and key.
@@ -225,7 +225,7 @@ struct RankedWord {
 
 /// The `count` likeliest words of each row of float32, best first, and of equal ones the lowest
 /// first. There must be that many besides `banned`, which may be `kNoToken`.
-struct RankWords {
+struct TopK {
   Matrix logits;
   std::int32_t banned;
   int count;
@@ -293,7 +293,7 @@ struct Adam {
 using Operation =
     std::variant<Zero, FillUniform, Matmul, MatmulPair, AddRows, FinishSums, AddTotal, DropWords,
                  Embed, EmbedBackward, DropAndAdd, AddAndNorm, AddAndNormBackward, Activate,
-                 ActivateBackward, Attend, AttendBackward, AttendToHistory, RankWords, CrossEntropy,
+                 ActivateBackward, Attend, AttendBackward, AttendToHistory, TopK, CrossEntropy,
                  RoundWeights, Adam>;
 
 }  // namespace fermata::kernels

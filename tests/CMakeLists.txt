@@ -85,7 +85,7 @@ if(NOT FERMATA_BUILD_TRAINER)
 endif()
 
 add_library(trainer_support STATIC
-  support/compression.cpp support/devices.cpp support/in_process.cpp support/model_rig.cpp
+  support/compressed_text.cpp support/on_device.cpp support/in_process.cpp support/model_rig.cpp
   support/process.cpp support/threaded_ranks.cpp
   support/toy_task.cpp)
 target_link_libraries(trainer_support PUBLIC test_support fermata_trainer)
@@ -97,9 +97,9 @@ fermata_add_suite(every_device_suite
   kernels/row_operations_test.cpp
   kernels/search_test.cpp
   kernels/transfers_test.cpp
-  program/preemption_test.cpp
+  system/program/preemption_test.cpp
   trainer/train/exact_resume_test.cpp
-  trainer/train/marian_test.cpp
+  trainer/marian/marian_test.cpp
   trainer/train/ranks_test.cpp)
 
 fermata_add_tests(cpu LIBRARIES every_device_suite fermata_no_cuda SOURCES
@@ -111,7 +111,7 @@ add_test(NAME OpenBlas.ServesWhereLibxsmmCannot
 set_tests_properties(OpenBlas.ServesWhereLibxsmmCannot PROPERTIES
   LABELS cpu ENVIRONMENT FERMATA_MATRIX_LIBRARY=openblas)
 
-add_library(fuzz_targets STATIC fuzz/fuzzer.cpp fuzz/targets.cpp)
+add_library(fuzz_targets STATIC trainer/fuzz/fuzzer.cpp trainer/fuzz/targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC trainer_support)
 fermata_compile_quickly(fuzz_targets)
 if(FERMATA_SANITIZE MATCHES "fuzzer")
@@ -120,9 +120,9 @@ if(FERMATA_SANITIZE MATCHES "fuzzer")
 endif()
 
 fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda SOURCES
-  fuzz/targets_test.cpp
-  trainer/cli/options_test.cpp
-  trainer/cli/round_trip_test.cpp
+  trainer/fuzz/targets_test.cpp
+  trainer/commands/options_test.cpp
+  trainer/commands/round_trip_test.cpp
   trainer/data/batching_test.cpp
   trainer/data/preparation_test.cpp
   trainer/data/vocabulary_test.cpp
@@ -131,31 +131,31 @@ fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda
   trainer/formats/quantities_test.cpp
   trainer/model/compute_layout_test.cpp
   trainer/model/transformer_test.cpp
-  trainer/ranks/arrays_test.cpp
-  trainer/ranks/ranks_test.cpp
+  trainer/parallel/all_reduce_test.cpp
+  trainer/parallel/rank_group_test.cpp
   trainer/search/beam_search_test.cpp
   trainer/train/faults_test.cpp
   trainer/train/learning_test.cpp
-  trainer/train/publisher_test.cpp
+  trainer/state/publisher_test.cpp
   trainer/train/resume_test.cpp
-  trainer/train/slips_test.cpp
+  trainer/state/user_mistakes_test.cpp
   trainer/train/validation_test.cpp
-  trainer/valid/overlap_test.cpp)
+  trainer/validation/bleu_chrf_test.cpp)
 
 fermata_add_tests(allocation LIBRARIES trainer_support fermata_no_cuda SOURCES
   trainer/model/allocation_test.cpp)
 
 fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
-  program/drill_test.cpp
-  program/limits_test.cpp
-  program/mpi_test.cpp
-  program/outputs_test.cpp
-  program/run_test.cpp
-  program/shared_machine_test.cpp
-  program/signals_test.cpp
-  program/statuses_test.cpp
-  program/streams_test.cpp
-  program/tools_test.cpp)
+  tools/drill_test.cpp
+  system/program/limits_test.cpp
+  system/program/mpi_test.cpp
+  system/program/outputs_test.cpp
+  tools/run_test.cpp
+  system/program/shared_machine_test.cpp
+  system/program/signals_test.cpp
+  system/program/statuses_test.cpp
+  system/program/streams_test.cpp
+  system/program/tools_test.cpp)
 
 fermata_add_script(Manual.ListingsAndLinks manual manual/manual_test.py ${PROJECT_BINARY_DIR} Text)
 fermata_add_script(Manual.Commands manual manual/manual_test.py ${PROJECT_BINARY_DIR} Commands)
@@ -190,7 +190,7 @@ target_include_directories(watched_steps SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIR
 
 if(CMAKE_CUDA_COMPILER)
   fermata_add_tests(gpu LABEL cuda LIBRARIES every_device_suite gpu_suite real_gpu fermata_cuda
-    SOURCES emulation/warp_matrix.cpp kernels/cuda/instructions_probe.cu)
+    SOURCES support/emulation/warp_matrix.cpp kernels/cuda/instructions_probe.cu)
   set_target_properties(gpu_tests PROPERTIES UNITY_BUILD OFF)
   target_compile_options(gpu_tests PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 
@@ -205,17 +205,17 @@ if(CMAKE_CUDA_COMPILER)
   set_tests_properties(Kernels.StayWithinTheirRegisters PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endif()
 
-add_subdirectory(emulation)
+add_subdirectory(support/emulation)
 add_executable(fermata_emulated $<TARGET_OBJECTS:fermata_main>)
 target_link_libraries(fermata_emulated PRIVATE fermata_trainer fermata_cuda_emulated)
 
 fermata_add_tests(emulated LABEL cuda
   LIBRARIES every_device_suite gpu_suite fermata_cuda_emulated
   SOURCES
-  emulation/emulation_test.cpp
+  support/emulation/emulation_test.cpp
   kernels/cuda/faults_test.cpp
   kernels/cuda/queue_test.cpp
-  program/gpu_choice_test.cpp
+  system/program/gpu_choice_test.cpp
   support/emulated_devices.cpp)
 add_dependencies(emulated_tests fermata_emulated)
 
@@ -228,10 +228,10 @@ fermata_add_script(DryRun.IsWithinItsBudget cuda benchmarks/dry_run_test.py $<TA
 
 if(NOT FERMATA_SANITIZE) # These are long, and run only kernels that other tests run too.
   fermata_add_script(Emulation.NoticesEachBarrierOrWaitThatIsTakenOut cuda
-                     emulation/omissions_test.py $<TARGET_FILE:emulated_tests>)
+                     support/emulation/omissions_test.py $<TARGET_FILE:emulated_tests>)
   foreach(order Emulated EmulatedInReverse)
     set(name DemoTask.IsLearnt/${order}Bfloat16)
-    fermata_add_script(${name} cuda program/demo_task_test.py $<TARGET_FILE:fermata_emulated>)
+    fermata_add_script(${name} cuda system/program/demo_task_test.py $<TARGET_FILE:fermata_emulated>)
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
   endforeach()
   set_property(TEST ${name} PROPERTY ENVIRONMENT FERMATA_EMULATE=reversed=1)

@@ -1,6 +1,6 @@
 #include "kernels/cpu/column_sums.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/dropout.hpp"
-#include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/element.hpp"
 
@@ -41,21 +41,21 @@ FERMATA_VECTORISED void multiplyBySlope(const ActivateBackward& op, int row, flo
 
 }  // namespace
 
-void run(Team& team, const Activate& op) {
-  team.forRowRanges(op.in.rows, op.in.cols, [&](int begin, int end) {
+void run(ThreadPool& pool, const Activate& op) {
+  pool.forRowRanges(op.in.rows, op.in.cols, [&](int begin, int end) {
     for (int r = begin; r < end; ++r) activateRow(op, r);
     dropRows(op.dropout, op.out, op.out, begin, end);
   });
 }
 
-void run(Team& team, const ActivateBackward& op) {
+void run(ThreadPool& pool, const ActivateBackward& op) {
   const Matrix& gradient = op.gradient;
   const Matrix partials =
-      sumGroupsOfRows(team, gradient.rows, gradient.cols, [&](int begin, int end, float* sums) {
+      sumGroupsOfRows(pool, gradient.rows, gradient.cols, [&](int begin, int end, float* sums) {
         dropRows(op.forward.dropout, gradient, gradient, begin, end);
         for (int r = begin; r < end; ++r) multiplyBySlope(op, r, sums);
       });
-  team.forColumns(gradient.cols,
+  pool.forColumns(gradient.cols,
                   [&](int begin, int end) { addColumns(partials, begin, end, op.dBias); });
 }
 

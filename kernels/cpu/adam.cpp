@@ -1,6 +1,6 @@
 #include <stdexcept>
 
-#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/element.hpp"
 
@@ -26,16 +26,16 @@ FERMATA_VECTORISED void update(Adam op, WeightTile tile) {
 
 }  // namespace
 
-void run(Team& /*team*/, const RoundWeights& /*op*/) {
+void run(ThreadPool& /*pool*/, const RoundWeights& /*op*/) {
   throw std::logic_error("the CPU was given bfloat16");
 }
 
-void run(Team& team, const Adam& op) {
+void run(ThreadPool& pool, const Adam& op) {
   const auto updateTiles = [&](std::size_t begin, std::size_t end) {
     for (std::size_t i = begin; i < end; ++i) update(op, op.tiles.data[i]);
   };
-  team.forPieces(op.tiles.count, Team::kPieceElements / WeightTile::kMostWeights, updateTiles,
-                 Team::OnStop::Finish);
+  pool.forPieces(op.tiles.count, ThreadPool::kPieceElements / WeightTile::kMostWeights, updateTiles,
+                 ThreadPool::OnStop::Finish);
 }
 
 }  // namespace fermata::kernels::cpu

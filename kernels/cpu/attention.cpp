@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/dropout.hpp"
-#include "kernels/cpu/run.hpp"
 #include "kernels/cpu/softmax.hpp"
 #include "kernels/head.hpp"
 
@@ -84,25 +84,26 @@ void backward(Multiplier& multiplier, const AttendBackward& op, const Head& h) {
 
 /// A piece is one sentence, whose rows lie together, unless that leaves threads idle.
 template <class Body>
-void forHeads(Team& team, const Attend& op, const Body& body) {
-  const int step = op.pairing.sentences >= 4 * team.threads() ? op.heads : 1;
-  team.forPieces(op.pairing.sentences * op.heads, step, [&](int begin, int end) {
-    for (int i = begin; i < end && !team.stop().stopRequested(); ++i) body(Head(op, i));
+void forHeads(ThreadPool& pool, const Attend& op, const Body& body) {
+  const int step = op.offsets.sentences >= 4 * pool.threads() ? op.heads : 1;
+  pool.forPieces(op.offsets.sentences * op.heads, step, [&](int begin, int end) {
+    for (int i = begin; i < end && !pool.stop().stopRequested(); ++i) body(Head(op, i));
   });
 }
 
 }  // namespace
 
-void run(Team& team, Multipliers& multipliers, const Attend& op) {
-  forHeads(team, op, [&](const Head& head) { forward(multipliers[Team::thread()], op, head); });
+void run(ThreadPool& pool, Multipliers& multipliers, const Attend& op) {
+  forHeads(pool, op,
+           [&](const Head& head) { forward(multipliers[ThreadPool::thread()], op, head); });
 }
 
-void run(Team& team, Multipliers& multipliers, const AttendBackward& op) {
-  forHeads(team, op.forward,
-           [&](const Head& head) { backward(multipliers[Team::thread()], op, head); });
-  run(team, AddRows{op.dQ, op.dBiasQ});
-  run(team, AddRows{op.dK, op.dBiasK});
-  run(team, AddRows{op.dV, op.dBiasV});
+void run(ThreadPool& pool, Multipliers& multipliers, const AttendBackward& op) {
+  forHeads(pool, op.forward,
+           [&](const Head& head) { backward(multipliers[ThreadPool::thread()], op, head); });
+  run(pool, AddRows{op.dQ, op.dBiasQ});
+  run(pool, AddRows{op.dK, op.dBiasK});
+  run(pool, AddRows{op.dV, op.dBiasV});
 }
 
 }  // namespace fermata::kernels::cpu

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/softmax.hpp"
 
 namespace fermata::kernels::cpu {
@@ -22,13 +22,13 @@ FERMATA_VECTORISED float lossAndGradient(float* x, std::size_t size, int label, 
 
 }  // namespace
 
-void run(Team& team, const CrossEntropy& op) {
-  team.forRows(op.logits.rows, op.logits.cols, [&](int r) {
+void run(ThreadPool& pool, const CrossEntropy& op) {
+  pool.forRows(op.logits.rows, op.logits.cols, [&](int r) {
     float* x = op.logits.row(r);
     op.losses[r] = lossAndGradient(x, op.vocabulary, op.labels[r], op.smoothing);
     std::fill(x + op.vocabulary, x + op.logits.cols, 0.0F);
   });
-  if (op.dBias != nullptr) run(team, AddRows{op.logits, op.dBias});
+  if (op.dBias != nullptr) run(pool, AddRows{op.logits, op.dBias});
 }
 
 }  // namespace fermata::kernels::cpu

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace fermata::kernels::cpu {
@@ -68,13 +68,13 @@ void dropAndAddRows(const DropAndAdd& op, int begin, int end) {
   add(op.out.row(begin), op.addend.row(begin), op.out.row(begin), (end - begin) * cols);
 }
 
-void run(Team& team, const DropAndAdd& op) {
-  team.forRowRanges(op.in.rows, op.in.cols,
+void run(ThreadPool& pool, const DropAndAdd& op) {
+  pool.forRowRanges(op.in.rows, op.in.cols,
                     [&](int begin, int end) { dropAndAddRows(op, begin, end); });
 }
 
-void run(Team& team, const DropWords& op) {
-  team.forElements(op.size, [&](std::size_t begin, std::size_t end) {
+void run(ThreadPool& pool, const DropWords& op) {
+  pool.forElements(op.size, [&](std::size_t begin, std::size_t end) {
     for (std::size_t i = begin; i < end; ++i) {
       if (op.dropout.factorAt(i) == 0) op.tokens[i] = kNoToken;
     }

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/dropout.hpp"
-#include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace fermata::kernels::cpu {
@@ -15,9 +15,9 @@ FERMATA_VECTORISED void addScaled(float scale, const float* from, float* to, int
 
 }  // namespace
 
-void run(Team& team, const Embed& op) {
+void run(ThreadPool& pool, const Embed& op) {
   const std::size_t cols = op.out.cols;
-  team.forRowRanges(op.out.rows, op.out.cols, [&](int begin, int end) {
+  pool.forRowRanges(op.out.rows, op.out.cols, [&](int begin, int end) {
     for (int r = begin; r < end; ++r) {
       std::copy_n(op.signals + op.positions[r] * cols, cols, op.out.row(r));
       if (op.tokens[r] == kNoToken) continue;
@@ -27,18 +27,18 @@ void run(Team& team, const Embed& op) {
   });
 }
 
-void run(Team& team, const EmbedBackward& op) {
+void run(ThreadPool& pool, const EmbedBackward& op) {
   const Embed& forward = op.forward;
   const std::size_t cols = op.dOut.cols;
   // A token may occur in many rows. Each piece owns some tokens and takes the rows in order, which
   // needs no atomics and fixes the order of each sum, however many pieces there are.
-  const int pieces = static_cast<int>(std::bit_ceil(static_cast<unsigned>(team.threads())));
-  const Matrix dropped{team.scratch(pieces * cols), pieces, op.dOut.cols};
-  team.forPieces(pieces, 1, [&](int piece, int /*end*/) {
+  const int pieces = static_cast<int>(std::bit_ceil(static_cast<unsigned>(pool.threads())));
+  const Matrix dropped{pool.scratch(pieces * cols), pieces, op.dOut.cols};
+  pool.forPieces(pieces, 1, [&](int piece, int /*end*/) {
     for (int r = 0; r < op.dOut.rows; ++r) {
       const std::int32_t token = forward.tokens[r];
       if (token == kNoToken || (token & (pieces - 1)) != piece) continue;
-      if (team.stop().stopRequested()) return;
+      if (pool.stop().stopRequested()) return;
       applyDropout(forward.dropout, r * cols, cols, op.dOut.row(r), dropped.row(piece));
       addScaled(forward.scale, dropped.row(piece), op.dTable + token * cols, op.dOut.cols);
     }

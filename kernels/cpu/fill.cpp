@@ -1,17 +1,17 @@
 #include <algorithm>
 
-#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 
 namespace fermata::kernels::cpu {
 
-void run(Team& team, const Zero& op) {
+void run(ThreadPool& pool, const Zero& op) {
   auto* bytes = static_cast<std::byte*>(op.data);
-  team.forPieces(op.bytes, Team::kPieceElements * sizeof(float),
+  pool.forPieces(op.bytes, ThreadPool::kPieceElements * sizeof(float),
                  [&](auto begin, auto end) { std::fill(bytes + begin, bytes + end, std::byte{}); });
 }
 
-void run(Team& team, const FillUniform& op) {
-  team.forElements(op.out.size(), [&](std::size_t begin, std::size_t end) {
+void run(ThreadPool& pool, const FillUniform& op) {
+  pool.forElements(op.out.size(), [&](std::size_t begin, std::size_t end) {
     for (std::size_t i = begin; i < end; ++i)
       op.out.floats()[i] = op.limit * randomSigned(op.stream, i);
   });

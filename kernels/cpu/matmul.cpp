@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "kernels/cpu/blas.hpp"
-#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
+#include "kernels/cpu/openblas.hpp"
 
 namespace fermata::kernels::cpu {
 namespace {
@@ -58,12 +58,12 @@ struct DepthStretch {
 };
 
 /// `second` may be empty.
-void multiplyInBlocks(Team& team, Multipliers& multipliers, const Product& first,
+void multiplyInBlocks(ThreadPool& pool, Multipliers& multipliers, const Product& first,
                       const Product& second) {
   const int cellCols = multipliers[0].cellCols();
-  const Extent firstBlock = blockFor(first.size, cellCols, team.threads());
+  const Extent firstBlock = blockFor(first.size, cellCols, pool.threads());
   const Extent secondBlock =
-      second.size.depth > 0 ? blockFor(second.size, cellCols, team.threads()) : Extent{};
+      second.size.depth > 0 ? blockFor(second.size, cellCols, pool.threads()) : Extent{};
   for (int number = 0;; ++number) {
     const DepthStretch one(first, firstBlock, number);
     const DepthStretch other(second, secondBlock, number);
@@ -72,10 +72,10 @@ void multiplyInBlocks(Team& team, Multipliers& multipliers, const Product& first
     // oneTBB halves a range, so each product has a half, even if that leaves some pieces empty.
     const int half = std::max(one.blocks, other.blocks);
     const bool both = one.blocks > 0 && other.blocks > 0;
-    team.forPieces(both ? 2 * half : half, 1, [&](int piece, int /*end*/) {
+    pool.forPieces(both ? 2 * half : half, 1, [&](int piece, int /*end*/) {
       const DepthStretch& stretch = piece < half && one.blocks > 0 ? one : other;
       if (piece % half < stretch.blocks)
-        multipliers[Team::thread()].multiplyBlock(stretch.at(piece % half));
+        multipliers[ThreadPool::thread()].multiplyBlock(stretch.at(piece % half));
     });
   }
 }
@@ -96,10 +96,10 @@ Extent tileFor(const Extent& size) {
   return tile;
 }
 
-void multiplyInTiles(Team& team, const Product& product) {
+void multiplyInTiles(ThreadPool& pool, const Product& product) {
   const Extent tile = tileFor(product.size);
-  team.forPieces(countOf(product.size, tile), 1, [&](int index, int /*end*/) {
-    for (int k = 0; k < product.size.depth && !team.stop().stopRequested(); k += tile.depth) {
+  pool.forPieces(countOf(product.size, tile), 1, [&](int index, int /*end*/) {
+    for (int k = 0; k < product.size.depth && !pool.stop().stopRequested(); k += tile.depth) {
       multiplyByBlas(product.part(startOf(index, product.size, tile, k), tile));
     }
   });
@@ -117,17 +117,17 @@ Product productOf(const Matmul& op) {
 
 }  // namespace
 
-void run(Team& team, Multipliers& multipliers, const Matmul& op) {
-  if (multipliers[0].usesBlas()) return multiplyInTiles(team, productOf(op));
-  multiplyInBlocks(team, multipliers, productOf(op), {});
+void run(ThreadPool& pool, Multipliers& multipliers, const Matmul& op) {
+  if (multipliers[0].usesBlas()) return multiplyInTiles(pool, productOf(op));
+  multiplyInBlocks(pool, multipliers, productOf(op), {});
 }
 
-void run(Team& team, Multipliers& multipliers, const MatmulPair& op) {
+void run(ThreadPool& pool, Multipliers& multipliers, const MatmulPair& op) {
   if (!multipliers[0].usesBlas()) {
-    return multiplyInBlocks(team, multipliers, productOf(op.first), productOf(op.second));
+    return multiplyInBlocks(pool, multipliers, productOf(op.first), productOf(op.second));
   }
-  multiplyInTiles(team, productOf(op.first));
-  multiplyInTiles(team, productOf(op.second));
+  multiplyInTiles(pool, productOf(op.first));
+  multiplyInTiles(pool, productOf(op.second));
 }
 
 }  // namespace fermata::kernels::cpu

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "fermata/errors.hpp"
-#include "kernels/cpu/blas.hpp"
+#include "kernels/cpu/openblas.hpp"
 #include "kernels/cpu/packing.hpp"
 #include "kernels/cpu/simd.hpp"
 #include "kernels/cpu/xsmm.hpp"

@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "kernels/cpu/column_sums.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/dropout.hpp"
-#include "kernels/cpu/run.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace fermata::kernels::cpu {
@@ -81,19 +81,19 @@ FERMATA_VECTORISED void addParameterGradients(const AddAndNormBackward& op, int 
 
 }  // namespace
 
-void run(Team& team, const AddAndNorm& op) {
+void run(ThreadPool& pool, const AddAndNorm& op) {
   const DropAndAdd firstHalf = op.firstHalf();
-  team.forRowRanges(op.in.rows, op.in.cols, [&](int begin, int end) {
+  pool.forRowRanges(op.in.rows, op.in.cols, [&](int begin, int end) {
     dropAndAddRows(firstHalf, begin, end);
     for (int r = begin; r < end; ++r) normaliseRow(op, r);
   });
 }
 
-void run(Team& team, const AddAndNormBackward& op) {
+void run(ThreadPool& pool, const AddAndNormBackward& op) {
   const int cols = op.dOut.cols;
   const Matrix& dIn = op.dIn.data != nullptr ? op.dIn : op.dSum;
   const Matrix partials =
-      sumGroupsOfRows(team, op.dOut.rows, 3 * cols, [&](int begin, int end, float* sums) {
+      sumGroupsOfRows(pool, op.dOut.rows, 3 * cols, [&](int begin, int end, float* sums) {
         for (int r = begin; r < end; ++r) {
           addParameterGradients(op, r, sums);  // First, since `dSum` may be `dOut`.
           sumGradient(op, r);
@@ -101,7 +101,7 @@ void run(Team& team, const AddAndNormBackward& op) {
         dropRows(op.forward.dropout, op.dSum, dIn, begin, end);
         addColumns(dIn.rowRange(begin, end - begin), 0, cols, sums + 2 * cols);
       });
-  team.forColumns(cols, [&](int begin, int end) {
+  pool.forColumns(cols, [&](int begin, int end) {
     addColumns(partials, begin, end, op.dScale);
     addColumns(partials.columnRange(cols, cols), begin, end, op.dShift);
     if (op.dBias != nullptr) addColumns(partials.columnRange(2 * cols, cols), begin, end, op.dBias);

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/softmax.hpp"
 
 namespace fermata::kernels::cpu {
@@ -38,7 +38,7 @@ FERMATA_ELEMENT bool allBelow(const float* x, float bar) {
   return below == kWordsAtOnce;
 }
 
-FERMATA_VECTORISED void rankRow(const RankWords& op, int row) {
+FERMATA_VECTORISED void rankRow(const TopK& op, int row) {
   const float* x = op.logits.row(row);
   RankedWord* best = op.out + static_cast<std::size_t>(row) * op.count;
   const auto rankAt = [&](int place) { return rankOf(x[best[place].word], best[place].word); };
@@ -68,12 +68,12 @@ FERMATA_VECTORISED void rankRow(const RankWords& op, int row) {
 
 }  // namespace
 
-void run(Team& team, const AttendToHistory& op) {
-  team.forRows(op.q.rows, op.q.cols * op.length, [&](int row) { attendRowToHistory(op, row); });
+void run(ThreadPool& pool, const AttendToHistory& op) {
+  pool.forRows(op.q.rows, op.q.cols * op.length, [&](int row) { attendRowToHistory(op, row); });
 }
 
-void run(Team& team, const RankWords& op) {
-  team.forRows(op.logits.rows, op.logits.cols, [&](int row) { rankRow(op, row); });
+void run(ThreadPool& pool, const TopK& op) {
+  pool.forRows(op.logits.rows, op.logits.cols, [&](int row) { rankRow(op, row); });
 }
 
 }  // namespace fermata::kernels::cpu

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "kernels/cpu/column_sums.hpp"
-#include "kernels/cpu/run.hpp"
+#include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace fermata::kernels::cpu {
@@ -33,25 +33,25 @@ void addColumns(const Matrix& in, int begin, int end, float* sums) {
   addEachRow(in, begin, end, sums);
 }
 
-void run(Team& team, const AddRows& op) {
+void run(ThreadPool& pool, const AddRows& op) {
   // The logits have columns enough to share out, and their partial sums would be large.
   constexpr int kWide = 4096;
   const int cols = op.in.cols;
   Matrix partials = op.in;
   if (cols < kWide) {
-    partials = sumGroupsOfRows(team, op.in.rows, cols, [&](int begin, int end, float* sums) {
+    partials = sumGroupsOfRows(pool, op.in.rows, cols, [&](int begin, int end, float* sums) {
       addColumns(op.in.rowRange(begin, end - begin), 0, cols, sums);
     });
   }
-  team.forColumns(cols, [&](int begin, int end) { addColumns(partials, begin, end, op.sums); });
+  pool.forColumns(cols, [&](int begin, int end) { addColumns(partials, begin, end, op.sums); });
 }
 
-void run(Team& /*team*/, const FinishSums& /*op*/) {}  // None is ever put off.
+void run(ThreadPool& /*pool*/, const FinishSums& /*op*/) {}  // None is ever put off.
 
-void run(Team& team, const AddTotal& op) {
+void run(ThreadPool& pool, const AddTotal& op) {
   std::array<double, 512> parts{};
-  const std::size_t step = std::max(Team::kPieceElements, op.size / parts.size() + 1);
-  team.forPieces(op.size, step, [&](std::size_t begin, std::size_t end) {
+  const std::size_t step = std::max(ThreadPool::kPieceElements, op.size / parts.size() + 1);
+  pool.forPieces(op.size, step, [&](std::size_t begin, std::size_t end) {
     parts[begin / step] = totalOf(op.in + begin, end - begin, op.squares);
   });
   *op.total += std::accumulate(parts.begin(), parts.end(), 0.0);

@@ -19,18 +19,9 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-add_library(fermata_cuda_host OBJECT
-  backend.cpp
-  blas.cpp
-  blas_lt.cpp
-  cost.cpp
-  device.cpp
-  library.cpp
-  nccl.cpp
-  queue.cpp
-  resources.cpp
-  scratch.cpp
-  transfers.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
+add_library(fermata_cuda_host OBJECT ${sources})
 target_include_directories(fermata_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NCCL_INCLUDE_DIR)
@@ -41,20 +32,7 @@ endif()
 target_link_libraries(fermata_cuda_host PUBLIC fermata_kernels ${CMAKE_DL_LIBS})
 
 # nvcc spends most of its time on headers, once for each architecture, so it gets a single file.
-set(kernels
-  activation.cu
-  adam.cu
-  attention.cu
-  cross_entropy.cu
-  dropout.cu
-  embedding.cu
-  fill.cu
-  flash_attention.cu
-  flash_attention_backward.cu
-  residual_norm.cu
-  search.cu
-  sums.cu
-  wide_norm.cu)
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
 list(TRANSFORM kernels REPLACE ".+" "#include \"kernels/cuda/\\0\"\n")
 string(JOIN "" all_kernels ${kernels})
 file(CONFIGURE OUTPUT all_kernels.cu CONTENT "${all_kernels}")

@@ -1,5 +1,5 @@
 // Takes the place of the whole folder in a build without CUDA.
-#include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
 
 namespace fermata::kernels::cuda {
 
@@ -16,6 +16,6 @@ std::unique_ptr<Backend> open(const Config& /*config*/, const StopToken& /*stop*
 
 int countGpus() { lack(); }
 
-std::unique_ptr<Links> linkByNccl(std::span<Backend* const> /*gpus*/) { lack(); }
+std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> /*gpus*/) { lack(); }
 
 }  // namespace fermata::kernels::cuda

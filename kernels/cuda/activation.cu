@@ -1,8 +1,8 @@
 // The feed-forward layer's bias, activation and dropout in one pass, and their gradients in
 // another.
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/dropout.cuh"
 #include "kernels/cuda/patches.cuh"
-#include "kernels/cuda/run.hpp"
 #include "kernels/element.hpp"
 
 namespace fermata::kernels::cuda {

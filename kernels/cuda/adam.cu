@@ -1,7 +1,7 @@
 // One pass over all weights: a block to each tile, and four weights to a thread. It also rounds the
 // new weights for the products.
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/instructions.cuh"
-#include "kernels/cuda/run.hpp"
 #include "kernels/element.hpp"
 
 namespace fermata::kernels::cuda {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/cuda/run.hpp"
 #include "kernels/cuda/tiles.cuh"
 #include "kernels/element.hpp"
 #include "kernels/head.hpp"
@@ -31,7 +31,7 @@ struct BlockHead : Head {
 
 /// The host doesn't know the lengths, so the grid suits their mean, and blocks loop over the rest.
 LaunchShape shapeForHeads(const Attend& op, const Matrix& rows) {
-  const int sentences = op.pairing.sentences;
+  const int sentences = op.offsets.sentences;
   const unsigned bands = divideUp(rows.rows, std::size_t{kBand} * std::max(sentences, 1));
   return {dim3(sentences * op.heads, std::min<unsigned>(bands, kMostBlocksDown))};
 }
@@ -150,7 +150,7 @@ void run(Queue& queue, const AttendBackward& op) {
   const LaunchShape byQuery = shapeForHeads(forward, forward.q);
   const LaunchShape byKey = shapeForHeads(forward, forward.k);
   const auto sumsFor = [&](const LaunchShape& shape, float* target) {
-    return newSums(queue, forward.pairing.sentences * shape.grid.y, forward.q.cols, target);
+    return newSums(queue, forward.offsets.sentences * shape.grid.y, forward.q.cols, target);
   };
   const PartSums dBiasQ = sumsFor(byQuery, op.dBiasQ);
   const PartSums dBiasK = sumsFor(byKey, op.dBiasK);

@@ -11,8 +11,8 @@
 #include <string>
 
 #include "kernels/cuda/device.hpp"
+#include "kernels/cuda/handles.hpp"
 #include "kernels/cuda/library.hpp"
-#include "kernels/cuda/resources.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

@@ -15,7 +15,7 @@ double weightsIn(const WeightTiles& tiles) {
 /// mean.
 double attentionFlops(const Attend& op, int products) {
   return 2.0 * products * static_cast<double>(op.q.size()) * op.k.rows /
-         std::max(op.pairing.sentences, 1);
+         std::max(op.offsets.sentences, 1);
 }
 
 struct CostOf {
@@ -65,9 +65,7 @@ struct CostOf {
   Cost operator()(const AttendToHistory& op) const {
     return {"search", 2 * bytesOf(op.q) * (op.length + 1)};
   }
-  Cost operator()(const RankWords& op) const {
-    return {"search", bytesOf(op.logits) * (op.count + 2)};
-  }
+  Cost operator()(const TopK& op) const { return {"search", bytesOf(op.logits) * (op.count + 2)}; }
   Cost operator()(const CrossEntropy& op) const { return {"loss", 2 * bytesOf(op.logits)}; }
   Cost operator()(const RoundWeights& op) const { return {"Adam", 6 * weightsIn(op.tiles)}; }
   Cost operator()(const Adam& op) const {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/eight.cuh"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

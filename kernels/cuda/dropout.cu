@@ -1,6 +1,6 @@
 // Dropout and the residual as a pass of their own, for steps that no norm follows.
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/dropout.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

@@ -2,8 +2,8 @@
 // by token, and cut a frequent token's into several segments, whose sums a second kernel joins.
 #include <stdexcept>
 
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/dropout.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

@@ -1,5 +1,5 @@
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // Attention in bfloat16, on tensor cores. The softmax is taken 16 keys at a time, against the
 // largest score so far. Its weights never reach memory. Scores are in units of log₂.
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/flash_tiles.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace flash {

@@ -6,8 +6,8 @@
 // The softmax's gradient needs each query's weighted mean of dOut · v. The usual short cut,
 // out · dOut, is spoilt by the rounding of `out` where the values are alike. So the mean is summed
 // in float32, in a pass of its own over the keys.
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/flash_tiles.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace flash {
@@ -204,7 +204,7 @@ void launchBackward(Queue& queue, const AttendBackward& op) {
       launch(queue, attendBackward<width(), dropout()>, shape, work);
     });
   };
-  if (forward.pairing.longest <= rows) {
+  if (forward.offsets.longest <= rows) {
     launchHalves(true, true);
   } else {
     work.means = queue.scratch().array<float>(static_cast<std::size_t>(op.dQ.rows) * forward.heads);

@@ -60,11 +60,11 @@ struct Head {
         sentence(static_cast<int>(blockIdx.z)),
         tileStart(static_cast<int>(blockIdx.y) * tileRows()),
         firstColumn(index * width),
-        causal(op.pairing.causal) {
-    firstQuery = op.pairing.queryStarts[sentence];
-    firstKey = op.pairing.keyStarts[sentence];
-    queries = op.pairing.queryStarts[sentence + 1] - firstQuery;
-    keys = op.pairing.keyStarts[sentence + 1] - firstKey;
+        causal(op.offsets.causal) {
+    firstQuery = op.offsets.queryStarts[sentence];
+    firstKey = op.offsets.keyStarts[sentence];
+    queries = op.offsets.queryStarts[sentence + 1] - firstQuery;
+    keys = op.offsets.keyStarts[sentence + 1] - firstKey;
   }
 
   FERMATA_DEVICE Rows queryRows(const Matrix& matrix, int start) const {
@@ -194,7 +194,7 @@ struct Mask {
 
   FERMATA_DEVICE void draw(const Attend& op, const Head& head, int queryStart, int keyStart) const {
     const std::uint64_t first =
-        static_cast<std::uint64_t>(op.pairing.pairStarts[head.sentence]) * op.heads +
+        static_cast<std::uint64_t>(op.offsets.pairStarts[head.sentence]) * op.heads +
         static_cast<std::uint64_t>(head.index) * head.queries * head.keys;
     const int row = thread() / 2;
     const int query = queryStart + row;
@@ -226,21 +226,21 @@ inline float scaleOf(const Attend& op) {
 
 /// The shape of a launch, without its shared memory.
 inline LaunchShape shapeFor(const Attend& op) {
-  const int longest = std::max(op.pairing.longest, 1);
+  const int longest = std::max(op.offsets.longest, 1);
   const unsigned rows = roundUpTo(divideUp(longest, divideUp(longest, kMostTileRows)), 16);
-  return {dim3(op.heads, divideUp(longest, rows), op.pairing.sentences),
+  return {dim3(op.heads, divideUp(longest, rows), op.offsets.sentences),
           static_cast<int>(2 * rows)};
 }
 
 /// Calls `use` with `op` for each range of its sentences that one grid can cover.
 template <class Use>
 void forGrids(const Attend& op, Use use) {
-  for (int first = 0; first < op.pairing.sentences; first += kMostBlocksDown) {
+  for (int first = 0; first < op.offsets.sentences; first += kMostBlocksDown) {
     Attend some = op;
-    some.pairing.sentences = std::min(kMostBlocksDown, op.pairing.sentences - first);
-    some.pairing.queryStarts += first;
-    some.pairing.keyStarts += first;
-    some.pairing.pairStarts += first;
+    some.offsets.sentences = std::min(kMostBlocksDown, op.offsets.sentences - first);
+    some.offsets.queryStarts += first;
+    some.offsets.keyStarts += first;
+    some.offsets.pairStarts += first;
     use(some);
   }
 }

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "kernels/cuda/errors.hpp"
+#include "kernels/cuda/cuda_errors.hpp"
 
 namespace fermata::kernels::cuda {
 

@@ -1,4 +1,4 @@
-#include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
 
 #if __has_include(<nccl.h>)
 
@@ -16,9 +16,9 @@ namespace {
 
 /// One thread makes the calls of all GPUs, as one group. So a stop can't come between a send and
 /// its receive, and leave a kernel waiting.
-class NcclLinks final : public Links {
+class NcclCopier final : public PeerCopier {
  public:
-  explicit NcclLinks(std::span<Backend* const> backends) {
+  explicit NcclCopier(std::span<Backend* const> backends) {
     std::vector<int> numbers;
     for (Backend* backend : backends)
       numbers.push_back(gpus_.emplace_back(&dynamic_cast<Gpu&>(*backend))->device().number());
@@ -27,12 +27,12 @@ class NcclLinks final : public Links {
     comms_ = std::move(made);
   }
 
-  ~NcclLinks() override { closeBy(destroy_); }
+  ~NcclCopier() override { closeBy(destroy_); }
 
-  void ship(std::span<const Shipment> shipments) override {
+  void copy(std::span<const PeerCopy> copies) override {
     for (Gpu* gpu : gpus_) gpu->device().enter();
     try {
-      enqueue(shipments);
+      enqueue(copies);
       await();
     } catch (...) {
       closeBy(abort_);  // Or else the sound GPUs would wait for the other for ever.
@@ -47,10 +47,10 @@ class NcclLinks final : public Links {
     if (result != ncclSuccess) gpus_[gpu]->device().fail(doing, explain_(result));
   }
 
-  void enqueue(std::span<const Shipment> shipments) const {
+  void enqueue(std::span<const PeerCopy> copies) const {
     check(groupStart_(), 0, kDoing);
     ncclResult_t result = ncclSuccess;
-    for (const auto& [sender, from, receiver, to, size] : shipments) {
+    for (const auto& [sender, from, receiver, to, size] : copies) {
       if (result == ncclSuccess) {
         result = send_(from, size, ncclFloat, static_cast<int>(receiver), comms_[sender],
                        gpus_[sender]->stream().get());
@@ -108,8 +108,8 @@ class NcclLinks final : public Links {
 
 }  // namespace
 
-std::unique_ptr<Links> linkByNccl(std::span<Backend* const> gpus) {
-  auto links = std::make_unique<NcclLinks>(gpus);
+std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> gpus) {
+  auto copier = std::make_unique<NcclCopier>(gpus);
   // NCCL connects two GPUs when they first talk, which is slow and can't be interrupted. So they do
   // now, while there is nothing to save.
   std::vector<Buffer<float>> greetings;
@@ -117,23 +117,22 @@ std::unique_ptr<Links> linkByNccl(std::span<Backend* const> gpus) {
   for (Backend* gpu : gpus) {
     gpu->launch(Zero{greetings.emplace_back(*gpu, gpus.size()).data(), gpus.size()});
   }
-  std::vector<Shipment> shipments;
+  std::vector<PeerCopy> copies;
   for (std::size_t from = 0; from < gpus.size(); ++from) {
     for (std::size_t to = 0; to < gpus.size(); ++to) {
       if (from != to)
-        shipments.push_back(
-            {from, greetings[from].data() + from, to, greetings[to].data() + from, 1});
+        copies.push_back({from, greetings[from].data() + from, to, greetings[to].data() + from, 1});
     }
   }
-  links->ship(shipments);
-  return links;
+  copier->copy(copies);
+  return copier;
 }
 
 }  // namespace fermata::kernels::cuda
 
 #else
 
-std::unique_ptr<fermata::kernels::Links> fermata::kernels::cuda::linkByNccl(
+std::unique_ptr<fermata::kernels::PeerCopier> fermata::kernels::cuda::makeNcclCopier(
     std::span<Backend* const> /*gpus*/) {
   throw Unavailable("this program was built without NCCL");
 }

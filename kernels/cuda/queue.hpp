@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "kernels/cuda/resources.hpp"
-#include "kernels/cuda/scratch.hpp"
+#include "kernels/cuda/handles.hpp"
+#include "kernels/cuda/scratch_memory.hpp"
 #include "kernels/portable.hpp"
 
 namespace fermata::kernels::cuda {

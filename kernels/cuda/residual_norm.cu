@@ -3,9 +3,9 @@
 // explains the gradient.
 #include <algorithm>
 
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/dropout.cuh"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

@@ -1,8 +1,8 @@
 #include <cfloat>
 
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/eight.cuh"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/cuda/run.hpp"
 #include "kernels/element.hpp"
 
 namespace fermata::kernels::cuda {
@@ -45,7 +45,7 @@ attendToHistory(AttendToHistory op) {
 }
 
 /// A block takes a row, and reads it once for each word that it picks.
-FERMATA_KERNEL(kThreads) rankWords(RankWords op) {
+FERMATA_KERNEL(kThreads) topK(TopK op) {
   FERMATA_SHARED(room, float[2][kWarps]);
   FERMATA_SHARED(ranks,
                  std::uint64_t[2][kWarps]);  // Used in turn, so that one barrier a round will do.
@@ -82,8 +82,6 @@ void run(Queue& queue, const AttendToHistory& op) {
   });
 }
 
-void run(Queue& queue, const RankWords& op) {
-  launch(queue, rankWords, {dim3(op.logits.rows)}, op);
-}
+void run(Queue& queue, const TopK& op) { launch(queue, topK, {dim3(op.logits.rows)}, op); }
 
 }  // namespace fermata::kernels::cuda

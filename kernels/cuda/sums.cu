@@ -2,9 +2,9 @@
 // the second stage of many column sums.
 #include <algorithm>
 
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/patches.cuh"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/backend.hpp"
-#include "kernels/cuda/resources.hpp"
+#include "kernels/cuda/handles.hpp"
 
 namespace fermata::kernels::cuda {
 

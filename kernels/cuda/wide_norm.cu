@@ -1,8 +1,8 @@
 // Layer norm in float32, for rows too wide for a warp's registers. A warp takes a row, which stays
 // in the cache from its first pass on. The CPU's `residual_norm.cpp` explains the gradient.
+#include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/patches.cuh"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/cuda/run.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include "checkpoint/copy.hpp"
 #include "checkpoint/layout.hpp"
 #include "checkpoint/manifest.hpp"
-#include "checkpoint/stream.hpp"
+#include "checkpoint/sink_stream.hpp"
 #include "fermata/checkpoint.hpp"
 #include "fermata/checksum.hpp"
 

@@ -8,7 +8,7 @@
 namespace fermata::detail {
 namespace {
 
-constexpr std::uint64_t kVersion = 1;
+constexpr std::uint64_t kManifestVersion = 1;
 
 /// The last line, which vouches for all before it. Every version of the format ends so, which is
 /// what tells a later version from a damaged one.
@@ -56,7 +56,7 @@ std::string formatManifest(const Generation& generation) {
   const auto add = [&](const std::string& key, std::uint64_t count) {
     body += key + ": " + std::to_string(count) + "\n";
   };
-  add("version", kVersion);
+  add("version", kManifestVersion);
   add("generation", generation.id);
   add("parent", generation.parent);
   if (generation.replaces != 0) add("replaces", generation.replaces);
@@ -76,7 +76,7 @@ Generation parseManifest(std::string_view text, const Path& directory) {
   }
   try {
     const YAML::Node root = YAML::Load(std::string(body));
-    if (const auto version = countIn(root["version"]); version != kVersion) {
+    if (const auto version = countIn(root["version"]); version != kManifestVersion) {
       throw InputError("checkpoint '" + directory.string() + "' has format version " +
                        std::to_string(version) + ", which needs a later release of Fermata");
     }

@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "checkpoint/descriptor.hpp"
+#include "checkpoint/open_file.hpp"
 #include "checkpoint/posix_lock.hpp"
 #include "fermata/file_system.hpp"
 

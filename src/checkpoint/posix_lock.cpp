@@ -10,7 +10,7 @@
 #include <mutex>
 #include <set>
 
-#include "checkpoint/descriptor.hpp"
+#include "checkpoint/open_file.hpp"
 
 namespace fermata::detail {
 namespace {

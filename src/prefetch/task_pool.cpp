@@ -20,8 +20,8 @@ extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 #endif
 
+#include "base/address_space.hpp"
 #include "fermata/resources.hpp"
-#include "workers/address_space.hpp"
 
 namespace fermata::detail {
 namespace {

@@ -6,7 +6,7 @@
 namespace fermata {
 namespace {
 
-constexpr std::uint64_t kVersion = 1;
+constexpr std::uint64_t kSchedulerFileVersion = 1;
 
 /// Visits each stored count with its key, for both writing and reading.
 template <class AnyProgress, class Visit>
@@ -35,7 +35,7 @@ std::uint64_t Progress::in(Unit unit) const {
 }
 
 std::string formatProgress(const Progress& progress) {
-  std::string yaml = "version: " + std::to_string(kVersion) + "\n";
+  std::string yaml = "version: " + std::to_string(kSchedulerFileVersion) + "\n";
   forEachCount(progress, [&](const std::string& key, std::uint64_t count) {
     yaml += key + ": " + std::to_string(count) + "\n";
   });
@@ -49,7 +49,7 @@ std::string formatProgress(const Progress& progress) {
 Progress parseProgress(std::string_view yaml) {
   try {
     const YAML::Node root = YAML::Load(std::string(yaml));
-    if (const auto version = detail::countIn(root["version"]); version != kVersion) {
+    if (const auto version = detail::countIn(root["version"]); version != kSchedulerFileVersion) {
       throw InputError("the saved progress has format version " + std::to_string(version) +
                        ", which needs a later release of Fermata");
     }

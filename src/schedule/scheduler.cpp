@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "schedule/assembly.hpp"
+#include "schedule/consensus.hpp"
 #include "schedule/writer.hpp"
 
 namespace fermata {
@@ -26,7 +26,7 @@ std::string describe(const Progress& progress) {
 /// One call of `run`. It keeps `progress` up to date, and has saved it on return.
 class Scheduler::Loop {
  public:
-  Loop(const Scheduler& scheduler, const detail::Work& work, detail::Assembly& assembly,
+  Loop(const Scheduler& scheduler, const detail::Work& work, detail::Consensus& consensus,
        const std::optional<Progress>& resumed, Progress& progress)
       : schedule_(scheduler.schedule_),
         store_(scheduler.store_),
@@ -34,7 +34,7 @@ class Scheduler::Loop {
         log_(scheduler.log_),
         work_(work),
         job_(work.job),
-        assembly_(assembly),
+        consensus_(consensus),
         writer_(job_, store_, stop_, log_, resumed),
         progress_(progress) {}
 
@@ -52,7 +52,7 @@ class Scheduler::Loop {
   const LogSink& log_;
   const detail::Work& work_;
   JobBase& job_;
-  detail::Assembly& assembly_;
+  detail::Consensus& consensus_;
   detail::Writer writer_;
   Progress& progress_;
   bool advanced_ = false;
@@ -71,7 +71,7 @@ void Scheduler::Loop::run() {
     }
   } catch (const Stopped&) {
     // Gives a reason, should the job have stopped by a token of its own.
-    if (!assembly_.isEnding()) stop_.requestStop();
+    if (!consensus_.isEnding()) stop_.requestStop();
   } catch (const Halted&) {
     writer_.save({progress_});
     throw;
@@ -87,7 +87,7 @@ void Scheduler::Loop::advance() {
   writer_.awaitReading();
   stop_.token().throwIfStopped();
   if (computed.size) {
-    assembly_.vote();
+    consensus_.vote();
     computed.size = job_.exchange(step, *computed.size);
   }
 
@@ -120,7 +120,7 @@ void Scheduler::Loop::noteWhatIsDue(const Progress& before) {
   const bool early =
       progress_.updates > before.updates && progress_.updates <= schedule_.reportFirst;
   if (early || fallsDue(schedule_.reportEvery, before, progress_)) job_.report(progress_);
-  if (assembly_.takeReportRequest()) log_(LogLevel::Info, "At " + describe(progress_));
+  if (consensus_.takeReportRequest()) log_(LogLevel::Info, "At " + describe(progress_));
 }
 
 /// Validates, then saves. A stop in the first leaves both due.
@@ -146,7 +146,7 @@ void Scheduler::Loop::serveWhatIsDue() {
 
 std::optional<Progress> savedProgress(const std::optional<Generation>& generation) {
   if (!generation) return std::nullopt;
-  return parseProgress(generation->read(detail::kProgressFile));
+  return parseProgress(generation->read(detail::kSchedulerFile));
 }
 
 Scheduler::Scheduler(Schedule schedule, CheckpointStore& store, StopSource& stop, LogSink log)
@@ -162,7 +162,7 @@ Scheduler::Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, St
 
 Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>& resumed,
                          bool mayDisplace) {
-  detail::Assembly assembly(peers_, store_ != nullptr, stop_);
+  detail::Consensus consensus(peers_, store_ != nullptr, stop_);
   Progress progress = resumed.value_or(Progress{});
   try {
     if (!resumed && !mayDisplace && store_ != nullptr && !store_->generations().empty()) {
@@ -172,15 +172,15 @@ Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>
           "savedProgress(store.latest()) to resume it, or call runAfresh to discard it");
     }
     work.start();
-    Loop(*this, work, assembly, resumed, progress).run();
+    Loop(*this, work, consensus, resumed, progress).run();
   } catch (const std::exception& error) {
-    assembly.closeAfterFailure(exitStatusFor(error));
+    consensus.closeAfterFailure(exitStatusFor(error));
     throw;
   } catch (...) {
-    assembly.closeAfterFailure(kExitFailure);
+    consensus.closeAfterFailure(kExitFailure);
     throw;
   }
-  return assembly.close({progress, progress.finished ? StopReason{} : stop_.token().reason()});
+  return consensus.close({progress, progress.finished ? StopReason{} : stop_.token().reason()});
 }
 
 }  // namespace fermata

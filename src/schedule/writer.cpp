@@ -73,7 +73,7 @@ void Writer::write(const SaveRequest& request, const std::function<void()>& stat
     if (sameUpdate_) draft.markNoUpdate();
     job_.save(draft, request);
     stateIsRead();
-    draft.write(kProgressFile, formatProgress(request.progress));
+    draft.write(kSchedulerFile, formatProgress(request.progress));
     job_.saved(draft.commit());
   } catch (const std::system_error& error) {
     throw SaveError(error.what());

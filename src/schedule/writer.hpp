@@ -8,7 +8,7 @@
 
 namespace fermata::detail {
 
-inline constexpr const char* kProgressFile = "scheduler.yml";
+inline constexpr const char* kSchedulerFile = "scheduler.yml";
 
 /// Makes a job's saves, one at a time, and never the same one twice. It borrows all that it is
 /// given. Its waits don't heed a stop, which would have to wait for the same save. Without a store

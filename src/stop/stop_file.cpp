@@ -6,7 +6,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "checkpoint/descriptor.hpp"
+#include "checkpoint/open_file.hpp"
 #include "fermata/limits.hpp"
 
 namespace fermata {

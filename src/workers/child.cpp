@@ -13,8 +13,8 @@
 #include <system_error>
 
 #include "workers/cpu_mask.hpp"
-#include "workers/keeper.hpp"
 #include "workers/process_tree.hpp"
+#include "workers/subreaper.hpp"
 
 namespace fermata::detail {
 namespace {
@@ -100,35 +100,35 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
     ::fcntl(theirOutput.descriptor, F_SETFL, O_APPEND);
   }
   const int errors = process.log.empty() ? STDERR_FILENO : theirOutput.descriptor;
-  const KeeperDescriptors theirs{theirSocket.descriptor, process.sharesInput ? STDIN_FILENO : -1,
-                                 theirOutput.descriptor, errors};
+  const SubreaperDescriptors theirs{theirSocket.descriptor, process.sharesInput ? STDIN_FILENO : -1,
+                                    theirOutput.descriptor, errors};
 
   // The host's handlers must never run in its copies.
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  keeper_ = ::fork();
-  if (keeper_ == 0) becomeKeeper(theirs, process.ignoredSignals, body);
+  subreaper_ = ::fork();
+  if (subreaper_ == 0) becomeSubreaper(theirs, process.ignoredSignals, body);
   const int error = errno;
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (keeper_ < 0) failToRun(error);
+  if (subreaper_ < 0) failToRun(error);
 }
 
 Child::~Child() {
   ::shutdown(socket_.descriptor, SHUT_WR);
-  while (::waitpid(keeper_, nullptr, 0) < 0 && errno == EINTR) {
+  while (::waitpid(subreaper_, nullptr, 0) < 0 && errno == EINTR) {
   }
 }
 
-void Child::order(int number, bool wholeTree) const {
-  const Order order{number, wholeTree ? 1 : 0};
-  ::send(socket_.descriptor, &order, sizeof order, MSG_NOSIGNAL | MSG_DONTWAIT);
+void Child::sendSignal(int number, bool wholeTree) const {
+  const SignalRequest request{number, wholeTree ? 1 : 0};
+  ::send(socket_.descriptor, &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 bool Child::signal(int number, bool wholeTree) const {
   if (ended_) return false;
-  order(number, wholeTree);
+  sendSignal(number, wholeTree);
   return true;
 }
 
@@ -139,14 +139,15 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
     while (!treeEnded_ && await(stop, result.ended + linger_, result)) {
     }
     if (treeEnded_) return;
-    forEachDescendant(
-        keeper_, [&](const Descendant& process) { result.leftovers.emplace_back(process.name); });
+    forEachDescendant(subreaper_, [&](const Descendant& process) {
+      result.leftovers.emplace_back(process.name);
+    });
   }
 
   const int cause =
       options.stopSignal != 0 && stop.stopRequested() ? options.stopSignal : stop.reason().signal;
-  order(cause != 0 ? cause : SIGTERM, /*wholeTree=*/true);
-  order(SIGCONT, /*wholeTree=*/true);  // One that is suspended couldn't act on it.
+  sendSignal(cause != 0 ? cause : SIGTERM, /*wholeTree=*/true);
+  sendSignal(SIGCONT, /*wholeTree=*/true);  // One that is suspended couldn't act on it.
   for (const auto until = Clock::now() + options.grace; !treeEnded_ && await({}, until, result);) {
   }
   result.outlastedGrace = !treeEnded_;
@@ -169,7 +170,7 @@ bool Child::await(const StopToken& stop, Clock::time_point until, WorkerResult& 
 }
 
 void Child::hear(WorkerResult& result) {
-  Report report{};
+  ChildEvent report{};
   const ssize_t size = ::recv(socket_.descriptor, &report, sizeof report, MSG_DONTWAIT);
   // A keeper that leaves with an order unread makes one call fail. Its report is still there.
   if (size < 0) return;

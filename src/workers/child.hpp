@@ -35,7 +35,7 @@ class Child {
     int descriptor = -1;
   };
 
-  void order(int number, bool wholeTree) const;
+  void sendSignal(int number, bool wholeTree) const;
   bool await(const StopToken& stop, Clock::time_point until, WorkerResult& result);
   void hear(WorkerResult& result);
   void collectOutput(std::string& output);
@@ -44,7 +44,7 @@ class Child {
   End socket_;
   End output_;
   End events_;  // Readable when either of the two above is.
-  pid_t keeper_ = -1;
+  pid_t subreaper_ = -1;
   pid_t group_ = -1;
   std::atomic<bool> ended_ = false;
   bool treeEnded_ = false;

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "benchmarks/watched_steps.hpp"
-#include "emulation/machine.hpp"
 #include "kernels/cuda/cost.hpp"
+#include "support/emulation/machine.hpp"
 
 int main(int count, char** arguments) try {
   using namespace fermata;

@@ -16,9 +16,9 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/blas.hpp"
+#include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cpu/multiplier.hpp"
+#include "kernels/cpu/openblas.hpp"
 
 namespace {
 

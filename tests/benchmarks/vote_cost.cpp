@@ -4,12 +4,12 @@
 #include <ctime>
 #include <thread>
 
-#include "trainer/ranks/ranks.hpp"
+#include "trainer/ranks/rank_group.hpp"
 
 int main() try {
   using namespace std::chrono;
   fermata::StopSource stop;
-  fermata::trainer::Ranks ranks(fermata::trainer::openMpi(), stop, minutes(1));
+  fermata::trainer::RankGroup ranks(fermata::trainer::openMpi(), stop, minutes(1));
 
   constexpr int kVotes = 20'000;
   ranks.agree({});

@@ -2,7 +2,7 @@
 
 #include "support/in_process.hpp"
 #include "trainer/cli/settings.hpp"
-#include "trainer/train/crew.hpp"
+#include "trainer/parallel/replica_group.hpp"
 #include "trainer/train/train.hpp"
 #include "trainer/train/training_data.hpp"
 
@@ -36,14 +36,15 @@ StepTotals watchSteps(const Arguments& options, trainer::Devices& devices,
   Limits limits(settings.limits, stop, reporter);
   const Environment environment{stop, devices, FileSystem::posix(), reporter, limits};
   const Vocabularies vocabularies(settings.train.vocabularies, {});
-  Crew crew(environment, withSizes(settings.train.architecture, vocabularies), settings.train);
-  Learner& learner = crew.learner();
-  learner.model.parameters().initialise(1);
-  learner.optimizer.reset();
-  learner.model.parameters().refreshOperands();
-  RunRecord record;
-  TrainingData data(settings.train, environment, vocabularies, learner.model.config(),
-                    learner.model.precision(), record);
+  ReplicaGroup replicas(environment, withSizes(settings.train.architecture, vocabularies),
+                        settings.train);
+  Replica& replica = replicas.replica();
+  replica.model.parameters().initialise(1);
+  replica.optimizer.reset();
+  replica.model.parameters().refreshOperands();
+  TrainingState record;
+  TrainingData data(settings.train, environment, vocabularies, replica.model.config(),
+                    replica.model.precision(), record);
   data.open(record);
 
   const double withModel = gibibytesInUse(*gpu);
@@ -54,8 +55,8 @@ StepTotals watchSteps(const Arguments& options, trainer::Devices& devices,
   for (Progress progress; !settings.train.schedule.endsAt(progress); ++progress.updates) {
     const std::optional<Batch> batch = batches.next();
     if (!batch) break;
-    crew.compute(batch->slices, {1, progress.updates});
-    crew.apply({progress.updates, settings.train.schedule.learningRate.at(progress)});
+    replicas.compute(batch->microBatches, {1, progress.updates});
+    replicas.apply({progress.updates, settings.train.schedule.learningRate.at(progress)});
     observer.afterStep();
     totals.steps += 1;
     totals.words += static_cast<double>(batch->size.labels);

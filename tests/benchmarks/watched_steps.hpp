@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/gpu.hpp"
 #include "support/toy_task.hpp"
-#include "trainer/train/devices.hpp"
+#include "trainer/parallel/devices.hpp"
 
 namespace fermata::test {
 

@@ -1,5 +1,5 @@
 // Attention against a plain reference in double precision.
-#include "kernels/device.hpp"
+#include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
 namespace {

@@ -7,9 +7,9 @@
 #include <random>
 #include <vector>
 
-#include "kernels/cpu/backend.hpp"
-#include "kernels/cpu/blas.hpp"
+#include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cpu/multiplier.hpp"
+#include "kernels/cpu/openblas.hpp"
 #include "kernels/cpu/xsmm.hpp"
 
 namespace fermata::kernels {

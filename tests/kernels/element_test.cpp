@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "kernels/cpu/team.hpp"
+#include "kernels/cpu/thread_pool.hpp"
 
 namespace fermata::kernels {
 namespace {
@@ -44,16 +44,16 @@ TEST(Element, DropoutHasItsRateAndEachPartOfTheKeyGivesAnotherMask) {
   }
 }
 
-TEST(Team, AStopAbandonsAnOperationBetweenTwoPieces) {
+TEST(ThreadPool, AStopAbandonsAnOperationBetweenTwoPieces) {
   for (const int threads : {1, 4}) {
     StopSource stop;
-    cpu::Team team(threads, stop.token());
+    cpu::ThreadPool pool(threads, stop.token());
     std::atomic<int> startedAfterStop{0};
     const auto piece = [&](int /*begin*/, int /*end*/) {
       stop.requestStop();
       ++startedAfterStop;
     };
-    EXPECT_THROW(team.forPieces(10000, 1, piece), Stopped);
+    EXPECT_THROW(pool.forPieces(10000, 1, piece), Stopped);
     EXPECT_LE(startedAfterStop, threads);
   }
 }

@@ -1,7 +1,7 @@
 // Products, totals, fills and Adam, against plain references in double precision.
 #include <numeric>
 
-#include "kernels/device.hpp"
+#include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
 namespace {

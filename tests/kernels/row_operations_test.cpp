@@ -1,5 +1,5 @@
 // The operations on rows of activations, against plain references in double precision.
-#include "kernels/device.hpp"
+#include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
 namespace {

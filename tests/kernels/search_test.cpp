@@ -1,4 +1,4 @@
-#include "kernels/device.hpp"
+#include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
 namespace {
@@ -7,7 +7,7 @@ class SearchOperations : public Device {
  protected:
   std::vector<RankedWord> rank(const Matrix& logits, std::int32_t banned, int count) {
     std::vector<RankedWord> ranked(static_cast<std::size_t>(logits.rows) * count);
-    const RankWords op{logits, banned, count, put(ranked)};
+    const TopK op{logits, banned, count, put(ranked)};
     backend->launch(op);
     backend->download(op.out, std::as_writable_bytes(std::span(ranked)));
     return ranked;

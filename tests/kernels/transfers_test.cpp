@@ -2,7 +2,7 @@
 #include <numeric>
 #include <thread>
 
-#include "kernels/device.hpp"
+#include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/devices.hpp"
+#include "support/on_device.hpp"
 
 namespace fermata::test {
 

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "emulation/machine.hpp"
-#include "support/devices.hpp"
+#include "support/emulation/machine.hpp"
+#include "support/on_device.hpp"
 
 namespace fermata::test {
 

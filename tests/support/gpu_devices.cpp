@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "kernels/cuda/backend.hpp"
-#include "support/devices.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
+#include "support/on_device.hpp"
 
 namespace fermata::test {
 namespace {

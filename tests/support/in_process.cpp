@@ -1,6 +1,6 @@
 #include "support/in_process.hpp"
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/cpu_backend.hpp"
 #include "trainer/cli/command_line.hpp"
 #include "trainer/cli/settings.hpp"
 #include "trainer/train/train.hpp"
@@ -37,7 +37,7 @@ Outcome InProcess::run(const Arguments& arguments) {
   return run(arguments, stop, nullptr);
 }
 
-Outcome InProcess::run(const Arguments& arguments, StopSource& stop, trainer::Ranks* ranks) {
+Outcome InProcess::run(const Arguments& arguments, StopSource& stop, trainer::RankGroup* ranks) {
   const trainer::Settings settings = trainer::makeSettings(trainer::readOptions(arguments));
   trainer::Devices devices =
       trainer::openDevices(settings.device, settings.threads, {}, stop.token(), logInto(log));

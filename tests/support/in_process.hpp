@@ -9,7 +9,7 @@
 #include "support/toy_task.hpp"
 
 namespace fermata::trainer {
-class Ranks;
+class RankGroup;
 }
 
 namespace fermata::test {
@@ -45,7 +45,7 @@ class WatchedBackend : public kernels::Backend {
 /// Runs the trainer as `main` does, but in this process.
 struct InProcess {
   Outcome run(const Arguments& arguments);
-  Outcome run(const Arguments& arguments, StopSource& stop, trainer::Ranks* ranks);
+  Outcome run(const Arguments& arguments, StopSource& stop, trainer::RankGroup* ranks);
 
   std::function<void(const kernels::Operation&, StopSource&)> onLaunch;
   FileSystem* files = &FileSystem::posix();

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "kernels/cpu/backend.hpp"
+#include "kernels/cpu/cpu_backend.hpp"
 
 namespace fermata::test {
 
@@ -56,15 +56,15 @@ void ModelRig::uploadWeights() {
   backend.upload(std::as_bytes(std::span(weights)), model.parameters().valuesToChange());
 }
 
-trainer::BatchResult ModelRig::compute(int slices, std::uint64_t update) {
+trainer::BatchResult ModelRig::compute(int microBatches, std::uint64_t update) {
   uploadWeights();
-  return model.computeGradients(packBatch(pairs, slices, {}, backend.needsSegments()).slices,
-                                {1, update});
+  return model.computeGradients(
+      packBatch(pairs, microBatches, {}, backend.needsSegments()).microBatches, {1, update});
 }
 
 std::vector<float> ModelRig::score() {
   uploadWeights();
-  return model.score(packBatch(pairs, 1, {}).slices[0]);
+  return model.score(packBatch(pairs, 1, {}).microBatches[0]);
 }
 
 std::vector<float> ModelRig::gradients() {

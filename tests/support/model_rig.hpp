@@ -32,7 +32,7 @@ class ModelRig {
   void avoidKinks(float distance);
 
   /// These use `weights`.
-  trainer::BatchResult compute(int slices = 1, std::uint64_t update = 3);
+  trainer::BatchResult compute(int microBatches = 1, std::uint64_t update = 3);
   std::vector<float> score();
   /// The slope of the loss along one weight, by central differences.
   double slope(std::size_t index, float step);

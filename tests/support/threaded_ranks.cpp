@@ -5,29 +5,31 @@
 
 namespace fermata::test {
 
-class ThreadedRanks::Pigeonholes final : public trainer::Transport {
+class ThreadedRanks::ThreadTransport final : public trainer::Transport {
  public:
-  Pigeonholes(ThreadedRanks& all, int rank)
-      : all_(all), seat_{rank, static_cast<int>(all.ranks_.size())}, random_(all.seed_ + rank) {}
+  ThreadTransport(ThreadedRanks& all, int rank)
+      : all_(all),
+        rankInfo_{rank, static_cast<int>(all.ranks_.size())},
+        random_(all.seed_ + rank) {}
 
-  trainer::Seat seat() const override { return seat_; }
+  trainer::RankInfo rankInfo() const override { return rankInfo_; }
 
-  void post(int to, int topic, trainer::Parcel parcel) override {
-    const trainer::Parcel copy(parcel.bytes().size());
-    std::ranges::copy(parcel.bytes(), copy.bytes().begin());
+  void post(int to, int tag, trainer::MessageBuffer buffer) override {
+    const trainer::MessageBuffer copy(buffer.bytes().size());
+    std::ranges::copy(buffer.bytes(), copy.bytes().begin());
     const std::lock_guard lock(all_.mutex_);
-    all_.letters_[{seat_.rank, to}].push_back({seat_.rank, topic, copy});
+    all_.messages_[{rankInfo_.rank, to}].push_back({rankInfo_.rank, tag, copy});
   }
 
-  std::vector<trainer::Letter> collect() override {
+  std::vector<trainer::Message> collect() override {
     const std::lock_guard lock(all_.mutex_);
-    std::vector<trainer::Letter> letters;
-    for (int from = 0; from < seat_.ranks && !all_[seat_.rank].cutOff; ++from) {
-      auto& waiting = all_.letters_[{from, seat_.rank}];
+    std::vector<trainer::Message> messages;
+    for (int from = 0; from < rankInfo_.ranks && !all_[rankInfo_.rank].cutOff; ++from) {
+      auto& waiting = all_.messages_[{from, rankInfo_.rank}];
       for (; !waiting.empty() && !all_[from].cutOff && random_() % 4 > 0; waiting.pop_front())
-        letters.push_back(waiting.front());
+        messages.push_back(waiting.front());
     }
-    return letters;
+    return messages;
   }
 
   bool isSending() const override { return false; }
@@ -35,21 +37,22 @@ class ThreadedRanks::Pigeonholes final : public trainer::Transport {
 
  private:
   ThreadedRanks& all_;
-  trainer::Seat seat_;
+  trainer::RankInfo rankInfo_;
   std::minstd_rand random_;
 };
 
-std::vector<int> ThreadedRanks::each(const std::function<int(trainer::Ranks&)>& body) {
+std::vector<int> ThreadedRanks::each(const std::function<int(trainer::RankGroup&)>& body) {
   const auto runRank = [&](int number) {
     Rank& rank = ranks_[number];
-    trainer::Ranks ranks(std::make_unique<Pigeonholes>(*this, number), rank.stop, timeout);
+    trainer::RankGroup ranks(std::make_unique<ThreadTransport>(*this, number), rank.stop, timeout);
     int status = 0;
     try {
       status = body(ranks);
     } catch (const std::exception& error) {
       status = exitStatusFor(error);
       rank.error = error.what();
-      if (!ranks.leads() && status != kExitStopped) ranks.mail().postFailure(status, rank.error);
+      if (!ranks.leads() && status != kExitStopped)
+        ranks.communicator().sendFailure(status, rank.error);
     }
     return ranks.close(status).value_or(kExitFailure);
   };
@@ -62,8 +65,8 @@ std::vector<int> ThreadedRanks::each(const std::function<int(trainer::Ranks&)>& 
 }
 
 std::vector<int> ThreadedRanks::train(const Arguments& arguments) {
-  return each([&](trainer::Ranks& ranks) {
-    Rank& rank = ranks_[ranks.seat().rank];
+  return each([&](trainer::RankGroup& ranks) {
+    Rank& rank = ranks_[ranks.rankInfo().rank];
     return rank.outcome.emplace(rank.process.run(arguments, rank.stop, &ranks)).exitStatus();
   });
 }

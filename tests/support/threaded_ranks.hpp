@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "support/in_process.hpp"
-#include "trainer/ranks/ranks.hpp"
+#include "trainer/ranks/rank_group.hpp"
 
 namespace fermata::test {
 
@@ -27,19 +27,19 @@ class ThreadedRanks {
   Rank& operator[](int rank) { return ranks_.at(rank); }
 
   /// Runs `body` on each, once, and gives their exit statuses.
-  std::vector<int> each(const std::function<int(trainer::Ranks&)>& body);
+  std::vector<int> each(const std::function<int(trainer::RankGroup&)>& body);
   /// Trains, as `main` does.
   std::vector<int> train(const Arguments& arguments);
 
   std::chrono::milliseconds timeout = std::chrono::minutes(1);
 
  private:
-  class Pigeonholes;
+  class ThreadTransport;
 
   std::deque<Rank> ranks_;
   unsigned seed_;
   std::mutex mutex_;
-  std::map<std::pair<int, int>, std::deque<trainer::Letter>> letters_;  // By sender and receiver.
+  std::map<std::pair<int, int>, std::deque<trainer::Message>> messages_;  // By sender and receiver.
 };
 
 }  // namespace fermata::test

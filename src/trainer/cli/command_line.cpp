@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <set>
 
-#include "trainer/cli/marian_options.hpp"
+#include "base/paths.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/input_file.hpp"
-#include "trainer/os/paths.hpp"
-#include "trainer/train/facts.hpp"
-#include "trainer/train/file_names.hpp"
-#include "trainer/train/receipt.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/marian/option_lists.hpp"
+#include "trainer/marian/option_values.hpp"
+#include "trainer/state/publish_record.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -5,12 +5,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "cli/printer.hpp"
 #include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
 #include "trainer/cli/trained_model.hpp"
 #include "trainer/data/encoding.hpp"
-#include "trainer/os/printer.hpp"
 #include "trainer/search/test_set.hpp"
 
 namespace fermata::trainer {
@@ -112,11 +112,11 @@ class LineByLine {
               maxLength_));
     }
     if (first > 0) return;
-    Census census;
+    CorpusStats stats;
     for (std::size_t place = 0; place < pairs; ++place)
-      census.addPair({set.tokens(place)[0], set.tokens(place)[1]}, place + 1);
+      stats.addPair({set.tokens(place)[0], set.tokens(place)[1]}, place + 1);
     try {
-      census.judgeFit(files, vocabularies, reporter_);
+      stats.judgeFit(files, vocabularies, reporter_);
     } catch (const InputError& misfit) {
       // Nothing is at stake but the output, which the user will see.
       reporter_.warn(misfit.what());

@@ -8,11 +8,11 @@
 
 #include "fermata/signals.hpp"
 
+#include "cli/printer.hpp"
 #include "trainer/cli/command_line.hpp"
-#include "trainer/cli/membership.hpp"
 #include "trainer/cli/settings.hpp"
 #include "trainer/cli/tools.hpp"
-#include "trainer/os/printer.hpp"
+#include "trainer/parallel/mpi_session.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -31,7 +31,7 @@ SignalHandlers& catchSignalsForGood() {
 }
 
 int runCommand(const Invocation& invocation, const Settings& settings, StopSource& stop,
-               Ranks* ranks, const Reporter& reporter) {
+               RankGroup* ranks, const Reporter& reporter) {
   const Options& options = invocation.options;
   const Command* command = &options.command();
   if (command == &trainCommand()) reporter.info("Fermata " FERMATA_VERSION);
@@ -56,10 +56,10 @@ std::string textToPrint(const Options& options) {
 }
 
 /// A rank with bad options joins too, so that the others hear of it, and one error is logged.
-void joinToFail(Membership& membership, const std::vector<std::string>& arguments,
+void joinToFail(MpiSession& session, const std::vector<std::string>& arguments,
                 const std::string& error) {
   try {
-    membership.join(
+    session.join(
         {.mpi = std::ranges::count(arguments, "--no-mpi") == 0}, [] { return kExitBadInput; },
         error);
   } catch (const std::runtime_error&) {
@@ -70,7 +70,7 @@ void joinToFail(Membership& membership, const std::vector<std::string>& argument
 int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
   StopSource stop;
   Reporter reporter = makeReporter({}, stop.token());
-  Membership membership(stop, reporter);
+  MpiSession session(stop, reporter);
   SignalPolicy policy;
   try {
     const Invocation invocation = readOptions(arguments);
@@ -82,11 +82,11 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     const Settings settings = makeSettings(invocation);
     handlers.obey(policy = settings.signals);
     if (&invocation.options.command() == &trainCommand())
-      membership.join(settings.ranks, [&] { return settings.quickStatusOf(stop.token()); });
-    reporter = membership.follows()
-                   ? makeFollowerReporter(membership.ranks()->seat().rank, stop.token())
+      session.join(settings.ranks, [&] { return settings.quickStatusOf(stop.token()); });
+    reporter = session.follows()
+                   ? makeFollowerReporter(session.ranks()->rankInfo().rank, stop.token())
                    : makeReporter(settings.log, stop.token());
-    return membership.leave(runCommand(invocation, settings, stop, membership.ranks(), reporter));
+    return session.leave(runCommand(invocation, settings, stop, session.ranks(), reporter));
   } catch (const Stopped&) {
     reporter.info(
         fmt::format("Stopped by {}, before the output was complete", stop.token().reason().name()));
@@ -97,8 +97,8 @@ int run(SignalHandlers& handlers, const std::vector<std::string>& arguments) {
     handlers.obey(policy);  // Signals may still be held, and the log may be a full pipe.
     const bool trains = &commandOf(arguments) == &trainCommand();
     const std::string message = trains ? explainInTraining(error) : explain(error);
-    if (trains) joinToFail(membership, arguments, message);
-    return membership.leaveAfterError(exitStatusFor(error), message);
+    if (trains) joinToFail(session, arguments, message);
+    return session.leaveAfterError(exitStatusFor(error), message);
   }
 }
 

@@ -11,10 +11,10 @@
 #include <optional>
 #include <sstream>
 
-#include "trainer/cli/marian_options.hpp"
-#include "trainer/formats/number.hpp"
+#include "base/number.hpp"
 #include "trainer/formats/yaml_text.hpp"
-#include "trainer/train/facts.hpp"
+#include "trainer/marian/option_lists.hpp"
+#include "trainer/marian/option_values.hpp"
 
 namespace fermata::trainer {
 namespace {

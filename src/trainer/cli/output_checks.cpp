@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "cli/printer.hpp"
 #include "trainer/formats/input_file.hpp"
-#include "trainer/formats/text.hpp"
-#include "trainer/os/paths.hpp"
-#include "trainer/os/printer.hpp"
-#include "trainer/train/file_names.hpp"
+#include "trainer/marian/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "fermata/resources.hpp"
-#include "trainer/cli/membership.hpp"
 #include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/stop_settings.hpp"
 #include "trainer/cli/train_settings.hpp"
+#include "trainer/parallel/mpi_session.hpp"
 
 namespace fermata::trainer {
 namespace {

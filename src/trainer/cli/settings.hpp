@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
+#include "cli/logger.hpp"
 #include "fermata/limits.hpp"
 #include "fermata/signals.hpp"
 #include "trainer/cli/command_line.hpp"
-#include "trainer/cli/device.hpp"
-#include "trainer/cli/logger.hpp"
-#include "trainer/cli/membership.hpp"
-#include "trainer/train/settings.hpp"
+#include "trainer/parallel/mpi_session.hpp"
+#include "trainer/parallel/open_devices.hpp"
+#include "trainer/train/train_settings.hpp"
 
 namespace fermata::trainer {
 

@@ -5,9 +5,9 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/number.hpp"
 #include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
-#include "trainer/formats/number.hpp"
 
 namespace fermata::trainer {
 namespace {

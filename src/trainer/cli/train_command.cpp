@@ -5,9 +5,9 @@
 #include <typeinfo>
 
 #include "fermata/limits.hpp"
-#include "kernels/cuda/errors.hpp"
+#include "kernels/cuda/cuda_errors.hpp"
 #include "trainer/cli/tools.hpp"
-#include "trainer/ranks/ranks.hpp"
+#include "trainer/ranks/rank_group.hpp"
 #include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
@@ -33,21 +33,21 @@ void logStop(const Settings& settings, const StopToken& stop, std::optional<std:
 
 /// A GPU's driver takes seconds to start and can't be interrupted, but there is nothing to lose.
 /// Ranks are to end together, so they give it longer.
-Devices openOrExit(const Settings& settings, const StopToken& stop, Ranks* ranks,
+Devices openOrExit(const Settings& settings, const StopToken& stop, RankGroup* ranks,
                    const Reporter& reporter) {
-  const auto trouble = [ranks] {
-    return ranks != nullptr ? ranks->mail().trouble() : std::nullopt;
+  const auto failure = [ranks] {
+    return ranks != nullptr ? ranks->communicator().failure() : std::nullopt;
   };
   const auto lastWords = [&] {
-    trouble() ? reporter.log(LogLevel::Error, trouble()->what)
+    failure() ? reporter.log(LogLevel::Error, failure()->what)
               : logStop(settings, stop, {}, reporter);
   };
   const ExitGuard guard(
       stop, {.grace = ranks != nullptr ? kGraceOfStartingRanks : std::chrono::milliseconds(60),
-             .status = [&] { return trouble() ? trouble()->status : settings.quickStatusOf(stop); },
+             .status = [&] { return failure() ? failure()->status : settings.quickStatusOf(stop); },
              .lastWords = lastWords});
-  return openDevices(settings.device, settings.threads, ranks != nullptr ? ranks->seat() : Seat{},
-                     stop, reporter.log);
+  return openDevices(settings.device, settings.threads,
+                     ranks != nullptr ? ranks->rankInfo() : RankInfo{}, stop, reporter.log);
 }
 
 /// Keeps --grace to the very end of the process. Once the true status is known, it exits with that.
@@ -95,10 +95,10 @@ std::string explainInTraining(const std::exception& error) {
   return explain(error);
 }
 
-int runTraining(const Settings& settings, StopSource& stop, Ranks* ranks,
+int runTraining(const Settings& settings, StopSource& stop, RankGroup* ranks,
                 const Reporter& reporter) {
   const Grace grace(settings.grace, stop.token(), reporter);
-  if (ranks != nullptr) reporter.info(fmt::format("Training on {} ranks", ranks->seat().ranks));
+  if (ranks != nullptr) reporter.info(fmt::format("Training on {} ranks", ranks->rankInfo().ranks));
   Limits limits(settings.limits, stop, reporter);
   if (!looksFinished(settings.train)) limits.watchStopFile();
   Devices devices;  // They may be slow to close, so that comes last.
@@ -123,13 +123,13 @@ int runTraining(const Settings& settings, StopSource& stop, Ranks* ranks,
     }
   } catch (const Stopped&) {
     // The stop came during start-up.
-    if (ranks != nullptr && ranks->leads()) ranks->throwIfTroubled();
+    if (ranks != nullptr && ranks->leads()) ranks->throwIfFailed();
   } catch (const std::exception& error) {
     grace.settle(exitStatusFor(error));
     throw;
   }
   const int status = grace.settle(settings.statusOf(stop.token()));
-  if (const int origin = ranks != nullptr ? ranks->mail().originOfStop() : 0; origin != 0)
+  if (const int origin = ranks != nullptr ? ranks->communicator().originOfStop() : 0; origin != 0)
     reporter.info(fmt::format("The stop came from rank {}", origin));
   logStop(settings, stop.token(), saved, reporter);
   return status;

@@ -13,7 +13,7 @@
 
 #include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
-#include "trainer/train/file_names.hpp"
+#include "trainer/marian/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -75,7 +75,7 @@ BatchingConfig batching(const Options& options) {
           .sortBy = options.choice<SortBy>(
               "maxi-batch-sort",
               {{"trg", SortBy::Target}, {"src", SortBy::Source}, {"none", SortBy::Nothing}}),
-          .slices = static_cast<int>(std::min<double>(delay, kLargestSize)),
+          .microBatches = static_cast<int>(std::min<double>(delay, kLargestSize)),
           .words = countOption(options, "mini-batch-words")};
 }
 

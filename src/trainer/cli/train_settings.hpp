@@ -1,7 +1,7 @@
 #pragma once
 
 #include "trainer/cli/options.hpp"
-#include "trainer/train/settings.hpp"
+#include "trainer/train/train_settings.hpp"
 
 namespace fermata::trainer {
 

@@ -4,11 +4,11 @@
 
 #include <sstream>
 
-#include "trainer/cli/marian_options.hpp"
+#include "base/text.hpp"
 #include "trainer/cli/shared_settings.hpp"
-#include "trainer/formats/text.hpp"
-#include "trainer/model/tensor_files.hpp"
-#include "trainer/train/precision.hpp"
+#include "trainer/marian/option_lists.hpp"
+#include "trainer/marian/tensor_files.hpp"
+#include "trainer/parallel/precision.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -23,7 +23,7 @@ Path fileOfModel(const Options& options) {
 /// The file's own options win. It also holds some that only describe it, such as a version.
 Options withOptionsOf(NpzReader& model, const Path& file, const Options& options) {
   std::vector<GivenOption> described;
-  for (const auto& [name, value] : factsOf(readModelDescription(model))) {
+  for (const auto& [name, value] : optionValuesOf(readModelDescription(model))) {
     if (options.command().find(name) == nullptr && findMarianOption(name) == nullptr) continue;
     if (name == "version") continue;  // Not our --version.
     GivenOption& option = described.emplace_back(GivenOption{name, {}, file.string()});

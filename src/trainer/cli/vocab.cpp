@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
+#include "cli/printer.hpp"
 #include "trainer/cli/output_checks.hpp"
 #include "trainer/cli/shared_settings.hpp"
 #include "trainer/cli/tools.hpp"
-#include "trainer/os/printer.hpp"
 
 namespace fermata::trainer {
 

@@ -10,101 +10,101 @@ namespace {
 
 using SideOf = std::span<const Token> SentencePair::*;
 
-class SlicePacker {
+class MicroBatchPacker {
  public:
-  SlicePacker(std::span<const SentencePair> pairs, const StopToken& stop)
+  MicroBatchPacker(std::span<const SentencePair> pairs, const StopToken& stop)
       : pairs_(pairs), stop_(stop) {}
 
-  Slice pack(const Slice& before, bool withSegments) && {
+  MicroBatch pack(const MicroBatch& before, bool withSegments) && {
     constexpr SideOf kSource = &SentencePair::source;
     constexpr SideOf kTarget = &SentencePair::target;
-    slice_.sentences = static_cast<int>(pairs_.size());
-    slice_.sourcePairs = packPairs(kSource, kSource, before.sourcePairs);
-    slice_.targetPairs = packPairs(kTarget, kTarget, before.targetPairs);
-    slice_.crossPairs = packPairs(kTarget, kSource, before.crossPairs);
+    microBatch_.sentences = static_cast<int>(pairs_.size());
+    microBatch_.sourcePairs = packPairs(kSource, kSource, before.sourcePairs);
+    microBatch_.targetPairs = packPairs(kTarget, kTarget, before.targetPairs);
+    microBatch_.crossPairs = packPairs(kTarget, kSource, before.crossPairs);
 
     const auto token = [](std::span<const Token> sentence, int i) { return sentence[i]; };
     const auto previous = [](std::span<const Token> sentence, int i) {
       return i > 0 ? sentence[i - 1] : kernels::kNoToken;
     };
-    slice_.source = packSide(kSource, token, before.source);
-    slice_.target = packSide(kTarget, previous, before.target);
-    slice_.labels = perRow(kTarget, token);
+    microBatch_.source = packSide(kSource, token, before.source);
+    microBatch_.target = packSide(kTarget, previous, before.target);
+    microBatch_.labels = perRow(kTarget, token);
     if (withSegments) {
-      for (Slice::Side* side : {&slice_.source, &slice_.target}) {
+      for (MicroBatch::Side* side : {&microBatch_.source, &microBatch_.target}) {
         stop_.throwIfStopped();
         side->segments = kernels::appendSegments(
-            std::span(slice_.arrays).subspan(side->tokens, side->rows), slice_.arrays);
+            std::span(microBatch_.arrays).subspan(side->tokens, side->rows), microBatch_.arrays);
       }
     }
-    return std::move(slice_);
+    return std::move(microBatch_);
   }
 
  private:
   template <class Value>
-  Slice::Offset perRow(SideOf side, Value value) {
-    const Slice::Offset offset = slice_.arrays.size();
+  MicroBatch::Offset perRow(SideOf side, Value value) {
+    const MicroBatch::Offset offset = microBatch_.arrays.size();
     for (const SentencePair& pair : pairs_) {
       stop_.throwIfStopped();
       const int length = static_cast<int>((pair.*side).size());
-      for (int i = 0; i < length; ++i) slice_.arrays.push_back(value(pair.*side, i));
+      for (int i = 0; i < length; ++i) microBatch_.arrays.push_back(value(pair.*side, i));
     }
     return offset;
   }
 
   template <class Count>
-  Slice::Offset runningSum(Count count) {
-    const Slice::Offset offset = slice_.arrays.size();
+  MicroBatch::Offset runningSum(Count count) {
+    const MicroBatch::Offset offset = microBatch_.arrays.size();
     std::size_t total = 0;
-    slice_.arrays.push_back(0);
+    microBatch_.arrays.push_back(0);
     for (const SentencePair& pair : pairs_) {
       total += count(pair);
       if (total > std::numeric_limits<std::int32_t>::max()) {
         throw InputError("a batch is too large: lower --mini-batch or raise --optimizer-delay");
       }
-      slice_.arrays.push_back(static_cast<std::int32_t>(total));
+      microBatch_.arrays.push_back(static_cast<std::int32_t>(total));
     }
     return offset;
   }
 
   template <class Value>
-  Slice::Side packSide(SideOf side, Value token, const Slice::Side& before) {
+  MicroBatch::Side packSide(SideOf side, Value token, const MicroBatch::Side& before) {
     std::size_t longest = 0;
     for (const SentencePair& pair : pairs_) longest = std::max(longest, (pair.*side).size());
     return {.tokens = perRow(side, token),
             .positions = perRow(side, [](auto /*sentence*/, int i) { return i; }),
             .starts = runningSum([&](const SentencePair& pair) { return (pair.*side).size(); }),
-            .rows = slice_.arrays.back(),
+            .rows = microBatch_.arrays.back(),
             .longest = static_cast<int>(longest),
             .rowsBefore = before.rowsBefore + before.rows};
   }
 
-  Slice::Pairs packPairs(SideOf queries, SideOf keys, const Slice::Pairs& before) {
+  MicroBatch::Pairs packPairs(SideOf queries, SideOf keys, const MicroBatch::Pairs& before) {
     return {.starts = runningSum([&](const SentencePair& pair) {
               return (pair.*queries).size() * (pair.*keys).size();
             }),
-            .count = slice_.arrays.back(),
+            .count = microBatch_.arrays.back(),
             .countBefore = before.countBefore + before.count};
   }
 
   std::span<const SentencePair> pairs_;
   const StopToken& stop_;
-  Slice slice_;
+  MicroBatch microBatch_;
 };
 
 }  // namespace
 
-std::span<const Slice> shareOf(std::span<const Slice> slices, std::size_t taker,
-                               std::size_t takers) {
-  const std::size_t each = slices.size() / takers;
-  const std::size_t over = slices.size() % takers;
-  return slices.subspan(taker * each + std::min(taker, over), each + (taker < over ? 1 : 0));
+std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t taker,
+                                    std::size_t takers) {
+  const std::size_t each = microBatches.size() / takers;
+  const std::size_t over = microBatches.size() % takers;
+  return microBatches.subspan(taker * each + std::min(taker, over), each + (taker < over ? 1 : 0));
 }
 
-Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop,
+Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const StopToken& stop,
                 bool withSegments) {
-  const std::size_t parts = std::min<std::size_t>(slices, pairs.size());
-  const Slice none;
+  const std::size_t parts = std::min<std::size_t>(microBatches, pairs.size());
+  const MicroBatch none;
   Batch batch{.size = {.samples = pairs.size()}};
   // A target token costs about twice as much, for the second attention and the logits.
   const auto workOf = [](const SentencePair& pair) {
@@ -120,9 +120,10 @@ Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken
     while (pairs.size() - end >= parts - part && taken + workOf(pairs[end]) / 2 < share)
       taken += workOf(pairs[end++]);
     left -= taken;
-    batch.slices.push_back(SlicePacker(pairs.subspan(begin, end - begin), stop)
-                               .pack(part == 0 ? none : batch.slices.back(), withSegments));
-    batch.size.labels += batch.slices.back().target.rows;
+    batch.microBatches.push_back(
+        MicroBatchPacker(pairs.subspan(begin, end - begin), stop)
+            .pack(part == 0 ? none : batch.microBatches.back(), withSegments));
+    batch.size.labels += batch.microBatches.back().target.rows;
   }
   return batch;
 }

@@ -12,7 +12,7 @@
 namespace fermata::trainer {
 
 /// What lies where in a slice's `arrays`.
-struct SliceLayout {
+struct MicroBatchLayout {
   using Offset = std::size_t;  ///< Where an array starts in `arrays`.
 
   struct Side {
@@ -40,24 +40,24 @@ struct SliceLayout {
 
 /// The sentences of one forward and backward pass, end to end with no padding. All the arrays that
 /// kernels need lie in `arrays`, so that one copy takes them to a device.
-struct Slice : SliceLayout {
+struct MicroBatch : MicroBatchLayout {
   std::vector<std::int32_t> arrays;
 };
 
 /// The sentences of one update.
 struct Batch {
-  std::vector<Slice> slices;
+  std::vector<MicroBatch> microBatches;
   BatchSize size;
 };
 
 /// Those that fall to one of so many ranks or devices. The first ones get what is left over.
-std::span<const Slice> shareOf(std::span<const Slice> slices, std::size_t taker,
-                               std::size_t takers);
+std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t taker,
+                                    std::size_t takers);
 
-/// Cuts `pairs` into `slices` parts of nearly equal work, or fewer if there are fewer pairs.
+/// Cuts `pairs` into `microBatches` parts of nearly equal work, or fewer if there are fewer pairs.
 /// `withSegments` is for training on a back end that needs them. Throws `Stopped`, or `InputError`
 /// if a slice is too large to index.
-Batch packBatch(std::span<const SentencePair> pairs, int slices, const StopToken& stop,
+Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const StopToken& stop,
                 bool withSegments = false);
 
 }  // namespace fermata::trainer

@@ -52,8 +52,8 @@ std::vector<BatchPlan> planBatches(const std::vector<PackedPair>& pairs,
 }
 
 /// The fewest slices into which the pairs must be cut, to fit.
-std::uint64_t slicesToFit(std::span<const PackedPair> pairs, const BatchingConfig& config) {
-  const std::uint64_t room = config.sliceBytes;
+std::uint64_t microBatchesToFit(std::span<const PackedPair> pairs, const BatchingConfig& config) {
+  const std::uint64_t room = config.microBatchBytes;
   if (room == 0) return 1;
   const auto& [each, perLogitRow, mostLogitRows] = config.footprint;
   std::uint64_t bytes = 0;
@@ -94,9 +94,9 @@ Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<con
             const BatchPlan& plan = held->plans[batch];
             const auto some =
                 std::span<const PackedPair>(held->pairs).subspan(plan.begin, plan.size);
-            const std::uint64_t toFit = slicesToFit(some, config);
+            const std::uint64_t toFit = microBatchesToFit(some, config);
             const std::uint64_t each =
-                std::max<std::uint64_t>(config.slices, (toFit - 1) / config.devices + 1);
+                std::max<std::uint64_t>(config.microBatches, (toFit - 1) / config.devices + 1);
             std::vector<Token> tokens;
             return packBatch(unpack(some, tokens, building),
                              static_cast<int>(std::min(each * config.devices, plan.size)), building,

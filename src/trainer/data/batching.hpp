@@ -38,14 +38,14 @@ struct BatchingConfig {
       100;  ///< Times `miniBatch`, the sentences of a window, which are sorted by length.
   Shuffle shuffle = Shuffle::Data;
   SortBy sortBy = SortBy::Target;
-  int slices = 1;  ///< For each device, at the least.
+  int microBatches = 1;  ///< For each device, at the least.
 
   std::uint64_t words = 0;  ///< A batch ends once it has more source tokens than this.
   std::uint64_t bytes = 0;  ///< If set, it instead has as many pairs as `cost` this much.
   PairCost cost;
 
   // These change how a batch is cut and packed, but not what is in it.
-  std::uint64_t sliceBytes =
+  std::uint64_t microBatchBytes =
       0;  ///< If set, there are enough slices for each `footprint` to fit this.
   Footprint footprint;
   int devices = 1;  ///< Of all ranks.

@@ -8,8 +8,8 @@
 #include <system_error>
 #include <utility>
 
-#include "trainer/formats/digest.hpp"
-#include "trainer/formats/number.hpp"
+#include "base/digest.hpp"
+#include "base/number.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -32,30 +32,30 @@ struct IndexReader {
 
 template <class Way, class Index>
 void transferIndex(YAML::Node root, Index& index) {
-  Way::field(root, "stamp", index.reading.stamp);
-  Way::field(root, "text-xxh3", index.reading.checksum);
-  Way::field(root, "share", index.reading.share);
-  Way::field(root, "complete", index.reading.complete);
+  Way::field(root, "stamp", index.position.stamp);
+  Way::field(root, "text-xxh3", index.position.checksum);
+  Way::field(root, "share", index.position.share);
+  Way::field(root, "complete", index.position.complete);
   Way::field(root, "recipe", index.recipe);
-  Way::field(root, "pairs", index.census.pairs);
-  Way::field(root, "empty", index.census.empty);
-  Way::field(root, "too-long", index.census.tooLong);
+  Way::field(root, "pairs", index.stats.pairs);
+  Way::field(root, "empty", index.stats.empty);
+  Way::field(root, "too-long", index.stats.tooLong);
   for (const int i : {0, 1}) {
     const YAML::Node node = root[i == 0 ? "source" : "target"];
-    Way::field(node, "tokens", index.census.sides[i].tokens);
-    Way::field(node, "unknown", index.census.sides[i].unknown);
-    Way::field(node, "worst-line", index.census.sides[i].worstLine);
-    Way::field(node, "worst-count", index.census.sides[i].worstCount);
+    Way::field(node, "tokens", index.stats.sides[i].tokens);
+    Way::field(node, "unknown", index.stats.sides[i].unknown);
+    Way::field(node, "worst-line", index.stats.sides[i].worstLine);
+    Way::field(node, "worst-count", index.stats.sides[i].worstCount);
   }
   Way::fit(root["pieces"], index.pieces);
   for (std::size_t i = 0; i < index.pieces.size(); ++i) {
     Way::field(root["pieces"][i], "blocks", index.pieces[i].blocks);
     Way::field(root["pieces"][i], "table-xxh3", index.pieces[i].tableChecksum);
   }
-  Way::fit(root["bookmarks"], index.reading.bookmarks);
-  for (std::size_t i = 0; i < index.reading.bookmarks.size(); ++i) {
+  Way::fit(root["bookmarks"], index.position.bookmarks);
+  for (std::size_t i = 0; i < index.position.bookmarks.size(); ++i) {
     const YAML::Node node = root["bookmarks"][i];
-    auto& mark = index.reading.bookmarks[i];
+    auto& mark = index.position.bookmarks[i];
     Way::field(node, "lines", mark.lines);
     Way::field(node, "text-offset", mark.textOffset);
     Way::field(node, "restart-file-offset", mark.point.fileOffset);

@@ -8,11 +8,11 @@
 
 namespace fermata::trainer {
 
-/// What a pass over the text has made so far. A pass that only hashes has just a `reading`.
+/// What a pass over the text has made so far. A pass that only hashes has just a `position`.
 struct CorpusIndex {
-  Reading reading;
+  ReadPosition position;
   std::string recipe;  ///< All besides the text that the pieces depend on.
-  Census census;
+  CorpusStats stats;
   std::vector<PieceEntry> pieces;
 };
 

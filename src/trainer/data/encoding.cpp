@@ -14,8 +14,8 @@ namespace {
 EncodedBlock encodeBlock(const TextBlock& block, const CorpusConfig& config,
                          const Vocabularies& vocabularies, const StopToken& stop) {
   const std::size_t mostWords = config.maxLength - 1;
-  EncodedBlock encoded{.census = {.empty = block.blank}};
-  Census& census = encoded.census;
+  EncodedBlock encoded{.stats = {.empty = block.blank}};
+  CorpusStats& stats = encoded.stats;
   std::array<std::vector<Token>, 2> words;
   std::string_view rest = block.text;
   for (const std::uint64_t line : block.lines) {
@@ -28,12 +28,12 @@ EncodedBlock encodeBlock(const TextBlock& block, const CorpusConfig& config,
       if (config.crop && words[side].size() > mostWords) words[side].resize(mostWords);
     }
     if (words[0].empty() || words[1].empty()) {
-      ++census.empty;
+      ++stats.empty;
     } else if (std::max(words[0].size(), words[1].size()) > mostWords) {
-      ++census.tooLong;
+      ++stats.tooLong;
     } else {
       for (std::vector<Token>& side : words) side.push_back(Vocabulary::kEnd);
-      census.addPair({words[0], words[1]}, line);
+      stats.addPair({words[0], words[1]}, line);
       appendRecord(encoded.records, {words[0], words[1]});
     }
   }
@@ -46,7 +46,7 @@ double percent(std::uint64_t part, std::uint64_t whole) {
 
 }  // namespace
 
-void Census::addPair(const SentencePair& pair, std::uint64_t line) {
+void CorpusStats::addPair(const SentencePair& pair, std::uint64_t line) {
   const auto sideOf = [&](std::span<const Token> tokens) {
     const std::uint64_t unknown = std::count(tokens.begin(), tokens.end(), Vocabulary::kUnknown);
     return Side{tokens.size() - 1, unknown, line, unknown};
@@ -54,7 +54,7 @@ void Census::addPair(const SentencePair& pair, std::uint64_t line) {
   add({.pairs = 1, .sides = {sideOf(pair.source), sideOf(pair.target)}});
 }
 
-void Census::add(const Census& later) {
+void CorpusStats::add(const CorpusStats& later) {
   pairs += later.pairs;
   empty += later.empty;
   tooLong += later.tooLong;
@@ -68,7 +68,7 @@ void Census::add(const Census& later) {
   }
 }
 
-std::string Census::describe(const CorpusConfig& config) const {
+std::string CorpusStats::describe(const CorpusConfig& config) const {
   return fmt::format(
       "{} sentence pairs, {:.1f}% unknown tokens; skipped {} empty, {} longer than --max-length {}",
       fmt::group_digits(pairs),
@@ -76,8 +76,8 @@ std::string Census::describe(const CorpusConfig& config) const {
       fmt::group_digits(empty), fmt::group_digits(tooLong), config.maxLength);
 }
 
-void Census::judgeFit(const TextFiles& files, const Vocabularies& vocabularies,
-                      const Reporter& reporter) const {
+void CorpusStats::judgeFit(const TextFiles& files, const Vocabularies& vocabularies,
+                           const Reporter& reporter) const {
   constexpr std::uint64_t kEnoughToJudge = 100;
   std::vector<std::string> warnings;
   for (const int i : {0, 1}) {
@@ -102,9 +102,9 @@ void encodeBlocks(const BlockSupply& supply, const CorpusConfig& config,
                   const Vocabularies& vocabularies, const StopToken& stop,
                   const std::function<void(EncodedBlock)>& take) {
   const auto source = [&](std::uint64_t epoch, std::uint64_t /*window*/,
-                          const StopToken& reading) -> std::optional<Window<EncodedBlock>> {
+                          const StopToken& position) -> std::optional<Window<EncodedBlock>> {
     if (epoch > 0) return std::nullopt;
-    const auto blocks = std::make_shared<const std::vector<TextBlock>>(supply(reading));
+    const auto blocks = std::make_shared<const std::vector<TextBlock>>(supply(position));
     if (blocks->empty()) return std::nullopt;
     return Window<EncodedBlock>{blocks->size(),
                                 [&, blocks](std::size_t i, const StopToken& encoding) {

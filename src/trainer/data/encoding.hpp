@@ -5,10 +5,10 @@
 #include <functional>
 #include <string>
 
+#include "cli/reporter.hpp"
 #include "trainer/data/records.hpp"
 #include "trainer/data/text_blocks.hpp"
 #include "trainer/data/vocabularies.hpp"
-#include "trainer/os/reporter.hpp"
 
 namespace fermata::trainer {
 
@@ -20,7 +20,7 @@ struct CorpusConfig {
 };
 
 /// What became of some text.
-struct Census {
+struct CorpusStats {
   struct Side {
     std::uint64_t tokens = 0;
     std::uint64_t unknown = 0;
@@ -34,7 +34,7 @@ struct Census {
   std::array<Side, 2> sides;
 
   void addPair(const SentencePair& pair, std::uint64_t line);
-  void add(const Census& later);
+  void add(const CorpusStats& later);
   /// "9 sentence pairs, ...; skipped ..."
   std::string describe(const CorpusConfig& config) const;
   /// Warns if a vocabulary fits its text badly, and throws `InputError` if it hardly fits at all.
@@ -44,7 +44,7 @@ struct Census {
 
 struct EncodedBlock {
   Records records;
-  Census census;
+  CorpusStats stats;
 };
 
 /// Gives the next blocks, or none at the end. It is called on a thread of its own.

@@ -7,9 +7,9 @@
 #include <system_error>
 #include <utility>
 
+#include "base/flush_backoff.hpp"
+#include "base/number.hpp"
 #include "fermata/prefetch.hpp"
-#include "trainer/formats/number.hpp"
-#include "trainer/os/pace.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -19,16 +19,16 @@ constexpr const char* kHashingFile = "hashing.yml";
 /// What a `BlockReader` gives at a time.
 struct Stretch {
   std::vector<TextBlock> blocks;
-  Reading after;
+  ReadPosition after;
 };
 
 /// Reads ahead of the encoding, on a thread of its own.
 BatchSource<Stretch> stretchesOf(BlockReader& reader) {
   return [&reader](std::uint64_t, std::uint64_t,
                    const StopToken& stop) -> std::optional<Window<Stretch>> {
-    if (reader.reading().complete) return std::nullopt;
+    if (reader.position().complete) return std::nullopt;
     const auto stretch = std::make_shared<Stretch>(Stretch{reader.next(stop)});
-    stretch->after = reader.reading();
+    stretch->after = reader.position();
     return Window<Stretch>{
         1, [stretch](std::size_t, const StopToken&) { return std::move(*stretch); }};
   };
@@ -40,16 +40,16 @@ class PieceMaker {
   PieceMaker(FileSystem& files, const Path& folder, CorpusIndex& index)
       : files_(files), folder_(folder), index_(index), pending_(index) {}
 
-  void add(std::span<const EncodedBlock> blocks, Reading after) {
+  void add(std::span<const EncodedBlock> blocks, ReadPosition after) {
     if (!piece_) piece_.emplace(files_, folder_, pending_.pieces.size());
     for (const EncodedBlock& block : blocks) {
-      piece_->add(block.records, block.census.pairs);
-      pending_.census.add(block.census);
+      piece_->add(block.records, block.stats.pairs);
+      pending_.stats.add(block.stats);
     }
-    pending_.reading = std::move(after);
+    pending_.position = std::move(after);
 
     constexpr std::uint64_t kLargest = 32 << 20;  // A stop can sync this much in a moment.
-    if (piece_->bytes() >= kLargest || pace_.isDue()) commit();
+    if (piece_->bytes() >= kLargest || backoff_.isDue()) commit();
   }
 
   void commit() {
@@ -58,7 +58,7 @@ class PieceMaker {
     piece_.reset();
     files_.syncDirectory(folder_);
     writeCorpusIndex(files_, folder_ / kCorpusIndex, index_ = pending_);
-    pace_.noteKept();
+    backoff_.noteFlush();
   }
 
  private:
@@ -67,7 +67,7 @@ class PieceMaker {
   CorpusIndex& index_;
   CorpusIndex pending_;
   std::optional<PieceWriter> piece_;
-  KeepingPace pace_;
+  FlushBackoff backoff_;
 };
 
 bool isPieceName(const std::string& name) {
@@ -75,10 +75,10 @@ bool isPieceName(const std::string& name) {
   return number && piecePath("", *number - 1) == name;
 }
 
-std::string describeRestart(const Reading& reading) {
-  if (reading.bookmarks.empty()) return "";
+std::string describeRestart(const ReadPosition& position) {
+  if (position.bookmarks.empty()) return "";
   constexpr std::uint64_t kFar = 64 << 20;
-  const Bookmark& mark = reading.bookmarks.back();
+  const Bookmark& mark = position.bookmarks.back();
   return fmt::format(
       ", from line {}{}", mark.lines + 1,
       mark.textOffset - mark.point.textOffset > kFar
@@ -109,10 +109,10 @@ void Preparation::store(const char* name, const CorpusIndex& index) {
 }
 
 std::string Preparation::textChecksum(const StopToken& stop) {
-  if (index_.reading.complete && index_.reading.stamp == stamp_) return index_.reading.checksum;
+  if (index_.position.complete && index_.position.stamp == stamp_) return index_.position.checksum;
   if (hashed_) return hashed_->checksum;
 
-  Reading start = readCorpusIndex(files_, folder_ / kHashingFile).reading;
+  ReadPosition start = readCorpusIndex(files_, folder_ / kHashingFile).position;
   if (start.stamp != stamp_) start = {.stamp = stamp_};
   BlockReader reader(config_.files, start);
   if (!start.complete) {
@@ -120,19 +120,19 @@ std::string Preparation::textChecksum(const StopToken& stop) {
         fmt::format("[data] Hashing {}{}", config_.files.describe(), describeRestart(start)));
   }
   try {
-    for (KeepingPace pace; !reader.reading().complete;) {
-      if (pace.isDue()) {
-        store(kHashingFile, {reader.reading()});
-        pace.noteKept();
+    for (FlushBackoff backoff; !reader.position().complete;) {
+      if (backoff.isDue()) {
+        store(kHashingFile, {reader.position()});
+        backoff.noteFlush();
       }
       reader.next(stop);
-      reporter_.progress("Hashing the corpus", reader.reading().share);
+      reporter_.progress("Hashing the corpus", reader.position().share);
     }
   } catch (const Stopped&) {
-    if (reader.reading().share > start.share) store(kHashingFile, {reader.reading()});
+    if (reader.position().share > start.share) store(kHashingFile, {reader.position()});
     throw;
   }
-  return hashed_.emplace(reader.reading()).checksum;
+  return hashed_.emplace(reader.position()).checksum;
 }
 
 std::string Preparation::recipe() const {
@@ -145,20 +145,20 @@ std::string Preparation::recipe() const {
 }
 
 /// Hashes as much of the files, whose stamp is new, as the pieces were made from.
-Reading Preparation::rereadPrepared(const StopToken& stop) {
-  if (index_.reading.complete) {
+ReadPosition Preparation::rereadPrepared(const StopToken& stop) {
+  if (index_.position.complete) {
     textChecksum(stop);
     return *hashed_;
   }
-  const std::uint64_t lines = index_.reading.bookmarks.at(0).lines;
+  const std::uint64_t lines = index_.position.bookmarks.at(0).lines;
   reporter_.info(
       fmt::format("[data] Hashing the first {} lines of {}, to see if what is prepared still holds",
                   lines, config_.files.describe()));
   BlockReader reader(config_.files, {.stamp = stamp_});
   do {
     reader.next(stop);
-  } while (!reader.reading().complete && reader.reading().bookmarks[0].lines < lines);
-  return reader.reading();
+  } while (!reader.position().complete && reader.position().bookmarks[0].lines < lines);
+  return reader.position();
 }
 
 std::optional<Corpus> Preparation::openPieces(const StopToken& stop) {
@@ -174,34 +174,35 @@ std::optional<Corpus> Preparation::openPieces(const StopToken& stop) {
 
 Corpus Preparation::open(const StopToken& stop) {
   const std::string wanted = recipe();
-  if (index_.recipe == wanted && index_.reading.stamp != stamp_ && !index_.pieces.empty()) {
-    if (const Reading again = rereadPrepared(stop); again.checksum == index_.reading.checksum) {
-      index_.reading = again;
+  if (index_.recipe == wanted && index_.position.stamp != stamp_ && !index_.pieces.empty()) {
+    if (const ReadPosition again = rereadPrepared(stop);
+        again.checksum == index_.position.checksum) {
+      index_.position = again;
       store(kCorpusIndex, index_);
     }
   }
   std::optional<Corpus> corpus;
-  if (index_.recipe == wanted && index_.reading.stamp == stamp_) corpus = openPieces(stop);
+  if (index_.recipe == wanted && index_.position.stamp == stamp_) corpus = openPieces(stop);
 
   try {
     if (!corpus) {
       // Should the preparation be stopped, the next start need not hash the text again.
       if (hashed_) store(kHashingFile, {*hashed_});
-      store(kCorpusIndex, index_ = {.reading = {.stamp = stamp_}, .recipe = wanted});
+      store(kCorpusIndex, index_ = {.position = {.stamp = stamp_}, .recipe = wanted});
       for (const std::string& name : files_.list(folder_)) {
         stop.throwIfStopped();
         if (isPieceName(name)) files_.remove(folder_ / name);
       }
     }
-    if (!index_.reading.complete) {
+    if (!index_.position.complete) {
       prepare(stop);
       corpus.emplace(files_, folder_, index_.pieces, stop);
     }
     if (corpus->pairs() == 0) {
       throw InputError(fmt::format("there is no pair to train on in {}: {}",
-                                   config_.files.describe(), index_.census.describe(config_)));
+                                   config_.files.describe(), index_.stats.describe(config_)));
     }
-    index_.census.judgeFit(config_.files, vocabularies_, reporter_);
+    index_.stats.judgeFit(config_.files, vocabularies_, reporter_);
   } catch (const Unreadable&) {
     throw;  // It may pass, and the pieces are as good as they were.
   } catch (const InputError&) {
@@ -210,18 +211,18 @@ Corpus Preparation::open(const StopToken& stop) {
   } catch (const std::system_error& error) {
     throw SaveError(error.what());
   }
-  reporter_.info("[data] " + index_.census.describe(config_));
+  reporter_.info("[data] " + index_.stats.describe(config_));
   return std::move(*corpus);
 }
 
 void Preparation::prepare(const StopToken& stop) {
   reporter_.info(fmt::format("[data] Preparing {} in '{}'{}", config_.files.describe(),
-                             folder_.string(), describeRestart(index_.reading)));
-  BlockReader reader(config_.files, index_.reading);
+                             folder_.string(), describeRestart(index_.position)));
+  BlockReader reader(config_.files, index_.position);
   Prefetcher<Stretch> stretches(stretchesOf(reader), {}, stop, {.capacity = 4, .threads = 1});
 
   std::mutex mutex;
-  std::deque<std::pair<std::size_t, Reading>> ends;  // Of the stretches being encoded.
+  std::deque<std::pair<std::size_t, ReadPosition>> ends;  // Of the stretches being encoded.
   const auto supply = [&](const StopToken& /*stop*/) {
     Stretch stretch = stretches.next().value_or(Stretch{});
     const std::lock_guard lock(mutex);
@@ -236,7 +237,7 @@ void Preparation::prepare(const StopToken& stop) {
       blocks.push_back(std::move(block));
       std::unique_lock lock(mutex);
       if (blocks.size() < ends.front().first) return;
-      Reading after = std::move(ends.front().second);
+      ReadPosition after = std::move(ends.front().second);
       ends.pop_front();
       lock.unlock();
       reporter_.progress("Preparing the corpus", after.share);

@@ -24,7 +24,7 @@ class Preparation {
 
  private:
   std::string recipe() const;
-  Reading rereadPrepared(const StopToken& stop);
+  ReadPosition rereadPrepared(const StopToken& stop);
   std::optional<Corpus> openPieces(const StopToken& stop);
   void prepare(const StopToken& stop);
   void clear(const StopToken& stop);
@@ -37,7 +37,7 @@ class Preparation {
   const Reporter& reporter_;
   std::string stamp_;
   CorpusIndex index_;
-  std::optional<Reading> hashed_;
+  std::optional<ReadPosition> hashed_;
 };
 
 }  // namespace fermata::trainer

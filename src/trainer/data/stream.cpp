@@ -22,16 +22,16 @@ class Stream {
         reader_(corpus.files, {}, /*needsFinalNewline=*/true) {}
 
   Window<Batch> open(Cursor at, const StopToken& stop) {
-    const bool first = census_.pairs == 0;
+    const bool first = stats_.pairs == 0;
     const auto records = std::make_shared<std::vector<Records>>();
     std::vector<PackedPair> pairs;
     try {
       // Pairs that are skipped leave room for more.
       while (!end_ && pairs.size() < config_.windowSize()) {
         std::uint64_t wanted = config_.windowSize() - pairs.size();
-        const auto supply = [&](const StopToken& reading) { return read(wanted, reading); };
+        const auto supply = [&](const StopToken& token) { return read(wanted, token); };
         encodeBlocks(supply, corpus_, vocabularies_, stop, [&](EncodedBlock block) {
-          census_.add(block.census);
+          stats_.add(block.stats);
           block.records.shrink_to_fit();
           viewRecords(records->emplace_back(std::move(block.records)), pairs);
         });
@@ -40,8 +40,8 @@ class Stream {
       if (first) throw;
       throw StreamEnded(StreamEnded::How::BadLine, fault.what());
     }
-    if (first) census_.judgeFit(corpus_.files, vocabularies_, reporter_);
-    logCensus();
+    if (first) stats_.judgeFit(corpus_.files, vocabularies_, reporter_);
+    logStats();
     if (pairs.empty()) throw StreamEnded(end_->how, end_->what());
 
     if (config_.shuffle == Shuffle::Data) shuffle(pairs, at, stop);
@@ -68,9 +68,9 @@ class Stream {
   }
 
   /// Logs ever more rarely, and at the end.
-  void logCensus() {
+  void logStats() {
     if (reader_.line() == countedLines_ || (!end_ && reader_.line() < 10 * countedLines_)) return;
-    reporter_.info("[data] So far " + census_.describe(corpus_));
+    reporter_.info("[data] So far " + stats_.describe(corpus_));
     countedLines_ = reader_.line();
   }
 
@@ -91,7 +91,7 @@ class Stream {
   std::uint64_t seed_;
   const Reporter& reporter_;
   PairReader reader_;
-  Census census_;
+  CorpusStats stats_;
   std::optional<StreamEnded> end_;
   std::uint64_t countedLines_ = 0;
 };

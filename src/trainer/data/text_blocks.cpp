@@ -1,6 +1,6 @@
 #include "trainer/data/text_blocks.hpp"
 
-#include "trainer/formats/digest.hpp"
+#include "base/digest.hpp"
 
 namespace fermata::trainer {
 
@@ -26,7 +26,7 @@ std::string stampOf(const TextFiles& files) {
 std::vector<TextBlock> BlockReader::next(const StopToken& stop) {
   constexpr std::size_t kBytesAtATime = 1 << 20;
   std::vector<TextBlock> blocks;
-  Reading after{.stamp = reading_.stamp, .checksum = reading_.checksum};
+  ReadPosition after{.stamp = position_.stamp, .checksum = position_.checksum};
   for (std::size_t bytes = 0; bytes < kBytesAtATime && !after.complete;) {
     TextBlock& block = blocks.emplace_back();
     after.complete = !block.fill(reader_, stop);
@@ -40,7 +40,7 @@ std::vector<TextBlock> BlockReader::next(const StopToken& stop) {
     throw InputError(files_.describe() + " changed while being read");
   }
   after.share = after.complete ? 1 : reader_.share();
-  reading_ = std::move(after);
+  position_ = std::move(after);
   return blocks;
 }
 

@@ -23,7 +23,7 @@ struct TextBlock {
 };
 
 /// How far a pass over files has got. Another process can go on from it.
-struct Reading {
+struct ReadPosition {
   std::string stamp;  ///< Of the files. With another, the rest says nothing.
   std::vector<Bookmark> bookmarks;
   std::string checksum;  ///< Of the text so far.
@@ -37,18 +37,18 @@ std::string stampOf(const TextFiles& files);
 class BlockReader {
  public:
   /// `start` must have the files' present stamp.
-  BlockReader(const TextFiles& files, const Reading& start)
-      : files_(files), reader_(files, start.bookmarks), reading_(start) {}
+  BlockReader(const TextFiles& files, const ReadPosition& start)
+      : files_(files), reader_(files, start.bookmarks), position_(start) {}
 
   /// Throws `Stopped`, or `InputError`, also if the files change meanwhile.
   std::vector<TextBlock> next(const StopToken& stop);
   /// Just after what `next` last returned.
-  const Reading& reading() const { return reading_; }
+  const ReadPosition& position() const { return position_; }
 
  private:
   TextFiles files_;
   PairReader reader_;
-  Reading reading_;
+  ReadPosition position_;
 };
 
 }  // namespace fermata::trainer

@@ -7,12 +7,12 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/number.hpp"
+#include "base/text.hpp"
 #include "fermata/checksum.hpp"
 #include "trainer/data/sentencepiece_vocabulary.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/line_reader.hpp"
-#include "trainer/formats/number.hpp"
-#include "trainer/formats/text.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -11,12 +11,12 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/paths.hpp"
+#include "base/text.hpp"
 #include "trainer/data/sentencepiece_vocabulary.hpp"
 #include "trainer/formats/flat_yaml.hpp"
-#include "trainer/formats/text.hpp"
 #include "trainer/formats/yaml_text.hpp"
-#include "trainer/os/child.hpp"
-#include "trainer/os/paths.hpp"
+#include "trainer/os/subprocess.hpp"
 
 namespace fermata::trainer {
 namespace {

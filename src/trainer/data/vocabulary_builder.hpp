@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
+#include "cli/reporter.hpp"
 #include "trainer/data/pair_reader.hpp"
 #include "trainer/data/vocabularies.hpp"
-#include "trainer/os/reporter.hpp"
 
 // Building a vocabulary can't be split: a stop throws `Stopped`, and leaves nothing. The result
 // follows from the text and the recipe alone. Faults in either are `InputError`s.

@@ -8,8 +8,8 @@
 #include <map>
 #include <sstream>
 
+#include "base/number.hpp"
 #include "trainer/formats/line_reader.hpp"
-#include "trainer/formats/number.hpp"
 #include "trainer/formats/sealed_yaml.hpp"
 
 namespace fermata::trainer {

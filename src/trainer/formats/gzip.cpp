@@ -8,7 +8,7 @@
 #include <new>
 #include <vector>
 
-#include "trainer/formats/decompressor.hpp"
+#include "trainer/formats/compression.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -11,7 +11,7 @@
 #include <system_error>
 #include <utility>
 
-#include "trainer/formats/digest.hpp"
+#include "base/digest.hpp"
 
 namespace fermata::trainer {
 namespace {

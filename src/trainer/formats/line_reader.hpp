@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "trainer/formats/decompressor.hpp"
+#include "trainer/formats/compression.hpp"
 #include "trainer/formats/input_file.hpp"
 
 namespace fermata::trainer {

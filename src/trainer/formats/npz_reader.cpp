@@ -6,8 +6,8 @@
 #include <exception>
 #include <utility>
 
+#include "base/number.hpp"
 #include "trainer/formats/npz.hpp"
-#include "trainer/formats/number.hpp"
 
 namespace fermata::trainer {
 

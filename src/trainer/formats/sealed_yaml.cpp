@@ -5,7 +5,7 @@
 #include <string>
 #include <system_error>
 
-#include "trainer/formats/digest.hpp"
+#include "base/digest.hpp"
 
 namespace fermata::trainer {
 namespace {

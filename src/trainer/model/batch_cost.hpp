@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "trainer/data/batching.hpp"
-#include "trainer/model/config.hpp"
+#include "trainer/model/model_config.hpp"
 
 // Where a batch of --mini-batch-fit ends. Costs are roughly bytes of activations in float32, and
 // are the same on every device and in either precision. A checkpoint's `batch-bytes` is in these

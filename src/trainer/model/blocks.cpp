@@ -43,14 +43,14 @@ class Attention : public Block {
   void forget() final { cache_ = {}; }
 
  protected:
-  Attention(Blueprint& blueprint, const std::string& prefix)
-      : width_(blueprint.config.width),
-        heads_(blueprint.config.heads),
-        dropout_(blueprint.newDropoutSite(blueprint.regularisation.attentionDropout)),
-        output_(blueprint, prefix, "o", width_, width_, kBiasLater) {}
+  Attention(LayerContext& context, const std::string& prefix)
+      : width_(context.config.width),
+        heads_(context.config.heads),
+        dropout_(context.newDropoutSite(context.regularisation.attentionDropout)),
+        output_(context, prefix, "o", width_, width_, kBiasLater) {}
 
   Matrix attend(const Pass& pass, const Pairs& pairs, const Matrix& q, const Matrix& keyValues) {
-    attend_ = {.pairing = pairs.pairing,
+    attend_ = {.offsets = pairs.offsets,
                .heads = heads_,
                .q = q,
                .k = keysOf(keyValues),
@@ -114,9 +114,8 @@ class Attention : public Block {
 
 class SelfAttention final : public Attention {
  public:
-  SelfAttention(Blueprint& blueprint, const std::string& prefix)
-      : Attention(blueprint, prefix),
-        qkv_(blueprint, prefix, "qkv", width_, width_, kBiasInProduct) {}
+  SelfAttention(LayerContext& context, const std::string& prefix)
+      : Attention(context, prefix), qkv_(context, prefix, "qkv", width_, width_, kBiasInProduct) {}
 
   Matrix forward(const Pass& pass, const Matrix& x) override {
     if (pass.history) {
@@ -145,10 +144,10 @@ class SelfAttention final : public Attention {
 
 class CrossAttention final : public Attention {
  public:
-  CrossAttention(Blueprint& blueprint, const std::string& prefix, bool topmost)
-      : Attention(blueprint, prefix),
-        query_(blueprint, prefix, "q", width_, width_, kBiasInProduct),
-        keyValues_(blueprint, prefix, "kv", width_, width_, kBiasInProduct),
+  CrossAttention(LayerContext& context, const std::string& prefix, bool topmost)
+      : Attention(context, prefix),
+        query_(context, prefix, "q", width_, width_, kBiasInProduct),
+        keyValues_(context, prefix, "kv", width_, width_, kBiasInProduct),
         topmost_(topmost) {}
 
   Matrix forward(const Pass& pass, const Matrix& x) override {
@@ -181,10 +180,10 @@ class CrossAttention final : public Attention {
 // kept.
 class FeedForward final : public Block {
  public:
-  FeedForward(Blueprint& blueprint, const std::string& prefix, const ModelConfig& config)
-      : dropout_(blueprint.newDropoutSite(blueprint.regularisation.feedForwardDropout)),
-        widen_(blueprint, prefix, "1", config.width, config.feedForwardWidth, kBiasLater),
-        narrow_(blueprint, prefix, "2", config.feedForwardWidth, config.width, kBiasLater),
+  FeedForward(LayerContext& context, const std::string& prefix, const ModelConfig& config)
+      : dropout_(context.newDropoutSite(context.regularisation.feedForwardDropout)),
+        widen_(context, prefix, "1", config.width, config.feedForwardWidth, kBiasLater),
+        narrow_(context, prefix, "2", config.feedForwardWidth, config.width, kBiasLater),
         activate_{.activation = config.activation} {}
 
   const Parameter& lastBias() const override { return narrow_.bias(); }
@@ -229,17 +228,17 @@ class FeedForward final : public Block {
 
 }  // namespace
 
-std::unique_ptr<Block> makeSelfAttention(Blueprint& blueprint, const std::string& prefix) {
-  return std::make_unique<SelfAttention>(blueprint, prefix);
+std::unique_ptr<Block> makeSelfAttention(LayerContext& context, const std::string& prefix) {
+  return std::make_unique<SelfAttention>(context, prefix);
 }
 
-std::unique_ptr<Block> makeCrossAttention(Blueprint& blueprint, const std::string& prefix,
+std::unique_ptr<Block> makeCrossAttention(LayerContext& context, const std::string& prefix,
                                           bool topmost) {
-  return std::make_unique<CrossAttention>(blueprint, prefix, topmost);
+  return std::make_unique<CrossAttention>(context, prefix, topmost);
 }
 
-std::unique_ptr<Block> makeFeedForward(Blueprint& blueprint, const std::string& prefix) {
-  return std::make_unique<FeedForward>(blueprint, prefix, blueprint.config);
+std::unique_ptr<Block> makeFeedForward(LayerContext& context, const std::string& prefix) {
+  return std::make_unique<FeedForward>(context, prefix, context.config);
 }
 
 }  // namespace fermata::trainer

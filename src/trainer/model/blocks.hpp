@@ -21,11 +21,11 @@ class Block {
   virtual void forget() {}
 };
 
-std::unique_ptr<Block> makeSelfAttention(Blueprint& blueprint, const std::string& prefix);
+std::unique_ptr<Block> makeSelfAttention(LayerContext& context, const std::string& prefix);
 /// Attends to the pass's memory. The `topmost` sets the memory's gradient, and the others add to
 /// it.
-std::unique_ptr<Block> makeCrossAttention(Blueprint& blueprint, const std::string& prefix,
+std::unique_ptr<Block> makeCrossAttention(LayerContext& context, const std::string& prefix,
                                           bool topmost);
-std::unique_ptr<Block> makeFeedForward(Blueprint& blueprint, const std::string& prefix);
+std::unique_ptr<Block> makeFeedForward(LayerContext& context, const std::string& prefix);
 
 }  // namespace fermata::trainer

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/model/output.hpp"
+#include "trainer/model/output_layer.hpp"
 
 namespace fermata::trainer {
 
@@ -51,14 +51,15 @@ Footprint footprintOf(const ModelConfig& config, kernels::Type precision) {
           static_cast<std::uint64_t>(Output::mostRows(precision))};
 }
 
-std::uint64_t bytesToTrainOn(const Footprint& footprint, const SliceLayout& slice) {
+std::uint64_t bytesToTrainOn(const Footprint& footprint, const MicroBatchLayout& microBatch) {
   const PairCost& each = footprint.pairs;
-  return each.perSourceToken * slice.source.rows + each.perTargetToken * slice.target.rows +
-         each.perSourcePair * slice.sourcePairs.count +
+  return each.perSourceToken * microBatch.source.rows +
+         each.perTargetToken * microBatch.target.rows +
+         each.perSourcePair * microBatch.sourcePairs.count +
          each.perTargetPair *
-             (std::uint64_t{0} + slice.targetPairs.count + slice.crossPairs.count) +
+             (std::uint64_t{0} + microBatch.targetPairs.count + microBatch.crossPairs.count) +
          footprint.perLogitRow *
-             std::min<std::uint64_t>(slice.target.rows, footprint.mostLogitRows);
+             std::min<std::uint64_t>(microBatch.target.rows, footprint.mostLogitRows);
 }
 
 }  // namespace fermata::trainer

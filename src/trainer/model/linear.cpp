@@ -4,10 +4,10 @@ namespace fermata::trainer {
 
 using kernels::Matmul;
 
-Linear::Linear(Blueprint& blueprint, const std::string& prefix, std::string_view suffixes, int in,
+Linear::Linear(LayerContext& context, const std::string& prefix, std::string_view suffixes, int in,
                int out, Bias bias)
     : out_(out), bias_(bias) {
-  Parameters& parameters = blueprint.parameters;
+  Parameters& parameters = context.parameters;
   const std::string weights = prefix + "_W";
   const std::string biases = prefix + "_b";
   const Placement ofWeights{.gradientIsSet = true, .joinedAs = weights + std::string(suffixes)};
@@ -49,7 +49,11 @@ void Linear::backward(const Pass& pass, const Matrix& x, const Matrix& dy, const
     const Matrix weight = part.weight->operand.columnRange(0, columns.cols);
     const Matrix dWeight = part.weight->gradient.columnRange(0, columns.cols);
     pass.backend.launch(kernels::MatmulPair{
-        {.a = x, .b = columns, .c = dWeight, .transposeA = true, .accumulate = !pass.firstSlice},
+        {.a = x,
+         .b = columns,
+         .c = dWeight,
+         .transposeA = true,
+         .accumulate = !pass.firstMicroBatch},
         {.a = columns, .b = weight, .c = dx, .transposeB = true, .accumulate = accumulate}});
     accumulate = true;
   });

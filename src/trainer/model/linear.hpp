@@ -18,7 +18,7 @@ class Linear {
   enum class Bias { InProduct, LeftToNextOperation };
 
   /// `out` is the width of each part.
-  Linear(Blueprint& blueprint, const std::string& prefix, std::string_view suffixes, int in,
+  Linear(LayerContext& context, const std::string& prefix, std::string_view suffixes, int in,
          int out, Bias bias);
 
   const Parameter& bias(std::size_t part = 0) const { return *parts_[part].bias; }

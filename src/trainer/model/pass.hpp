@@ -5,12 +5,12 @@
 
 #include "kernels/backend.hpp"
 #include "trainer/model/arena.hpp"
-#include "trainer/model/config.hpp"
+#include "trainer/model/model_config.hpp"
 #include "trainer/model/parameters.hpp"
 
 // What every layer is given. A layer's `forward` keeps what its `backward` needs, and `backward`
-// adds to the gradients of its weights, or may set them in a `firstSlice`. All matrices live in the
-// pass's arena.
+// adds to the gradients of its weights, or may set them in a `firstMicroBatch`. All matrices live
+// in the pass's arena.
 namespace fermata::trainer {
 
 using kernels::Matrix;
@@ -22,7 +22,7 @@ struct DropoutSite {
 };
 
 /// For constructing layers.
-struct Blueprint {
+struct LayerContext {
   const ModelConfig& config;
   const Regularisation& regularisation;
   Parameters& parameters;
@@ -35,7 +35,7 @@ struct Blueprint {
 
 /// One kind of attention within a slice.
 struct Pairs {
-  kernels::Pairing pairing;
+  kernels::SequenceOffsets offsets;
   std::size_t count;
   std::uint64_t countBefore;
 };
@@ -72,7 +72,7 @@ struct Pass {
   Pairs selfPairs;
 
   /// In an update's first slice, a product sets its weight's gradient, which saves clearing it.
-  bool firstSlice = false;
+  bool firstMicroBatch = false;
 
   /// For the decoder alone: the encoder's output, and where its gradient is summed.
   Pairs crossPairs{};

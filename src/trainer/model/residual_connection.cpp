@@ -4,15 +4,14 @@
 
 namespace fermata::trainer {
 
-SublayerSteps::SublayerSteps(Blueprint& blueprint, std::string steps, const std::string& prefix,
+SublayerSteps::SublayerSteps(LayerContext& context, std::string steps, const std::string& prefix,
                              const std::string& suffix)
-    : letters(std::move(steps)),
-      dropout(blueprint.newDropoutSite(blueprint.regularisation.dropout)) {
-  if (dropout.threshold == 0) std::erase(letters, 'd');
-  if (letters.find('n') == std::string::npos) return;
-  const int width = blueprint.config.width;
-  scale = &blueprint.parameters.declare(prefix + "_ln_scale" + suffix, 1, width, Initial::Ones);
-  shift = &blueprint.parameters.declare(prefix + "_ln_bias" + suffix, 1, width, Initial::Zeros);
+    : messages(std::move(steps)), dropout(context.newDropoutSite(context.regularisation.dropout)) {
+  if (dropout.threshold == 0) std::erase(messages, 'd');
+  if (messages.find('n') == std::string::npos) return;
+  const int width = context.config.width;
+  scale = &context.parameters.declare(prefix + "_ln_scale" + suffix, 1, width, Initial::Ones);
+  shift = &context.parameters.declare(prefix + "_ln_bias" + suffix, 1, width, Initial::Zeros);
 }
 
 ResidualConnection::ResidualConnection(const SublayerSteps& after, const SublayerSteps& before,
@@ -23,7 +22,7 @@ ResidualConnection::ResidualConnection(const SublayerSteps& after, const Sublaye
 }
 
 void ResidualConnection::append(const SublayerSteps& steps, Addend addend) {
-  for (const char letter : steps.letters) {
+  for (const char letter : steps.messages) {
     const Stage& last = stages_.back();
     const bool takesNorm = last.scale == nullptr;
     const bool takesAddend =

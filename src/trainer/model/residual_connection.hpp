@@ -11,10 +11,10 @@ namespace fermata::trainer {
 /// residual, and n for layer norm, each at most once.
 struct SublayerSteps {
   /// The norm's tensors are PREFIX_ln_scaleSUFFIX and PREFIX_ln_biasSUFFIX.
-  SublayerSteps(Blueprint& blueprint, std::string steps, const std::string& prefix,
+  SublayerSteps(LayerContext& context, std::string steps, const std::string& prefix,
                 const std::string& suffix);
 
-  std::string letters;
+  std::string messages;
   DropoutSite dropout;
   const Parameter* scale = nullptr;
   const Parameter* shift = nullptr;

@@ -6,37 +6,34 @@
 namespace fermata::trainer {
 
 // Dropout sites are numbered in the order of construction, and a saved run's masks depend on that.
-Stack::Stack(Blueprint& blueprint, Kind kind)
+Stack::Stack(LayerContext& context, Kind kind)
     : name_(kind == Kind::Encoder ? "encoder" : "decoder"),
-      embeddings_(blueprint.parameters.declare(
-          blueprint.config.sharesEmbeddings() ? "Wemb" : name_ + "_Wemb",
-          kind == Kind::Encoder ? blueprint.config.sourceVocabulary
-                                : blueprint.config.targetVocabulary,
-          blueprint.config.width, Initial::Embedding)),
-      topAddsEmbeddings_(blueprint.config.postprocessTop.find('a') != std::string::npos) {
-  const ModelConfig& config = blueprint.config;
-  SublayerSteps after(blueprint, config.postprocessEmbedding, name_ + "_emb", "_pre");
-  const SublayerSteps top(blueprint, config.postprocessTop, name_ + "_top", "");
-  if (after.letters.starts_with('d') && !topAddsEmbeddings_) {
+      embeddings_(context.parameters.declare(
+          context.config.sharesEmbeddings() ? "Wemb" : name_ + "_Wemb",
+          kind == Kind::Encoder ? context.config.sourceVocabulary : context.config.targetVocabulary,
+          context.config.width, Initial::Embedding)),
+      topAddsEmbeddings_(context.config.postprocessTop.find('a') != std::string::npos) {
+  const ModelConfig& config = context.config;
+  SublayerSteps after(context, config.postprocessEmbedding, name_ + "_emb", "_pre");
+  const SublayerSteps top(context, config.postprocessTop, name_ + "_top", "");
+  if (after.messages.starts_with('d') && !topAddsEmbeddings_) {
     embeddingDropout_ = after.dropout;
-    after.letters.erase(0, 1);
+    after.messages.erase(0, 1);
   }
 
   const auto add = [&](std::unique_ptr<Block> block, const std::string& normPrefix) {
     blocks_.push_back(std::move(block));
-    connections_.emplace_back(after,
-                              SublayerSteps(blueprint, config.preprocess, normPrefix, "_pre"),
+    connections_.emplace_back(after, SublayerSteps(context, config.preprocess, normPrefix, "_pre"),
                               ResidualConnection::Next::Block);
-    after = SublayerSteps(blueprint, config.postprocess, normPrefix, "");
+    after = SublayerSteps(context, config.postprocess, normPrefix, "");
   };
   const int depth = kind == Kind::Encoder ? config.encoderDepth : config.decoderDepth;
   for (int number = 1; number <= depth; ++number) {
     const std::string layer = name_ + "_l" + std::to_string(number);
-    add(makeSelfAttention(blueprint, layer + "_self"), layer + "_self_Wo");
+    add(makeSelfAttention(context, layer + "_self"), layer + "_self_Wo");
     if (kind == Kind::Decoder)
-      add(makeCrossAttention(blueprint, layer + "_context", number == depth),
-          layer + "_context_Wo");
-    add(makeFeedForward(blueprint, layer + "_ffn"), layer + "_ffn_ffn");
+      add(makeCrossAttention(context, layer + "_context", number == depth), layer + "_context_Wo");
+    add(makeFeedForward(context, layer + "_ffn"), layer + "_ffn_ffn");
   }
   connections_.emplace_back(after, top, ResidualConnection::Next::Top);
 }

@@ -14,7 +14,7 @@ class Stack {
  public:
   enum class Kind { Encoder, Decoder };
 
-  Stack(Blueprint& blueprint, Kind kind);
+  Stack(LayerContext& context, Kind kind);
 
   const Parameter& embeddings() const { return embeddings_; }
 

@@ -10,12 +10,12 @@
 
 namespace fermata::trainer {
 
-Transformer::Layers::Layers(Blueprint blueprint)
-    : encoder(blueprint, Stack::Kind::Encoder),
-      decoder(blueprint, Stack::Kind::Decoder),
-      output(blueprint, decoder.embeddings()),
-      sourceWords(blueprint.newDropoutSite(blueprint.regularisation.sourceWordDropout)),
-      targetWords(blueprint.newDropoutSite(blueprint.regularisation.targetWordDropout)) {}
+Transformer::Layers::Layers(LayerContext context)
+    : encoder(context, Stack::Kind::Encoder),
+      decoder(context, Stack::Kind::Decoder),
+      output(context, decoder.embeddings()),
+      sourceWords(context.newDropoutSite(context.regularisation.sourceWordDropout)),
+      targetWords(context.newDropoutSite(context.regularisation.targetWordDropout)) {}
 
 Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
                          const std::optional<Regularisation>& regularisation,
@@ -30,15 +30,17 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
   parameters_.allocate(regularisation.has_value());
 }
 
-void Transformer::queueGradients(std::span<const Slice> slices, const Training& training) {
+void Transformer::queueGradients(std::span<const MicroBatch> microBatches,
+                                 const Training& training) {
   backend_.launch(
       kernels::Zero{totals_.data(), totals_.size()});  // The loss, and the squared norm.
-  if (slices.empty()) {
+  if (microBatches.empty()) {
     backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.gradientsSize()});
   } else {
     parameters_.clearSummedGradients();
   }
-  for (const Slice& slice : slices) addSlice(slice, training, &slice == slices.data());
+  for (const MicroBatch& microBatch : microBatches)
+    addMicroBatch(microBatch, training, &microBatch == microBatches.data());
 }
 
 void Transformer::queueNorm() {
@@ -52,14 +54,16 @@ BatchResult Transformer::awaitTotals() {
   return {totals[0], std::sqrt(totals[1])};
 }
 
-BatchResult Transformer::computeGradients(std::span<const Slice> batch, const Training& training) {
+BatchResult Transformer::computeGradients(std::span<const MicroBatch> batch,
+                                          const Training& training) {
   queueGradients(batch, training);
   queueNorm();
   return awaitTotals();
 }
 
-double Transformer::computeShare(std::span<const Slice> slices, const Training& training) {
-  queueGradients(slices, training);
+double Transformer::computeShare(std::span<const MicroBatch> microBatches,
+                                 const Training& training) {
+  queueGradients(microBatches, training);
   return awaitTotals().loss;
 }
 
@@ -74,21 +78,23 @@ std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {
   return copy;
 }
 
-Transformer::Passes Transformer::place(const Slice& slice,
+Transformer::Passes Transformer::place(const MicroBatch& microBatch,
                                        const std::optional<Training>& training) {
-  arena_.reset(training ? bytesToTrainOn(footprint_, slice) : 0);
+  arena_.reset(training ? bytesToTrainOn(footprint_, microBatch) : 0);
   parameters_.refreshOperands();
-  std::int32_t* arrays = upload(slice.arrays);
-  const float* signals = positionSignals(std::max(slice.source.longest, slice.target.longest));
+  std::int32_t* arrays = upload(microBatch.arrays);
+  const float* signals =
+      positionSignals(std::max(microBatch.source.longest, microBatch.target.longest));
 
-  const auto pairsOf = [&](const Slice::Pairs& pairs, const Slice::Side& queries,
-                           const Slice::Side& keys, bool causal) {
-    return Pairs{{slice.sentences, std::max(queries.longest, keys.longest), arrays + queries.starts,
-                  arrays + keys.starts, arrays + pairs.starts, causal},
+  const auto pairsOf = [&](const MicroBatch::Pairs& pairs, const MicroBatch::Side& queries,
+                           const MicroBatch::Side& keys, bool causal) {
+    return Pairs{{microBatch.sentences, std::max(queries.longest, keys.longest),
+                  arrays + queries.starts, arrays + keys.starts, arrays + pairs.starts, causal},
                  static_cast<std::size_t>(pairs.count),
                  pairs.countBefore};
   };
-  const auto passOver = [&](const Slice::Side& side, const Slice::Pairs& pairs, bool causal) {
+  const auto passOver = [&](const MicroBatch::Side& side, const MicroBatch::Pairs& pairs,
+                            bool causal) {
     return Pass{.backend = backend_,
                 .arena = arena_,
                 .precision = precision(),
@@ -101,15 +107,17 @@ Transformer::Passes Transformer::place(const Slice& slice,
                 .segments = side.segments ? side.segments->in(arrays) : kernels::Segments{},
                 .selfPairs = pairsOf(pairs, side, side, causal)};
   };
-  const Pass encoding = passOver(slice.source, slice.sourcePairs, /*causal=*/false);
-  Pass decoding = passOver(slice.target, slice.targetPairs, /*causal=*/true);
-  decoding.crossPairs = pairsOf(slice.crossPairs, slice.target, slice.source, /*causal=*/false);
-  return {encoding, decoding, arrays + slice.labels};
+  const Pass encoding = passOver(microBatch.source, microBatch.sourcePairs, /*causal=*/false);
+  Pass decoding = passOver(microBatch.target, microBatch.targetPairs, /*causal=*/true);
+  decoding.crossPairs =
+      pairsOf(microBatch.crossPairs, microBatch.target, microBatch.source, /*causal=*/false);
+  return {encoding, decoding, arrays + microBatch.labels};
 }
 
-void Transformer::addSlice(const Slice& slice, const Training& training, bool first) {
-  auto [encoding, decoding, labels] = place(slice, training);
-  encoding.firstSlice = decoding.firstSlice = first;
+void Transformer::addMicroBatch(const MicroBatch& microBatch, const Training& training,
+                                bool first) {
+  auto [encoding, decoding, labels] = place(microBatch, training);
+  encoding.firstMicroBatch = decoding.firstMicroBatch = first;
   encoding.wordDropout = encoding.dropout(layers_.sourceWords, encoding.rowsBefore);
   decoding.wordDropout = decoding.dropout(layers_.targetWords, decoding.rowsBefore);
 
@@ -123,23 +131,23 @@ void Transformer::addSlice(const Slice& slice, const Training& training, bool fi
   backend_.launch(kernels::FinishSums{});
 }
 
-std::vector<float> Transformer::score(const Slice& slice) {
-  auto [encoding, decoding, labels] = place(slice, std::nullopt);
+std::vector<float> Transformer::score(const MicroBatch& microBatch) {
+  auto [encoding, decoding, labels] = place(microBatch, std::nullopt);
   decoding.memory = layers_.encoder.forward(encoding);
   const float* losses =
-      layers_.output.surprisals(decoding, layers_.decoder.forward(decoding), labels);
+      layers_.output.tokenLosses(decoding, layers_.decoder.forward(decoding), labels);
 
-  std::vector<float> scores(slice.target.rows);
+  std::vector<float> scores(microBatch.target.rows);
   backend_.download(losses, std::as_writable_bytes(std::span(scores)));
   for (float& score : scores) score = -score;
   return scores;
 }
 
-void Transformer::beginSearch(const Slice& slice) {
-  const std::int32_t* starts = &slice.arrays[slice.source.starts];
-  search_ = {.memory = layers_.encoder.forward(place(slice, std::nullopt).encoding),
-             .sourceStarts = {starts, starts + slice.sentences + 1},
-             .longestSource = slice.source.longest};
+void Transformer::beginSearch(const MicroBatch& microBatch) {
+  const std::int32_t* starts = &microBatch.arrays[microBatch.source.starts];
+  search_ = {.memory = layers_.encoder.forward(place(microBatch, std::nullopt).encoding),
+             .sourceStarts = {starts, starts + microBatch.sentences + 1},
+             .longestSource = microBatch.source.longest};
 }
 
 std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& step, Token banned,

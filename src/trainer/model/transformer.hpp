@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "trainer/data/batching.hpp"
-#include "trainer/model/output.hpp"
+#include "trainer/model/output_layer.hpp"
 #include "trainer/model/stack.hpp"
 
 namespace fermata::trainer {
@@ -42,19 +42,20 @@ class Transformer {
 
   /// Sets the gradients to those of the batch's summed loss, and changes nothing else that is
   /// saved. The slices must have segments if the back end needs them.
-  BatchResult computeGradients(std::span<const Slice> batch, const Training& training);
+  BatchResult computeGradients(std::span<const MicroBatch> batch, const Training& training);
   /// The same in two parts, for gradients that are summed with others' in between. The first gives
   /// the loss.
-  double computeShare(std::span<const Slice> slices, const Training& training);
+  double computeShare(std::span<const MicroBatch> microBatches, const Training& training);
   /// Call it once after `computeShare`: a second call would add the squares again.
   double gradientNorm();
 
   /// The natural log of the probability of each label.
-  std::vector<float> score(const Slice& slice);
+  std::vector<float> score(const MicroBatch& microBatch);
 
-  /// Encodes the sources of `slice`, for the steps that follow. Any other call ends the search.
-  void beginSearch(const Slice& slice);
-  /// The `count` likeliest next words of each hypothesis. See `kernels::RankWords`.
+  /// Encodes the sources of `microBatch`, for the steps that follow. Any other call ends the
+  /// search.
+  void beginSearch(const MicroBatch& microBatch);
+  /// The `count` likeliest next words of each hypothesis. See `kernels::TopK`.
   std::vector<kernels::RankedWord> continueSearch(const SearchStep& step, Token banned, int count);
 
   /// Frees all but the weights and gradients, so that training and validation needn't fit together.
@@ -66,12 +67,12 @@ class Transformer {
     const std::int32_t* labels;
   };
 
-  void queueGradients(std::span<const Slice> slices, const Training& training);
+  void queueGradients(std::span<const MicroBatch> microBatches, const Training& training);
   void queueNorm();
   BatchResult awaitTotals();
-  Passes place(const Slice& slice, const std::optional<Training>& training);
+  Passes place(const MicroBatch& microBatch, const std::optional<Training>& training);
   std::int32_t* upload(std::span<const std::int32_t> words);
-  void addSlice(const Slice& slice, const Training& training, bool first);
+  void addMicroBatch(const MicroBatch& microBatch, const Training& training, bool first);
   const float* positionSignals(int positions);
 
   kernels::Backend& backend_;
@@ -91,7 +92,7 @@ class Transformer {
   } search_;
 
   struct Layers {
-    explicit Layers(Blueprint blueprint);
+    explicit Layers(LayerContext context);
     Stack encoder;
     Stack decoder;
     Output output;

@@ -8,7 +8,7 @@
 
 namespace fermata::trainer {
 
-int writeHeedingStop(int descriptor, std::string_view text, const StopToken& stop) {
+int writeUnlessStopped(int descriptor, std::string_view text, const StopToken& stop) {
   while (!text.empty()) {
     if (!stop.waitWritable(descriptor)) return ECANCELED;
     // A pipe that is writable takes PIPE_BUF bytes without blocking.

@@ -8,6 +8,6 @@ namespace fermata::trainer {
 
 /// Writes to a file, pipe or terminal, without blocking where a stop can't reach. Returns 0, or an
 /// `errno`: ECANCELED if a stop came while there was no room.
-int writeHeedingStop(int descriptor, std::string_view text, const StopToken& stop);
+int writeUnlessStopped(int descriptor, std::string_view text, const StopToken& stop);
 
 }  // namespace fermata::trainer

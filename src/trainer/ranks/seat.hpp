@@ -3,7 +3,7 @@
 namespace fermata::trainer {
 
 /// A process among the others of its run, and among those of them on its machine.
-struct Seat {
+struct RankInfo {
   int rank = 0;
   int ranks = 1;
   int localRank = 0;

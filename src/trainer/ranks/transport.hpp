@@ -3,15 +3,15 @@
 #include <memory>
 #include <vector>
 
-#include "trainer/ranks/parcel.hpp"
+#include "trainer/ranks/message.hpp"
 #include "trainer/ranks/seat.hpp"
 
 namespace fermata::trainer {
 
-struct Letter {
+struct Message {
   int from;
-  int topic;
-  Parcel parcel;
+  int tag;
+  MessageBuffer buffer;
 };
 
 /// Carries letters between ranks, those of one sender in order. Only `close` waits. One thread at a
@@ -20,10 +20,10 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  virtual Seat seat() const = 0;
-  virtual void post(int to, int topic, Parcel parcel) = 0;
+  virtual RankInfo rankInfo() const = 0;
+  virtual void post(int to, int tag, MessageBuffer buffer) = 0;
   /// Moves letters along, in both directions, and gives those that have arrived.
-  virtual std::vector<Letter> collect() = 0;
+  virtual std::vector<Message> collect() = 0;
   /// Whether a letter still needs `collect` to be called here.
   virtual bool isSending() const = 0;
   /// For all ranks or none, once no letter is under way.

@@ -96,7 +96,7 @@ std::vector<std::vector<Translation>> beamSearch(Transformer& model,
       std::min(config.beamSize, model.config().targetVocabulary - (config.allowUnknown ? 0 : 1));
   std::vector<Beam> beams;
   for (const SentencePair& pair : pairs) beams.emplace_back(pair.source.size(), config);
-  model.beginSearch(packBatch(pairs, 1, stop).slices.at(0));
+  model.beginSearch(packBatch(pairs, 1, stop).microBatches.at(0));
 
   for (std::int32_t cached = 0;;) {
     SearchStep step;

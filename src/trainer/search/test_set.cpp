@@ -49,7 +49,7 @@ std::vector<SentencePair> TestSet::pairsOf(const Group& group) const {
 
 std::vector<std::vector<float>> TestSet::score(Transformer& model, const Group& group,
                                                const StopToken& stop) const {
-  const std::vector<float> all = model.score(packBatch(pairsOf(group), 1, stop).slices.at(0));
+  const std::vector<float> all = model.score(packBatch(pairsOf(group), 1, stop).microBatches.at(0));
   stop.throwIfStopped();  // After one, the device's results are undefined.
   std::vector<std::vector<float>> scores;
   std::span<const float> rest = all;

@@ -1,14 +1,14 @@
 #pragma once
 
+#include "cli/reporter.hpp"
 #include "fermata/scheduler.hpp"
-#include "trainer/os/reporter.hpp"
-#include "trainer/train/devices.hpp"
-#include "trainer/train/limits.hpp"
-#include "trainer/train/settings.hpp"
+#include "trainer/parallel/devices.hpp"
+#include "trainer/train/time_limit.hpp"
+#include "trainer/train/train_settings.hpp"
 
 namespace fermata::trainer {
 
-class Ranks;
+class RankGroup;
 
 /// What a run borrows from its process.
 struct Environment {
@@ -17,7 +17,7 @@ struct Environment {
   FileSystem& files;       ///< For the model's own files. Input comes from the real one.
   Reporter reporter;
   Limits& limits;
-  Ranks* ranks = nullptr;  ///< Null for a process that is alone.
+  RankGroup* ranks = nullptr;  ///< Null for a process that is alone.
   /// Told as soon as the outcome is saved, before anything is freed.
   std::function<void(const Outcome&)> onOutcome = [](const Outcome&) {};
   /// Puts an error in the words that another rank is to log.

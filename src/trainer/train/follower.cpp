@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "trainer/ranks/ranks.hpp"
-#include "trainer/train/crew.hpp"
-#include "trainer/train/orders.hpp"
+#include "trainer/parallel/replica_group.hpp"
+#include "trainer/parallel/step_assignment.hpp"
+#include "trainer/ranks/rank_group.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -14,25 +14,26 @@ struct Turn {};
 
 class FollowerJob final : public Job<Turn> {
  public:
-  FollowerJob(const Environment& environment, Crew& crew) : env_(environment), crew_(crew) {}
+  FollowerJob(const Environment& environment, ReplicaGroup& replicas)
+      : env_(environment), replicas_(replicas) {}
 
   BatchSize compute(const Turn& /*turn*/, const Step& /*step*/,
                     const StopToken& /*stop*/) override {
     reporting([&] {
-      const Order order = awaitOrder(env_);
-      step_ = order.step;
-      crew_.compute(order.slices, order.training);
+      const StepAssignment assignment = receiveAssignment(env_);
+      step_ = assignment.step;
+      replicas_.compute(assignment.microBatches, assignment.training);
     });
     return {};
   }
 
   BatchSize exchange(const Step& /*step*/, const BatchSize& computed) override {
-    reporting([&] { crew_.exchange(); });
+    reporting([&] { replicas_.exchange(); });
     return computed;
   }
 
   void apply(const Step& /*step*/) override {
-    reporting([&] { crew_.apply(step_); });
+    reporting([&] { replicas_.apply(step_); });
     updates_ = step_.update + 1;
   }
 
@@ -49,13 +50,13 @@ class FollowerJob final : public Job<Turn> {
     } catch (const Stopped&) {
       throw;
     } catch (const std::exception& error) {
-      env_.ranks->mail().postFailure(exitStatusFor(error), env_.explain(error));
+      env_.ranks->communicator().sendFailure(exitStatusFor(error), env_.explain(error));
       throw;
     }
   }
 
   const Environment& env_;
-  Crew& crew_;
+  ReplicaGroup& replicas_;
   Step step_;
   std::uint64_t updates_ = 0;
 };
@@ -63,11 +64,11 @@ class FollowerJob final : public Job<Turn> {
 }  // namespace
 
 Outcome follow(const TrainSettings& settings, const Environment& environment) {
-  Crew crew(environment, awaitBriefing(environment, settings), settings);
-  reportReady(environment, crew.learner().model.precision());
-  crew.spreadState();
+  ReplicaGroup replicas(environment, receiveHandshake(environment, settings), settings);
+  reportReady(environment, replicas.replica().model.precision());
+  replicas.broadcastState();
 
-  FollowerJob job(environment, crew);
+  FollowerJob job(environment, replicas);
   const auto turns = [](auto /*epoch*/, auto /*window*/, const StopToken& /*stop*/) {
     return std::optional(Window<Turn>{SIZE_MAX, [](auto, const StopToken&) { return Turn{}; }});
   };

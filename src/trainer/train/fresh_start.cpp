@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "trainer/model/tensor_files.hpp"
-#include "trainer/train/file_names.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/marian/tensor_files.hpp"
 #include "trainer/train/saved_run.hpp"
 
 namespace fermata::trainer {
@@ -19,7 +19,7 @@ void loadPretrained(Transformer& into, const TrainSettings& settings, const Envi
   }
   env.reporter.info(fmt::format("Took the weights from '{}'", name));
   for (const std::string& change :
-       changesOfArchitecture(factsOf(readModelDescription(model)), into.config())) {
+       changesOfArchitecture(optionValuesOf(readModelDescription(model)), into.config())) {
     env.reporter.warn(fmt::format("{} in '{}'", change, name));
   }
   if (!missing.empty()) {
@@ -30,11 +30,11 @@ void loadPretrained(Transformer& into, const TrainSettings& settings, const Envi
 
 }  // namespace
 
-void startAfresh(Learner& learner, const RunRecord& record, const TrainSettings& settings,
+void startAfresh(Replica& replica, const TrainingState& record, const TrainSettings& settings,
                  const Environment& env) {
-  learner.model.parameters().initialise(record.seed);
-  if (!settings.pretrainedModel.empty()) loadPretrained(learner.model, settings, env);
-  learner.optimizer.reset();
+  replica.model.parameters().initialise(record.seed);
+  if (!settings.pretrainedModel.empty()) loadPretrained(replica.model, settings, env);
+  replica.optimizer.reset();
   for (const Metric& metric : settings.validation.metrics) {
     const Path best = bestModelPath(settings.model, metric.name);
     if (settings.validation.keepBest && env.files.exists(best)) {
@@ -42,7 +42,7 @@ void startAfresh(Learner& learner, const RunRecord& record, const TrainSettings&
           "'{}' is from an earlier run, and the first validation sets it aside", best.string()));
     }
   }
-  if (learner.model.config().sharesEmbeddings() &&
+  if (replica.model.config().sharesEmbeddings() &&
       record.vocabularyChecksums[0] != record.vocabularyChecksums[1]) {
     env.reporter.warn("Source and target share their embeddings, but their --vocabs differ");
   }

@@ -7,12 +7,12 @@
 #include <stdexcept>
 #include <utility>
 
-#include "trainer/model/tensor_files.hpp"
-#include "trainer/train/file_names.hpp"
-#include "trainer/train/model_aside.hpp"
-#include "trainer/train/orders.hpp"
-#include "trainer/train/set_aside.hpp"
-#include "trainer/train/validation.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/marian/tensor_files.hpp"
+#include "trainer/parallel/step_assignment.hpp"
+#include "trainer/state/model_export.hpp"
+#include "trainer/state/set_aside.hpp"
+#include "trainer/train/run_validation.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -27,14 +27,14 @@ void requireFinite(bool finite, const char* subject, std::uint64_t update) {
 
 }  // namespace
 
-TranslationJob::TranslationJob(const Parts& parts, RunRecord start, Facts replaced,
+TranslationJob::TranslationJob(const Parts& parts, TrainingState start, FileChecksums replaced,
                                bool tensorsAreSaved)
     : parts_(parts),
       settings_(parts.settings),
       reporter_(parts.environment.reporter),
       record_(std::move(start)),
       replaced_(std::move(replaced)),
-      meter_(settings_.display, record_.tallies),
+      log_(settings_.display, record_.tallies),
       lastSaved_(record_.progress) {
   if (tensorsAreSaved) savedUpdate_ = record_.progress.updates;
 }
@@ -43,20 +43,20 @@ TranslationJob::TranslationJob(const Parts& parts, RunRecord start, Facts replac
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
   showProgress();
   const Training training{record_.seed, step.update, record_.marianNormGradient};
-  parts_.crew.compute(sendOrders(parts_.environment, batch, step, training), training);
+  parts_.replicas.compute(sendAssignments(parts_.environment, batch, step, training), training);
   return batch.size;
 }
 
 BatchSize TranslationJob::exchange(const Step& step, const BatchSize& computed) {
-  result_ = parts_.crew.exchange();
+  result_ = parts_.replicas.exchange();
   requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
   requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
   return size_ = computed;
 }
 
 void TranslationJob::apply(const Step& step) {
-  parts_.crew.apply(step);
-  meter_.add(step, size_, result_.loss, result_.gradientNorm);
+  parts_.replicas.apply(step);
+  log_.add(step, size_, result_.loss, result_.gradientNorm);
   ++record_.batchesInEpoch;
   ++record_.progress.updates;
   record_.progress.labels += size_.labels;
@@ -81,15 +81,15 @@ void TranslationJob::showProgress() const {
 void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*/) {
   hasWritten_ = true;
   record_.progress = progress;
-  validateRun(parts_.validator, parts_.crew.learner(), record_, settings_, parts_.environment);
+  validateRun(parts_.validator, parts_.replicas.replica(), record_, settings_, parts_.environment);
 }
 
-bool TranslationJob::isDone() const { return stopsEarly(record_.standings, settings_.validation); }
+bool TranslationJob::isDone() const { return stopsEarly(record_.bestScores, settings_.validation); }
 
 /// A validation or the end of an epoch changes no tensor, and so costs a save only its small files.
-Facts TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
-  const Learner& learner = parts_.crew.learner();
-  Facts checksums;
+FileChecksums TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
+  const Replica& replica = parts_.replicas.replica();
+  FileChecksums checksums;
   writingSince_.reset();
   const auto put = [&](const std::string& file, const auto& produce) {
     const auto reused = savedUpdate_ == update ? draft.reuse(file) : std::nullopt;
@@ -97,10 +97,10 @@ Facts TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
     checksums[file] = reused ? reused->checksum : draft.write(file, produce).checksum;
   };
   put(kModelFile, [&](ByteSink& sink) {
-    requireFinite(writeModelFile(sink, learner.optimizer, learner.model.config()), "weights are",
+    requireFinite(writeModelFile(sink, replica.optimizer, replica.model.config()), "weights are",
                   update);
   });
-  put(kOptimizerFile, [&](ByteSink& sink) { writeOptimizerFile(sink, learner.optimizer); });
+  put(kOptimizerFile, [&](ByteSink& sink) { writeOptimizerFile(sink, replica.optimizer); });
   savedUpdate_ = update;
   return checksums;
 }
@@ -108,10 +108,10 @@ Facts TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
 void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   const Progress& progress = request.progress;
   hasWritten_ = true;
-  RunRecord record = record_;  // `compute` may be reading that.
+  TrainingState record = record_;  // `compute` may be reading that.
   record.progress = lastSaved_ = progress;
   record.fileChecksums = saveTensors(draft, progress.updates);
-  record.tallies = meter_.tallies();
+  record.tallies = log_.tallies();
   draft.write(kProgressFile,
               formatProgressFile(record, settings_.schedule.learningRate.at(progress),
                                  settings_.validation));
@@ -129,10 +129,10 @@ void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   if (!request.periodic || settings_.overwrite) return;
   FileSystem& files = parts_.environment.files;
   const Path numbered = numberedPath(settings_.model, progress.updates);
-  writeModelAside(files, settings_.model, numbered, parts_.crew.learner(), {},
-                  [&](const std::string& checksum) {
-                    makeWayUnlessSame(files, numbered, checksum, reporter_.log);
-                  });
+  exportModel(files, settings_.model, numbered, parts_.replicas.replica(), {},
+              [&](const std::string& checksum) {
+                makeWayUnlessSame(files, numbered, checksum, reporter_.log);
+              });
   files.syncDirectory(directoryOf(settings_.model));
 }
 
@@ -145,7 +145,7 @@ void TranslationJob::saved(const Generation& generation) {
 }
 
 void TranslationJob::report(const Progress& progress) {
-  reporter_.info(meter_.takeLine(progress, settings_.schedule.learningRate.at(progress)));
+  reporter_.info(log_.takeLine(progress, settings_.schedule.learningRate.at(progress)));
 }
 
 void TranslationJob::epochEnded(const Progress& progress) {

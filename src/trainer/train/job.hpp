@@ -1,11 +1,11 @@
 #pragma once
 
 #include "fermata/scheduler.hpp"
-#include "trainer/train/crew.hpp"
+#include "trainer/marian/progress_file.hpp"
+#include "trainer/parallel/replica_group.hpp"
+#include "trainer/state/publisher.hpp"
 #include "trainer/train/environment.hpp"
-#include "trainer/train/progress_file.hpp"
-#include "trainer/train/publisher.hpp"
-#include "trainer/valid/validator.hpp"
+#include "trainer/validation/validator.hpp"
 
 namespace fermata::trainer {
 
@@ -16,7 +16,7 @@ class TranslationJob final : public Job<Batch> {
   struct Parts {
     const TrainSettings& settings;
     const Environment& environment;
-    Crew& crew;
+    ReplicaGroup& replicas;
     const Validator& validator;
     Publisher& publisher;
     std::uint64_t pairsInEpoch;  ///< 0 if that isn't known.
@@ -24,7 +24,8 @@ class TranslationJob final : public Job<Batch> {
 
   /// `replaced` has the checksums of the files that the first save is to replace, if they aren't
   /// ours. `tensorsAreSaved` if the store's current generation has them as they are.
-  TranslationJob(const Parts& parts, RunRecord start, Facts replaced, bool tensorsAreSaved);
+  TranslationJob(const Parts& parts, TrainingState start, FileChecksums replaced,
+                 bool tensorsAreSaved);
 
   BatchSize compute(const Batch& batch, const Step& step, const StopToken& stop) override;
   BatchSize exchange(const Step& step, const BatchSize& computed) override;
@@ -39,20 +40,20 @@ class TranslationJob final : public Job<Batch> {
 
   /// Not while the scheduler runs.
   const Progress& lastSaved() const { return lastSaved_; }
-  const Standings& standings() const { return record_.standings; }
+  const BestScores& bestScores() const { return record_.bestScores; }
   /// The same. Whether it has begun any save or validation.
   bool hasWritten() const { return hasWritten_; }
 
  private:
   void showProgress() const;
-  Facts saveTensors(Draft& draft, std::uint64_t update);
+  FileChecksums saveTensors(Draft& draft, std::uint64_t update);
 
   Parts parts_;
   const TrainSettings& settings_;
   const Reporter& reporter_;
-  RunRecord record_;
-  Facts replaced_;
-  Meter meter_;
+  TrainingState record_;
+  FileChecksums replaced_;
+  TrainingLog log_;
 
   // The writer's own.
   bool hasWritten_ = false;

@@ -4,10 +4,10 @@
 
 #include <system_error>
 
+#include "base/digest.hpp"
 #include "fermata/scheduler.hpp"
-#include "trainer/formats/digest.hpp"
 #include "trainer/formats/sealed_yaml.hpp"
-#include "trainer/train/set_aside.hpp"
+#include "trainer/state/set_aside.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -16,7 +16,7 @@ constexpr int kNoReloadVersion = 1;
 constexpr const char* kNoReloadFile = "no-reload.yml";
 
 std::string digestOfCommand(const TrainSettings& settings) {
-  Facts options = optionsOfWholeRun(settings.optionsYaml);
+  OptionValues options = optionsOfWholeRun(settings.optionsYaml);
   // A job's paths may name its id, or a folder on its node.
   for (const char* name :
        {"model", "train-sets", "valid-sets", "vocabs", "pretrained-model", "tempdir",

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fermata/checkpoint.hpp"
-#include "trainer/train/settings.hpp"
+#include "trainer/train/train_settings.hpp"
 
 // A scheduler repeats a command as it is. With --no-reload in it, each slot would discard the last
 // one's work. So the store notes which command has started its run afresh.

@@ -5,7 +5,7 @@
 
 #include "fermata/errors.hpp"
 #include "fermata/file_system.hpp"
-#include "trainer/train/facts.hpp"
+#include "trainer/marian/option_values.hpp"
 
 // What the YAML files that the trainer writes for itself have in common.
 
@@ -21,7 +21,7 @@ inline void requireVersion(const YAML::Node& node, int known, const Path& file) 
 }
 
 /// Values are quoted, since a checksum can look like a number.
-inline void emitFacts(YAML::Emitter& out, const char* key, const Facts& facts) {
+inline void emitQuotedMap(YAML::Emitter& out, const char* key, const OptionValues& facts) {
   out << key << YAML::BeginMap;
   for (const auto& [name, value] : facts) out << name << YAML::DoubleQuoted << value;
   out << YAML::EndMap;

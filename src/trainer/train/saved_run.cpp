@@ -5,13 +5,14 @@
 
 #include <utility>
 
-#include "trainer/model/tensor_files.hpp"
-#include "trainer/train/file_names.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/marian/tensor_files.hpp"
 
 namespace fermata::trainer {
 
-std::vector<std::string> changesOfArchitecture(const Facts& described, const ModelConfig& config) {
-  Facts now = factsOf(describeModel(config));
+std::vector<std::string> changesOfArchitecture(const OptionValues& described,
+                                               const ModelConfig& config) {
+  OptionValues now = optionValuesOf(describeModel(config));
   // These change nothing, or have two ways of saying the same.
   for (const char* name : {"transformer-guided-alignment-layer", "transformer-decoder-dim-ffn",
                            "transformer-decoder-ffn-depth"}) {
@@ -79,14 +80,14 @@ std::optional<SavedRun> SavedRun::find(CheckpointStore& store, Publisher& publis
   return inGeneration(std::move(*latest), settings, environment);
 }
 
-Facts SavedRun::describedModel() const {
+OptionValues SavedRun::describedModel() const {
   if (lacksModel()) {
-    Facts options = factsOf(readFile(env_->files, file(kOptionsFile)));
+    OptionValues options = optionValuesOf(readFile(env_->files, file(kOptionsFile)));
     options.erase("dim-vocabs");  // It may be 0 there. The vocabularies' checksums cover it.
     return options;
   }
   NpzReader model(env_->files, model_, env_->stop.token());
-  return factsOf(readModelDescription(model));
+  return optionValuesOf(readModelDescription(model));
 }
 
 void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const {
@@ -105,9 +106,9 @@ void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& v
 
 void SavedRun::logChangesOfOptions() const {
   if (!env_->files.exists(file(kOptionsFile))) return;
-  Facts before = factsOf(readFile(env_->files, file(kOptionsFile)));
+  OptionValues before = optionValuesOf(readFile(env_->files, file(kOptionsFile)));
   std::erase_if(before, [](const auto& option) { return isOneOff(option.first); });
-  Facts now = factsOf(settings_->optionsYaml);
+  OptionValues now = optionValuesOf(settings_->optionsYaml);
   // We list an option that has no default only when it is given. Marian has many more.
   if (!record_.fromMarian) {
     for (const auto& option : before) now.try_emplace(option.first);
@@ -121,12 +122,12 @@ void SavedRun::logChangesOfOptions() const {
   for (const std::string& change : changedOptions(before, now)) env_->reporter.info(change);
 }
 
-void SavedRun::load(Learner& learner) const {
+void SavedRun::load(Replica& replica) const {
   const StopToken& stop = env_->stop.token();
   env_->reporter.info(fmt::format(
       "{} at update {} from '{}'", record_.fromMarian ? "Taking over Marian's run" : "Resuming",
       record_.progress.updates, (generation_ ? generation_->directory : model_).string()));
-  const std::string devices = env_->describeDevices(learner.model.precision());
+  const std::string devices = env_->describeDevices(replica.model.precision());
   if (!record_.device.empty() && record_.device != devices) {
     env_->reporter.warn(
         fmt::format("The device is '{}' but was '{}', so the run will differ from an undisturbed "
@@ -136,15 +137,15 @@ void SavedRun::load(Learner& learner) const {
   NpzReader state(env_->files, file(kOptimizerFile), stop);
   // Only Marian's optimizer files need the model beside them.
   NpzReader model(env_->files, lacksModel() ? file(kOptimizerFile) : model_, stop);
-  if (record_.fromMarian && !belongTogether(state, model, learner.model.parameters()))
+  if (record_.fromMarian && !belongTogether(state, model, replica.model.parameters()))
     throw mismatch(kModelFile);
-  readOptimizerFile(state, model, record_.progress.updates, learner.optimizer);
+  readOptimizerFile(state, model, record_.progress.updates, replica.optimizer);
 }
 
-bool SavedRun::holdsTensorsOf(const Learner& learner) const {
+bool SavedRun::holdsTensorsOf(const Replica& replica) const {
   if (!generation_) return false;
   NpzReader state(env_->files, file(kOptimizerFile), env_->stop.token());
-  return holdsAverage(state) == learner.optimizer.smooths();
+  return holdsAverage(state) == replica.optimizer.smooths();
 }
 
 }  // namespace fermata::trainer

@@ -4,15 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "trainer/marian/progress_file.hpp"
+#include "trainer/parallel/replica.hpp"
+#include "trainer/state/publisher.hpp"
 #include "trainer/train/environment.hpp"
-#include "trainer/train/learner.hpp"
-#include "trainer/train/progress_file.hpp"
-#include "trainer/train/publisher.hpp"
 
 namespace fermata::trainer {
 
 /// "--NAME is 'NOW' but was 'BEFORE'" for each option of `config` that `described` has otherwise.
-std::vector<std::string> changesOfArchitecture(const Facts& described, const ModelConfig& config);
+std::vector<std::string> changesOfArchitecture(const OptionValues& described,
+                                               const ModelConfig& config);
 
 /// A run to go on with: the store's newest generation, or a set of files under Marian's names. It
 /// borrows the settings and the environment. All of it throws `Stopped` or `InputError`.
@@ -22,20 +23,20 @@ class SavedRun {
                                       const TrainSettings& settings,
                                       const Environment& environment);
 
-  const RunRecord& record() const { return record_; }
+  const TrainingState& record() const { return record_; }
   /// Nothing for a set of files.
   const std::optional<Generation>& generation() const { return generation_; }
   /// Whether the generation's model file is damaged. The rest is enough to resume.
   bool lacksModel() const { return generation_ && !generation_->lost.empty(); }
   /// The checksums of such a set, which the first save replaces.
-  const Facts& takenOver() const { return takenOver_; }
+  const OptionValues& takenOver() const { return takenOver_; }
 
   /// Refuses options that the saved state can't follow.
   void requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const;
   void logChangesOfOptions() const;
-  void load(Learner& learner) const;
-  /// Whether saving the `learner` that was loaded would write the generation's tensor files again.
-  bool holdsTensorsOf(const Learner& learner) const;
+  void load(Replica& replica) const;
+  /// Whether saving the `replica` that was loaded would write the generation's tensor files again.
+  bool holdsTensorsOf(const Replica& replica) const;
 
  private:
   SavedRun(Path model, const TrainSettings& settings, const Environment& environment);
@@ -43,16 +44,16 @@ class SavedRun {
                                const Environment& environment);
   static SavedRun inPublishedFiles(CheckpointStore& store, Publisher& publisher,
                                    const TrainSettings& settings, const Environment& environment);
-  Facts describedModel() const;
+  OptionValues describedModel() const;
   Path file(const std::string& name) const;
   InputError mismatch(const std::string& name) const;
 
   Path model_;
   const TrainSettings* settings_;
   const Environment* env_;
-  RunRecord record_;
+  TrainingState record_;
   std::optional<Generation> generation_;
-  Facts takenOver_;
+  OptionValues takenOver_;
 };
 
 }  // namespace fermata::trainer

@@ -7,22 +7,22 @@
 #include <system_error>
 #include <utility>
 
+#include "base/paths.hpp"
 #include "trainer/data/stream.hpp"
-#include "trainer/os/child.hpp"
-#include "trainer/os/paths.hpp"
-#include "trainer/ranks/ranks.hpp"
-#include "trainer/train/file_names.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/os/subprocess.hpp"
+#include "trainer/parallel/step_assignment.hpp"
+#include "trainer/ranks/rank_group.hpp"
+#include "trainer/state/model_repair.hpp"
+#include "trainer/train/disk_space.hpp"
 #include "trainer/train/follower.hpp"
 #include "trainer/train/fresh_start.hpp"
 #include "trainer/train/job.hpp"
-#include "trainer/train/model_repair.hpp"
+#include "trainer/train/last_run.hpp"
 #include "trainer/train/no_reload.hpp"
-#include "trainer/train/orders.hpp"
-#include "trainer/train/room.hpp"
-#include "trainer/train/run_note.hpp"
+#include "trainer/train/run_validation.hpp"
 #include "trainer/train/saved_run.hpp"
 #include "trainer/train/training_data.hpp"
-#include "trainer/train/validation.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -34,11 +34,11 @@ std::uint64_t drawSeed() {
 
 /// A reset may yet undo early stopping, and standard input may bring new text. Either can be told
 /// only once the data is known.
-bool isFinished(const RunRecord& record, const TrainSettings& settings, bool dataIsKnown) {
+bool isFinished(const TrainingState& record, const TrainSettings& settings, bool dataIsKnown) {
   if (!record.progress.finished) return false;
   const bool resets = settings.validation.reset != ValidationConfig::Reset::Nothing;
   return (settings.schedule.endsAt(record.progress) && (dataIsKnown || !settings.endsWithInput)) ||
-         (stopsEarly(record.standings, settings.validation) && (dataIsKnown || !resets));
+         (stopsEarly(record.bestScores, settings.validation) && (dataIsKnown || !resets));
 }
 
 /// One process's share of a training run.
@@ -57,7 +57,7 @@ class Run {
                 .readOnly = settings.readOnly,
                 .keepRelative = true}),
         publisher_(environment.files, settings.model, reporter_.log),
-        earlier_(readRunNote(env_.files, store_.directory()).value_or(RunNote{})),
+        earlier_(readLastRun(env_.files, store_.directory()).value_or(LastRun{})),
         goesBeyond_(earlier_.goesBeyond) {}
 
   Outcome go() {
@@ -82,7 +82,7 @@ class Run {
   void note(const std::string& ending) const {
     if (settings_.readOnly) return;
     const auto measured = env_.limits.saveTime();
-    writeRunNote(env_.files, store_.directory(), ending,
+    writeLastRun(env_.files, store_.directory(), ending,
                  measured.count() > 0 ? measured : earlier_.saveTime, goesBeyond_);
   }
 
@@ -96,7 +96,7 @@ class Run {
     try {
       std::vector<std::string> names = env_.files.list(store_.directory());
       if (std::any_of(names.begin(), names.end(), [](const auto& name) {
-            return name != CheckpointStore::kLockName && name != kRunNoteFile;
+            return name != CheckpointStore::kLockName && name != kLastRunFile;
           })) {
         return;
       }
@@ -112,7 +112,7 @@ class Run {
     try {
       return startAndTrain();
     } catch (const Stopped&) {
-      if (env_.ranks != nullptr) env_.ranks->throwIfTroubled();
+      if (env_.ranks != nullptr) env_.ranks->throwIfFailed();
       throw;
     }
   }
@@ -142,32 +142,32 @@ class Run {
 
     const Validator validator(settings_.validation, validationText, vocabularies, architecture,
                               reporter_, stop_);
-    Crew crew(env_, architecture, settings_);
-    Learner& learner = crew.learner();
-    const kernels::Type widestPrecision = briefRanks(env_, settings_, learner.model);
-    RunRecord record = recordToStartFrom(saved, vocabularies);
-    record.device = env_.describeDevices(learner.model.precision());
+    ReplicaGroup replicas(env_, architecture, settings_);
+    Replica& replica = replicas.replica();
+    const kernels::Type widestPrecision = sendHandshake(env_, settings_, replica.model);
+    TrainingState record = recordToStartFrom(saved, vocabularies);
+    record.device = env_.describeDevices(replica.model.precision());
     if (saved) {
-      saved->load(learner);
+      saved->load(replica);
     } else {
-      startAfresh(learner, record, settings_, env_);
+      startAfresh(replica, record, settings_, env_);
     }
     TrainingData data(settings_, env_, vocabularies, architecture, widestPrecision, record);
     if (!finishedBefore_) noteStart();
     if (!record.progress.finished) env_.limits.watchStopFile();  // New input may have undone that.
-    foreseeSaves(learner.optimizer);
+    foreseeSaves(replica.optimizer);
     data.open(record);
-    resetStandings(record, settings_.validation, validator.checksum(), reporter_);
-    const bool tensorsAreSaved = saved && saved->holdsTensorsOf(learner);
+    resetBestScores(record, settings_.validation, validator.checksum(), reporter_);
+    const bool tensorsAreSaved = saved && saved->holdsTensorsOf(replica);
     if (saved) recover(*saved, architecture);
     if (isFinished(record, settings_, /*dataIsKnown=*/true)) return finished(record);
 
     env_.limits.watchStopFile();
     if (finishedBefore_) goesBeyond_ = record.progress.updates;
     if (!saved) noteFreshStart(store_, settings_);
-    const Facts replaced = saved ? saved->takenOver() : publisher_.takeOver(store_, stop_);
-    crew.spreadState();
-    TranslationJob job({settings_, env_, crew, validator, publisher_, data.pairs()}, record,
+    const FileChecksums replaced = saved ? saved->takenOver() : publisher_.takeOver(store_, stop_);
+    replicas.broadcastState();
+    TranslationJob job({settings_, env_, replicas, validator, publisher_, data.pairs()}, record,
                        replaced, tensorsAreSaved);
 
     reporter_.info(fmt::format("Using seed {}", record.seed));
@@ -177,7 +177,7 @@ class Run {
 
   /// What a finished run can do without.
   void requireMeansToTrain(const std::string& lastDevice) const {
-    if (env_.devices.missingGpu) env_.devices.missingGpu->refuseToCrawl(lastDevice);
+    if (env_.devices.missingGpu) env_.devices.missingGpu->refuseCpuFallback(lastDevice);
     if (settings_.readOnly) {
       throw SaveError(fmt::format("'{}' or its folder is read-only", store_.directory().string()));
     }
@@ -224,9 +224,9 @@ class Run {
     return saved;
   }
 
-  RunRecord recordToStartFrom(const std::optional<SavedRun>& saved,
-                              const Vocabularies& vocabularies) const {
-    RunRecord record = saved ? saved->record() : RunRecord{};
+  TrainingState recordToStartFrom(const std::optional<SavedRun>& saved,
+                                  const Vocabularies& vocabularies) const {
+    TrainingState record = saved ? saved->record() : TrainingState{};
     if (!saved || record.fromMarian) {
       record.seed = settings_.seed != 0 ? settings_.seed : drawSeed();
       record.vocabularyChecksums = vocabularies.checksums();
@@ -248,7 +248,7 @@ class Run {
                        settings_.validation.patience);
   }
 
-  Outcome finished(const RunRecord& record) {
+  Outcome finished(const TrainingState& record) {
     store_.prune(stop_);
     if (std::exchange(goesBeyond_, std::nullopt)) note(describeFinish(record.progress));
     dropUnusedStore();
@@ -277,16 +277,16 @@ class Run {
     } catch (const StreamEnded& end) {
       outcome = afterStream(end, job);
     } catch (const Halted& halt) {
-      throwIfTroubled(job.lastSaved());
+      throwIfFailed(job.lastSaved());
       throw halted(halt, job.lastSaved());
     } catch (const InputError&) {
       hasChangedFiles_ = hasChangedFiles_ || job.hasWritten();
       throw;
     } catch (const PeerFailed&) {
-      throwIfTroubled(job.lastSaved());
+      throwIfFailed(job.lastSaved());
       throw;
     }
-    if (!outcome.progress.finished) throwIfTroubled(outcome.progress);
+    if (!outcome.progress.finished) throwIfFailed(outcome.progress);
     env_.onOutcome(outcome);
     if (outcome.progress.finished) {
       goesBeyond_.reset();
@@ -302,10 +302,10 @@ class Run {
     return Halted(fmt::format("{}. Update {} is saved", cause.what(), saved.updates));
   }
 
-  void throwIfTroubled(const Progress& saved) const {
-    const std::optional<Trouble> trouble =
-        env_.ranks != nullptr ? env_.ranks->mail().trouble() : std::nullopt;
-    if (trouble) throw halted(Halted(trouble->what), saved);
+  void throwIfFailed(const Progress& saved) const {
+    const std::optional<RankFailure> failure =
+        env_.ranks != nullptr ? env_.ranks->communicator().failure() : std::nullopt;
+    if (failure) throw halted(Halted(failure->what), saved);
   }
 
   /// The preemption that killed the stream's writer must not pass for the end of training.
@@ -329,7 +329,7 @@ class Run {
     try {
       const Outcome outcome = saved.validated ? Outcome{saved} : validateAtEnd(end, job, saved);
       if (outcome.exitStatus() == kExitFinished)
-        requireScriptToHaveScored(job.standings(), settings_.validation);
+        requireScriptToHaveScored(job.bestScores(), settings_.validation);
       return outcome;
     } catch (const Halted& halt) {
       throw halted(halt, saved);
@@ -362,7 +362,7 @@ class Run {
   CheckpointStore store_;
   Publisher publisher_;
   Publisher::Recovery recovery_;
-  RunNote earlier_;
+  LastRun earlier_;
   std::optional<std::uint64_t> goesBeyond_;
   bool hasChangedFiles_ = false;
   bool finishedBefore_ = false;

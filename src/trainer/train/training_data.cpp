@@ -5,17 +5,17 @@
 
 #include "trainer/data/epochs.hpp"
 #include "trainer/data/stream.hpp"
+#include "trainer/marian/file_names.hpp"
 #include "trainer/model/arena.hpp"
 #include "trainer/model/batch_cost.hpp"
 #include "trainer/model/footprint.hpp"
-#include "trainer/train/file_names.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 const std::string kStreamText = "stream";
 
-void restartEpoch(RunRecord& record) {
+void restartEpoch(TrainingState& record) {
   record.progress.cursor = {.epoch = record.progress.cursor.epoch};
   record.progress.samplesInEpoch = record.batchesInEpoch = 0;
 }
@@ -24,7 +24,7 @@ void restartEpoch(RunRecord& record) {
 
 TrainingData::TrainingData(const TrainSettings& settings, const Environment& environment,
                            const Vocabularies& vocabularies, const ModelConfig& model,
-                           kernels::Type precision, RunRecord& record)
+                           kernels::Type precision, TrainingState& record)
     : settings_(settings),
       env_(environment),
       vocabularies_(vocabularies),
@@ -42,7 +42,7 @@ TrainingData::TrainingData(const TrainSettings& settings, const Environment& env
                 record.textChecksum.empty() ? "" : preparation_->textChecksum(env_.stop.token()));
 }
 
-void TrainingData::open(RunRecord& record) {
+void TrainingData::open(TrainingState& record) {
   record.orderOptions = settings_.orderOptions;
   if (preparation_) {
     corpus_ = preparation_->open(env_.stop.token());
@@ -60,7 +60,7 @@ void TrainingData::open(RunRecord& record) {
 }
 
 /// The cursor means nothing in other data, or in another order.
-void TrainingData::followChanges(RunRecord& record, const std::string& textChecksum) const {
+void TrainingData::followChanges(TrainingState& record, const std::string& textChecksum) const {
   if (record.textChecksum == kStreamText && textChecksum == kStreamText) return;
   std::vector<std::string> changes = changedOptions(record.orderOptions, settings_.orderOptions);
   if (!record.textChecksum.empty() && record.textChecksum != textChecksum) {
@@ -87,7 +87,7 @@ void TrainingData::followChanges(RunRecord& record, const std::string& textCheck
 }
 
 void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precision,
-                                RunRecord& record) {
+                                TrainingState& record) {
   if (!settings_.workspace) {
     record.batchBytes = 0;
     return;
@@ -102,10 +102,11 @@ void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precisio
   }
   batching_.cost = batchCostOf(model);
   batching_.footprint = footprintOf(model, precision);
-  batching_.sliceBytes = Arena::usableOf(workspace);
+  batching_.microBatchBytes = Arena::usableOf(workspace);
 
   constexpr std::uint64_t kTypical = 25;
-  const std::uint64_t wanted = costToFill(model, workspace) * batching_.slices * batching_.devices;
+  const std::uint64_t wanted =
+      costToFill(model, workspace) * batching_.microBatches * batching_.devices;
   if (record.fromMarian && record.progress.updates > 0) {
     // Marian doesn't record what it found to fit, but its mean batch tells.
     record.batchBytes = record.progress.labels / record.progress.updates *
@@ -123,7 +124,7 @@ void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precisio
           : ", as it has so far; --workspace, --optimizer-delay and devices now only split it"));
 }
 
-void TrainingData::findPlaceOfMarian(RunRecord& record) const {
+void TrainingData::findPlaceOfMarian(TrainingState& record) const {
   Progress& progress = record.progress;
   if (settings_.acceptNewData) return restartEpoch(record);
   progress.cursor = cursorAfter(source(record.seed), batching_, progress.cursor.epoch,

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "trainer/data/preparation.hpp"
+#include "trainer/marian/progress_file.hpp"
 #include "trainer/train/environment.hpp"
-#include "trainer/train/progress_file.hpp"
 
 namespace fermata::trainer {
 
@@ -15,10 +15,10 @@ class TrainingData {
   /// `InputError`, also if the record's place means nothing here.
   TrainingData(const TrainSettings& settings, const Environment& environment,
                const Vocabularies& vocabularies, const ModelConfig& model, kernels::Type precision,
-               RunRecord& record);
+               TrainingState& record);
 
   /// Prepares files, and makes `record` tell of this data. It fails as the constructor does.
-  void open(RunRecord& record);
+  void open(TrainingState& record);
 
   /// After `open`.
   BatchSource<Batch> source(std::uint64_t seed) const;
@@ -26,9 +26,9 @@ class TrainingData {
   std::uint64_t pairs() const { return corpus_ ? corpus_->pairs() : 0; }
 
  private:
-  void followChanges(RunRecord& record, const std::string& textChecksum) const;
-  void fitWorkspace(const ModelConfig& model, kernels::Type precision, RunRecord& record);
-  void findPlaceOfMarian(RunRecord& record) const;
+  void followChanges(TrainingState& record, const std::string& textChecksum) const;
+  void fitWorkspace(const ModelConfig& model, kernels::Type precision, TrainingState& record);
+  void findPlaceOfMarian(TrainingState& record) const;
 
   const TrainSettings& settings_;
   const Environment& env_;

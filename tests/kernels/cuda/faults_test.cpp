@@ -6,10 +6,10 @@
 #include <set>
 #include <thread>
 
-#include "emulation/machine.hpp"
-#include "kernels/cuda/backend.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
+#include "support/emulation/machine.hpp"
 #include "support/in_process.hpp"
-#include "trainer/cli/device.hpp"
+#include "trainer/parallel/open_devices.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
@@ -39,7 +39,7 @@ void useEverything(const LogSink& log) {
   // Its sentence is empty, but the launch asks for more shared memory than is usual.
   const auto* zeros = halves.at<std::int32_t>(0, 0);
   gpu->launch(
-      Attend{.pairing = {1, 64, zeros, zeros, zeros}, .heads = 1, .q = row, .k = row, .v = row});
+      Attend{.offsets = {1, 64, zeros, zeros, zeros}, .heads = 1, .q = row, .k = row, .v = row});
   gpu->download(all.data, std::as_writable_bytes(std::span(values)));
 }
 
@@ -63,24 +63,24 @@ TEST(GpuFaults, EachCallThatFailsIsReportedAndNothingLeaks) {
 
 #if __has_include(<nccl.h>)
 TEST(GpuFaults, EachCallThatFailsAroundNcclIsReportedAndNothingLeaks) {
-  const auto shipBothWays = [](const LogSink& log, std::int64_t failedCall) {
+  const auto copyBothWays = [](const LogSink& log, std::int64_t failedCall) {
     reboot({.gpus = 2});
     const std::array gpus{open({0}, {}, log), open({1}, {}, log)};
     const Buffer<float> first(*gpus[0], 2);
     const Buffer<float> second(*gpus[1], 2);
     const std::int64_t before = counts().calls;
     emulation::machine().failedCall = failedCall < 0 ? emulation::kNever : before + failedCall;
-    linkByNccl({{gpus[0].get(), gpus[1].get()}})
-        ->ship({{{0, first.data(), 1, second.data(), 1},
+    makeNcclCopier({{gpus[0].get(), gpus[1].get()}})
+        ->copy({{{0, first.data(), 1, second.data(), 1},
                  {1, second.data() + 1, 0, first.data() + 1, 1}}});
     return counts().calls - before;
   };
-  const std::int64_t calls = shipBothWays(discardLog, -1);
+  const std::int64_t calls = copyBothWays(discardLog, -1);
   ASSERT_GT(calls, 15);
   for (std::int64_t call = 0; call < calls; ++call) {
     std::string report;
     try {
-      shipBothWays(test::logInto(report), call);
+      copyBothWays(test::logInto(report), call);
     } catch (const Failure& failure) {
       report += failure.what();
     }

@@ -1,4 +1,4 @@
-#include "kernels/device.hpp"
+#include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
 namespace {

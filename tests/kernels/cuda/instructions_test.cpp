@@ -1,9 +1,9 @@
 // On a card, this compares the PTX instructions with their emulation. On either, it compares them
 // with a plain product.
-#include "emulation/warp_matrix.hpp"
 #include "kernels/cuda/gpu.hpp"
 #include "kernels/cuda/instructions_probe.hpp"
-#include "kernels/device.hpp"
+#include "kernels/kernel_fixture.hpp"
+#include "support/emulation/warp_matrix.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

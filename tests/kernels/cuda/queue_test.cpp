@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 
-#include "emulation/machine.hpp"
-#include "kernels/cuda/backend.hpp"
 #include "kernels/cuda/cost.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/cuda/transfers.hpp"
+#include "support/emulation/machine.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {

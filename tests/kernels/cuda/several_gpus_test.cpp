@@ -1,9 +1,9 @@
 // Training on several GPUs: emulated ones, or a machine's own if it has enough.
 #include <gmock/gmock.h>
 
-#include "kernels/cuda/backend.hpp"
-#include "support/devices.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
 #include "support/in_process.hpp"
+#include "support/on_device.hpp"
 #include "support/threaded_ranks.hpp"
 
 namespace fermata::trainer {
@@ -64,7 +64,7 @@ TEST_P(SeveralGpus, AStopOnEitherInAnyPartOfAStepResumesExactly) {
       {{.onLaunch = test::stopBefore<kernels::CrossEntropy>(1), .watchedDevice = 1}, 1},
       {{.onLaunch = test::stopBefore<kernels::Adam>(0)}, 2},
       {{.onLaunch = test::stopBefore<kernels::CrossEntropy>(1)}, 3},
-      {{.onLaunch = test::stopBefore<kernels::RankWords>(0)}, 4}};
+      {{.onLaunch = test::stopBefore<kernels::TopK>(0)}, 4}};
   std::string log;
   for (auto [process, update] : stops) {
     const Outcome outcome = process.run(arguments("run", more));

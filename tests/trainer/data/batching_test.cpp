@@ -49,18 +49,18 @@ TEST(Batch, SentencesLieEndToEndAndSlicesKnowWhatCameBefore) {
   EXPECT_EQ(batch.size.samples, 3U);
   EXPECT_EQ(batch.size.labels, 8U);
 
-  const Slice& slice = batch.slices.at(1);
-  const auto array = [&](Slice::Offset offset, int size) {
-    return std::vector(&slice.arrays[offset], &slice.arrays[offset] + size);
+  const MicroBatch& microBatch = batch.microBatches.at(1);
+  const auto array = [&](MicroBatch::Offset offset, int size) {
+    return std::vector(&microBatch.arrays[offset], &microBatch.arrays[offset] + size);
   };
-  EXPECT_THAT(array(slice.source.tokens, 5), ElementsAre(6, 7, 0, 5, 0));
-  EXPECT_THAT(array(slice.target.tokens, 5), ElementsAre(-1, 5, -1, 6, 7));
-  EXPECT_THAT(array(slice.labels, 5), ElementsAre(5, 0, 6, 7, 0));
-  EXPECT_THAT(array(slice.target.positions, 5), ElementsAre(0, 1, 0, 1, 2));
-  EXPECT_THAT(array(slice.crossPairs.starts, 3), ElementsAre(0, 6, 12));
-  EXPECT_EQ(slice.target.rowsBefore, 3U);
-  EXPECT_EQ(slice.targetPairs.countBefore, 9U);
-  EXPECT_EQ(packBatch(pairs, 10, {}).slices.size(), 3U);
+  EXPECT_THAT(array(microBatch.source.tokens, 5), ElementsAre(6, 7, 0, 5, 0));
+  EXPECT_THAT(array(microBatch.target.tokens, 5), ElementsAre(-1, 5, -1, 6, 7));
+  EXPECT_THAT(array(microBatch.labels, 5), ElementsAre(5, 0, 6, 7, 0));
+  EXPECT_THAT(array(microBatch.target.positions, 5), ElementsAre(0, 1, 0, 1, 2));
+  EXPECT_THAT(array(microBatch.crossPairs.starts, 3), ElementsAre(0, 6, 12));
+  EXPECT_EQ(microBatch.target.rowsBefore, 3U);
+  EXPECT_EQ(microBatch.targetPairs.countBefore, 9U);
+  EXPECT_EQ(packBatch(pairs, 10, {}).microBatches.size(), 3U);
 }
 
 TEST(Batch, SlicesHaveNearlyEqualWorkAndEveryPairFallsToOneTaker) {
@@ -76,14 +76,14 @@ TEST(Batch, SlicesHaveNearlyEqualWorkAndEveryPairFallsToOneTaker) {
     }
     const Batch batch = packBatch(pairs, static_cast<int>(1 + random() % 8), {});
     const std::size_t takers = 1 + random() % 5;
-    const Slice* next = batch.slices.data();
+    const MicroBatch* next = batch.microBatches.data();
     std::size_t sentences = 0;
     for (std::size_t taker = 0; taker < takers; ++taker) {
-      for (const Slice& slice : shareOf(batch.slices, taker, takers)) {
-        ASSERT_TRUE(&slice == next++ && slice.sentences > 0);
-        EXPECT_NEAR(slice.source.rows + 2 * slice.target.rows, 1.0 * tokens / batch.slices.size(),
-                    90);
-        sentences += slice.sentences;
+      for (const MicroBatch& microBatch : shareOf(batch.microBatches, taker, takers)) {
+        ASSERT_TRUE(&microBatch == next++ && microBatch.sentences > 0);
+        EXPECT_NEAR(microBatch.source.rows + 2 * microBatch.target.rows,
+                    1.0 * tokens / batch.microBatches.size(), 90);
+        sentences += microBatch.sentences;
       }
     }
     ASSERT_EQ(sentences, pairs.size());
@@ -138,19 +138,19 @@ class Batching : public testing::Test {
     std::vector<int> order;
     taken.clear();
     while (const std::optional<Batch> batch = batches.next()) {
-      for (const Slice& slice : batch->slices) {
-        for (int row = 0; row < slice.source.rows; row += 2) {
-          order.push_back(slice.arrays[slice.source.tokens + row] - 2);
+      for (const MicroBatch& microBatch : batch->microBatches) {
+        for (int row = 0; row < microBatch.source.rows; row += 2) {
+          order.push_back(microBatch.arrays[microBatch.source.tokens + row] - 2);
         }
       }
-      taken.push_back({batch->size, batch->slices.size(), batches.cursor(), order.size()});
+      taken.push_back({batch->size, batch->microBatches.size(), batches.cursor(), order.size()});
     }
     return order;
   }
 
   struct Taken {
     BatchSize size;
-    std::size_t slices;
+    std::size_t microBatches;
     Cursor after;
     std::size_t pairsSoFar;
   };
@@ -217,11 +217,11 @@ TEST_F(Batching, ABatchEndsAtItsSentencesWordsOrBytes) {
   orderOf({.shuffle = Shuffle::None,
            .bytes = 40,
            .cost = {.perTargetToken = 1},
-           .sliceBytes = 30,
+           .microBatchBytes = 30,
            .footprint = {{.perTargetToken = 2}}},
           1, 0);
   EXPECT_EQ(taken.front().size.samples, 20U);
-  EXPECT_EQ(taken.front().slices, 3U);
+  EXPECT_EQ(taken.front().microBatches, 3U);
   taken.pop_back();
   for (const Taken& batch : taken)
     EXPECT_THAT(batch.size.labels, testing::AllOf(testing::Gt(34), testing::Le(40)));

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "support/compression.hpp"
+#include "support/compressed_text.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/scratch.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "support/compression.hpp"
+#include "support/compressed_text.hpp"
 #include "support/scratch.hpp"
 
 namespace fermata::trainer {

@@ -41,7 +41,7 @@ TEST(Allocation, ASteadyStateStepAllocatesNothing) {
   const Batch large = packBatch(std::vector<SentencePair>(60, {sentence, sentence}), 2, {});
   const Batch small = packBatch(std::vector<SentencePair>(7, {sentence, sentence}), 2, {});
   const auto step = [&](const Batch& batch) {
-    optimizer.apply({1, 1e-3}, model.computeGradients(batch.slices, {1, 1}).gradientNorm);
+    optimizer.apply({1, 1e-3}, model.computeGradients(batch.microBatches, {1, 1}).gradientNorm);
   };
   step(large);
 

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "kernels/cpu/backend.hpp"
-#include "kernels/cuda/backend.hpp"
-#include "support/devices.hpp"
+#include "kernels/cpu/cpu_backend.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
 #include "support/model_rig.hpp"
+#include "support/on_device.hpp"
 #include "trainer/model/optimizer.hpp"
 #include "trainer/search/beam_search.hpp"
 
@@ -41,7 +41,8 @@ class WholeModel : public test::OnDevice {
     return rig;
   }
 
-  static void expectTheCpusGradients(const ModelConfig& config, ModelRig::Text text, int slices) {
+  static void expectTheCpusGradients(const ModelConfig& config, ModelRig::Text text,
+                                     int microBatches) {
     const auto gpu = onGpu(config, text);
     const bool relu = config.activation == kernels::Activation::Relu;
     // Float32's limit has no room for even one unit that the two devices put on different sides.
@@ -49,7 +50,7 @@ class WholeModel : public test::OnDevice {
     ModelRig cpu(kernels::cpu::makeBackend(1, {}), config, text);
     cpu.weights = gpu->weights;
     gpu->compute(1, 2);  // No gradient of an earlier update may be left.
-    const BatchResult ours = gpu->compute(slices);
+    const BatchResult ours = gpu->compute(microBatches);
     const BatchResult exact = cpu.compute();
 
     const double limit = !inBfloat16() ? 1e-4 : relu ? 0.025 : 0.01;
@@ -123,7 +124,7 @@ TEST_P(WholeModel, ScoresAsTheCpuDoesAndSearchesAsItScores) {
       if (translation.words.size() < 3 * source.size())
         translation.words.push_back(Vocabulary::kEnd);
       const auto words =
-          cpu.model.score(packBatch({{{source, translation.words}}}, 1, {}).slices[0]);
+          cpu.model.score(packBatch({{{source, translation.words}}}, 1, {}).microBatches[0]);
       EXPECT_NEAR(translation.logProbability, std::accumulate(words.begin(), words.end(), 0.0),
                   limit * std::sqrt(words.size()));
     }
@@ -134,21 +135,21 @@ TEST_P(WholeModel, ScoresAsTheCpuDoesAndSearchesAsItScores) {
 TEST_P(WholeModel, ProductsSeeTheWeightsThatAnUpdateALoadOrASubstituteLeft) {
   const auto rig = onGpu({21, 21, 32, 40, 1, 1, 1}, {4});
   Parameters& parameters = rig->model.parameters();
-  const Slice slice = packBatch(rig->pairs, 1, {}).slices[0];
+  const MicroBatch microBatch = packBatch(rig->pairs, 1, {}).microBatches[0];
   const std::vector<float> before = rig->score();
   Optimizer optimizer(parameters, {.smoothing = 0.5});
   optimizer.reset();
   optimizer.apply({0, 0.1}, rig->compute().gradientNorm);
 
-  const std::vector<float> updated = rig->model.score(slice);
+  const std::vector<float> updated = rig->model.score(microBatch);
   EXPECT_NE(updated, before);
   std::vector<float> averaged;
   {
     const Parameters::Substitute average(parameters, optimizer.average.data());
-    averaged = rig->model.score(slice);
+    averaged = rig->model.score(microBatch);
   }
   EXPECT_NE(averaged, updated);
-  EXPECT_EQ(rig->model.score(slice), updated);
+  EXPECT_EQ(rig->model.score(microBatch), updated);
 
   const std::vector<float> saved =
       test::fetch(rig->backend, parameters.values(), parameters.size());

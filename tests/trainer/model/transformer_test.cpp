@@ -62,9 +62,9 @@ TEST(Gradients, MatchFiniteDifferencesWithUnusualSteps) {
 // The steps are grouped into operations in a way of their own for each spelling.
 TEST(Gradients, MatchFiniteDifferencesAlongRandomDirectionsWithAnySteps) {
   std::mt19937 random(1);
-  const auto someOf = [&](std::string letters) {
-    std::shuffle(letters.begin(), letters.end(), random);
-    return letters.substr(0, random() % (letters.size() + 1));
+  const auto someOf = [&](std::string messages) {
+    std::shuffle(messages.begin(), messages.end(), random);
+    return messages.substr(0, random() % (messages.size() + 1));
   };
   for (int round = 0; round < 200; ++round) {
     ModelConfig config{11, 11, round % 2 == 0 ? 8 : 10, 12, 2, 1, 2};
@@ -157,7 +157,7 @@ TEST(Footprint, ABatchThatFitsAWorkspaceUsesMostOfItAndNoMore) {
         costToFill(config, kWorkspace) / batchCostOf(config).of(source, target),
         {std::span(sentence).first(source), std::span(sentence).first(target)});
     for (int round = 0; round < 2; ++round)
-      model.computeGradients(packBatch(pairs, 1, {}).slices, {1, 1});
+      model.computeGradients(packBatch(pairs, 1, {}).microBatches, {1, 1});
     EXPECT_LE(backend.used - before, kWorkspace);
     EXPECT_GT(backend.used - before, kWorkspace * 3 / 4);
   }

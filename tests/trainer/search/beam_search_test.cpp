@@ -44,7 +44,7 @@ TEST_F(BeamSearch, CachedStepsGiveTheProbabilitiesThatScoringGives) {
       EXPECT_THAT(target, testing::Not(testing::Contains(Vocabulary::kUnknown)));
       if (target.size() < 3 * sources[i].size()) target.push_back(Vocabulary::kEnd);
       const std::vector<float> words =
-          model.score(packBatch({{{sources[i], target}}}, 1, {}).slices[0]);
+          model.score(packBatch({{{sources[i], target}}}, 1, {}).microBatches[0]);
       const double total = std::accumulate(words.begin(), words.end(), 0.0);
       EXPECT_NEAR(translation.logProbability, total, 1e-4);
       EXPECT_NEAR(translation.score, (total + 0.5 * target.size()) / std::pow(target.size(), 0.7),

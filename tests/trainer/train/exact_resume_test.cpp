@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "support/devices.hpp"
 #include "support/in_process.hpp"
+#include "support/on_device.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -40,9 +40,9 @@ FERMATA_IN_EACH_PRECISION(ExactResume);
 
 // Each update has two slices, and each slice one cross-entropy.
 TEST_P(ExactResume, AfterAStopInEitherSliceOfEveryUpdate) {
-  for (int slice = 0; slice < 2 * 12; slice += stride()) {
-    expectExact("--after 12u --disp-freq 3 --save-freq 4", stopBefore<kernels::CrossEntropy>(slice),
-                slice / 2);
+  for (int microBatch = 0; microBatch < 2 * 12; microBatch += stride()) {
+    expectExact("--after 12u --disp-freq 3 --save-freq 4",
+                stopBefore<kernels::CrossEntropy>(microBatch), microBatch / 2);
   }
 }
 
@@ -65,8 +65,7 @@ TEST_P(ExactResume, AfterAStopAnywhereInAValidationToTheSameScoresBestModelsAndE
   std::uint64_t updates = 0;
   const auto validates = [](const kernels::Operation& op) {
     const auto* loss = std::get_if<kernels::CrossEntropy>(&op);
-    return std::holds_alternative<kernels::RankWords>(op) ||
-           (loss != nullptr && loss->smoothing == 0);
+    return std::holds_alternative<kernels::TopK>(op) || (loss != nullptr && loss->smoothing == 0);
   };
   whole.onLaunch = [&](const kernels::Operation& op, StopSource& /*stop*/) {
     updates += std::holds_alternative<kernels::Adam>(op) ? 1 : 0;

@@ -10,14 +10,16 @@ namespace {
 using test::MemoryFileSystem;
 using Loss = MemoryFileSystem::Loss;
 
-struct Trouble {
+struct RankFailure {
   const char* name;
   bool links;
   bool forGood;
   Loss loss;
 };
 
-std::ostream& operator<<(std::ostream& out, const Trouble& trouble) { return out << trouble.name; }
+std::ostream& operator<<(std::ostream& out, const RankFailure& failure) {
+  return out << failure.name;
+}
 
 /// A disk with a run on it, which saves and validates at every update.
 class FaultyDisk {
@@ -40,13 +42,13 @@ class FaultyDisk {
   }
 
   /// Fails `call`, and reboots. Returns the update that the run has said is saved.
-  std::uint64_t runInto(int call, const Trouble& trouble, int end) {
-    files.failCall(call, trouble.forGood);
+  std::uint64_t runInto(int call, const RankFailure& failure, int end) {
+    files.failCall(call, failure.forGood);
     std::uint64_t promised = 0;
     // Not every failure ends the run.
     test::messageOf<std::runtime_error>([&] { promised = run(end).progress.updates; });
     reached = files.hasFailed();
-    files.reboot(trouble.loss);
+    files.reboot(failure.loss);
     return promised;
   }
 
@@ -77,7 +79,7 @@ class FaultyDisk {
   Path folder_ = task_.scratch.path();
 };
 
-class TrainerFaults : public testing::TestWithParam<Trouble> {
+class TrainerFaults : public testing::TestWithParam<RankFailure> {
  protected:
   void SetUp() override {
     FaultyDisk disk(task, GetParam().links);
@@ -111,10 +113,11 @@ class TrainerFaults : public testing::TestWithParam<Trouble> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, TrainerFaults,
-                         testing::Values(Trouble{"OneError", true, false, Loss::Nothing},
-                                         Trouble{"PowerCut", true, true, Loss::DataAndNames},
-                                         Trouble{"LostDataWithoutLinks", false, true, Loss::Data}),
-                         [](const auto& trouble) { return trouble.param.name; });
+                         testing::Values(RankFailure{"OneError", true, false, Loss::Nothing},
+                                         RankFailure{"PowerCut", true, true, Loss::DataAndNames},
+                                         RankFailure{"LostDataWithoutLinks", false, true,
+                                                     Loss::Data}),
+                         [](const auto& failure) { return failure.param.name; });
 
 TEST_P(TrainerFaults, AtAnyCallOfASaveAndItsPublishLeaveTheOldStateOrTheNew) {
   failEachCall([](FaultyDisk& disk) { disk.run(1); }, 1);

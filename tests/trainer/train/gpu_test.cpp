@@ -1,8 +1,8 @@
 // What a real GPU and an emulated one must both do, beyond the suite of every back end.
 #include <gmock/gmock.h>
 
-#include "support/devices.hpp"
 #include "support/in_process.hpp"
+#include "support/on_device.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "support/in_process.hpp"
 #include "trainer/formats/npz.hpp"
-#include "trainer/train/meter.hpp"
+#include "trainer/train/training_log.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -25,10 +25,10 @@ TEST(Learning, AToyTaskIsLearnt) {
 }
 
 TEST(Learning, LogLinesHaveMariansForm) {
-  Meter meter({.learningRate = true}, {});
-  meter.add({}, {16, 1500}, 3000, 750);
+  TrainingLog log({.learningRate = true}, {});
+  log.add({}, {16, 1500}, 3000, 750);
   EXPECT_THAT(
-      meter.takeLine({.updates = 1, .labels = 1'001'500, .samplesInEpoch = 9600}, 3e-3),
+      log.takeLine({.updates = 1, .labels = 1'001'500, .samplesInEpoch = 9600}, 3e-3),
       MatchesRegex(
           R"(Ep\. 1 : Up\. 1 : Sen\. 9,600 : Cost 2\.00000000 \* 1,500 @ 1,500 after 1,001,500)"
           R"( : Time [0-9]+\.[0-9]{2}s : [0-9]+\.[0-9]{2} words/s : gNorm 0\.5000 : L\.r\. 3\.0000e-03)"));
@@ -37,8 +37,8 @@ TEST(Learning, LogLinesHaveMariansForm) {
                                          {CostType::PerSentence, 15},
                                          {CostType::Perplexity, std::exp(3)}};
   for (const auto& [type, cost] : costs) {
-    Meter other({.costType = type, .labelCounts = false},
-                {.loss = 60, .updates = 2, .samples = 4, .labels = 20});
+    TrainingLog other({.costType = type, .labelCounts = false},
+                      {.loss = 60, .updates = 2, .samples = 4, .labels = 20});
     EXPECT_NEAR(test::costsIn(other.takeLine({}, 0)).at(0), cost, 1e-7);
   }
 }

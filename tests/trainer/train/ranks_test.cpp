@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "support/devices.hpp"
+#include "support/on_device.hpp"
 #include "support/threaded_ranks.hpp"
 
 namespace fermata::trainer {
@@ -78,7 +78,7 @@ TEST_P(OnRanks, AStopOfAnyRankInEitherHalfOfAStepEndsAllThereAndResumesExactly) 
 TEST_P(OnRanks, AStopReachesTheLeaderInTheMiddleOfItsValidation) {
   const std::string more = task.validation() + "--valid-freq 2";
   ThreadedRanks ranks(2);
-  ranks[0].process.onLaunch = before<kernels::RankWords>(0, [&](StopSource& stop) {
+  ranks[0].process.onLaunch = before<kernels::TopK>(0, [&](StopSource& stop) {
     ranks[1].stop.requestStop();
     EXPECT_FALSE(stop.token().sleepFor(std::chrono::minutes(1)));
   });

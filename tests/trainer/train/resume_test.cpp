@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "support/in_process.hpp"
-#include "trainer/train/status.hpp"
+#include "trainer/state/model_status.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -99,7 +99,7 @@ TEST_F(Validating, AnotherValidationSetIsWarnedOf) {
 
 TEST_F(Validating, RunningOutOfMemoryInItLosesNoUpdate) {
   process.onLaunch = [](const kernels::Operation& op, StopSource& /*stop*/) {
-    if (std::holds_alternative<kernels::RankWords>(op)) throw std::bad_alloc();
+    if (std::holds_alternative<kernels::TopK>(op)) throw std::bad_alloc();
   };
   EXPECT_THAT(test::messageOf<Halted>([&] { run(task.validation() + "--valid-freq 3"); }),
               HasSubstr("--valid-mini-batch or --beam-size. Update 3 is saved"));

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "kernels/cuda/queue.hpp"
+#include "kernels/operations.hpp"
+
+// What the kernels' files offer. Each function queues a few kernels, and doesn't wait for them.
+namespace fermata::kernels::cuda {
+
+void run(Queue& queue, const Zero& op);
+void run(Queue& queue, const FillUniform& op);
+void run(Queue& queue, const AddRows& op);
+void run(Queue& queue, const FinishSums& op);
+void run(Queue& queue, const AddTotal& op);
+void run(Queue& queue, const DropWords& op);
+void run(Queue& queue, const Embed& op);
+void run(Queue& queue, const EmbedBackward& op);
+void run(Queue& queue, const DropAndAdd& op);
+void run(Queue& queue, const AddAndNorm& op);
+void run(Queue& queue, const AddAndNormBackward& op);
+void run(Queue& queue, const Activate& op);
+void run(Queue& queue, const ActivateBackward& op);
+void run(Queue& queue, const Attend& op);
+void run(Queue& queue, const AttendBackward& op);
+void run(Queue& queue, const AttendToHistory& op);
+void run(Queue& queue, const TopK& op);
+void run(Queue& queue, const CrossEntropy& op);
+void run(Queue& queue, const RoundWeights& op);
+void run(Queue& queue, const Adam& op);
+
+/// Sets each row of float32 to `bias`, for a product that then adds to it.
+void copyBias(Queue& queue, const float* bias, const Matrix& to);
+
+/// The widest row that a warp holds in its registers. Only float32 may be wider.
+inline constexpr int kMostNormColumns = 1024;
+void runWide(Queue& queue, const AddAndNorm& op);
+void runWide(Queue& queue, const AddAndNormBackward& op);
+
+/// Attention in bfloat16, on tensor cores. Heads are 32, 64 or 128 wide.
+void runFlash(Queue& queue, const Attend& op);
+void runFlash(Queue& queue, const AttendBackward& op);
+/// One of those kernels, to ask CUDA what it was compiled for.
+const void* flashKernel();
+
+/// Room for the first stage of a column sum. It is empty if `target` is null.
+PartSums newSums(Queue& queue, unsigned parts, int cols, float* target);
+/// Call it after launching the kernel that writes the parts. `FinishSums` adds them up.
+void addLater(Queue& queue, std::initializer_list<PartSums> sums);
+
+}  // namespace fermata::kernels::cuda

@@ -1,0 +1,77 @@
+#include "tools/drill/outputs.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "fermata/checksum.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isComparable(const Path& file) {
+  std::error_code ignored;
+  return fs::is_regular_file(file, ignored) && file.extension() != ".log";
+}
+
+std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Path& folder) {
+  const std::string mark = std::string(kFolderMark) + "/";
+  std::vector<Path> named;
+  for (const std::string& word : command) {
+    for (auto at = word.find(mark); at != std::string::npos; at = word.find(mark, at + 1)) {
+      // The word may be a line for a shell.
+      const std::string rest = word.substr(at + mark.size());
+      for (const std::string& name : {rest, rest.substr(0, rest.find_first_of(" \t\n\"';|&)"))}) {
+        if (isComparable(folder / name)) named.emplace_back(name);
+      }
+    }
+  }
+  return named;
+}
+
+}  // namespace
+
+FileMarks glanceAt(const Path& folder) {
+  FileMarks marks;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
+    if (!isComparable(entry) || entry.file_size(ignored) == 0) continue;
+    marks[entry.path()] = FileSystem::posix().stamp(entry);
+  }
+  return marks;
+}
+
+std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder) {
+  for (const Path& name : config.compare) {
+    if (fs::exists(folder / name)) continue;
+    throw InputError(fmt::format("--compare names '{}', but the command left none in '{}'",
+                                 name.string(), folder.string()));
+  }
+  if (!config.compare.empty()) return config.compare;
+  std::vector<Path> outputs = namedOutputs(config.command, folder);
+  if (!outputs.empty()) return outputs;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (isComparable(entry)) outputs.push_back(entry.path().lexically_relative(folder));
+  }
+  if (!outputs.empty()) return outputs;
+  throw InputError(fmt::format("the command left no file to compare in '{}'", folder.string()));
+}
+
+FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop) {
+  FileMarks checksums;
+  const auto add = [&](const Path& file) {
+    if (fs::is_regular_file(file))
+      checksums[file.lexically_relative(folder)] = checksumOfFile(FileSystem::posix(), file, stop);
+  };
+  for (const Path& name : outputs) {
+    add(folder / name);
+    if (!fs::is_directory(folder / name)) continue;
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder / name))
+      add(entry);
+  }
+  return checksums;
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,216 @@
+#include "tools/run/launcher.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <future>
+#include <set>
+
+#include "fermata/workers.hpp"
+#include "tools/run/signal_relay.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+std::string describeLease(const Resources& lease) {
+  const auto listOf = [](const char* kind, const auto& units) {
+    return fmt::format("{}{} {}", kind, units.size() == 1 ? "" : "s", fmt::join(units, ","));
+  };
+  return listOf("CPU", lease.cpus) +
+         (lease.gpus.empty() ? "" : " and " + listOf("GPU", lease.gpus));
+}
+
+std::string messageIn(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& thrown) {
+    return thrown.what();
+  }
+}
+
+class Launcher {
+ public:
+  Launcher(const LaunchConfig& config, StopSource& stop, const Reporter& reporter)
+      : config_(config), reporter_(reporter), stop_(stop), pool_(config.capacity, stop_.token()) {
+    for (const WorkerPlan& plan : config.workers) workers_.push_back({pool_.request(plan.bundle)});
+  }
+
+  int run() {
+    while (tendWorkers()) {
+      // A worker's end is known a moment after its SIGCHLD.
+      for (auto signal = relay_.next(std::chrono::milliseconds(20)); signal;
+           signal = relay_.next({}))
+        obey(*signal);
+    }
+    return status();
+  }
+
+ private:
+  struct Worker {
+    Lease lease;
+    std::optional<WorkerGroup::Id> id;
+    bool ended = false;
+  };
+
+  /// Returns whether any is still running or waiting.
+  bool tendWorkers() {
+    for (std::size_t number = 0; number < workers_.size(); ++number) {
+      Worker& worker = workers_[number];
+      if (!worker.id || worker.ended) continue;
+      if (const auto result = group_.waitFor(*worker.id, {})) end(number, *result);
+    }
+    for (std::size_t number = 0; number < workers_.size(); ++number) {
+      const Worker& worker = workers_[number];
+      if (worker.id || worker.ended) continue;
+      if (startsNoMore_ || stop_.token().stopRequested()) {
+        end(number, {.cancelled = true});
+      } else if (const std::optional<Resources> lease = worker.lease.held()) {
+        start(number, *lease);
+      }
+    }
+    return !std::ranges::all_of(workers_, &Worker::ended);
+  }
+
+  void start(std::size_t number, const Resources& lease) {
+    const WorkerPlan& plan = config_.workers[number];
+    // A worker is in the background, where reading a terminal would suspend it.
+    ChildProcess child{.body = plan.command,
+                       .log = plan.output,
+                       .sharesInput = workers_.size() == 1 && ::isatty(STDIN_FILENO) == 0,
+                       .sharesOutput = true,
+                       .cpus = lease.cpus,
+                       .environment = {{"FERMATA_WORKER", std::to_string(number)},
+                                       {"FERMATA_WORKERS", std::to_string(workers_.size())}}};
+    if (plan.limitsGpus)
+      child.environment["CUDA_VISIBLE_DEVICES"] = fmt::to_string(fmt::join(lease.gpus, ","));
+    reporter_.info(fmt::format("Worker {} starts on {}", number, describeLease(lease)));
+    workers_[number].id = group_.add(std::move(child));
+  }
+
+  void obey(int signal) {
+    if (signal == SIGCHLD) {
+      // The first process of a container inherits every orphan there, not only its workers'.
+      while (::waitpid(-1, nullptr, WNOHANG) > 0) {
+      }
+      return;
+    }
+    // The group itself passes on the signal that has stopped it.
+    if (const StopReason reason = stop_.token().reason();
+        passedOn_.insert(signal).second && signal == reason.signal) {
+      return reporter_.info(fmt::format("Stopping the workers by {}; they have {:g} s",
+                                        reason.name(),
+                                        std::chrono::duration<double>(config_.grace).count()));
+    }
+    if (config_.stopSignal != 0 && signal != SIGUSR1 && signal != SIGUSR2)
+      signal = config_.stopSignal;
+    for (const Worker& worker : workers_) {
+      if (worker.id && !worker.ended) group_.signal(*worker.id, signal, /*wholeTree=*/true);
+    }
+  }
+
+  bool obeysStopSignal(int status) const {
+    return config_.stopSignal != 0 && status == 128 + config_.stopSignal &&
+           stop_.token().stopRequested();
+  }
+
+  /// Few programs save on SIGQUIT, so a death by that is a failure.
+  bool meansStopped(int status) const {
+    const int signal = status - 128;
+    return status == kExitStopped || status == config_.stopStatus || obeysStopSignal(status) ||
+           (signal > 0 && signal != SIGQUIT &&
+            (passedOn_.contains(signal) || signal == stop_.token().reason().signal));
+  }
+
+  void end(std::size_t number, WorkerResult result) {
+    workers_[number].ended = true;
+    workers_[number].lease.cancel();
+    if (result.cancelled) {
+      leftUnstarted_ = true;
+      return reporter_.info(fmt::format("Worker {} was never started", number));
+    }
+    if (!result.leftovers.empty() && !stop_.token().stopRequested() &&
+        !passedOn_.contains(result.signal)) {
+      reporter_.warn(fmt::format("Worker {} left these behind, which were ended: {}", number,
+                                 fmt::join(result.leftovers, ", ")));
+    }
+    // A shell may have died of the signal long before its child was killed in mid-save.
+    if (result.outlastedGrace && stop_.token().stopRequested()) {
+      result = {
+          .ended = std::chrono::steady_clock::now(), .signal = SIGKILL, .outlastedGrace = true};
+    }
+    const int status = result.error         ? kExitFailure
+                       : result.signal != 0 ? 128 + result.signal
+                                            : result.status;
+    if (status == 0 || meansStopped(status)) {
+      reporter_.info(fmt::format("Worker {} {}", number, result.ending()));
+      if (status == 0) return;
+      stopStatus_ = stopStatus_.value_or(
+          obeysStopSignal(status) ? stop_.token().reason().exitStatus() : status);
+      // The signal was a scheduler's notice, then.
+      startsNoMore_ =
+          startsNoMore_ || passedOn_.contains(SIGUSR2) || passedOn_.contains(status - 128);
+      return;
+    }
+    if (!failure_ || result.ended < failedAt_) {
+      failure_ = status;
+      failedAt_ = result.ended;
+    }
+    if (config_.failFast) stop_.requestStop();
+    reporter_.log(LogLevel::Error,
+                  fmt::format("worker {} {}{}", number, result.ending(), causeOf(number, result)));
+  }
+
+  std::string causeOf(std::size_t number, const WorkerResult& result) const {
+    if (result.error) return ": " + messageIn(result.error);
+    if (result.outlastedGrace && result.signal == SIGKILL) return ", since --grace had run out";
+    const std::string& program = config_.workers[number].command[0];
+    if (result.status == 126) return fmt::format(", as if '{}' can't be run", program);
+    if (result.status == 127) return fmt::format(", as if there is no program '{}'", program);
+    const Path& output = config_.workers[number].output;
+    return output.empty() ? "" : fmt::format("; see '{}'", output.string());
+  }
+
+  int status() const {
+    if (failure_) return *failure_;
+    if (!stopStatus_ && !leftUnstarted_) return kExitFinished;
+    return config_.stopStatus.value_or(stopStatus_.value_or(stop_.token().reason().exitStatus()));
+  }
+
+  const LaunchConfig& config_;
+  const Reporter& reporter_;
+  StopSource& stop_;
+  SignalRelay relay_{stop_, {SIGTERM, SIGINT, SIGHUP, SIGQUIT}, {SIGUSR1, SIGUSR2, SIGCHLD}};
+  ResourcePool pool_;
+  std::vector<Worker> workers_;
+  WorkerGroup group_{stop_.token(), {.grace = config_.grace, .stopSignal = config_.stopSignal}};
+
+  std::set<int> passedOn_;
+  bool startsNoMore_ = false;
+  bool leftUnstarted_ = false;
+  std::optional<int> stopStatus_;
+  std::optional<int> failure_;
+  std::chrono::steady_clock::time_point failedAt_;
+};
+
+}  // namespace
+
+bool mayUseCpu(int cpu) {
+  // The system tells only by trying, so a thread of no other use does.
+  const auto tryIt = [cpu] {
+    std::vector<cpu_set_t> mask(cpu / CPU_SETSIZE + 1);
+    const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
+    CPU_SET_S(cpu, bytes, mask.data());
+    return ::sched_setaffinity(0, bytes, mask.data()) == 0;
+  };
+  return std::async(std::launch::async, tryIt).get();
+}
+
+int launch(const LaunchConfig& config, StopSource& stop, const Reporter& reporter) {
+  return Launcher(config, stop, reporter).run();
+}
+
+}  // namespace fermata::trainer

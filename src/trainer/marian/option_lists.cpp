@@ -1,0 +1,123 @@
+#include "trainer/marian/option_lists.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+/// They are for other kinds of model, refine an option that is refused, or concern Marian's own use
+/// of memory, disks and GPUs. From `allow-unk` on, they do matter to the commands that have them.
+constexpr std::string_view kIdleOptions =
+    "check-nan cost-scaling data-weighting-type dec-cell dec-cell-base-depth "
+    "dec-cell-high-depth dim-rnn dropout-rnn embedding-normalization enc-cell enc-cell-depth "
+    "enc-type factor-weight factors-combine fp16-fallback-to-fp32 grad-dropping-momentum "
+    "grad-dropping-warmup gradient-checkpointing guided-alignment-cost guided-alignment-weight "
+    "layer-normalization log-time-zone lr-decay-freq lr-decay-repeat-warmup "
+    "lr-decay-reset-optimizer lr-decay-start lr-decay-strategy mini-batch-fit-step "
+    "mini-batch-round-up model-mmap multi-loss-type multi-node-overlap quantize-biases "
+    "quantize-log-based "
+    "quantize-optimization-steps quantize-range quiet-validation separator-symbol sharding skip "
+    "skip-cost sqlite sqlite-drop stat-freq sync-freq transformer-aan-activation "
+    "transformer-aan-depth transformer-aan-nogate transformer-alibi-shift "
+    "transformer-alibi-trainable transformer-dim-aan transformer-guided-alignment-layer "
+    "transformer-rnn-projection "
+    "allow-unk no-nccl beam-size data-threads dropout-src dropout-trg max-length-factor "
+    "maxi-batch-sort "
+    "mini-batch-words quiet-translation seed transformer-dropout transformer-dropout-attention "
+    "transformer-dropout-ffn word-penalty";
+
+constexpr std::pair<std::string_view, std::string_view> kLackedOptions[] = {
+    {"false",
+     "alibi allow-special authors best-deep check-gradient-nan cite embedding-fix-src "
+     "embedding-fix-trg force-decode ignore-model-config input-join-fields interpolate-env-vars "
+     "lr-warmup-at-reload lr-warmup-cycle mini-batch-track-lr multi-node n-best "
+     "no-optimizer-reload no-spm-decode no-spm-encode normalize-gradient "
+     "normalize-gradient-by-ratio optimize output-omit-bias right-left transformer-depth-scaling "
+     "transformer-disable-position-embeddings transformer-no-affine transformer-no-bias "
+     "transformer-no-projection transformer-pool transformer-train-position-embeddings tsv ulr "
+     "unlikelihood-loss word-scores"},
+    {"0",
+     "all-caps-every clip-gemm early-stopping-epsilon english-title-case-every "
+     "exponential-smoothing-replace-freq factors-dim-emb grad-dropping-rate lemma-dim-emb "
+     "lr-decay lr-warmup-start-rate mini-batch-warmup mini-batch-words-ref quantize-bits"},
+    {"",
+     "alignment build-info custom-fallbacks data-weighting dynamic-gradient-scaling "
+     "embedding-vectors encryption-key-path input-reorder lemma-dependency "
+     "output-approx-knn output-sampling shortlist summary throw-on-divergence "
+     "train-embedder-rank transformer-tied-layers"},
+    {"|0|0 0", "sentencepiece-alphas"},
+    {"|sequence sequence", "input-types"},
+    {"|1", "weights"},
+    {"0|1", "num-devices"},
+    {"0|2", "transformer-decoder-ffn-depth tsv-fields"},
+    {"0|=transformer-dim-ffn", "transformer-decoder-dim-ffn"},
+    {"1", "mini-batch-overstuff mini-batch-understuff"},
+    {"100", "gradient-norm-average-window"},
+    {"1e|1e 0", "logical-epoch"},
+    {"2", "transformer-ffn-depth"},
+    {"default", "transformer-attention-mask"},
+    {"float32", "gemm-type"},
+    {"none", "guided-alignment"},
+    {"self-attention", "transformer-decoder-autoreg"},
+    {"true", "overwrite-checkpoint"}};
+
+constexpr std::string_view kBaseTask =
+    "--type transformer --enc-depth 6 --dec-depth 6 --dim-emb 512 --transformer-dim-ffn 2048 "
+    "--transformer-heads 8 --tied-embeddings-all true --transformer-ffn-activation relu "
+    "--transformer-dropout 0.1 --learn-rate 0.0003 --lr-warmup 16000 --lr-decay-inv-sqrt 16000 "
+    "--cost-type ce-mean-words --label-smoothing 0.1 --clip-norm 0 --exponential-smoothing 0.0001 "
+    "--max-length 100 --mini-batch-fit true --mini-batch 1000 --maxi-batch 1000 --workspace 9500 "
+    "--optimizer-params 0.9 0.98 1e-09 --beam-size 8 --normalize 1";
+constexpr std::string_view kBigTask =
+    "--dim-emb 1024 --transformer-dim-ffn 4096 --transformer-heads 16 --learn-rate 0.0002 "
+    "--lr-warmup 8000 --lr-decay-inv-sqrt 8000 --optimizer-params 0.9 0.998 1e-09 --workspace "
+    "13000";
+constexpr std::string_view kPreNormTask =
+    "--transformer-preprocess n --transformer-postprocess da --transformer-postprocess-top n";
+
+}  // namespace
+
+const std::map<std::string_view, MarianOption>& marianOptions() {
+  static const auto kAll = [] {
+    std::map<std::string_view, MarianOption> all;
+    forEachWord(kIdleOptions, [&](std::string_view name) { all[name].idle = true; });
+    for (const auto& row : kLackedOptions) {
+      forEachWord(row.second, [&](std::string_view name) { all[name].harmless = row.first; });
+    }
+    return all;
+  }();
+  return kAll;
+}
+
+const MarianOption* findMarianOption(std::string_view name) {
+  static const MarianOption kOfAnotherModel{.idle = true};
+  if (name.starts_with("bert-") || name.starts_with("comet-") || name.starts_with("ulr-"))
+    return &kOfAnotherModel;
+  const auto found = marianOptions().find(name);
+  return found == marianOptions().end() ? nullptr : &found->second;
+}
+
+std::vector<GivenOption> optionsOfTask(std::string_view task) {
+  constexpr std::string_view kPreNorm = "-prenorm";
+  const bool preNorm = task.ends_with(kPreNorm);
+  if (preNorm) task.remove_suffix(kPreNorm.size());
+  const bool big = task == "transformer-big";
+  if (!big && task != "transformer-base") return {};
+
+  std::vector<GivenOption> options;
+  for (const std::string_view words :
+       {kBaseTask, big ? kBigTask : "", preNorm ? kPreNormTask : ""}) {
+    forEachWord(words, [&](std::string_view word) {
+      if (word.starts_with("--")) {
+        options.push_back({std::string(word.substr(2))});
+      } else {
+        options.back().values.emplace_back(word);
+      }
+    });
+  }
+  return options;
+}
+
+}  // namespace fermata::trainer

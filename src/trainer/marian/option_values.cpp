@@ -1,0 +1,53 @@
+#include "trainer/marian/option_values.hpp"
+
+#include <fmt/format.h>
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+
+namespace fermata::trainer {
+
+OptionValues optionValuesOf(const std::string& yaml) {
+  try {
+    OptionValues facts;
+    for (const auto& entry : YAML::Load(yaml)) {
+      std::string& value = facts[entry.first.as<std::string>()];
+      value = entry.second.Scalar();
+      if (!entry.second.IsSequence()) continue;
+      for (const auto& item : entry.second) value += (value.empty() ? "" : " ") + item.Scalar();
+    }
+    return facts;
+  } catch (const YAML::Exception&) {
+    return {};
+  }
+}
+
+OptionValues optionsOfWholeRun(const std::string& yaml) {
+  OptionValues options = optionValuesOf(yaml);
+  for (const char* name : {"cpu-threads", "data-threads", "devices", "log", "no-nccl", "valid-log"})
+    options.erase(name);
+  return options;
+}
+
+bool isOneOff(std::string_view name) {
+  static const std::set<std::string_view> kOneOffs{
+      // What one start is to do with the saved run.
+      "no-reload", "no-restore-corpus", "no-optimizer-reload", "valid-reset-stalled",
+      "valid-reset-all", "dump-config",
+      // How one process is stopped, and how much it says.
+      "sigterm", "sigint", "sighup", "sigusr1", "sigusr2", "stop-exit-code", "time-limit",
+      "stop-file", "stop-file-exit-code", "grace", "rank-timeout", "no-mpi", "quiet", "log-level"};
+  return kOneOffs.contains(name);
+}
+
+std::vector<std::string> changedOptions(const OptionValues& before, const OptionValues& now) {
+  std::vector<std::string> changes;
+  for (const auto& [name, value] : now) {
+    const auto earlier = before.find(name);
+    if (earlier == before.end() || earlier->second == value) continue;
+    changes.push_back(fmt::format("--{} is '{}' but was '{}'", name, value, earlier->second));
+  }
+  return changes;
+}
+
+}  // namespace fermata::trainer

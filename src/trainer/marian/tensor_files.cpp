@@ -1,0 +1,214 @@
+#include "trainer/marian/tensor_files.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace fermata::trainer {
+namespace {
+
+const std::string kDescription = "special:model.yml";
+const std::string kMoment1 = "adam_mt";
+const std::string kMoment2 = "adam_vt";
+const std::string kCorrections = "adam_denoms";
+const std::string kWeights = "master_parameters";
+const std::string kAverage = "exp_smoothing";
+
+const ArrayForm kCorrectionsForm{"<f8", {1, 2}};
+
+/// What Marian can vary and Fermata doesn't. Marian and the tools around it expect to find them.
+constexpr const char* kFixedOptions = R"(type: transformer
+output-omit-bias: false
+right-left: false
+transformer-decoder-autoreg: self-attention
+transformer-decoder-dim-ffn: 0
+transformer-decoder-ffn-depth: 0
+transformer-disable-position-embeddings: false
+transformer-ffn-depth: 2
+transformer-guided-alignment-layer: last
+transformer-no-affine: false
+transformer-no-bias: false
+transformer-no-projection: false
+transformer-tied-layers: []
+transformer-train-position-embeddings: false
+)";
+
+bool allFinite(Bytes bytes) {
+  const std::span values(reinterpret_cast<const float*>(bytes.data()),
+                         bytes.size() / sizeof(float));
+  // Counting, unlike searching, is vectorised.
+  return std::count_if(values.begin(), values.end(), [](float x) { return !std::isfinite(x); }) ==
+         0;
+}
+
+/// `inspect` sees each byte once, on a pass that the file needs anyway.
+void writeFloats(NpzWriter& file, kernels::Backend& backend, const std::string& name,
+                 const float* data, std::uint64_t rows, std::uint64_t cols,
+                 ByteVisitor inspect = {}) {
+  file.add(name, floatMatrix(rows, cols), [&](const ByteVisitor& visit) {
+    backend.read(data, rows * cols * sizeof(float), [&](Bytes bytes) {
+      if (inspect) inspect(bytes);
+      visit(bytes);
+    });
+    inspect = {};
+  });
+}
+
+void readFloats(NpzReader& file, kernels::Backend& backend, const std::string& name, float* data,
+                std::uint64_t rows, std::uint64_t cols) {
+  auto* to = reinterpret_cast<std::byte*>(data);
+  file.read(name, floatMatrix(rows, cols), [&](Bytes bytes) {
+    backend.upload(bytes, to);
+    to += bytes.size();
+  });
+}
+
+void readTensor(NpzReader& model, Parameters& parameters, const Parameter& tensor) {
+  readFloats(model, parameters.backend(), tensor.name, parameters.valuesToChange() + tensor.offset,
+             tensor.value.rows, tensor.value.cols);
+}
+
+}  // namespace
+
+std::string describeModel(const ModelConfig& config) {
+  YAML::Emitter out;
+  out << YAML::BeginMap;
+  out << "dim-vocabs" << YAML::Flow << YAML::BeginSeq << config.sourceVocabulary
+      << config.targetVocabulary << YAML::EndSeq;
+  out << "dim-emb" << config.width;
+  out << "enc-depth" << config.encoderDepth;
+  out << "dec-depth" << config.decoderDepth;
+  out << "tied-embeddings" << config.tieOutput;
+  out << "tied-embeddings-src" << config.tieSource;
+  out << "tied-embeddings-all" << config.tieAll;
+  out << "transformer-dim-ffn" << config.feedForwardWidth;
+  out << "transformer-heads" << config.heads;
+  out << "transformer-ffn-activation"
+      << (config.activation == kernels::Activation::Relu ? "relu" : "swish");
+  // Quoted, since a bare n is a boolean to some readers.
+  out << "transformer-preprocess" << YAML::DoubleQuoted << config.preprocess;
+  out << "transformer-postprocess" << YAML::DoubleQuoted << config.postprocess;
+  out << "transformer-postprocess-emb" << YAML::DoubleQuoted << config.postprocessEmbedding;
+  out << "transformer-postprocess-top" << YAML::DoubleQuoted << config.postprocessTop;
+  out << YAML::EndMap;
+  return std::string(out.c_str()) + "\n" + kFixedOptions;
+}
+
+std::string readModelDescription(NpzReader& model) {
+  return model.has(kDescription) ? model.readText(kDescription) : "";
+}
+
+bool writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfig& config) {
+  return writeModelFile(sink, optimizer.parameters, optimizer.weightsToTranslateWith(), config);
+}
+
+bool writeModelFile(ByteSink& sink, const Parameters& parameters, const float* weights,
+                    const ModelConfig& config) {
+  NpzWriter file(sink);
+  bool finite = true;
+  for (const auto& [name, parameter] : parameters.byName()) {
+    writeFloats(file, parameters.backend(), name, weights + parameter.offset, parameter.value.rows,
+                parameter.value.cols, [&](Bytes bytes) { finite = finite && allFinite(bytes); });
+  }
+  const std::string description =
+      describeModel(config) + "version: Fermata " FERMATA_VERSION "\n" + '\0';
+  file.add(kDescription, {"<i1", {description.size()}}, bytesOf(description));
+  file.finish();
+  return finite;
+}
+
+std::vector<std::string> readTensorsPresent(NpzReader& model, Parameters& parameters) {
+  std::vector<std::string> missing;
+  for (const auto& [name, parameter] : parameters.byName()) {
+    if (model.has(name)) {
+      readTensor(model, parameters, parameter);
+    } else {
+      missing.push_back(name);
+    }
+  }
+  return missing;
+}
+
+void readWholeModelFile(NpzReader& model, Parameters& parameters) {
+  for (const auto& entry : parameters.byName()) readTensor(model, parameters, entry.second);
+}
+
+void readWeightsToTranslateWith(NpzReader& optimizerFile, Parameters& parameters) {
+  readFloats(optimizerFile, parameters.backend(), optimizerFile.has(kAverage) ? kAverage : kWeights,
+             parameters.valuesToChange(), 1, parameters.size());
+}
+
+bool holdsAverage(NpzReader& optimizerFile) { return optimizerFile.has(kAverage); }
+
+bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters) {
+  const auto load = [](NpzReader& file, const std::string& name, std::size_t rows,
+                       std::size_t cols) {
+    std::vector<float> values(rows * cols);
+    auto* to = reinterpret_cast<std::byte*>(values.data());
+    file.read(name, floatMatrix(rows, cols),
+              [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+    return values;
+  };
+  // A run in half precision has rounded the model's.
+  const auto close = [](float a, float b) {
+    return std::abs(a - b) <= 1e-3F * std::abs(a) + 1e-6F;
+  };
+  const auto matches = [&](const std::string& array) {
+    if (!optimizerFile.has(array)) return false;
+    const std::vector<float> all = load(optimizerFile, array, 1, parameters.size());
+    return std::all_of(
+        parameters.byName().begin(), parameters.byName().end(), [&](const auto& entry) {
+          const auto& [name, parameter] = entry;
+          const std::vector<float> values =
+              load(model, name, parameter.value.rows, parameter.value.cols);
+          return std::equal(values.begin(), values.end(), &all[parameter.offset], close);
+        });
+  };
+  return !optimizerFile.has(kWeights) || matches(kAverage) || matches(kWeights);
+}
+
+void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer) {
+  const Parameters& parameters = optimizer.parameters;
+  NpzWriter file(sink);
+  const auto write = [&](const std::string& name, const float* data) {
+    writeFloats(file, parameters.backend(), name, data, 1, parameters.size());
+  };
+  if (optimizer.smooths()) write(kAverage, optimizer.average.data());
+  write(kMoment1, optimizer.moment1.data());
+  write(kMoment2, optimizer.moment2.data());
+  file.add(kCorrections, kCorrectionsForm, std::as_bytes(std::span(optimizer.corrections)));
+  write(kWeights, parameters.values());
+  file.finish();
+}
+
+void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
+                       Optimizer& optimizer) {
+  Parameters& parameters = optimizer.parameters;
+  const auto read = [&](const std::string& name, float* data) {
+    readFloats(file, parameters.backend(), name, data, 1, parameters.size());
+  };
+  read(kMoment1, optimizer.moment1.data());
+  read(kMoment2, optimizer.moment2.data());
+  if (file.has(kCorrections)) {
+    auto* to = reinterpret_cast<std::byte*>(optimizer.corrections.data());
+    file.read(kCorrections, kCorrectionsForm,
+              [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+  } else {
+    optimizer.corrections = {1 - std::pow(optimizer.config.beta1, updates),
+                             1 - std::pow(optimizer.config.beta2, updates)};
+  }
+  if (file.has(kWeights)) {
+    read(kWeights, parameters.valuesToChange());
+  } else {
+    parameters.backend().launch(kernels::Zero{parameters.valuesToChange(), parameters.size()});
+    readWholeModelFile(model, parameters);
+  }
+  if (optimizer.smooths() && file.has(kAverage)) {
+    read(kAverage, optimizer.average.data());
+  } else {
+    optimizer.resetAverage();
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,250 @@
+#include "trainer/state/publisher.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <sstream>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "fermata/checksum.hpp"
+#include "trainer/formats/npz.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/state/set_aside.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+/// Whether the file is published for people and other tools, who may edit it.
+bool isForOthers(const std::string& file) { return file == kOptionsFile || file == kDecoderFile; }
+
+/// With the way to resume the run.
+std::string describeChange(const std::string& path, bool removed, const Generation& latest,
+                           const std::string& file) {
+  if (latest.lost.contains(file)) {
+    return fmt::format(
+        "'{}' has been changed. To resume the run, move it away: the same command then writes this "
+        "run's again",
+        path);
+  }
+  return fmt::format("'{}' has been {}. To resume the run, {}copy '{}' in its place", path,
+                     removed ? "removed" : "changed", removed ? "" : "move it away and ",
+                     (latest.directory / file).string());
+}
+
+}  // namespace
+
+Publisher::Publisher(FileSystem& files, Path model, LogSink log)
+    : files_(files), model_(std::move(model)), log_(std::move(log)) {}
+
+void Publisher::learnOurChecksums(CheckpointStore& store) {
+  const PublishRecord published = readPublishRecord(files_, store.directory());
+  const std::vector<Generation> generations = store.generations();
+  if (generations.empty()) return;  // Then the files are all that there is of the run.
+  for (const auto& [name, checksum] : published.checksums) ours_.insert(checksum);
+  for (const Generation& generation : generations) {
+    for (const auto& [name, record] : generation.files) ours_.insert(record.checksum);
+    // A kill may have come before the files that this generation took over were replaced.
+    const Path replaced = generation.directory / kReplacedFile;
+    if (published.generation >= generation.id || !files_.exists(replaced)) continue;
+    std::istringstream lines(readFile(files_, replaced));
+    for (std::string line; std::getline(lines, line);) ours_.insert(line);
+  }
+}
+
+void Publisher::requireFreeNames(const StopToken& stop) {
+  for (const std::string& file : kStateFiles) {
+    if (inspect(file, "", stop) == Found::Damaged) {
+      throw InputError(
+          fmt::format("'{}' is damaged, and there is no checkpoint to fall back on. Copy it "
+                      "again, or give --no-reload once to start afresh",
+                      publishedPath(model_, file).string()));
+    }
+  }
+  for (const std::string& file : kStateFiles) {
+    const Path path = publishedPath(model_, file);
+    if (files_.isLink(path) && !files_.exists(path)) {
+      throw InputError(fmt::format(
+          "'{}' is a link, and a save can't write through it. To keep the run elsewhere, name that "
+          "place in --model, or link its whole folder",
+          path.string()));
+    }
+    if (files_.exists(path)) {
+      throw InputError(fmt::format(
+          "'{}' exists, but there is no checkpoint to resume, nor a whole set of the model with "
+          "its .optimizer.npz and .progress.yml. To train on from its weights, give the model as "
+          "--pretrained-model, with a new --model; to replace it, give --no-reload once",
+          path.string()));
+    }
+  }
+}
+
+FileChecksums Publisher::checksums(const StopToken& stop) const {
+  FileChecksums found;
+  for (const std::string& file : kStateFiles) {
+    const Path path = publishedPath(model_, file);
+    if (files_.exists(path)) found[file] = checksumOfFile(files_, path, stop);
+  }
+  return found;
+}
+
+FileChecksums Publisher::takeOver(CheckpointStore& store, const StopToken& stop) {
+  learnOurChecksums(store);
+  for (const std::string& file : kStateFiles)
+    stamps_[file] = files_.stamp(publishedPath(model_, file));
+  FileChecksums found = checksums(stop);
+  for (const auto& [name, checksum] : found) ours_.insert(checksum);
+  return found;
+}
+
+bool Publisher::holdsOtherSave(CheckpointStore& store, const StopToken& stop) {
+  learnOurChecksums(store);
+  const std::vector<Generation> generations = store.generations();
+  const std::uint64_t newest = generations.empty() ? 0 : generations.front().id;
+  PublishRecord published = readPublishRecord(files_, store.directory());
+  // The small file comes first, and mostly settles it.
+  const std::array set{kProgressFile, kModelFile, kOptimizerFile};
+  const auto isRestored = [&](const std::string& file) {
+    return inspect(file, published.checksums[file], stop) == Found::Current;
+  };
+  if (newest != 0 && published.overrules(generations.front()) &&
+      std::ranges::all_of(set, isRestored))
+    return true;
+
+  // Once a publish is complete, even an earlier save of ours is there by the user's hand.
+  const bool completed = newest != 0 && published.generation == newest;
+  return std::ranges::all_of(set, [&](const std::string& file) {
+    const Found found = inspect(file, completed ? published.checksums[file] : "", stop);
+    return found == Found::Foreign || (found == Found::Ours && completed);
+  });
+}
+
+void Publisher::passOver(const Generation& newest, const FileChecksums& checksums) {
+  restored_ = PublishRecord{.checksums = checksums, .passesOver = newest.id};
+}
+
+void Publisher::announceSave() const {
+  if (restored_) return writePublishRecord(files_, storePath(model_), *restored_);
+  supersedePublishRecord(files_, storePath(model_));
+}
+
+void Publisher::makeWay(const std::string& file, const StopToken& stop) {
+  const Path path = publishedPath(model_, file);
+  const bool isKept =
+      file == kModelFile && std::exchange(keepsModel_, false) && files_.exists(path);
+  if (!isKept && !files_.isLink(path)) {
+    const std::string stamp = files_.stamp(path);
+    if (!files_.exists(path) || (!stamp.empty() && stamp == stamps_[file])) return;
+    if (ours_.contains(checksumOfFile(files_, path, stop))) return;
+  }
+  setForeignAside(files_, path, log_);
+}
+
+void Publisher::publish(const Generation& generation, const StopToken& stop) {
+  if (restored_ && generation.id > restored_->passesOver) restored_.reset();
+  PublishRecord published{.generation = generation.id};
+  const auto place = [&](const std::string& file, auto intoPlace) {
+    ours_.insert(published.checksums[file] = generation.files.at(file).checksum);
+    makeWay(file, stop);
+    intoPlace(files_, generation.directory / file, publishedPath(model_, file), stop);
+    stamps_[file] = files_.stamp(publishedPath(model_, file));
+  };
+  place(kModelFile, linkIntoPlace);
+  place(kOptimizerFile, linkIntoPlace);
+  // People edit small files in place, so those are copies: an edit must not reach the generation.
+  place(kOptionsFile, copyIntoPlace);
+  place(kDecoderFile, copyIntoPlace);
+  files_.syncDirectory(directoryOf(model_));
+  place(kProgressFile, copyIntoPlace);
+  files_.syncDirectory(directoryOf(model_));
+  // Should this be lost, the next start merely publishes again.
+  writePublishRecord(files_, storePath(model_), published);
+}
+
+bool Publisher::isSound(const Path& path, const StopToken& stop) const {
+  if (path.extension() != ".npz") {
+    // Both Marian's progress file and ours end with this key, so one that was cut short lacks it.
+    return optionValuesOf(readFile(files_, path)).contains("seed-corpus");
+  }
+  try {
+    NpzReader(files_, path, stop).verify();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// A file is known by its checksum alone. Copying over it keeps its inode, and writes through the
+/// link into the generation.
+Publisher::Found Publisher::inspect(const std::string& file, const std::string& current,
+                                    const StopToken& stop) {
+  const Path path = publishedPath(model_, file);
+  if (!files_.exists(path)) return Found::Missing;
+  const std::string stamp = files_.stamp(path);
+  std::string checksum;
+  try {
+    checksum = checksumOfFile(files_, path, stop);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::io_error) throw;
+    return Found::Damaged;
+  }
+  if (checksum != current && !ours_.contains(checksum))
+    return isForOthers(file) || isSound(path, stop) ? Found::Foreign : Found::Damaged;
+  stamps_[file] = stamp;
+  return checksum == current ? Found::Current : Found::Ours;
+}
+
+Publisher::Recovery Publisher::check(CheckpointStore& store, const Generation& latest,
+                                     const StopToken& stop) {
+  learnOurChecksums(store);
+  const bool completed = readPublishRecord(files_, store.directory()).generation == latest.id;
+  Recovery recovery{.needed = !completed || !latest.lost.empty(), .unexpected = completed};
+  std::vector<std::string> objections;
+
+  for (const std::string& file :
+       {kModelFile, kOptimizerFile, kProgressFile, kOptionsFile, kDecoderFile}) {
+    const Found found = inspect(file, latest.files.at(file).checksum, stop);
+    const std::string path = publishedPath(model_, file);
+    const bool isLost = latest.lost.contains(file);
+    const bool isPublishedModel = completed && file == kModelFile;
+    // A model that was copied over and then removed is a slip that the user has taken back.
+    const bool removed = found == Found::Missing && isPublishedModel && !isLost;
+    const bool changed = found == Found::Foreign || (found == Found::Ours && isPublishedModel);
+    if (changed && isForOthers(file)) {
+      log_(LogLevel::Warning,
+           fmt::format("'{}' was edited, and the next save sets it aside", path));
+    } else if (changed || removed) {
+      objections.push_back(describeChange(path, removed, latest, file));
+    } else if (found != Found::Current) {
+      recovery.needed = true;
+      if (found == Found::Damaged) recovery.damaged.emplace_back(path);
+    }
+  }
+  if (objections.empty()) return recovery;
+  throw InputError(fmt::format(
+      "{}. To train on from other weights, give them as --pretrained-model with a new --model. To "
+      "start afresh, give --no-reload once",
+      fmt::join(objections, ". ")));
+}
+
+void Publisher::recover(const Recovery& recovery, const Generation& latest, const StopToken& stop) {
+  log_(recovery.unexpected ? LogLevel::Warning : LogLevel::Info,
+       fmt::format("Publishing the files of '{}' again, from '{}'", model_.string(),
+                   latest.directory.string()));
+  try {
+    // From here on, a missing file must not look like the user's doing.
+    const Path store = storePath(model_);
+    writePublishRecord(
+        files_, store,
+        restored_.value_or(PublishRecord{.checksums = readPublishRecord(files_, store).checksums}));
+    files_.syncDirectory(store);
+    for (const Path& path : recovery.damaged) setAside(files_, path, ".damaged", "damaged", log_);
+    publish(latest, stop);
+  } catch (const std::system_error& error) {
+    throw SaveError(error.what());
+  }
+}
+
+}  // namespace fermata::trainer

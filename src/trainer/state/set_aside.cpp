@@ -1,0 +1,88 @@
+#include "trainer/state/set_aside.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/digest.hpp"
+#include "fermata/checksum.hpp"
+#include "trainer/formats/sealed_yaml.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/marian/option_values.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+constexpr int kWrittenListVersion = 1;
+constexpr const char* kWrittenListFile = "written.yml";
+
+bool isTaken(FileSystem& files, const Path& name) {
+  return files.isLink(name) || files.exists(name);
+}
+
+}  // namespace
+
+Path setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
+              const LogSink& log) {
+  std::string name = file.string() + ending;
+  for (int number = 2; isTaken(files, name); ++number)
+    name = fmt::format("{}{}{}", file.string(), ending, number);
+  files.rename(file, name);
+  log(LogLevel::Warning, fmt::format("'{}' is {}, and is now '{}'", file.string(), what, name));
+  return name;
+}
+
+void setForeignAside(FileSystem& files, const Path& file, const LogSink& log) {
+  setAside(files, file, ".old", files.isLink(file) ? "a link" : "not known to be this run's", log);
+}
+
+void makeWayUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
+                       const LogSink& log) {
+  if (files.isLink(file) || (files.exists(file) && checksumOfFile(files, file, {}) != checksum))
+    setForeignAside(files, file, log);
+}
+
+void makeWayFor(FileSystem& files, const Path& model, const NextVersion& next,
+                const StopToken& stop, const LogSink& log) {
+  const Path listFile = storePath(model) / kWrittenListFile;
+  YAML::Node list =
+      readSealed(files, listFile, kWrittenListVersion).value_or(YAML::Node(YAML::NodeType::Map));
+  const std::string& name = next.file.native();
+  const std::string before = YAML::Dump(list);
+  YAML::Node entry =
+      list[name.starts_with(model.native()) ? digestOf(name.substr(model.native().size()))
+                                            : digestOf(name)];
+  using Versions = std::map<std::string, std::uint64_t>;  // The update, by checksum.
+  const auto ours = entry["versions"].as<Versions>(Versions());
+  auto later = entry["later"].as<FileChecksums>(
+      FileChecksums());  // What was added to the name, by checksum.
+
+  Versions kept{{next.checksum, next.update}};
+  if (files.isLink(next.file)) {
+    setForeignAside(files, next.file, log);
+  } else if (files.exists(next.file)) {
+    const std::string found = checksumOfFile(files, next.file, stop);
+    const bool listed = ours.contains(found);
+    if (found != next.checksum && listed && ours.at(found) > next.update) {
+      later[found] = setAside(files, next.file, ".old", "from a later update", log).extension();
+    } else if (found == next.checksum || listed || (ours.empty() && next.presumedOurs)) {
+      kept.emplace(found, listed ? ours.at(found) : 0);  // A kill may come before it is replaced.
+    } else {
+      setForeignAside(files, next.file, log);
+    }
+  }
+  if (const auto caughtUp = later.extract(next.checksum)) {
+    const Path copy = name + caughtUp.mapped();
+    if (files.exists(copy) && checksumOfFile(files, copy, stop) == next.checksum)
+      files.remove(copy);
+  }
+  entry["versions"] = kept;
+  entry["later"] = later;
+  if (YAML::Dump(list) != before) writeSealed(files, listFile, kWrittenListVersion, list);
+}
+
+void forgetVersions(FileSystem& files, const Path& model) {
+  files.remove(storePath(model) / kWrittenListFile);
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,159 @@
+#include "trainer/train/run_validation.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <system_error>
+
+#include "base/digest.hpp"
+#include "base/text.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/state/model_export.hpp"
+#include "trainer/state/set_aside.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+/// Writes it with its decoder config. Its checksum is yet to be filled in.
+void keepModel(NextVersion version, const Replica& replica, const TrainSettings& settings,
+               const Environment& env) {
+  const Path model = version.file;
+  const StopToken& stop = env.stop.token();
+  try {
+    exportModel(env.files, settings.model, model, replica, stop, [&](const std::string& checksum) {
+      version.checksum = checksum;
+      makeWayFor(env.files, settings.model, version, stop, env.reporter.log);
+    });
+    const std::string config = settings.decoder.yamlFor(model);
+    const Path file = publishedPath(model, kDecoderFile);
+    makeWayFor(env.files, settings.model, {file, digestOf(config), 0, version.presumedOurs}, stop,
+               env.reporter.log);
+    writeIntoPlace(env.files, config, file);
+    env.files.syncDirectory(directoryOf(model));
+  } catch (const std::system_error& error) {
+    throw SaveError(error.what());
+  }
+}
+
+Path translationsPath(const TrainingState& record, const TrainSettings& settings) {
+  const ValidationConfig& config = settings.validation;
+  if (config.translationOutput.empty()) {
+    return config.script.empty() ? Path() : storePath(settings.model) / "translations.txt";
+  }
+  std::string path = config.translationOutput;
+  for (const auto& [mark, number] : {std::pair{"{E}", record.progress.cursor.epoch + 1},
+                                     {"{U}", record.progress.updates},
+                                     {"{B}", record.batchesInEpoch},
+                                     {"{T}", record.progress.labels}}) {
+    path = replaceAll(path, mark, std::to_string(number));
+  }
+  return path;
+}
+
+Halted lackOfScore(const ValidationConfig& config) {
+  return Halted(fmt::format(
+      "--valid-script-path '{}' gives no score, so the run is not finished. Make it print a "
+      "number first, and run the same command",
+      config.script.front()));
+}
+
+/// An early model may well give a script nothing to score, so that is a stall. But a run doesn't
+/// end as finished on such stalls, or without any score at all.
+void requireScoresToEndOn(const std::map<std::string, double>& scores, const BestScores& bestScores,
+                          const Progress& progress, const TrainSettings& settings) {
+  const ValidationConfig& config = settings.validation;
+  const bool early = stopsEarly(bestScores, config);
+  if (!early && !settings.schedule.endsAt(progress)) return;
+  requireScriptToHaveScored(bestScores, config);
+  for (const Metric& metric : config.metrics) {
+    if (early && metric.runsScript() && std::isnan(scores.at(metric.name)))
+      throw lackOfScore(config);
+  }
+}
+
+}  // namespace
+
+void validateRun(const Validator& validator, Replica& replica, TrainingState& record,
+                 const TrainSettings& settings, const Environment& environment) {
+  const StopToken& stop = environment.stop.token();
+  const ValidationConfig& config = settings.validation;
+  const Parameters::Substitute average(replica.model.parameters(),
+                                       replica.optimizer.weightsToTranslateWith());
+  const bool hasValidated = !record.bestScores.empty();
+  const auto writeModelForScript = [&] {
+    keepModel({.file = exportedModelPath(settings.model, "dev"), .presumedOurs = hasValidated},
+              replica, settings, environment);
+  };
+  const auto makeWayForTranslations = [&](const Path& file, std::string_view content) {
+    if (config.translationOutput.empty()) return;  // They are in the store then.
+    makeWayFor(environment.files, settings.model, {file, digestOf(content), 0, hasValidated}, stop,
+               environment.reporter.log);
+  };
+  const Validator::Inputs inputs{.model = replica.model,
+                                 .weightsChecksum = checksumOfWeights(replica, stop),
+                                 .files = environment.files,
+                                 .progressFile = storePath(settings.model) / "validation.yml",
+                                 .translations = translationsPath(record, settings),
+                                 .writeModelForScript = writeModelForScript,
+                                 .makeWayForTranslations = makeWayForTranslations};
+
+  validator.validate(inputs, stop, [&](const std::map<std::string, double>& scores) {
+    BestScores bestScores = record.bestScores;
+    std::vector<std::string> lines;
+    lines.reserve(config.metrics.size());
+    for (const Metric& metric : config.metrics) {
+      lines.push_back(bestScores[metric.name].record(scores.at(metric.name), metric));
+    }
+    requireScoresToEndOn(scores, bestScores, record.progress, settings);
+    for (const Metric& metric : config.metrics) {
+      if (!config.keepBest || bestScores[metric.name].stalled > 0) continue;
+      keepModel({.file = bestModelPath(settings.model, metric.name),
+                 .update = record.progress.updates,
+                 .presumedOurs = record.bestScores.contains(metric.name)},
+                replica, settings, environment);
+    }
+    record.bestScores = bestScores;
+    for (const std::string& line : lines) {
+      environment.reporter.info(fmt::format("{}Ep. {} : Up. {} : {}", kScorePrefix,
+                                            record.progress.cursor.epoch + 1,
+                                            record.progress.updates, line));
+    }
+  });
+}
+
+void requireScriptToHaveScored(const BestScores& bestScores, const ValidationConfig& config) {
+  for (const Metric& metric : config.metrics) {
+    if (metric.runsScript() && bestScores.contains(metric.name) && !bestScores.at(metric.name).best)
+      throw lackOfScore(config);
+  }
+}
+
+void resetBestScores(TrainingState& record, const ValidationConfig& config,
+                     const std::string& validationChecksum, const Reporter& reporter) {
+  using enum ValidationConfig::Reset;
+  const char* option = config.reset == All ? "--valid-reset-all" : "--valid-reset-stalled";
+  const std::string reset =
+      config.reset == Nothing ? "" : digestOf(option + record.textChecksum + validationChecksum);
+  const bool repeated = std::exchange(record.lastReset, reset) == reset;
+  const std::string before = config.files.paths.empty()
+                                 ? ""
+                                 : std::exchange(record.validationChecksum, validationChecksum);
+  if (record.bestScores.empty()) return;
+  if (!before.empty() && before != validationChecksum && config.reset != All) {
+    reporter.warn(fmt::format(
+        "The text of {} has changed, but new scores are compared with the old best ones. "
+        "--valid-reset-all forgets those",
+        config.files.describe()));
+  }
+  if (config.reset == Nothing) return;
+  if (repeated) {
+    return reporter.info(
+        fmt::format("{} has already been obeyed for this data, and is not again", option));
+  }
+  for (auto& [name, score] : record.bestScores) score.stalled = 0;
+  if (config.reset == All) record.bestScores.clear();
+  reporter.info(fmt::format("{}: the counts of stalls{} start again", option,
+                            config.reset == All ? " and the best scores" : ""));
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "trainer/marian/progress_file.hpp"
+#include "trainer/parallel/replica.hpp"
+#include "trainer/train/environment.hpp"
+#include "trainer/validation/validator.hpp"
+
+namespace fermata::trainer {
+
+/// Validates the weights that a save would put in the model file. Only once all scores are known
+/// and the best models are on disk does it change the record's standings, and log them. Throws
+/// `Stopped`, `Halted` or `SaveError`.
+void validateRun(const Validator& validator, Replica& replica, TrainingState& record,
+                 const TrainSettings& settings, const Environment& environment);
+
+/// Throws `Halted` if the validation script has been run, and has never given a score.
+void requireScriptToHaveScored(const BestScores& bestScores, const ValidationConfig& config);
+
+/// Obeys --valid-reset-stalled or --valid-reset-all, unless the run already has for this data: the
+/// command that is repeated after a preemption must not change the run.
+void resetBestScores(TrainingState& record, const ValidationConfig& config,
+                     const std::string& validationChecksum, const Reporter& reporter);
+
+}  // namespace fermata::trainer

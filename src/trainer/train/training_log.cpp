@@ -1,0 +1,54 @@
+#include "trainer/train/training_log.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace fermata::trainer {
+
+void TrainingLog::add(const Step& step, const BatchSize& size, double loss, double gradientNorm) {
+  tallies_.loss += loss;
+  tallies_.updates += 1;
+  tallies_.samples += size.samples;
+  tallies_.labels += size.labels;
+  timedLabels_ += size.labels;
+  lastBatchLabels_ = size.labels;
+
+  constexpr std::uint64_t kAverageOver = 100;
+  const double weight = 2.0 / static_cast<double>(std::min(kAverageOver, step.update + 1) + 1);
+  const double perLabel = gradientNorm / static_cast<double>(size.labels);
+  tallies_.gradientNorm += weight * (perLabel - tallies_.gradientNorm);
+}
+
+std::string TrainingLog::cost(const Progress& progress) const {
+  const auto per = [&](std::uint64_t count) { return tallies_.loss / static_cast<double>(count); };
+  const auto digits = [](double value) { return fmt::format("{:.8f}", value); };
+  switch (config_.costType) {
+    case CostType::PerLabel: return digits(per(tallies_.labels));
+    case CostType::PerSentence: return digits(per(tallies_.samples));
+    case CostType::Perplexity: return digits(std::exp(per(tallies_.labels)));
+    case CostType::Sum: break;
+  }
+  if (!config_.labelCounts) return digits(per(tallies_.updates));
+  return fmt::format("{} * {} @ {} after {}", digits(per(tallies_.labels)),
+                     fmt::group_digits(tallies_.labels), fmt::group_digits(lastBatchLabels_),
+                     fmt::group_digits(progress.labels));
+}
+
+std::string TrainingLog::takeLine(const Progress& progress, double nextLearningRate) {
+  const Clock::time_point now = Clock::now();
+  const double seconds = std::chrono::duration<double>(now - timedSince_).count();
+  std::string line = fmt::format(
+      "Ep. {} : Up. {} : Sen. {} : Cost {} : Time {:.2f}s : {:.2f} words/s : gNorm {:.4f}",
+      progress.cursor.epoch + 1, progress.updates, fmt::group_digits(progress.samplesInEpoch),
+      cost(progress), seconds, static_cast<double>(timedLabels_) / seconds, tallies_.gradientNorm);
+  if (config_.learningRate) line += fmt::format(" : L.r. {:.4e}", nextLearningRate);
+
+  tallies_ = {.gradientNorm = tallies_.gradientNorm};
+  timedSince_ = now;
+  timedLabels_ = 0;
+  return line;
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "fermata/file_system.hpp"
+
+namespace fermata::trainer {
+
+/// What one validation has done so far. It outlives a stop, in a file beside the checkpoints.
+struct ValidationProgress {
+  std::string subject;  ///< A checksum of the weights, the text and the options.
+  std::size_t scoredGroups = 0;
+  double cost = 0;
+  std::size_t translatedGroups = 0;
+  std::vector<std::string> translations;  ///< A place for each sentence.
+  std::map<std::string, double> scores;   ///< By the metric's name.
+
+  std::size_t steps() const { return scoredGroups + translatedGroups + scores.size(); }
+};
+
+/// A blank one, unless the file is sound and on `subject`.
+ValidationProgress readValidationProgress(FileSystem& files, const Path& file,
+                                          const std::string& subject);
+/// Throws `std::system_error`.
+void writeValidationProgress(FileSystem& files, const Path& file,
+                             const ValidationProgress& progress);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/reporter.hpp"
+#include "trainer/search/test_set.hpp"
+#include "trainer/validation/validation_config.hpp"
+#include "trainer/validation/validation_progress.hpp"
+
+namespace fermata::trainer {
+
+/// Reads all of a validation set, less any blank lines at its end. Throws `Stopped` or
+/// `InputError`.
+std::vector<TextPair> readValidationText(const ValidationConfig& config, const StopToken& stop);
+
+/// Finds the scores of a model. It borrows all that it is given but the text.
+class Validator {
+ public:
+  /// What a validation needs from the run.
+  struct Inputs {
+    Transformer& model;
+    std::string weightsChecksum;
+    FileSystem& files;
+    Path progressFile;
+    Path translations;  ///< Where they are to be written, if anywhere.
+    std::function<void()> writeModelForScript;
+    /// Called just before a regular file of them gets this content.
+    std::function<void(const Path&, std::string_view)> makeWayForTranslations;
+  };
+
+  Validator(const ValidationConfig& config, const std::vector<TextPair>& text,
+            const Vocabularies& vocabularies, const ModelConfig& model, const Reporter& reporter,
+            const StopToken& stop);
+
+  /// Of the text.
+  const std::string& checksum() const { return checksum_; }
+
+  /// Shows the score of each metric, by name, to `conclude`. If that or the work before it throws
+  /// `Stopped` or `Halted`, the next call for the same weights goes on from there.
+  void validate(const Inputs& inputs, const StopToken& stop,
+                const std::function<void(const std::map<std::string, double>&)>& conclude) const;
+
+ private:
+  std::string subjectOf(const Inputs& inputs) const;
+  void runModel(Transformer& model, ValidationProgress& progress, const StopToken& stop,
+                const std::function<void()>& afterGroup) const;
+  void showTranslations(const Inputs& inputs, const ValidationProgress& progress,
+                        const StopToken& stop) const;
+  double scoreOf(const Metric& metric, const Inputs& inputs, const ValidationProgress& progress,
+                 const StopToken& stop) const;
+
+  const ValidationConfig& config_;
+  const Vocabulary& target_;
+  const Reporter& reporter_;
+  TestSet set_;
+  std::vector<std::string> references_;
+  std::uint64_t labels_ = 0;
+  std::string checksum_;
+};
+
+}  // namespace fermata::trainer
