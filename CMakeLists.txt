@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(fermata VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Makes a training loop safe to preempt")
 
 option(FERMATA_BUILD_TRAINER "Build the translation trainer" ${PROJECT_IS_TOP_LEVEL})
+option(FERMATA_BUILD_TOOLS "Build fermata drill, run and status, if spdlog is found" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_WERROR "Treat compiler warnings as errors" OFF)
@@ -52,7 +53,17 @@ if(NOT TARGET ${yaml_target}) # Before 0.8, it has no namespace.
   set(yaml_target yaml-cpp)
 endif()
 
+# Headers are most of a file's cost, so a few files are compiled as one.
+function(fermata_join_sources target)
+  if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+  endif()
+endfunction()
+
 add_subdirectory(src)
+if(FERMATA_BUILD_TRAINER OR FERMATA_BUILD_TOOLS)
+  add_subdirectory(src/tools)
+endif()
 if(FERMATA_BUILD_TRAINER)
   include(kernels/cuda/find_toolkit.cmake)
   add_subdirectory(kernels)

@@ -51,6 +51,7 @@ fermata_add_tests(component SOURCES
   schedule/background_test.cpp
   schedule/hosts_test.cpp
   schedule/peers_test.cpp
+  schedule/quantities_test.cpp
   schedule/schedule_test.cpp
   schedule/scheduler_test.cpp
   stop/limits_test.cpp
@@ -128,7 +129,6 @@ fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda
   trainer/data/vocabulary_test.cpp
   trainer/formats/line_reader_test.cpp
   trainer/formats/npz_test.cpp
-  trainer/formats/quantities_test.cpp
   trainer/model/compute_layout_test.cpp
   trainer/model/transformer_test.cpp
   trainer/parallel/all_reduce_test.cpp

@@ -168,6 +168,11 @@ class CheckpointStore {
   /// `InputError` for a later format, or what the file system throws.
   std::vector<Generation> generations();
 
+  /// Logs a warning if the disk, or the limit on a file's size, will make a save fail. Give it the
+  /// size of one checkpoint, and that of its largest file. It can't see quotas.
+  void warnOfLackOfSpace(std::uint64_t checkpointBytes, std::uint64_t largestFileBytes);
+
+  bool isReadOnly() const { return options_.readOnly; }
   const Path& directory() const { return directory_; }
   FileSystem& fileSystem() const { return *options_.fileSystem; }
 

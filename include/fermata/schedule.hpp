@@ -23,6 +23,13 @@ struct Amount {
   bool operator==(const Amount&) const = default;
 };
 
+/// Reads "5000", "2ku", "10e" or "1.5Gt": a number, then perhaps k, M or G, then perhaps u for
+/// updates (the default), t for labels or e for epochs. Throws `InputError`.
+Amount parseAmount(std::string_view text);
+/// Reads "90", "500ms", "30s", "15min", "1.5h" or "2d". A bare number is seconds. Throws
+/// `InputError`.
+std::chrono::milliseconds parseDuration(std::string_view text);
+
 /// Everything that the scheduler carries across a resume.
 struct Progress {
   std::uint64_t updates = 0;

@@ -20,6 +20,7 @@ namespace fermata {
 struct Step {
   std::uint64_t update = 0;  ///< The updates before this one. Key random numbers by it.
   double learningRate = 0;
+  Progress progress = {};  ///< All that the run has done before this update.
 };
 
 /// What a batch adds to the progress. A host that counts only updates or epochs may leave both 0.
@@ -108,7 +109,7 @@ struct Work {
 
   JobBase& job;
   std::function<void()> start;
-  std::function<Computed(const Step&)> computeNext;
+  std::function<Computed(const Step&)> computeNext;  ///< Empty if there are to be no steps.
 };
 
 }  // namespace detail
@@ -146,6 +147,15 @@ class Scheduler {
                     PrefetchOptions prefetch = {}) {
     return runFrom(job, std::move(source), std::nullopt, /*mayDisplace=*/true, prefetch);
   }
+
+  /// In place of `run`, for a rank that is sent its batches by the leader. At each step, `compute`
+  /// waits for the rank's share and computes it. The updates in the outcome count from this call.
+  Outcome follow(JobBase& job, const std::function<void()>& compute);
+
+  /// Validates at the `saved` progress and saves the result, without training. It is for a run
+  /// whose input has ended before its schedule. Only the leader calls it, and it fails as `run`
+  /// does.
+  Outcome validate(JobBase& job, Progress saved);
 
  private:
   template <class Batch>

@@ -1,3 +1,4 @@
+// Computes the checksum of bytes that are already in memory.
 #pragma once
 
 #include <string>
@@ -5,9 +6,8 @@
 
 #include "fermata/checksum.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 
-/// The `Checksum` of what is already in memory.
 inline std::string digestOf(Bytes bytes) {
   Checksum checksum;
   checksum.append(bytes);
@@ -16,4 +16,4 @@ inline std::string digestOf(Bytes bytes) {
 
 inline std::string digestOf(std::string_view text) { return digestOf(bytesOf(text)); }
 
-}  // namespace fermata::trainer
+}  // namespace fermata

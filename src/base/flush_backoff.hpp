@@ -1,24 +1,25 @@
+// Tells long work, such as preparing a corpus, when to write its progress to disk.
 #pragma once
 
 #include <chrono>
 
-namespace fermata::trainer {
+namespace fermata {
 
-/// Tells long work when to keep its progress: soon at first, so that even a process that is soon
-/// killed gets something done, and then ever more rarely.
+/// A flush is due soon at first, so that even a process that is soon killed gets something done.
+/// After that, flushes come more and more rarely.
 class FlushBackoff {
  public:
   bool isDue() const {
     const Clock::time_point now = Clock::now();
-    return now - kept_ > std::chrono::milliseconds(500) + (now - started_) / 8;
+    return now - flushed_ > std::chrono::milliseconds(500) + (now - started_) / 8;
   }
-  void noteFlush() { kept_ = Clock::now(); }
+  void noteFlush() { flushed_ = Clock::now(); }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   Clock::time_point started_ = Clock::now();
-  Clock::time_point kept_ = started_;
+  Clock::time_point flushed_ = started_;
 };
 
-}  // namespace fermata::trainer
+}  // namespace fermata

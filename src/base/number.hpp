@@ -1,10 +1,12 @@
+// Reads and writes numbers in the same way whatever the process's locale is.
 #pragma once
 
 #include <charconv>
 #include <optional>
+#include <string>
 #include <string_view>
 
-namespace fermata::trainer {
+namespace fermata {
 
 /// The number that all of `text` spells, whatever the locale, if `Number` can hold it.
 template <class Number, class... Base>
@@ -16,4 +18,11 @@ std::optional<Number> parseNumber(std::string_view text, Base... base) {
   return number;
 }
 
-}  // namespace fermata::trainer
+/// Spells `value` as printf's "%.*f" would in the C locale, or as its "%.*g".
+inline std::string formatNumber(double value, int precision,
+                                std::chars_format format = std::chars_format::fixed) {
+  char text[400];  // The largest double has 309 digits.
+  return {text, std::to_chars(text, std::end(text), value, format, precision).ptr};
+}
+
+}  // namespace fermata

@@ -1,8 +1,11 @@
+// Finds the file that a path really leads to, and compares paths.
 #pragma once
+
+#include <fnmatch.h>
 
 #include "fermata/file_system.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 
 /// The file that a write to `path` would reach: an absolute path without links. It need not exist,
 /// and neither need the target of a link. It doesn't throw.
@@ -16,4 +19,14 @@ inline Path resolved(Path path) {
   return error ? path : canonical;
 }
 
-}  // namespace fermata::trainer
+/// Whether a shell pattern, which may use the extensions of ksh, matches the whole path.
+inline bool matches(const std::string& pattern, const Path& file) {
+  return ::fnmatch(pattern.c_str(), file.c_str(), FNM_EXTMATCH) == 0;
+}
+
+inline bool isSameFile(const Path& a, const Path& b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(a, b, ignored);
+}
+
+}  // namespace fermata

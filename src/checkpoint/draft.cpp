@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/save_error.hpp"
 #include "checkpoint/copy.hpp"
 #include "checkpoint/layout.hpp"
 #include "checkpoint/manifest.hpp"
@@ -103,7 +104,7 @@ void Draft::syncAllBut(std::size_t newest) {
 FileRecord Draft::add(const std::string& name, const std::function<FileRecord()>& write) {
   requireFree(name);
   const bool failedBefore = std::exchange(failed_, true);  // For good, if this throws.
-  FileRecord record = detail::saving(write);
+  FileRecord record = saving(write);
   failed_ = failedBefore;
   return generation_.files[name] = std::move(record);
 }
@@ -159,7 +160,7 @@ std::optional<FileRecord> Draft::reuse(const std::string& name) {
     return last.stillHas(name) &&
            store_.fileSystem().link(last.directory / name, generation_.directory / name);
   };
-  if (!detail::saving(link)) return std::nullopt;
+  if (!saving(link)) return std::nullopt;
   reused_.insert(name);
   return generation_.files[name] = last.files.at(name);
 }
@@ -197,7 +198,7 @@ Generation Draft::commit() {
   if (std::exchange(failed_, true))
     throw SaveError("a file of the checkpoint was not written whole");
   FileSystem& files = store_.fileSystem();
-  detail::saving([&] {
+  saving([&] {
     if (mayHaveStrayFiles_) requireNoStrayFile();
     placeAfterLast();
     writeUnsynced(detail::kManifestName, [&](ByteSink& sink) {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <string>
-#include <system_error>
 #include <vector>
 
 #include "fermata/checkpoint.hpp"
@@ -35,15 +34,5 @@ Listing listStore(FileSystem& files, const Path& store);
 void removeDraft(FileSystem& files, const Path& directory, const StopToken& stop = {});
 void removeGeneration(const Generation& generation, const StopToken& stop);
 void removeIfEmpty(FileSystem& files, const Path& directory);
-
-/// Runs a part of a save, and reports the file system's failures as `SaveError`.
-template <class Action>
-auto saving(const Action& action) {
-  try {
-    return action();
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
-  }
-}
 
 }  // namespace fermata::detail

@@ -2,8 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
-#include "checkpoint/yaml_number.hpp"
-#include "fermata/checksum.hpp"
+#include "base/digest.hpp"
+#include "checkpoint/versioned_yaml.hpp"
 
 namespace fermata::detail {
 namespace {
@@ -12,10 +12,8 @@ constexpr std::uint64_t kManifestVersion = 1;
 
 /// The last line, which vouches for all before it. Every version of the format ends so, which is
 /// what tells a later version from a damaged one.
-std::string sealOf(std::string_view body) {
-  Checksum checksum;
-  checksum.append(bytesOf(body));
-  return "manifest-xxh3: \"" + checksum.hex() + "\"\n";
+std::string manifestSealOf(std::string_view body) {
+  return "manifest-xxh3: \"" + digestOf(body) + "\"\n";
 }
 
 /// A file name is bytes. yaml-cpp reads those back as they are, but its emitter would replace any
@@ -65,21 +63,18 @@ std::string formatManifest(const Generation& generation) {
     body += "  " + quotedName(name) + ": {size: " + std::to_string(file.size) + ", xxh3: \"" +
             file.checksum + "\"}\n";
   }
-  return body + sealOf(body);
+  return body + manifestSealOf(body);
 }
 
 Generation parseManifest(std::string_view text, const Path& directory) {
-  const std::size_t sealSize = sealOf("").size();
+  const std::size_t sealSize = manifestSealOf("").size();
   const std::string_view body = text.substr(0, text.size() - std::min(text.size(), sealSize));
-  if (text.substr(body.size()) != sealOf(body)) {
+  if (text.substr(body.size()) != manifestSealOf(body)) {
     throw Damaged(std::string(kManifestName) + " doesn't match its checksum");
   }
   try {
     const YAML::Node root = YAML::Load(std::string(body));
-    if (const auto version = countIn(root["version"]); version != kManifestVersion) {
-      throw InputError("checkpoint '" + directory.string() + "' has format version " +
-                       std::to_string(version) + ", which needs a later release of Fermata");
-    }
+    requireVersion(root, kManifestVersion, "checkpoint '" + directory.string() + "'");
     Generation generation{countIn(root["generation"]), countIn(root["parent"]), directory, {}};
     if (root["replaces"]) generation.replaces = countIn(root["replaces"]);
     for (const auto& entry : root["files"]) {

@@ -1,3 +1,4 @@
+// Opens a file of the real file system, and makes errors that name it.
 #pragma once
 
 #include <fcntl.h>
@@ -8,9 +9,9 @@
 #include <system_error>
 #include <utility>
 
+#include "base/descriptor.hpp"
 #include "fermata/file_system.hpp"
 
-// An open file of the real file system, with errors that name it.
 namespace fermata::detail {
 
 [[noreturn]] inline void fail(const char* action, const Path& path, int error = errno) {
@@ -25,30 +26,22 @@ auto retryInterrupted(Call call) {
   return result;
 }
 
-class Descriptor {
+class OpenFile : public Descriptor {
  public:
-  Descriptor(Path path, int flags, const char* action)
-      : path_(std::move(path)),
-        value_(retryInterrupted([&] { return ::open(path_.c_str(), flags | O_CLOEXEC, 0666); })) {
-    if (value_ < 0) fail(action, path_);
+  /// Throws `std::system_error`, whose message says "cannot `action` 'path'".
+  OpenFile(Path path, int flags, const char* action)
+      : Descriptor(retryInterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); })),
+        path_(std::move(path)) {
+    if (get() < 0) fail(action, path_);
   }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(); }
 
-  /// Negative once it is closed.
-  int get() const { return value_; }
   const Path& path() const { return path_; }
   bool sync() const {
-    return retryInterrupted([&] { return ::fsync(value_); }) == 0;
-  }
-  void close() noexcept {
-    if (value_ >= 0) ::close(std::exchange(value_, -1));
+    return retryInterrupted([&] { return ::fsync(get()); }) == 0;
   }
 
  private:
   Path path_;
-  int value_;
 };
 
 }  // namespace fermata::detail

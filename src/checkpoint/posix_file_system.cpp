@@ -15,8 +15,8 @@
 namespace fermata {
 namespace {
 
-using detail::Descriptor;
 using detail::fail;
+using detail::OpenFile;
 using detail::retryInterrupted;
 
 class PosixWritableFile final : public WritableFile {
@@ -73,7 +73,7 @@ class PosixWritableFile final : public WritableFile {
     ::posix_fadvise(file_.get(), offset, kWritebackStep, POSIX_FADV_DONTNEED);
   }
 
-  Descriptor file_;
+  OpenFile file_;
   std::uint64_t written_ = 0;
   std::uint64_t handedToDisk_ = 0;
 };
@@ -104,7 +104,7 @@ class PosixReadableFile final : public ReadableFile {
   }
 
  private:
-  Descriptor file_;
+  OpenFile file_;
 };
 
 class PosixFileSystem final : public FileSystem {
@@ -118,7 +118,7 @@ class PosixFileSystem final : public FileSystem {
   }
 
   void syncFile(const Path& file) override {
-    const Descriptor handle(file, O_RDONLY, "open");
+    const OpenFile handle(file, O_RDONLY, "open");
     if (!handle.sync()) fail("sync", file);
   }
 
@@ -141,7 +141,7 @@ class PosixFileSystem final : public FileSystem {
   }
 
   void syncDirectory(const Path& directory) override {
-    const Descriptor handle(directory, O_RDONLY | O_DIRECTORY, "open");
+    const OpenFile handle(directory, O_RDONLY | O_DIRECTORY, "open");
     // EINVAL: this file system has no such thing as syncing a directory.
     if (!handle.sync() && errno != EINVAL) fail("sync", directory);
   }

@@ -21,7 +21,7 @@ constexpr std::string_view kRecordStart = "Locked by ";
 /// the locks after their holder has died.
 struct OpenLocks {
   std::mutex mutex;
-  std::set<Descriptor*> files;
+  std::set<OpenFile*> files;
 };
 
 OpenLocks& openLocks() {
@@ -29,7 +29,7 @@ OpenLocks& openLocks() {
     auto& created = *new OpenLocks;  // A fork may come during `exit`.
     ::pthread_atfork([] { openLocks().mutex.lock(); }, [] { openLocks().mutex.unlock(); },
                      [] {
-                       for (Descriptor* file : openLocks().files) file->close();
+                       for (OpenFile* file : openLocks().files) file->reset();
                        openLocks().mutex.unlock();
                      });
     return created;
@@ -48,13 +48,13 @@ struct flock wholeFile(short type) {
 
 /// Release 0.1.0 locks with `flock`, which a local file system keeps apart from `fcntl`. Asking for
 /// a shared lock disturbs no other process that asks.
-bool isHeldByFlock(const Descriptor& file) {
+bool isHeldByFlock(const OpenFile& file) {
   if (::flock(file.get(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
   ::flock(file.get(), LOCK_UN);
   return false;
 }
 
-std::string startOf(const Descriptor& file) {
+std::string startOf(const OpenFile& file) {
   std::array<char, 512> buffer{};
   const ssize_t count =
       retryInterrupted([&] { return ::pread(file.get(), buffer.data(), buffer.size(), 0); });
@@ -75,7 +75,7 @@ class PosixLock final : public FileLock {
  public:
   explicit PosixLock(const Path& path) {
     const std::lock_guard guard(openLocks().mutex);
-    file_ = std::make_unique<Descriptor>(path, O_RDWR | O_CREAT, "create");
+    file_ = std::make_unique<OpenFile>(path, O_RDWR | O_CREAT, "create");
     openLocks().files.insert(file_.get());
     countsLinks_ = !hasNoLinks();
   }
@@ -135,7 +135,7 @@ class PosixLock final : public FileLock {
     return ::fstat(file_->get(), &status) == 0 && status.st_nlink == 0;
   }
 
-  std::unique_ptr<Descriptor> file_;
+  std::unique_ptr<OpenFile> file_;
   bool countsLinks_ = false;  // Some network file systems always say 0.
   std::string record_;
   struct stat unsigned_ {};
@@ -158,7 +158,7 @@ std::unique_ptr<FileLock> claimLockFile(const Path& file) {
 
 std::optional<std::string> holderOfPosixLock(const Path& file) {
   if (!FileSystem::posix().exists(file)) return std::nullopt;
-  const Descriptor lock(file, O_RDONLY | O_NONBLOCK, "open");
+  const OpenFile lock(file, O_RDONLY | O_NONBLOCK, "open");
   struct flock question = wholeFile(F_RDLCK);
   if (::fcntl(lock.get(), F_OFD_GETLK, &question) != 0) failToLock(file);
   if (question.l_type != F_WRLCK) return isHeldByFlock(lock) ? std::optional("") : std::nullopt;

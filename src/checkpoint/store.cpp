@@ -3,6 +3,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/save_error.hpp"
 #include "checkpoint/verification.hpp"
 #include "fermata/checkpoint.hpp"
 #include "fermata/checksum.hpp"
@@ -79,7 +80,7 @@ void makeDurably(FileSystem& files, const Path& directory) {
 CheckpointStore::CheckpointStore(Path directory, StopToken stop, StoreOptions options)
     : directory_(std::move(directory)), stop_(std::move(stop)), options_(std::move(options)) {
   if (!directory_.has_filename()) directory_ = directory_.parent_path();  // A trailing slash.
-  detail::saving([&] {
+  saving([&] {
     if (!options_.keepRelative && options_.fileSystem == &FileSystem::posix())
       directory_ = std::filesystem::absolute(directory_);
     if (options_.readOnly) return;
@@ -249,7 +250,7 @@ void CheckpointStore::requireLock() const {
 Draft CheckpointStore::begin() {
   requireNoDraft();
   requireLock();
-  Generation generation = detail::saving([&] {
+  Generation generation = saving([&] {
     const StoreEntry draft{detail::listStore(fileSystem(), directory_).nextId, true};
     fileSystem().makeDirectory(directory_ / draft.name());
     return Generation{.id = draft.id,

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-namespace fermata::trainer {
+namespace fermata {
 
 /// One line, with the keys and values that `members` emits. YAML's flow style with quoted strings
 /// is JSON.
@@ -20,4 +20,4 @@ inline std::string jsonObject(const std::function<void(YAML::Emitter&)>& members
   return std::string(out.c_str()) + "\n";
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata

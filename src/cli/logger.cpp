@@ -11,20 +11,21 @@
 #include <system_error>
 #include <utility>
 
+#include "base/descriptor.hpp"
 #include "cli/progress_line.hpp"
-#include "trainer/os/output.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 namespace {
 
 /// spdlog's own sinks block in `write`, where a stop can't reach them.
 class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   DescriptorSink(int descriptor, std::string name, StopToken stop, int error = 0)
-      : descriptor_(descriptor), name_(std::move(name)), stop_(std::move(stop)), error_(error) {}
-  ~DescriptorSink() override {
-    if (descriptor_ > STDERR_FILENO) ::close(descriptor_);
-  }
+      : descriptor_(descriptor),
+        file_(descriptor > STDERR_FILENO ? descriptor : -1),
+        name_(std::move(name)),
+        stop_(std::move(stop)),
+        error_(error) {}
 
   /// Tells of the first write that has failed, once.
   std::optional<std::string> takeFailure() {
@@ -45,6 +46,7 @@ class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
   void flush_() override {}
 
   int descriptor_;
+  Descriptor file_;  // Owns `descriptor_`, unless that is standard error.
   std::string name_;
   StopToken stop_;
   int error_;
@@ -126,4 +128,4 @@ Reporter makeFollowerReporter(int rank, const StopToken& stop) {
   }};
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata

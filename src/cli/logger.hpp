@@ -4,7 +4,7 @@
 #include "fermata/file_system.hpp"
 #include "fermata/stop.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 
 struct LogConfig {
   Path file;            ///< Empty for none.
@@ -26,4 +26,4 @@ Reporter makeReporter(const LogConfig& config, const StopToken& stop);
 /// For a rank other than 0. It passes on only warnings and errors, with its number, and to no file.
 Reporter makeFollowerReporter(int rank, const StopToken& stop);
 
-}  // namespace fermata::trainer
+}  // namespace fermata

@@ -1,45 +1,27 @@
 #include "cli/printer.hpp"
 
 #include <fcntl.h>
-#include <libdeflate.h>
-#include <unistd.h>
 
 #include <cerrno>
-#include <memory>
 #include <system_error>
 #include <utility>
 
-#include "trainer/os/output.hpp"
+namespace fermata {
 
-namespace fermata::trainer {
-
-std::string compressedFor(const Path& file, std::string_view text) {
-  if (file.extension() != ".gz") return std::string(text);
-  const std::unique_ptr<libdeflate_compressor, decltype(&::libdeflate_free_compressor)> gzip(
-      ::libdeflate_alloc_compressor(6), ::libdeflate_free_compressor);
-  if (!gzip) throw std::bad_alloc();
-  std::string packed(::libdeflate_gzip_compress_bound(gzip.get(), text.size()), '\0');
-  packed.resize(::libdeflate_gzip_compress(gzip.get(), text.data(), text.size(), packed.data(),
-                                           packed.size()));
-  return packed;
-}
-
-Printer::Printer(Path file, StopToken stop) : file_(std::move(file)), stop_(std::move(stop)) {
-  // A named pipe refuses until it has a reader.
+Printer::Printer(Path file, StopToken stop, Compress compress)
+    : file_(std::move(file)), stop_(std::move(stop)), compress_(compress) {
+  // A named pipe can't be opened until it has a reader.
   do {
-    descriptor_ = isStandardOutput(file_)
-                      ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                      : ::open(file_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
-  } while (descriptor_ < 0 && errno == ENXIO && std::filesystem::is_fifo(file_) &&
+    descriptor_.reset(
+        isStandardOutput(file_)
+            ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+            : ::open(file_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
+  } while (descriptor_.get() < 0 && errno == ENXIO && std::filesystem::is_fifo(file_) &&
            stop_.sleepFor(std::chrono::milliseconds(20)));
-  if (descriptor_ >= 0) return;
+  if (descriptor_.get() >= 0) return;
   const std::string why = std::generic_category().message(errno);
   stop_.throwIfStopped();
   throw InputError("cannot write '" + file_.string() + "': " + why);
-}
-
-Printer::~Printer() {
-  if (descriptor_ >= 0) ::close(descriptor_);
 }
 
 void Printer::fail(int error) const {
@@ -49,10 +31,11 @@ void Printer::fail(int error) const {
 void Printer::print(std::string_view text) {
   // EINVAL: it is a pipe or a device.
   if (!std::exchange(printed_, true) && !isStandardOutput(file_) &&
-      ::ftruncate(descriptor_, 0) != 0 && errno != EINVAL) {
+      ::ftruncate(descriptor_.get(), 0) != 0 && errno != EINVAL) {
     fail(errno);
   }
-  const int error = writeUnlessStopped(descriptor_, compressedFor(file_, text), stop_);
+  const int error = writeUnlessStopped(
+      descriptor_.get(), compress_ != nullptr ? compress_(file_, text) : std::string(text), stop_);
   if (error == ECANCELED) throw Stopped();
   if (error == EPIPE) throw Unread();
   if (error != 0) fail(error);
@@ -60,9 +43,9 @@ void Printer::print(std::string_view text) {
 
 void Printer::close() {
   if (!printed_) print("");
-  if (::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) fail(errno);
+  if (!descriptor_.reset() && errno != EINTR) fail(errno);
 }
 
-bool Printer::isTerminal() const { return ::isatty(descriptor_) != 0; }
+bool Printer::isTerminal() const { return ::isatty(descriptor_.get()) != 0; }
 
-}  // namespace fermata::trainer
+}  // namespace fermata

@@ -1,31 +1,28 @@
+// Prints the result of a command to "stdout", a pipe or a file, and gives up at a stop.
 #pragma once
 
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.hpp"
 #include "fermata/file_system.hpp"
-#include "fermata/stop.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 
-/// `text` as it is to be stored in `file`: a gzip member if the name ends in .gz.
-std::string compressedFor(const Path& file, std::string_view text);
-
-/// A result on its way to "stdout", a pipe or a file.
 class Printer {
  public:
-  /// The pipe's reader has gone, as `head` does.
+  /// Thrown when the reader of the pipe has exited, as `head` does.
   class Unread : public std::runtime_error {
    public:
     Unread() : std::runtime_error("nobody reads the output") {}
   };
 
+  /// Turns a piece of text into the bytes that a file of this name is to have.
+  using Compress = std::string (*)(const Path& file, std::string_view text);
+
   /// A file keeps its content until the first `print`. Throws `InputError`.
-  Printer(Path file, StopToken stop);
-  Printer(const Printer&) = delete;
-  Printer& operator=(const Printer&) = delete;
-  ~Printer();
+  Printer(Path file, StopToken stop, Compress compress = nullptr);
 
   /// Throws `Stopped`, `Unread` or `std::system_error`.
   void print(std::string_view text);
@@ -40,10 +37,11 @@ class Printer {
 
   Path file_;
   StopToken stop_;
-  int descriptor_;
+  Compress compress_;
+  Descriptor descriptor_;
   bool printed_ = false;
 };
 
 inline bool isStandardOutput(const Path& file) { return file == "stdout" || file == "-"; }
 
-}  // namespace fermata::trainer
+}  // namespace fermata

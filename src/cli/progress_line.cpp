@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "trainer/os/output.hpp"
+#include "base/descriptor.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 
 void ProgressLine::show(std::string_view task, double share) {
   const std::lock_guard lock(mutex_);
@@ -43,4 +43,4 @@ void ProgressLine::erase() {
   if (std::exchange(visible_, false)) writeUnlessStopped(STDERR_FILENO, "\r\033[K", stop_);
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata

@@ -9,7 +9,7 @@
 
 #include "fermata/stop.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 
 /// The last line of the terminal on standard error: how far a task is, and the time left. Any
 /// thread may call it.
@@ -39,4 +39,4 @@ class ProgressLine {
   bool visible_ = false;
 };
 
-}  // namespace fermata::trainer
+}  // namespace fermata

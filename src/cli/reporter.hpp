@@ -6,7 +6,7 @@
 
 #include "fermata/log.hpp"
 
-namespace fermata::trainer {
+namespace fermata {
 
 /// A line that starts so goes to --valid-log too.
 inline constexpr std::string_view kScorePrefix = "[valid] ";
@@ -22,4 +22,4 @@ struct Reporter {
   void warn(const std::string& line) const { log(LogLevel::Warning, line); }
 };
 
-}  // namespace fermata::trainer
+}  // namespace fermata

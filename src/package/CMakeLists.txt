@@ -33,7 +33,7 @@ set(data_folder ${CMAKE_INSTALL_DATADIR}/fermata)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples DESTINATION ${data_folder}
         PATTERN __pycache__ EXCLUDE)
 
-if(FERMATA_BUILD_TRAINER)
+if(TARGET fermata_program)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
   # Libraries outside the system's folders must still be found.
   set_target_properties(fermata_program PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

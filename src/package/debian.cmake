@@ -14,7 +14,9 @@ set(CPACK_DEBIAN_LIBRARY_DESCRIPTION
 
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME fermata)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS libopenblas0-pthread)
+if(FERMATA_BUILD_TRAINER)
+  set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS libopenblas0-pthread)
+endif()
 set(CPACK_DEBIAN_PROGRAM_DESCRIPTION
     "A Transformer translation trainer with Marian's options and files, and the manual.")
 if(library_type STREQUAL "SHARED_LIBRARY")

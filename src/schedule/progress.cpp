@@ -1,6 +1,6 @@
 #include <yaml-cpp/yaml.h>
 
-#include "checkpoint/yaml_number.hpp"
+#include "checkpoint/versioned_yaml.hpp"
 #include "fermata/schedule.hpp"
 
 namespace fermata {
@@ -49,14 +49,10 @@ std::string formatProgress(const Progress& progress) {
 Progress parseProgress(std::string_view yaml) {
   try {
     const YAML::Node root = YAML::Load(std::string(yaml));
-    if (const auto version = detail::countIn(root["version"]); version != kSchedulerFileVersion) {
-      throw InputError("the saved progress has format version " + std::to_string(version) +
-                       ", which needs a later release of Fermata");
-    }
+    requireVersion(root, kSchedulerFileVersion, "the saved progress");
     Progress progress;
-    forEachCount(progress, [&](const char* key, std::uint64_t& count) {
-      count = detail::countIn(root[key]);
-    });
+    forEachCount(progress,
+                 [&](const char* key, std::uint64_t& count) { count = countIn(root[key]); });
     progress.finished = root["finished"].as<bool>();
     forEachMark(progress, [&](const char* key, bool& mark) { mark = root[key].as<bool>(false); });
     return progress;

@@ -61,7 +61,7 @@ class Scheduler::Loop {
 void Scheduler::Loop::run() {
   progress_.finished = false;
   try {
-    for (serveWhatIsDue(); !progress_.finished; serveWhatIsDue()) {
+    for (serveWhatIsDue(); !progress_.finished && work_.computeNext; serveWhatIsDue()) {
       const Progress before = progress_;
       advance();
       // What the last stop left. It waits for the first batch, since bad input is to change
@@ -82,7 +82,7 @@ void Scheduler::Loop::run() {
 
 /// Takes one step, or passes the end of an epoch. A stop leaves before anything has changed.
 void Scheduler::Loop::advance() {
-  const Step step{progress_.updates, schedule_.learningRate.at(progress_)};
+  const Step step{progress_.updates, schedule_.learningRate.at(progress_), progress_};
   detail::Work::Computed computed = work_.computeNext(step);
   writer_.awaitReading();
   stop_.token().throwIfStopped();
@@ -159,6 +159,21 @@ Scheduler::Scheduler(Schedule schedule, CheckpointStore* store, Peers& peers, St
       peers_(&peers),
       stop_(stop),
       log_(std::move(log)) {}
+
+Outcome Scheduler::follow(JobBase& job, const std::function<void()>& compute) {
+  const auto computeNext = [&](const Step& /*step*/) {
+    compute();
+    return detail::Work::Computed{BatchSize{}};
+  };
+  return drive({job, [] {}, computeNext}, std::nullopt, /*mayDisplace=*/false);
+}
+
+Outcome Scheduler::validate(JobBase& job, Progress saved) {
+  Scheduler alone = *this;
+  alone.peers_ = nullptr;
+  saved.validationDue = true;
+  return alone.drive({job, [] {}}, saved, /*mayDisplace=*/false);
+}
 
 Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>& resumed,
                          bool mayDisplace) {

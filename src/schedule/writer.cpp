@@ -1,8 +1,8 @@
 #include "schedule/writer.hpp"
 
 #include <string>
-#include <system_error>
 #include <utility>
+#include "base/save_error.hpp"
 
 namespace fermata::detail {
 
@@ -69,14 +69,14 @@ bool Writer::hasRestedFor(std::chrono::milliseconds interval) const {
 void Writer::write(const SaveRequest& request, const std::function<void()>& stateIsRead) const {
   store_->prune({});  // A stop may have cut the last one short, and there is room only for three.
   try {
-    Draft draft = store_->begin();
-    if (sameUpdate_) draft.markNoUpdate();
-    job_.save(draft, request);
-    stateIsRead();
-    draft.write(kSchedulerFile, formatProgress(request.progress));
-    job_.saved(draft.commit());
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
+    saving([&] {
+      Draft draft = store_->begin();
+      if (sameUpdate_) draft.markNoUpdate();
+      job_.save(draft, request);
+      stateIsRead();
+      draft.write(kSchedulerFile, formatProgress(request.progress));
+      job_.saved(draft.commit());
+    });
   } catch (const Stopped&) {
     throw SaveError("the job gave up its save because of the stop");
   } catch (const Halted& halt) {

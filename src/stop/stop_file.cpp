@@ -6,7 +6,8 @@
 #include <atomic>
 #include <mutex>
 
-#include "checkpoint/open_file.hpp"
+#include "base/descriptor.hpp"
+#include "fermata/file_system.hpp"
 #include "fermata/limits.hpp"
 
 namespace fermata {
@@ -14,8 +15,8 @@ namespace {
 
 bool existsFrom(int start, const Path& file) {
   // NFS forgets that a name was missing once it has read the folder's attributes, as `open` does.
-  const int folder = ::openat(start, directoryOf(file).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (folder >= 0) ::close(folder);
+  const Descriptor folder(
+      ::openat(start, directoryOf(file).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return ::faccessat(start, file.c_str(), F_OK, 0) == 0;
 }
 
@@ -28,9 +29,11 @@ namespace detail {
 struct StopFileWatcher::Shared {
   Shared(StopSource& stop, const Path& name)
       : file(name),
-        start(name.is_absolute() ? "/" : ".", O_PATH | O_DIRECTORY, "open"),
         end(stop.token()),
-        source(&stop) {}
+        start(::open(name.is_absolute() ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC)),
+        source(&stop) {
+    if (start.get() < 0) throw std::system_error(errno, std::generic_category(), "cannot open '.'");
+  }
 
   void watch() {
     look();
@@ -45,8 +48,8 @@ struct StopFileWatcher::Shared {
   }
 
   Path file;
-  Descriptor start;  // The working directory, as it was.
   StopSource end;
+  Descriptor start;  // The working directory, as it was.
   std::atomic<bool> looked = false;
   std::mutex mutex;
   StopSource* source;  // Null once it may be gone.

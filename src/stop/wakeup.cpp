@@ -14,10 +14,8 @@ int openEvent() { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }
 }  // namespace
 
 Wakeup::Wakeup() : descriptor_(openEvent()), owner_(::getpid()) {
-  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
+  if (descriptor_.get() < 0) throw std::system_error(errno, std::generic_category(), "eventfd");
 }
-
-Wakeup::~Wakeup() { ::close(descriptor_); }
 
 void Wakeup::notify() const noexcept {
   const int savedErrno = errno;
@@ -31,11 +29,11 @@ void Wakeup::clear() const noexcept {
 }
 
 void Wakeup::detachFromParent() noexcept {
-  ::close(descriptor_);
-  descriptor_ = openEvent();
+  descriptor_.reset();  // First, in case the process is at its limit of descriptors.
+  descriptor_.reset(openEvent());
   owner_ = ::getpid();
 }
 
-int Wakeup::descriptor() const noexcept { return ::getpid() == owner_ ? descriptor_ : -1; }
+int Wakeup::descriptor() const noexcept { return ::getpid() == owner_ ? descriptor_.get() : -1; }
 
 }  // namespace fermata::detail

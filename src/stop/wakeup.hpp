@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include "base/descriptor.hpp"
 
 namespace fermata::detail {
 
@@ -12,9 +12,6 @@ namespace fermata::detail {
 class Wakeup {
  public:
   Wakeup();
-  Wakeup(const Wakeup&) = delete;
-  Wakeup& operator=(const Wakeup&) = delete;
-  ~Wakeup();
 
   /// Async-signal-safe, and leaves errno alone.
   void notify() const noexcept;
@@ -26,7 +23,7 @@ class Wakeup {
   int descriptor() const noexcept;
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
   pid_t owner_;
 };
 

@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(spdlog REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
@@ -14,22 +11,14 @@ find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)
 find_path(LIBDEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_path(UTF8CPP_INCLUDE_DIR utf8/core.h PATH_SUFFIXES utf8cpp REQUIRED)
 
-# Headers are most of a file's cost, so a few are compiled as one.
-if(NOT DEFINED CMAKE_UNITY_BUILD)
-  set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 8)
-endif()
-
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../cli/*.cpp ../tools/*.cpp)
-list(FILTER sources EXCLUDE REGEX main.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(fermata_trainer STATIC ${sources})
-target_include_directories(fermata_trainer PUBLIC ${PROJECT_SOURCE_DIR}/src)
+fermata_join_sources(fermata_trainer)
 target_include_directories(fermata_trainer SYSTEM PRIVATE
   ${SENTENCEPIECE_INCLUDE_DIRS} ${LIBDEFLATE_INCLUDE_DIR} ${UTF8CPP_INCLUDE_DIR})
-target_compile_definitions(fermata_trainer PUBLIC FERMATA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fermata_trainer
-  PUBLIC fermata::fermata fermata_kernels fmt::fmt ZLIB::ZLIB PkgConfig::ZSTD
-  PRIVATE CLI11::CLI11 spdlog::spdlog ${yaml_target} PkgConfig::LIBZIP PkgConfig::RE2
+  PUBLIC fermata_tools fermata_kernels ZLIB::ZLIB PkgConfig::ZSTD
+  PRIVATE PkgConfig::LIBZIP PkgConfig::RE2
           ${SENTENCEPIECE_TRAIN_LIBRARY} ${SENTENCEPIECE_LIBRARY} ${LIBDEFLATE_LIBRARY})
 
 # Sanitized code is slow to optimise, and only a fuzzer spends its time here and not in the kernels.
@@ -54,10 +43,6 @@ elseif(FERMATA_MPI)
   endif()
 endif()
 
-add_library(fermata_main OBJECT cli/main.cpp) # The tests link it with an emulated GPU too.
+target_compile_definitions(fermata_main PRIVATE FERMATA_WITH_TRAINER)
 target_link_libraries(fermata_main PUBLIC fermata_trainer)
-
-add_executable(fermata_program)
-target_link_libraries(fermata_program PRIVATE fermata_main fermata_cuda)
-set_target_properties(fermata_program PROPERTIES
-  OUTPUT_NAME fermata RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(fermata_program PRIVATE fermata_cuda)

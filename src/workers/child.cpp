@@ -64,44 +64,40 @@ void watchDescriptor(int events, int descriptor) {
 
 }  // namespace
 
-Child::End::~End() {
-  if (descriptor >= 0) ::close(descriptor);
-}
-
 Child::Child(ChildProcess process) : linger_(process.linger) {
   std::vector<std::string> environment = environmentOf(process);
   const std::function<int()> body = bodyOf(process, environment);
-  End theirSocket;
-  End theirOutput;
+  Descriptor theirSocket;
+  Descriptor theirOutput;
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) failToRun();
-  socket_.descriptor = ends[0];
-  theirSocket.descriptor = ends[1];
-  events_.descriptor = ::epoll_create1(EPOLL_CLOEXEC);
-  watchDescriptor(events_.descriptor, socket_.descriptor);
+  socket_.reset(ends[0]);
+  theirSocket.reset(ends[1]);
+  events_.reset(::epoll_create1(EPOLL_CLOEXEC));
+  watchDescriptor(events_.get(), socket_.get());
 
   if (process.log.empty() && process.sharesOutput) {
-    theirOutput.descriptor = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    theirOutput.reset(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
   } else if (process.log.empty()) {
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) failToRun();
-    output_.descriptor = ends[0];
-    theirOutput.descriptor = ends[1];
-    ::fcntl(output_.descriptor, F_SETFL, O_NONBLOCK);
-    watchDescriptor(events_.descriptor, output_.descriptor);
+    output_.reset(ends[0]);
+    theirOutput.reset(ends[1]);
+    ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+    watchDescriptor(events_.get(), output_.get());
   } else {
     // A named pipe without a reader is to be an error, and no wait.
-    theirOutput.descriptor =
-        ::open(process.log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
-    if (theirOutput.descriptor < 0) {
+    theirOutput.reset(
+        ::open(process.log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
+    if (theirOutput.get() < 0) {
       const int error = errno;
       throw std::system_error(error, std::generic_category(),
                               "cannot write '" + process.log.string() + "'");
     }
-    ::fcntl(theirOutput.descriptor, F_SETFL, O_APPEND);
+    ::fcntl(theirOutput.get(), F_SETFL, O_APPEND);
   }
-  const int errors = process.log.empty() ? STDERR_FILENO : theirOutput.descriptor;
-  const SubreaperDescriptors theirs{theirSocket.descriptor, process.sharesInput ? STDIN_FILENO : -1,
-                                    theirOutput.descriptor, errors};
+  const int errors = process.log.empty() ? STDERR_FILENO : theirOutput.get();
+  const SubreaperDescriptors theirs{theirSocket.get(), process.sharesInput ? STDIN_FILENO : -1,
+                                    theirOutput.get(), errors};
 
   // The host's handlers must never run in its copies.
   sigset_t all;
@@ -116,14 +112,14 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
 }
 
 Child::~Child() {
-  ::shutdown(socket_.descriptor, SHUT_WR);
+  ::shutdown(socket_.get(), SHUT_WR);
   while (::waitpid(subreaper_, nullptr, 0) < 0 && errno == EINTR) {
   }
 }
 
 void Child::sendSignal(int number, bool wholeTree) const {
   const SignalRequest request{number, wholeTree ? 1 : 0};
-  ::send(socket_.descriptor, &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT);
+  ::send(socket_.get(), &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 bool Child::signal(int number, bool wholeTree) const {
@@ -151,7 +147,7 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
   for (const auto until = Clock::now() + options.grace; !treeEnded_ && await({}, until, result);) {
   }
   result.outlastedGrace = !treeEnded_;
-  ::shutdown(socket_.descriptor, SHUT_WR);
+  ::shutdown(socket_.get(), SHUT_WR);
   while (!treeEnded_) await({}, Clock::time_point::max(), result);
 }
 
@@ -159,10 +155,10 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
 bool Child::await(const StopToken& stop, Clock::time_point until, WorkerResult& result) {
   if (stop.stopRequested() || Clock::now() >= until) return false;
   if (until == Clock::time_point::max()) {
-    if (!stop.waitReadable(events_.descriptor)) return false;
+    if (!stop.waitReadable(events_.get())) return false;
   } else {
     epoll_event event{};
-    ::epoll_wait(events_.descriptor, &event, 1, 2);
+    ::epoll_wait(events_.get(), &event, 1, 2);
   }
   hear(result);
   collectOutput(result.output);
@@ -171,7 +167,7 @@ bool Child::await(const StopToken& stop, Clock::time_point until, WorkerResult& 
 
 void Child::hear(WorkerResult& result) {
   ChildEvent report{};
-  const ssize_t size = ::recv(socket_.descriptor, &report, sizeof report, MSG_DONTWAIT);
+  const ssize_t size = ::recv(socket_.get(), &report, sizeof report, MSG_DONTWAIT);
   // A keeper that leaves with an order unread makes one call fail. Its report is still there.
   if (size < 0) return;
   if (report.started != 0) return void(group_ = report.started);
@@ -192,12 +188,12 @@ void Child::hear(WorkerResult& result) {
 
 /// Empties the pipe once, so that a flood can't keep a stop from being seen.
 void Child::collectOutput(std::string& output) {
-  if (output_.descriptor < 0) return;
+  if (output_.get() < 0) return;
   constexpr std::size_t kMostKept = std::size_t{1} << 28;
   std::array<char, 1 << 16> buffer{};
   for (int round = 0; round < 16; ++round) {
-    const ssize_t count = ::read(output_.descriptor, buffer.data(), buffer.size());
-    if (count == 0) ::epoll_ctl(events_.descriptor, EPOLL_CTL_DEL, output_.descriptor, nullptr);
+    const ssize_t count = ::read(output_.get(), buffer.data(), buffer.size());
+    if (count == 0) ::epoll_ctl(events_.get(), EPOLL_CTL_DEL, output_.get(), nullptr);
     if (count <= 0) return;
     if (output.size() < kMostKept) output.append(buffer.data(), count);
   }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "base/descriptor.hpp"
 #include "fermata/workers.hpp"
 
 namespace fermata::detail {
@@ -26,24 +27,15 @@ class Child {
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// Owns a descriptor.
-  struct End {
-    End() = default;
-    End(const End&) = delete;
-    End& operator=(const End&) = delete;
-    ~End();
-    int descriptor = -1;
-  };
-
   void sendSignal(int number, bool wholeTree) const;
   bool await(const StopToken& stop, Clock::time_point until, WorkerResult& result);
   void hear(WorkerResult& result);
   void collectOutput(std::string& output);
 
   std::chrono::milliseconds linger_;
-  End socket_;
-  End output_;
-  End events_;  // Readable when either of the two above is.
+  Descriptor socket_;
+  Descriptor output_;
+  Descriptor events_;  // Readable when either of the two above is.
   pid_t subreaper_ = -1;
   pid_t group_ = -1;
   std::atomic<bool> ended_ = false;

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdio>
+#include "base/descriptor.hpp"
 
 namespace fermata::detail {
 namespace {
@@ -25,10 +26,8 @@ class ProcessStatus {
  public:
   explicit ProcessStatus(pid_t id) {
     std::snprintf(buffer_.data(), buffer_.size(), "/proc/%d/stat", id);
-    const int file = ::open(buffer_.data(), O_RDONLY | O_CLOEXEC);
-    if (file < 0) return;
-    const ssize_t size = ::read(file, buffer_.data(), buffer_.size());
-    ::close(file);
+    const Descriptor file(::open(buffer_.data(), O_RDONLY | O_CLOEXEC));
+    const ssize_t size = ::read(file.get(), buffer_.data(), buffer_.size());
     text_ = {buffer_.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
   }
 
@@ -74,10 +73,9 @@ bool isDescendant(pid_t ancestor, pid_t id) {
 void forEachDescendant(pid_t ancestor, const std::function<void(const Descendant&)>& visit) {
   if (!procHasOurIds()) return;
   const std::uint64_t earliest = ProcessStatus(ancestor).started();
-  const int proc = ::open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (proc < 0) return;
+  const Descriptor proc(::open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   alignas(dirent64) std::array<char, 1 << 14> entries{};
-  for (ssize_t size = 0; (size = ::getdents64(proc, entries.data(), entries.size())) > 0;) {
+  for (ssize_t size = 0; (size = ::getdents64(proc.get(), entries.data(), entries.size())) > 0;) {
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&entries.at(at));
       at += entry->d_reclen;
@@ -90,7 +88,6 @@ void forEachDescendant(pid_t ancestor, const std::function<void(const Descendant
       }
     }
   }
-  ::close(proc);
 }
 
 }  // namespace fermata::detail

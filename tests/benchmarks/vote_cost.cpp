@@ -4,12 +4,12 @@
 #include <ctime>
 #include <thread>
 
-#include "trainer/ranks/rank_group.hpp"
+#include "trainer/parallel/mpi_session.hpp"
 
 int main() try {
   using namespace std::chrono;
   fermata::StopSource stop;
-  fermata::trainer::RankGroup ranks(fermata::trainer::openMpi(), stop, minutes(1));
+  fermata::RankGroup ranks(fermata::trainer::openMpi(), stop);
 
   constexpr int kVotes = 20'000;
   ranks.agree({});

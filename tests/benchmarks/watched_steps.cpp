@@ -1,7 +1,6 @@
 #include "benchmarks/watched_steps.hpp"
 
 #include "support/in_process.hpp"
-#include "trainer/cli/settings.hpp"
 #include "trainer/parallel/replica_group.hpp"
 #include "trainer/train/train.hpp"
 #include "trainer/train/training_data.hpp"
@@ -33,11 +32,14 @@ StepTotals watchSteps(const Arguments& options, trainer::Devices& devices,
   watched.poisons = false;
   devices.backends[0] = std::move(owned);
 
-  Limits limits(settings.limits, stop, reporter);
-  const Environment environment{stop, devices, FileSystem::posix(), reporter, limits};
+  TimeLimitPlanner limits({}, stop);
+  RankGroup alone(stop);
+  const Environment environment{stop, devices, FileSystem::posix(), reporter, limits, alone};
   const Vocabularies vocabularies(settings.train.vocabularies, {});
-  ReplicaGroup replicas(environment, withSizes(settings.train.architecture, vocabularies),
-                        settings.train);
+  const ModelConfig architecture = withSizes(settings.train.architecture, vocabularies);
+  ReplicaGroup replicas(devices, alone,
+                        {architecture, settings.train.regularisation, settings.train.optimizer},
+                        reporter.log);
   Replica& replica = replicas.replica();
   replica.model.parameters().initialise(1);
   replica.optimizer.reset();

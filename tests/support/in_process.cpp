@@ -1,9 +1,15 @@
 #include "support/in_process.hpp"
 
+#include "cli/program.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
-#include "trainer/cli/command_line.hpp"
-#include "trainer/cli/settings.hpp"
+#include "trainer/commands/commands.hpp"
 #include "trainer/train/train.hpp"
+
+fermata::trainer::Config fermata::trainer::readOptions(Words words) {
+  static const std::array kCommands{trainCommand(), decodeCommand()};
+  const Command& command = takeCommand(kCommands, words);
+  return readOptions(command, words);
+}
 
 namespace fermata::test {
 
@@ -34,10 +40,11 @@ void WatchedBackend::launch(const kernels::Operation& operation) {
 
 Outcome InProcess::run(const Arguments& arguments) {
   StopSource stop;
-  return run(arguments, stop, nullptr);
+  RankGroup alone(stop);
+  return run(arguments, stop, alone);
 }
 
-Outcome InProcess::run(const Arguments& arguments, StopSource& stop, trainer::RankGroup* ranks) {
+Outcome InProcess::run(const Arguments& arguments, StopSource& stop, RankGroup& ranks) {
   const trainer::Settings settings = trainer::makeSettings(trainer::readOptions(arguments));
   trainer::Devices devices =
       trainer::openDevices(settings.device, settings.threads, {}, stop.token(), logInto(log));
@@ -47,9 +54,9 @@ Outcome InProcess::run(const Arguments& arguments, StopSource& stop, trainer::Ra
       watched->onLaunch = [&](const kernels::Operation& op) { onLaunch(op, stop); };
     devices.backends[device] = std::move(watched);
   }
-  const trainer::Reporter reporter{logInto(log)};
-  trainer::Limits limits(settings.limits, stop, reporter);
-  limits.watchStopFile();
+  const Reporter reporter{logInto(log)};
+  TimeLimitPlanner limits(settings.limits.deadline, stop, reporter.log);
+  const StopTriggers stopFile(stop, {.file = settings.limits.file});
   return trainer::train(settings.train, {stop, devices, *files, reporter, limits, ranks});
 }
 

@@ -4,13 +4,16 @@
 #include <memory>
 #include <string>
 
+#include "fermata/rank_group.hpp"
 #include "fermata/scheduler.hpp"
 #include "kernels/backend.hpp"
 #include "support/toy_task.hpp"
+#include "trainer/commands/settings.hpp"
 
 namespace fermata::trainer {
-class RankGroup;
-}
+/// Reads the arguments of train or decode, as `main` would.
+Config readOptions(Words words);
+}  // namespace fermata::trainer
 
 namespace fermata::test {
 
@@ -45,7 +48,7 @@ class WatchedBackend : public kernels::Backend {
 /// Runs the trainer as `main` does, but in this process.
 struct InProcess {
   Outcome run(const Arguments& arguments);
-  Outcome run(const Arguments& arguments, StopSource& stop, trainer::RankGroup* ranks);
+  Outcome run(const Arguments& arguments, StopSource& stop, RankGroup& ranks);
 
   std::function<void(const kernels::Operation&, StopSource&)> onLaunch;
   FileSystem* files = &FileSystem::posix();

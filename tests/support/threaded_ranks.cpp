@@ -5,25 +5,25 @@
 
 namespace fermata::test {
 
-class ThreadedRanks::ThreadTransport final : public trainer::Transport {
+class ThreadedRanks::ThreadTransport final : public Transport {
  public:
   ThreadTransport(ThreadedRanks& all, int rank)
       : all_(all),
         rankInfo_{rank, static_cast<int>(all.ranks_.size())},
         random_(all.seed_ + rank) {}
 
-  trainer::RankInfo rankInfo() const override { return rankInfo_; }
+  RankInfo rankInfo() const override { return rankInfo_; }
 
-  void post(int to, int tag, trainer::MessageBuffer buffer) override {
-    const trainer::MessageBuffer copy(buffer.bytes().size());
+  void send(int to, int tag, MessageBuffer buffer) override {
+    const MessageBuffer copy(buffer.bytes().size());
     std::ranges::copy(buffer.bytes(), copy.bytes().begin());
     const std::lock_guard lock(all_.mutex_);
     all_.messages_[{rankInfo_.rank, to}].push_back({rankInfo_.rank, tag, copy});
   }
 
-  std::vector<trainer::Message> collect() override {
+  std::vector<Message> poll() override {
     const std::lock_guard lock(all_.mutex_);
-    std::vector<trainer::Message> messages;
+    std::vector<Message> messages;
     for (int from = 0; from < rankInfo_.ranks && !all_[rankInfo_.rank].cutOff; ++from) {
       auto& waiting = all_.messages_[{from, rankInfo_.rank}];
       for (; !waiting.empty() && !all_[from].cutOff && random_() % 4 > 0; waiting.pop_front())
@@ -32,27 +32,24 @@ class ThreadedRanks::ThreadTransport final : public trainer::Transport {
     return messages;
   }
 
-  bool isSending() const override { return false; }
-  void close() override {}
-
  private:
   ThreadedRanks& all_;
-  trainer::RankInfo rankInfo_;
+  RankInfo rankInfo_;
   std::minstd_rand random_;
 };
 
-std::vector<int> ThreadedRanks::each(const std::function<int(trainer::RankGroup&)>& body) {
+std::vector<int> ThreadedRanks::each(const std::function<int(RankGroup&)>& body) {
   const auto runRank = [&](int number) {
     Rank& rank = ranks_[number];
-    trainer::RankGroup ranks(std::make_unique<ThreadTransport>(*this, number), rank.stop, timeout);
+    RankGroup ranks(std::make_unique<ThreadTransport>(*this, number), rank.stop,
+                    {timeout, "--rank-timeout"});
     int status = 0;
     try {
       status = body(ranks);
     } catch (const std::exception& error) {
       status = exitStatusFor(error);
       rank.error = error.what();
-      if (!ranks.leads() && status != kExitStopped)
-        ranks.communicator().sendFailure(status, rank.error);
+      if (!ranks.leads() && status != kExitStopped) ranks.sendFailure(status, rank.error);
     }
     return ranks.close(status).value_or(kExitFailure);
   };
@@ -65,9 +62,9 @@ std::vector<int> ThreadedRanks::each(const std::function<int(trainer::RankGroup&
 }
 
 std::vector<int> ThreadedRanks::train(const Arguments& arguments) {
-  return each([&](trainer::RankGroup& ranks) {
+  return each([&](RankGroup& ranks) {
     Rank& rank = ranks_[ranks.rankInfo().rank];
-    return rank.outcome.emplace(rank.process.run(arguments, rank.stop, &ranks)).exitStatus();
+    return rank.outcome.emplace(rank.process.run(arguments, rank.stop, ranks)).exitStatus();
   });
 }
 

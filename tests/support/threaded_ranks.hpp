@@ -4,8 +4,8 @@
 #include <deque>
 #include <mutex>
 
+#include "fermata/rank_group.hpp"
 #include "support/in_process.hpp"
-#include "trainer/ranks/rank_group.hpp"
 
 namespace fermata::test {
 
@@ -27,7 +27,7 @@ class ThreadedRanks {
   Rank& operator[](int rank) { return ranks_.at(rank); }
 
   /// Runs `body` on each, once, and gives their exit statuses.
-  std::vector<int> each(const std::function<int(trainer::RankGroup&)>& body);
+  std::vector<int> each(const std::function<int(RankGroup&)>& body);
   /// Trains, as `main` does.
   std::vector<int> train(const Arguments& arguments);
 
@@ -39,7 +39,7 @@ class ThreadedRanks {
   std::deque<Rank> ranks_;
   unsigned seed_;
   std::mutex mutex_;
-  std::map<std::pair<int, int>, std::deque<trainer::Message>> messages_;  // By sender and receiver.
+  std::map<std::pair<int, int>, std::deque<Message>> messages_;  // By sender and receiver.
 };
 
 }  // namespace fermata::test

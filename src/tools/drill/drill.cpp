@@ -12,7 +12,7 @@
 #include "tools/drill/outputs.hpp"
 #include "tools/drill/slot.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -241,4 +241,4 @@ DrillReport drill(const DrillConfig& config, const StopToken& stop, const Report
   return Drill(config, stop, reporter).go();
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

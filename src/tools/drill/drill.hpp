@@ -9,7 +9,7 @@
 #include "tools/drill/drill_config.hpp"
 
 // Finds out whether any training command is safe to preempt.
-namespace fermata::trainer {
+namespace fermata::tools {
 
 struct DrillReport {
   double undisturbedSeconds = 0;
@@ -34,4 +34,4 @@ struct DrillReport {
 /// or `InputError` if the undisturbed run fails or leaves nothing to compare.
 DrillReport drill(const DrillConfig& config, const StopToken& stop, const Reporter& reporter);
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

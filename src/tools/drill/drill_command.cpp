@@ -1,19 +1,42 @@
-#include "tools/drill/drill.hpp"
-
+// `fermata drill`: its options, and its report as text or JSON.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <climits>
-#include <cmath>
 
+#include "cli/command_line.hpp"
 #include "cli/json.hpp"
+#include "cli/logger.hpp"
 #include "cli/printer.hpp"
-#include "trainer/cli/shared_settings.hpp"
-#include "trainer/cli/tools.hpp"
+#include "tools/drill/drill.hpp"
+#include "tools/tools.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
+
+using enum OptionKind;
+
+const OptionGroup kDrillOptions{
+    "Options",
+    {
+        kHelpOption,
+        {"compare", Texts, "PATH...", nullptr,
+         "Files or folders within {dir} that must come out the same"},
+        {"signals", Value, "N", "20", "How many to send", 'n'},
+        {"kill-share", Value, "P", "0.25", "The share of them that are SIGKILL"},
+        {"seed", Value, "N", "1", "Seed of their kinds and moments"},
+        {"whole-tree", Flag, "", "false",
+         "Signal the command's descendants too, as Slurm does in a step"},
+        {"grace", Value, "TIME", "10", "The seconds from SIGTERM to SIGKILL that a stop must meet"},
+        {"stop-status", Value, "N", "143",
+         "The status of a stop. With 'signal', it may also die of the SIGTERM"},
+        {"dir", File, "DIR", ".",
+         "Where the drill makes its folder: best on the disk that the job will use"},
+        {"keep", Flag, "", "false",
+         "Keep that folder, with runs and logs, even if the drill passes"},
+        {"json", Flag, "", "false", "Print one JSON object"},
+    }};
 
 std::vector<Path> comparedPaths(const Options& options) {
   if (!options.has("compare")) return {};
@@ -28,9 +51,7 @@ std::vector<Path> comparedPaths(const Options& options) {
   return paths;
 }
 
-DrillConfig drillConfig(const Invocation& invocation) {
-  const Options& options = invocation.options;
-  const std::vector<std::string>& command = invocation.command;
+DrillConfig drillConfig(const Options& options, const Words& command) {
   if (command.empty()) throw InputError("give the command to drill after '--'; see --help");
   if (std::none_of(command.begin(), command.end(), [](const std::string& word) {
         return word.find(kFolderMark) != std::string::npos;
@@ -45,9 +66,9 @@ DrillConfig drillConfig(const Invocation& invocation) {
                      .keep = options.flag("keep"),
                      .signals = options.integer("signals", 1, INT_MAX),
                      .killShare = options.real("kill-share", Range::NotNegative),
-                     .seed = countOption(options, "seed"),
+                     .seed = options.count("seed"),
                      .wholeTree = options.flag("whole-tree"),
-                     .grace = duration(options, "grace", options.text("grace")),
+                     .grace = options.duration("grace"),
                      .stopStatus = mayDie ? kExitStopped : options.integer("stop-status", 1, 255),
                      .mayDieOfTerm = mayDie};
   if (config.killShare > 1) throw options.error("kill-share", "takes a number from 0 to 1");
@@ -120,17 +141,40 @@ void emitDrill(YAML::Emitter& out, const DrillReport& report, double grace) {
   report.kept.empty() ? out << YAML::Null : out << report.kept.string();
 }
 
-}  // namespace
-
-int runDrill(const Invocation& invocation, const StopToken& stop, const Reporter& reporter) {
-  const DrillConfig config = drillConfig(invocation);
-  const DrillReport report = drill(config, stop, reporter);
+int runDrill(Invocation& invocation) {
+  const Words command = innerCommand(invocation.command, invocation.words);
+  const Options options(invocation.command, readFlags(invocation.command, invocation.words));
+  const StopToken& stop = invocation.stop.token();
+  const DrillConfig config = drillConfig(options, command);
+  const DrillReport report = drill(config, stop, invocation.reporter);
   const double grace = std::chrono::duration<double>(config.grace).count();
   Printer("stdout", stop)
-      .print(invocation.options.flag("json")
+      .print(options.flag("json")
                  ? jsonObject([&](YAML::Emitter& out) { emitDrill(out, report, grace); })
                  : drillAsText(report, grace));
   return report.broken.empty() ? 0 : kExitFailure;
 }
 
-}  // namespace fermata::trainer
+}  // namespace
+
+Command drillCommand() {
+  return {.name = "drill",
+          .introduction = R"(Usage: fermata drill [OPTION...] -- COMMAND...
+
+Finds out whether a training command, Fermata's or any other, is safe to preempt. The command names
+its output folder as {dir}. It runs once undisturbed, and then in other folders under SIGTERMs and
+SIGKILLs, with a restart after each.
+)",
+          .closing = R"(
+Without --compare, it compares the files that the command names within {dir}, or else all files
+there, but none that ends in .log.
+
+It exits with 0, with 1 if a promise is broken or no signal landed in mid-run, or with 2 if the
+command fails even undisturbed.
+)",
+          .groups = {kDrillOptions},
+          .run = runDrill,
+          .takesCommand = true};
+}
+
+}  // namespace fermata::tools

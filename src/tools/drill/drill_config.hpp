@@ -8,7 +8,7 @@
 
 #include "fermata/file_system.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 
 inline constexpr std::string_view kFolderMark = "{dir}";
 
@@ -26,4 +26,4 @@ struct DrillConfig {
   bool mayDieOfTerm = false;
 };
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

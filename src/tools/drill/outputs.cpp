@@ -6,7 +6,7 @@
 
 #include "fermata/checksum.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -74,4 +74,4 @@ FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, cons
   return checksums;
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

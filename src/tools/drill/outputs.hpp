@@ -7,7 +7,7 @@
 #include "tools/drill/drill_config.hpp"
 
 // What a drilled command leaves in its folder.
-namespace fermata::trainer {
+namespace fermata::tools {
 
 /// By the path within the folder.
 using FileMarks = std::map<std::string, std::string>;
@@ -24,4 +24,4 @@ std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder
 /// The checksums of those `outputs` that exist, and of all files in any that is a folder.
 FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop);
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

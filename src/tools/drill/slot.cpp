@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "tools/drill/outputs.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
 
 std::vector<std::string> commandFor(std::vector<std::string> words, const std::string& folder) {
@@ -43,4 +43,4 @@ Slot runSlot(const DrillConfig& config, const Path& folder, Seconds length, int 
   return slot;
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

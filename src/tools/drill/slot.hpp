@@ -5,7 +5,7 @@
 #include "fermata/workers.hpp"
 #include "tools/drill/drill_config.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 
 using Seconds = std::chrono::duration<double>;
 
@@ -23,4 +23,4 @@ struct Slot {
 Slot runSlot(const DrillConfig& config, const Path& folder, Seconds length, int signal,
              const StopToken& stop);
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

@@ -13,7 +13,7 @@
 #include "fermata/workers.hpp"
 #include "tools/run/signal_relay.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
 
 std::string describeLease(const Resources& lease) {
@@ -213,4 +213,4 @@ int launch(const LaunchConfig& config, StopSource& stop, const Reporter& reporte
   return Launcher(config, stop, reporter).run();
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

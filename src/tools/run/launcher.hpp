@@ -8,7 +8,7 @@
 #include "cli/reporter.hpp"
 #include "fermata/resources.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 
 struct WorkerPlan {
   std::vector<std::string> command;
@@ -34,4 +34,4 @@ bool mayUseCpu(int cpu);
 /// can't fit.
 int launch(const LaunchConfig& config, StopSource& stop, const Reporter& reporter);
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

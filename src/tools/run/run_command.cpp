@@ -1,3 +1,4 @@
+// `fermata run`: its options, and how they become a plan for each worker.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,15 +9,46 @@
 
 #include "base/number.hpp"
 #include "base/text.hpp"
+#include "cli/command_line.hpp"
+#include "cli/logger.hpp"
+#include "cli/output_checks.hpp"
 #include "tools/run/launcher.hpp"
-#include "trainer/cli/output_checks.hpp"
-#include "trainer/cli/shared_settings.hpp"
-#include "trainer/cli/tools.hpp"
+#include "tools/tools.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
 
-using Words = std::vector<std::string>;
+using enum OptionKind;
+
+const OptionGroup kWorkerOptions{
+    "For each command. The first one's are the others' defaults",
+    {
+        {"copies", Value, "N", "1", "How many workers run the command", 'n'},
+        {"cpus", Value, "N", nullptr, "CPUs for each. By default an equal share, and at least one"},
+        {"gpus", Value, "N", nullptr,
+         "GPUs for each. By default an equal share, and at least one if there are any"},
+        {"output", File, "FILE", nullptr,
+         "Append both outputs of each to this file, as in logs/{worker}.log", 'o'},
+        {"wrap", Text, "COMMAND", "",
+         "Run each inside this tool, as in 'valgrind -q' or 'perf record -o {worker}.data'"},
+    }};
+
+const OptionGroup kLauncherOptions{
+    "For all",
+    {
+        kHelpOption,
+        {"cpu-list", Values, "LIST", nullptr,
+         "The CPUs to lease out, as in 0-3,8. By default what affinity and cgroup allow"},
+        {"gpu-list", Values, "LIST", nullptr,
+         "The GPUs, as in 0,1. By default those of CUDA_VISIBLE_DEVICES, or all"},
+        {"grace", Value, "TIME", "25", "After a stop, kill what still runs this much later"},
+        {"stop-signal", Value, "NAME", nullptr,
+         "Stop workers by TERM, INT, HUP, USR1 or USR2, whichever signal came. mpirun needs USR2"},
+        {"fail-fast", Flag, "", "false", "Stop all workers once one has failed"},
+        {"stop-exit-code", Value, "N", nullptr,
+         "The status of a stop: the workers' too, beside 128 + the signal"},
+        {"quiet", Flag, "", "false", "Log nothing but errors"},
+    }};
 
 constexpr int kMostCopies = 10'000;
 
@@ -25,26 +57,24 @@ struct WorkerCommand {
   Words words;
 };
 
-WorkerCommand laterCommand(const Options& first, Words words) {
+WorkerCommand laterCommand(const Options& first, const Words& words) {
   if (words.empty() || !words.front().starts_with('-')) return {first, words};
-  Words command = takeInnerCommand(runWorkersCommand(), words);
-  const std::vector<GivenOption> flags = readFlags(runWorkersCommand(), words);
+  const Words command = innerCommand(first.command(), words);
+  const GivenOptions flags = readFlags(first.command(), words);
   const Options options = first.with(flags);
-  const std::span<const OptionSpec> forEach = runWorkersCommand().groups.front().options;
   for (const GivenOption& flag : flags) {
-    if (std::ranges::count(forEach, flag.name, &OptionSpec::name) == 0)
+    if (std::ranges::count(kWorkerOptions.options, flag.name, &OptionSpec::name) == 0)
       throw options.error(flag.name, "is for all workers, so it goes before the first '--'");
   }
   return {options, command};
 }
 
-std::vector<WorkerCommand> workerCommands(const Invocation& invocation) {
+std::vector<WorkerCommand> workerCommands(const Options& options, const Words& words) {
   std::vector<WorkerCommand> commands;
-  const Words& words = invocation.command;
   for (auto begin = words.begin();; ++begin) {
     const auto end = std::find(begin, words.end(), ":::");
-    commands.push_back(commands.empty() ? WorkerCommand{invocation.options, {begin, end}}
-                                        : laterCommand(invocation.options, {begin, end}));
+    commands.push_back(commands.empty() ? WorkerCommand{options, {begin, end}}
+                                        : laterCommand(options, {begin, end}));
     if (commands.back().words.empty())
       throw InputError("give a command to run after '--', and after each ':::'; see --help");
     if (end == words.end()) return commands;
@@ -52,7 +82,7 @@ std::vector<WorkerCommand> workerCommands(const Invocation& invocation) {
   }
 }
 
-/// The items of a list such as "0-3,8", with each range spelt out. Spaces may part them too.
+/// The items of a list such as "0-3,8", with each range spelt out. Spaces may separate them too.
 Words itemsOf(const Options& options, std::string_view name) {
   Words items;
   std::istringstream list(fmt::format("{},", fmt::join(options.list(name, 1, SIZE_MAX), ",")));
@@ -101,7 +131,7 @@ std::vector<std::size_t> sharesOf(const std::vector<WorkerCommand>& commands, co
   std::size_t silent = 0;
   for (const WorkerCommand& command : commands) {
     const Options& options = command.options;
-    shares.push_back(options.has(name) ? options.integer(name, least, kLargestSize) : 0);
+    shares.push_back(options.has(name) ? options.size(name, least) : 0);
     if (shares.back() > capacity) {
       throw options.error(name, fmt::format("{} can never be granted, since the capacity is {}",
                                             shares.back(), capacity));
@@ -155,13 +185,13 @@ WorkerPlan planOf(const WorkerCommand& command, std::size_t worker, Bundle bundl
   return plan;
 }
 
-}  // namespace
-
-int runWorkers(const Invocation& invocation, StopSource& stop, const Reporter& reporter) {
-  const Options& options = invocation.options;
-  const std::vector<WorkerCommand> commands = workerCommands(invocation);
+int runWorkers(Invocation& invocation) {
+  const Words words = innerCommand(invocation.command, invocation.words);
+  const Options options(invocation.command, readFlags(invocation.command, invocation.words));
+  const Reporter reporter = makeReporter({.quiet = options.flag("quiet")}, invocation.stop.token());
+  const std::vector<WorkerCommand> commands = workerCommands(options, words);
   LaunchConfig config{.capacity = capacityOf(options),
-                      .grace = duration(options, "grace", options.text("grace")),
+                      .grace = options.duration("grace"),
                       .failFast = options.flag("fail-fast")};
   if (config.grace.count() == 0) throw options.error("grace", "must be above 0");
   if (options.has("stop-exit-code")) config.stopStatus = options.integer("stop-exit-code", 0, 255);
@@ -185,10 +215,32 @@ int runWorkers(const Invocation& invocation, StopSource& stop, const Reporter& r
     for (std::size_t copy = 0; copy < copiesOf(commands[i]); ++copy)
       config.workers.push_back(planOf(commands[i], config.workers.size(), {cpus[i], gpus[i]}));
   }
-  const int status = launch(config, stop, reporter);
+  const int status = launch(config, invocation.stop, reporter);
   // One worker's status 2 says nothing of what the others have changed.
   const bool ambiguous = status == kExitBadInput && config.stopStatus != kExitBadInput;
   return ambiguous && config.workers.size() > 1 ? kExitFailure : status;
 }
 
-}  // namespace fermata::trainer
+}  // namespace
+
+Command runCommand() {
+  return {.name = "run",
+          .introduction =
+              R"(Usage: fermata run [OPTION...] -- COMMAND... [::: [OPTION... --] COMMAND...]...
+
+Runs commands on this machine, each on CPUs and GPUs of its own, and is fit to be a container's first
+process. A worker whose lease isn't free waits its turn. {worker} stands for its number, from 0.
+)",
+          .closing = R"(
+SIGTERM, SIGINT, SIGHUP and SIGQUIT stop the workers: the signal goes to their whole process trees,
+and no more are started. SIGUSR1 and SIGUSR2 are only passed on.
+
+It exits with the status of the first worker to fail; or else with that of a stop, if any worker was
+stopped or never started; or else with 0. Bad options give 2.
+)",
+          .groups = {kWorkerOptions, kLauncherOptions},
+          .run = runWorkers,
+          .takesCommand = true};
+}
+
+}  // namespace fermata::tools

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <system_error>
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
 
 std::atomic<int> relayWriteEnd{-1};
@@ -41,7 +41,8 @@ SignalRelay::SignalRelay(StopSource& stop, const std::vector<int>& stopping,
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
-  readEnd_ = ends[0];
+  readEnd_.reset(ends[0]);
+  writeEnd_.reset(ends[1]);
   relayWriteEnd = ends[1];
   struct sigaction action {};
 
@@ -62,15 +63,14 @@ SignalRelay::SignalRelay(StopSource& stop, const std::vector<int>& stopping,
 
 SignalRelay::~SignalRelay() {
   for (const auto& [number, before] : replaced_) ::sigaction(number, &before, nullptr);
-  ::close(relayWriteEnd.exchange(-1));
-  ::close(readEnd_);
+  relayWriteEnd = -1;
 }
 
 std::optional<int> SignalRelay::next(std::chrono::milliseconds time) const {
-  pollfd readable{readEnd_, POLLIN, 0};
+  pollfd readable{readEnd_.get(), POLLIN, 0};
   ::poll(&readable, 1, static_cast<int>(time.count()));
   unsigned char byte = 0;
-  return ::read(readEnd_, &byte, 1) == 1 ? std::optional<int>(byte) : std::nullopt;
+  return ::read(readEnd_.get(), &byte, 1) == 1 ? std::optional<int>(byte) : std::nullopt;
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

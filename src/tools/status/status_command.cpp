@@ -1,24 +1,36 @@
-#include "trainer/state/model_status.hpp"
-
+// `fermata status`: its options, and its report as text or JSON.
 #include <fmt/format.h>
 
+#include "cli/command_line.hpp"
 #include "cli/json.hpp"
+#include "cli/logger.hpp"
 #include "cli/printer.hpp"
-#include "trainer/cli/tools.hpp"
+#include "tools/tools.hpp"
 
-namespace fermata::trainer {
+namespace fermata::tools {
 namespace {
 
-std::string statusAsText(const Path& model, const RunStatus& status) {
-  std::string text = fmt::format("{} is {}: {}\n", printable(model.string()), status.state,
+using enum OptionKind;
+
+const OptionGroup kStatusOptions{
+    "Options",
+    {
+        kHelpOption,
+        {"model", File, "PATH", nullptr, "The same as MODEL or FOLDER", 'm'},
+        {"json", Flag, "", "false", "Print one JSON object"},
+    }};
+
+std::string statusAsText(const Path& path, const RunStatus& status) {
+  std::string text = fmt::format("{} is {}: {}\n", printable(path.string()), status.state,
                                  printable(status.reason));
   if (status.saved) {
     const Progress& progress = status.saved->progress;
-    text += fmt::format(
-        "Saved at update {}, {} sentences into epoch {}, after {} target labels{}\n",
-        progress.updates, fmt::group_digits(progress.samplesInEpoch), progress.cursor.epoch + 1,
-        fmt::group_digits(progress.labels), progress.validationDue ? "; a validation is due" : "");
-    for (const auto& [name, score] : status.saved->bestScores) {
+    text += fmt::format("Saved at update {}, {} {} into epoch {}, after {} {}labels{}\n",
+                        progress.updates, fmt::group_digits(progress.samplesInEpoch),
+                        status.isOfModel ? "sentences" : "samples", progress.cursor.epoch + 1,
+                        fmt::group_digits(progress.labels), status.isOfModel ? "target " : "",
+                        progress.validationDue ? "; a validation is due" : "");
+    for (const auto& [name, score] : status.saved->metrics) {
       text += fmt::format("Best {}: {}, stalled {} times\n", name,
                           score.best ? fmt::format("{:g}", *score.best) : "none", score.stalled);
     }
@@ -32,19 +44,26 @@ std::string statusAsText(const Path& model, const RunStatus& status) {
   return text;
 }
 
-void emitStatus(YAML::Emitter& out, const Path& model, const RunStatus& status) {
-  out << "model" << model.string() << "state" << status.state << "reason" << status.reason;
-  const TrainingState saved = status.saved.value_or(TrainingState{});
+void emitSaved(YAML::Emitter& out, const RunStatus::Saved& saved, const char* samples) {
   const Progress& progress = saved.progress;
   out << "update" << progress.updates << "epoch" << progress.cursor.epoch + 1;
-  out << "sentences" << progress.samplesInEpoch << "labels" << progress.labels;
+  out << samples << progress.samplesInEpoch << "labels" << progress.labels;
   out << "validation_due" << progress.validationDue << "metrics" << YAML::BeginMap;
-  for (const auto& [name, score] : saved.bestScores) {
+  for (const auto& [name, score] : saved.metrics) {
     out << name << YAML::BeginMap << "best";
     score.best ? out << *score.best : out << YAML::Null;
     out << "stalled" << score.stalled << YAML::EndMap;
   }
-  out << YAML::EndMap << "verified" << status.verifies() << "checkpoints" << YAML::BeginSeq;
+  out << YAML::EndMap;
+}
+
+void emitStatus(YAML::Emitter& out, const Path& path, const RunStatus& status) {
+  out << (status.isOfModel ? "model" : "folder") << path.string();
+  out << "state" << status.state << "reason" << status.reason;
+  if (status.saved || status.isOfModel)
+    emitSaved(out, status.saved.value_or(RunStatus::Saved{}),
+              status.isOfModel ? "sentences" : "samples");
+  out << "verified" << status.verifies() << "checkpoints" << YAML::BeginSeq;
   for (const StoreReport::Entry& entry : status.checkpoints) {
     out << YAML::BeginMap << "path" << entry.directory.string() << "verified"
         << entry.damage.empty();
@@ -56,14 +75,33 @@ void emitStatus(YAML::Emitter& out, const Path& model, const RunStatus& status) 
 
 }  // namespace
 
-int runStatus(const Options& options, const StopToken& stop) {
-  const Path model = options.text("model");
-  const RunStatus status = statusOf(FileSystem::posix(), model, stop);
-  Printer("stdout", stop)
-      .print(options.flag("json")
-                 ? jsonObject([&](YAML::Emitter& out) { emitStatus(out, model, status); })
-                 : statusAsText(model, status));
-  return status.verifies() ? 0 : kExitFailure;
+Command statusCommand(RunStatus (*inspectModel)(FileSystem&, const Path&, const StopToken&)) {
+  const auto run = [inspectModel](Invocation& invocation) {
+    const Options options(invocation.command, readFlags(invocation.command, invocation.words));
+    const StopToken& stop = invocation.stop.token();
+    const Path path = options.text("model");
+    std::error_code ignored;
+    const auto inspect =
+        std::filesystem::is_directory(path, ignored) ? statusOfStore : inspectModel;
+    const RunStatus status = inspect(FileSystem::posix(), path, stop);
+    Printer("stdout", stop)
+        .print(options.flag("json")
+                   ? jsonObject([&](YAML::Emitter& out) { emitStatus(out, path, status); })
+                   : statusAsText(path, status));
+    return status.verifies() ? 0 : kExitFailure;
+  };
+  return {.name = "status",
+          .introduction = R"(Usage: fermata status MODEL|FOLDER [--json]
+
+Says whether a run is running, stopped or finished, where and why, and verifies its checkpoints.
+MODEL is the trainer's --model. FOLDER is the checkpoint store of any program that embeds Fermata.
+)",
+          .closing =
+              "\nIt exits with 0, with 1 if a checkpoint is damaged, or with 2 if there is no such "
+              "run.\n",
+          .groups = {kStatusOptions},
+          .run = run,
+          .positional = "model"};
 }
 
-}  // namespace fermata::trainer
+}  // namespace fermata::tools

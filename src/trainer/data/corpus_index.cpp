@@ -1,6 +1,7 @@
 #include "trainer/data/corpus_index.hpp"
 
-#include "trainer/formats/sealed_yaml.hpp"
+#include "checkpoint/versioned_yaml.hpp"
+#include "trainer/formats/yaml_text.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <deque>
 #include <mutex>
-#include <system_error>
 #include <utility>
 
 #include "base/flush_backoff.hpp"
 #include "base/number.hpp"
+#include "base/save_error.hpp"
 #include "fermata/prefetch.hpp"
 
 namespace fermata::trainer {
@@ -99,13 +99,11 @@ Preparation::Preparation(FileSystem& files, Path folder, const CorpusConfig& con
       index_(readCorpusIndex(files, folder_ / kCorpusIndex)) {}
 
 void Preparation::store(const char* name, const CorpusIndex& index) {
-  try {
+  saving([&] {
     files_.makeDirectory(folder_);
     files_.syncDirectory(directoryOf(folder_));
     writeCorpusIndex(files_, folder_ / name, index);
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
-  }
+  });
 }
 
 std::string Preparation::textChecksum(const StopToken& stop) {
@@ -184,7 +182,7 @@ Corpus Preparation::open(const StopToken& stop) {
   std::optional<Corpus> corpus;
   if (index_.recipe == wanted && index_.position.stamp == stamp_) corpus = openPieces(stop);
 
-  try {
+  const auto complete = [&] {
     if (!corpus) {
       // Should the preparation be stopped, the next start need not hash the text again.
       if (hashed_) store(kHashingFile, {*hashed_});
@@ -203,13 +201,14 @@ Corpus Preparation::open(const StopToken& stop) {
                                    config_.files.describe(), index_.stats.describe(config_)));
     }
     index_.stats.judgeFit(config_.files, vocabularies_, reporter_);
+  };
+  try {
+    saving(complete);
   } catch (const Unreadable&) {
     throw;  // It may pass, and the pieces are as good as they were.
   } catch (const InputError&) {
     clear(stop);
     throw;
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
   }
   reporter_.info("[data] " + index_.stats.describe(config_));
   return std::move(*corpus);

@@ -16,7 +16,7 @@
 #include "trainer/data/sentencepiece_vocabulary.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/yaml_text.hpp"
-#include "trainer/os/subprocess.hpp"
+#include "workers/subprocess.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -147,7 +147,7 @@ std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecip
   const WorkerResult result = runInChild(train, stop);
   if (result.succeeded()) return result.output;
   if (result.signal != 0) {
-    awaitPreemption(stop);
+    if (!stop.sleepFor(kPreemptionLag)) throw Stopped();
     throw std::runtime_error("SentencePiece's trainer " + result.ending());
   }
   // Its messages start with a line of its source, and the check that failed there in brackets.

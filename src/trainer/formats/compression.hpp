@@ -48,4 +48,7 @@ std::unique_ptr<Decompressor> readGzip(InputFile& input, const RestartPoint& sta
                                        const StopToken& stop);
 std::unique_ptr<Decompressor> readZstd(InputFile& input, const RestartPoint& start);
 
+/// Returns `text` as it is to be stored in `file`: as a gzip member if the name ends in .gz.
+std::string compressedFor(const Path& file, std::string_view text);
+
 }  // namespace fermata::trainer

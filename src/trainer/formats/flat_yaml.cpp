@@ -10,7 +10,7 @@
 
 #include "base/number.hpp"
 #include "trainer/formats/line_reader.hpp"
-#include "trainer/formats/sealed_yaml.hpp"
+#include "trainer/formats/yaml_text.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -142,4 +142,15 @@ std::unique_ptr<Decompressor> readGzip(InputFile& input, const RestartPoint& sta
   return gzip;
 }
 
+std::string compressedFor(const Path& file, std::string_view text) {
+  if (file.extension() != ".gz") return std::string(text);
+  const std::unique_ptr<libdeflate_compressor, decltype(&::libdeflate_free_compressor)> gzip(
+      ::libdeflate_alloc_compressor(6), ::libdeflate_free_compressor);
+  if (!gzip) throw std::bad_alloc();
+  std::string packed(::libdeflate_gzip_compress_bound(gzip.get(), text.size()), '\0');
+  packed.resize(::libdeflate_gzip_compress(gzip.get(), text.data(), text.size(), packed.data(),
+                                           packed.size()));
+  return packed;
+}
+
 }  // namespace fermata::trainer

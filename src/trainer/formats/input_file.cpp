@@ -76,16 +76,14 @@ InputFile::InputFile(Path file) : file_(std::move(file)), buffer_(1 << 16) {
       start_ = startOfStandardInput();
       size_ = std::max<std::uint64_t>(statusOfReadable(file_).st_size, *start_) - *start_;
     }
-    descriptor_ = ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    descriptor_.reset(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
   } else {
     size_ = statusOfReadable(file_).st_size;
     // Otherwise a named pipe would wait here for its writer, where no stop can reach.
-    descriptor_ = ::open(file_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    descriptor_.reset(::open(file_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   }
-  if (descriptor_ < 0) throw unreadable(file_, lastSystemError());
+  if (descriptor_.get() < 0) throw unreadable(file_, lastSystemError());
 }
-
-InputFile::~InputFile() { ::close(descriptor_); }
 
 std::string_view InputFile::peek(const StopToken& stop, std::size_t least) {
   while (unread_.size() < least && !ended_) {
@@ -93,11 +91,11 @@ std::string_view InputFile::peek(const StopToken& stop, std::size_t least) {
     if (unread_.data() != buffer_.data()) std::copy(unread_.begin(), unread_.end(), buffer_.data());
     unread_ = {buffer_.data(), kept};
     // The wait comes first, since a pipe that has had no writer yet would read as ended.
-    if (!stop.waitReadable(descriptor_) || stop.stopRequested()) throw Stopped();
+    if (!stop.waitReadable(descriptor_.get()) || stop.stopRequested()) throw Stopped();
     const std::span room = std::span(buffer_).subspan(kept);
-    const ssize_t count =
-        start_ ? ::pread(descriptor_, room.data(), room.size(), static_cast<off_t>(*start_ + end_))
-               : ::read(descriptor_, room.data(), room.size());
+    const ssize_t count = start_ ? ::pread(descriptor_.get(), room.data(), room.size(),
+                                           static_cast<off_t>(*start_ + end_))
+                                 : ::read(descriptor_.get(), room.data(), room.size());
     if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
     if (count < 0) throw unreadable(file_, lastSystemError());
     unread_ = {buffer_.data(), kept + count};
@@ -108,7 +106,7 @@ std::string_view InputFile::peek(const StopToken& stop, std::size_t least) {
 }
 
 void InputFile::seek(std::uint64_t offset) {
-  if (!start_ && ::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) {
+  if (!start_ && ::lseek(descriptor_.get(), static_cast<off_t>(offset), SEEK_SET) < 0) {
     throw unreadable(file_, lastSystemError());
   }
   end_ = offset;
@@ -118,7 +116,7 @@ void InputFile::seek(std::uint64_t offset) {
 
 bool InputFile::isIdle() const {
   constexpr int kMomentMs = 20;
-  pollfd ready{descriptor_, POLLIN, 0};
+  pollfd ready{descriptor_.get(), POLLIN, 0};
   return unread_.empty() && ::poll(&ready, 1, kMomentMs) == 0;
 }
 

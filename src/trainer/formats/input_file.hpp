@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "fermata/file_system.hpp"
 #include "fermata/stop.hpp"
 
@@ -41,9 +42,6 @@ std::string stampOf(const Path& file);
 class InputFile {
  public:
   explicit InputFile(Path file);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
 
   /// The bytes not yet consumed: at least `least`, which must be small, except at the end.
   std::string_view peek(const StopToken& stop, std::size_t least = 1);
@@ -60,7 +58,7 @@ class InputFile {
 
  private:
   Path file_;
-  int descriptor_;
+  Descriptor descriptor_;
   std::optional<std::uint64_t> start_;  // Of a file on standard input, whose position is shared.
   std::uint64_t size_ = 0;
   std::uint64_t end_ = 0;  // The offset after `unread_`.

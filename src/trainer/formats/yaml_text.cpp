@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 #include <utf8/checked.h>
-
-#include "trainer/formats/sealed_yaml.hpp"
+#include <yaml-cpp/binary.h>
 
 namespace fermata::trainer {
 namespace {
@@ -32,6 +31,15 @@ std::string inQuotes(std::string_view text, bool json) {
 }
 
 }  // namespace
+
+std::string toBase64(std::string_view bytes) {
+  return YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+std::string fromBase64(const std::string& text) {
+  const std::vector<unsigned char> bytes = YAML::DecodeBase64(text);
+  return {bytes.begin(), bytes.end()};
+}
 
 std::string yamlText(std::string_view text) {
   if (!utf8::is_valid(text.begin(), text.end())) return "!!binary \"" + toBase64(text) + "\"";

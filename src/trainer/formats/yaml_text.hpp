@@ -12,4 +12,8 @@ std::string yamlText(std::string_view text);
 /// `text` must be UTF-8.
 std::string jsonText(std::string_view text);
 
+/// Base64 lets a YAML file hold bytes that need not be text.
+std::string toBase64(std::string_view bytes);
+std::string fromBase64(const std::string& text);
+
 }  // namespace fermata::trainer

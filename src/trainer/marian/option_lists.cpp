@@ -1,7 +1,12 @@
 #include "trainer/marian/option_lists.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
+#include <sstream>
+
+#include "base/number.hpp"
 #include "base/text.hpp"
 
 namespace fermata::trainer {
@@ -77,6 +82,33 @@ constexpr std::string_view kBigTask =
 constexpr std::string_view kPreNormTask =
     "--transformer-preprocess n --transformer-postprocess da --transformer-postprocess-top n";
 
+bool meanTheSame(const std::string& a, const std::string& b) {
+  const auto numberIn = [](const std::string& text) -> std::optional<double> {
+    if (const std::optional<bool> truth = parseBoolean(text)) return *truth ? 1 : 0;
+    return parseNumber<double>(text);
+  };
+  return a == b || (numberIn(a) && numberIn(a) == numberIn(b));
+}
+
+bool isHarmless(const GivenOption& option, std::string_view harmless, const Options& options) {
+  Words values = option.values;
+  if (values.empty() && option.place.empty()) values = {"true"};
+  std::erase(values, "");
+  std::istringstream choices(std::string(harmless) + "|");
+  for (std::string choice; std::getline(choices, choice, '|');) {
+    const Words wanted =
+        splitWords(choice.starts_with('=') ? options.text(choice.substr(1)) : choice);
+    if (std::ranges::equal(values, wanted, meanTheSame)) return true;
+  }
+  return false;
+}
+
+std::string asGiven(const GivenOption& option) {
+  return fmt::format("--{}{}{}{}", option.name, option.values.empty() ? "" : " ",
+                     fmt::join(option.values, " "),
+                     option.place.empty() ? "" : " (" + option.place + ")");
+}
+
 }  // namespace
 
 const std::map<std::string_view, MarianOption>& marianOptions() {
@@ -99,14 +131,42 @@ const MarianOption* findMarianOption(std::string_view name) {
   return found == marianOptions().end() ? nullptr : &found->second;
 }
 
-std::vector<GivenOption> optionsOfTask(std::string_view task) {
+Options withMarianOptions(const Options& options, const GivenOptions& more, Words& idle) {
+  const Command& command = options.command();
+  GivenOptions own;
+  std::map<std::string, GivenOption> marians;
+  for (const GivenOption& option : more) {
+    const bool isMarians =
+        command.find(option.name) == nullptr && findMarianOption(option.name) != nullptr;
+    (isMarians ? marians[option.name] : own.emplace_back()) = option;
+  }
+  Options result = options.with(own);
+
+  Words refused;
+  // The other commands take the type from the model's file.
+  for (const char* name : {"type", "optimizer"}) {
+    if (command.name == "train" &&
+        !isHarmless(result.values().at(name), command.find(name)->byDefault, result))
+      refused.push_back(asGiven(result.values().at(name)));
+  }
+  for (const auto& [name, option] : marians) {
+    const MarianOption& known = *findMarianOption(name);
+    if (known.idle) idle.push_back(name);
+    if (!known.idle && !isHarmless(option, known.harmless, result))
+      refused.push_back(asGiven(option));
+  }
+  if (refused.empty()) return result;
+  throw InputError(fmt::format("Fermata doesn't support Marian's {}", fmt::join(refused, ", ")));
+}
+
+GivenOptions optionsOfTask(std::string_view task) {
   constexpr std::string_view kPreNorm = "-prenorm";
   const bool preNorm = task.ends_with(kPreNorm);
   if (preNorm) task.remove_suffix(kPreNorm.size());
   const bool big = task == "transformer-big";
   if (!big && task != "transformer-base") return {};
 
-  std::vector<GivenOption> options;
+  GivenOptions options;
   for (const std::string_view words :
        {kBaseTask, big ? kBigTask : "", preNorm ? kPreNormTask : ""}) {
     forEachWord(words, [&](std::string_view word) {

@@ -1,26 +1,29 @@
+// Lists the options of Marian that a command doesn't have, and says which are accepted or refused.
 #pragma once
 
 #include <map>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "trainer/cli/options.hpp"
+#include "cli/options.hpp"
 
-// What Fermata knows of Marian's options beyond those that a command has itself.
 namespace fermata::trainer {
 
 struct MarianOption {
-  bool idle = false;  ///< No value of it can affect the result.
-  /// Otherwise the values that ask for nothing, parted by "|". "=NAME" is that option's value.
+  bool idle = false;  ///< No value of this option can affect the result.
+  /// Otherwise the values that ask for nothing, separated by "|". "=NAME" is that option's value.
   std::string_view harmless;
 };
 
 const std::map<std::string_view, MarianOption>& marianOptions();
-/// Null if there is none. It also knows whole families, such as those for BERT.
+
+/// Returns null for an unknown name. It also knows whole families, such as the options for BERT.
 const MarianOption* findMarianOption(std::string_view name);
 
-/// What a --task stands for, or nothing if there is no such task.
-std::vector<GivenOption> optionsOfTask(std::string_view task);
+/// Does `options.with(more)`, where `more` may also have options of Marian's that the command
+/// lacks. All that ask for a missing feature are refused in one `InputError`. The names of the
+/// given options that can't affect the result are added to `idle`.
+Options withMarianOptions(const Options& options, const GivenOptions& more, Words& idle);
+
+/// The options that a --task stands for, or none if there is no such task.
+GivenOptions optionsOfTask(std::string_view task);
 
 }  // namespace fermata::trainer

@@ -9,7 +9,6 @@ namespace fermata::trainer {
 
 /// Names with their values as text, for telling what has changed since a checkpoint.
 using OptionValues = std::map<std::string, std::string>;
-using FileChecksums = OptionValues;
 
 /// The entries of a YAML mapping, with the items of a list joined by spaces. Anything else has
 /// none.

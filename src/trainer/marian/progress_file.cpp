@@ -1,19 +1,11 @@
 #include "trainer/marian/progress_file.hpp"
 
-#include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "trainer/marian/file_names.hpp"
-#include "trainer/train/own_yaml.hpp"
-
 namespace fermata::trainer {
 namespace {
-
-constexpr int kProgressVersion = 2;
 
 /// With this as its best, Marian takes any score for a better one.
 constexpr double kNoBest = std::numeric_limits<float>::max();
@@ -70,33 +62,11 @@ BestScores parseBestScores(const YAML::Node& validators) {
   return bestScores;
 }
 
-template <class Value>
-Value required(const YAML::Node& node, const std::string& key) {
-  if (!node[key]) throw YAML::Exception(node.Mark(), fmt::format("it lacks the key '{}'", key));
-  return node[key].as<Value>();
-}
-
-void parseOwnPart(const YAML::Node& ours, TrainingState& record) {
-  record.progress = parseProgress(YAML::Dump(required<YAML::Node>(ours, "scheduler")));
-  record.seed = required<std::uint64_t>(ours, "seed");
-  record.vocabularyChecksums = required<std::array<std::string, 2>>(ours, "vocabs-xxh3");
-  record.orderOptions = required<OptionValues>(ours, "order");
-  const auto checksums = required<YAML::Node>(ours, "files-xxh3");
-  for (const std::string& file : {kModelFile, kOptimizerFile})
-    record.fileChecksums[file] = required<std::string>(checksums, file);
-  record.textChecksum = required<std::string>(ours, "text-xxh3");
-  if (record.textChecksum.empty()) throw YAML::Exception(ours.Mark(), "'text-xxh3' is empty");
-  record.batchBytes = required<std::uint64_t>(ours, "batch-bytes");
-  record.marianNormGradient = required<bool>(ours, "marian-norm-gradient");
-  record.validationChecksum = ours["valid-xxh3"].as<std::string>("");  // It only brings a warning.
-  record.lastReset = required<std::string>(ours, "last-reset");
-  record.device = required<std::string>(ours, "device");
-}
-
 }  // namespace
 
-std::string formatProgressFile(const TrainingState& record, double learningRate,
-                               const ValidationConfig& validation) {
+std::string formatMarianProgress(const MarianProgress& record, double learningRate,
+                                 const ValidationConfig& validation,
+                                 const std::function<void(YAML::Emitter&)>& emitMore) {
   const Progress& progress = record.progress;
   YAML::Emitter out;
   out.SetDoublePrecision(std::numeric_limits<double>::max_digits10);  // Reads back exactly.
@@ -115,51 +85,23 @@ std::string formatProgressFile(const TrainingState& record, double learningRate,
 
   emitBestScores(out, record.bestScores, validation);
 
-  out << "fermata" << YAML::BeginMap;
-  out << "version" << kProgressVersion;
-  out << "seed" << record.seed;
-  out << "device" << YAML::DoubleQuoted << record.device;
-  out << "scheduler" << YAML::Load(formatProgress(progress));
-  out << "vocabs-xxh3" << YAML::Flow << YAML::BeginSeq;
-  for (const std::string& checksum : record.vocabularyChecksums)
-    out << YAML::DoubleQuoted << checksum;
-  out << YAML::EndSeq;
-  out << "text-xxh3" << YAML::DoubleQuoted << record.textChecksum;
-  out << "batch-bytes" << record.batchBytes;
-  out << "marian-norm-gradient" << record.marianNormGradient;
-  out << "valid-xxh3" << YAML::DoubleQuoted << record.validationChecksum;
-  out << "last-reset" << YAML::DoubleQuoted << record.lastReset;
-  emitQuotedMap(out, "order", record.orderOptions);
-  emitQuotedMap(out, "files-xxh3", record.fileChecksums);
-  out << YAML::EndMap << YAML::EndMap;
+  emitMore(out);
+  out << YAML::EndMap;
   return std::string(out.c_str()) + "\n" + kUnusedKeys;
 }
 
-TrainingState readProgressFile(FileSystem& files, const Path& file) {
-  try {
-    const YAML::Node root = YAML::Load(readFile(files, file));
-    TrainingState record{
-        .progress = {.updates = required<std::uint64_t>(root, "batches"),
-                     .labels = required<std::uint64_t>(root, "labels-total"),
-                     .samplesInEpoch = required<std::uint64_t>(root, "samples"),
-                     .cursor = {std::max(required<std::uint64_t>(root, "epochs"), 1UL) - 1}},
-        .batchesInEpoch = required<std::uint64_t>(root, "batches-epoch"),
-        .bestScores = parseBestScores(root["validators"]),
-        .fromMarian = !root["fermata"]};
-    // Older releases of Marian lack some.
-    forEachTally(record.tallies, [&]<class Value>(const char* key, Value& value) {
-      value = record.fromMarian ? root[key].as<Value>(0) : required<Value>(root, key);
-    });
-    if (!record.fromMarian) {
-      requireVersion(root["fermata"], kProgressVersion, file);
-      if (root["fermata"]["version"].as<int>() < kProgressVersion)
-        throw YAML::Exception(root.Mark(), "no release has written its format version");
-      parseOwnPart(root["fermata"], record);
-    }
-    return record;
-  } catch (const YAML::Exception& error) {
-    throw InputError(fmt::format("'{}' is malformed: {}", file.string(), error.msg));
-  }
+MarianProgress parseMarianProgress(const YAML::Node& root, bool needsTallies) {
+  MarianProgress record{
+      .progress = {.updates = required<std::uint64_t>(root, "batches"),
+                   .labels = required<std::uint64_t>(root, "labels-total"),
+                   .samplesInEpoch = required<std::uint64_t>(root, "samples"),
+                   .cursor = {std::max(required<std::uint64_t>(root, "epochs"), 1UL) - 1}},
+      .batchesInEpoch = required<std::uint64_t>(root, "batches-epoch"),
+      .bestScores = parseBestScores(root["validators"])};
+  forEachTally(record.tallies, [&]<class Value>(const char* key, Value& value) {
+    value = needsTallies ? required<Value>(root, key) : root[key].as<Value>(0);
+  });
+  return record;
 }
 
 }  // namespace fermata::trainer

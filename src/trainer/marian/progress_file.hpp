@@ -1,41 +1,47 @@
+// Reads and writes Marian's keys in MODEL.progress.yml. Fermata's own are in
+// state/training_state.hpp.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <string>
+#include <yaml-cpp/yaml.h>
+#include <functional>
 
 #include "fermata/schedule.hpp"
-#include "trainer/marian/option_values.hpp"
-#include "trainer/train/training_log.hpp"
 #include "trainer/validation/best_scores.hpp"
 
 namespace fermata::trainer {
 
-/// All of a run's state but its tensors.
-struct TrainingState {
+/// The sums that the lines of the log are made from. They are saved, so that a resumed run logs the
+/// same costs.
+struct Tallies {
+  // These four are sums since the last line.
+  double loss = 0;
+  std::uint64_t updates = 0;
+  std::uint64_t samples = 0;
+  std::uint64_t labels = 0;
+
+  double gradientNorm = 0;  ///< A running average of the norm for each label.
+};
+
+struct MarianProgress {
   Progress progress;
   std::uint64_t batchesInEpoch = 0;
   Tallies tallies;
   BestScores bestScores;
-
-  /// Marian's files have none of the rest.
-  bool fromMarian = false;
-  std::uint64_t seed = 0;
-  std::array<std::string, 2> vocabularyChecksums;
-  std::string textChecksum;  ///< Of the corpus.
-  OptionValues orderOptions;
-  std::uint64_t batchBytes = 0;  ///< What batches are made to fit, or 0.
-  bool marianNormGradient = false;
-  std::string validationChecksum;  ///< Of the text that the standings were reached on.
-  std::string lastReset;       ///< Tells a repeated command from a new wish to reset the standings.
-  std::string device;          ///< The kind of back end that saved it.
-  OptionValues fileChecksums;  ///< Of the npz files that belong with it.
 };
 
-/// MODEL.progress.yml: Marian's keys, and under `fermata` what an exact resume needs besides.
-std::string formatProgressFile(const TrainingState& record, double learningRate,
-                               const ValidationConfig& validation);
-/// Ours or Marian's. Throws an `InputError` that names `file`.
-TrainingState readProgressFile(FileSystem& files, const Path& file);
+/// Returns the whole file. `emitMore` adds keys that Marian will ignore.
+std::string formatMarianProgress(const MarianProgress& record, double learningRate,
+                                 const ValidationConfig& validation,
+                                 const std::function<void(YAML::Emitter&)>& emitMore);
+
+/// Older releases of Marian lack some tallies, which are then 0. Throws `YAML::Exception`.
+MarianProgress parseMarianProgress(const YAML::Node& root, bool needsTallies);
+
+/// Reads a key's value. If the key is missing, the `YAML::Exception` names it.
+template <class Value>
+Value required(const YAML::Node& node, const std::string& key) {
+  if (!node[key]) throw YAML::Exception(node.Mark(), "it lacks the key '" + key + "'");
+  return node[key].as<Value>();
+}
 
 }  // namespace fermata::trainer

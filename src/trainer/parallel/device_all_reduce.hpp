@@ -1,30 +1,36 @@
+// Sums the gradients of a model's replicas on the devices of one process.
 #pragma once
 
 #include <vector>
 
 #include "kernels/peer_copier.hpp"
 #include "trainer/model/parameters.hpp"
+#include "trainer/parallel/all_reduce.hpp"
 
 namespace fermata::trainer {
 
-/// Sums the gradients of one model's copies on several devices, into each. Every device sums one
-/// piece for all, in the order of the devices. It borrows all that it is given.
-class DeviceAllReduce {
+/// It borrows all that it is given.
+class DeviceAllReduce final : OrderedAllReduce {
  public:
-  /// In the order of `copier`. `mostFloats` bounds the memory that it takes on each device.
-  DeviceAllReduce(std::vector<const Parameters*> copies, kernels::PeerCopier& copier,
+  /// `copies` are in the order of the `copier`'s devices. `mostFloats` bounds the memory that it
+  /// takes on each device.
+  DeviceAllReduce(const std::vector<const Parameters*>& copies, kernels::PeerCopier& copier,
                   std::size_t mostFloats = std::size_t{1} << 24);
 
   /// Throws `Stopped`.
-  void run() const;
+  void run() { reduce(copies_[0]->gradientsSize()); }
 
  private:
-  void sumStretch(std::size_t begin, std::size_t size) const;
+  void scatter() override { exchange(/*toOwners=*/true); }
+  void accumulate(std::size_t member) override;
+  void gather() override;
+  void exchange(bool toOwners) const;
+  float* piece(std::size_t owner, std::size_t device) const;
+  float* addend(std::size_t owner, std::size_t device) const;
 
   std::vector<const Parameters*> copies_;
   kernels::PeerCopier& copier_;
-  std::size_t pieceSize_;
-  std::vector<kernels::Buffer<float>> addends_;  // On each device, a piece from every one.
+  std::vector<kernels::Buffer<float>> addends_;  // On each device, a piece from every device.
 };
 
 }  // namespace fermata::trainer

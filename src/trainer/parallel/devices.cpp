@@ -17,4 +17,12 @@ void MissingGpu::refuseCpuFallback(const std::string& lastDevice) const {
   throw InputError(message);
 }
 
+std::string Devices::describe(kernels::Type precision, int ranks) const {
+  std::string text = backends[0]->kind();
+  if (precision == kernels::Type::Bfloat16) text += ", in bfloat16";
+  if (backends.size() > 1) text += fmt::format(", {} times", backends.size());
+  if (ranks > 1) text += fmt::format(", on {} ranks", ranks);
+  return text;
+}
+
 }  // namespace fermata::trainer

@@ -29,6 +29,10 @@ struct Devices {
   std::unique_ptr<kernels::PeerCopier> copier;  ///< If there are several.
   bool fp16 = false;                            ///< They are GPUs, and were opened for --fp16.
   std::optional<MissingGpu> missingGpu;
+
+  /// "CPU, on 2 ranks" or "NVIDIA L4, in bfloat16", say. Runs that differ in this round
+  /// differently.
+  std::string describe(kernels::Type precision, int ranks) const;
 };
 
 }  // namespace fermata::trainer

@@ -11,21 +11,23 @@
 namespace fermata::trainer {
 namespace {
 
-int countIn(const char* variable) {
+int countInVariable(const char* variable) {
   const char* text = std::getenv(variable);
   return text != nullptr ? parseNumber<int>(text).value_or(1) : 1;
 }
 
-/// Of Open MPI's mpirun, of srun with PMIx, and of MPICH's mpiexec or srun with PMI-2.
+/// The number of ranks that the launcher has started. It knows Open MPI's mpirun, srun with PMIx,
+/// and MPICH's mpiexec or srun with PMI-2.
 int launchedRanks() {
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return countIn("OMPI_COMM_WORLD_SIZE");
-  return countIn(std::getenv("PMIX_RANK") != nullptr ? "SLURM_STEP_NUM_TASKS" : "PMI_SIZE");
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr)
+    return countInVariable("OMPI_COMM_WORLD_SIZE");
+  return countInVariable(std::getenv("PMIX_RANK") != nullptr ? "SLURM_STEP_NUM_TASKS" : "PMI_SIZE");
 }
 
 }  // namespace
 
 std::string remarkOnLoneTasks() {
-  const int tasks = countIn("SLURM_STEP_NUM_TASKS");
+  const int tasks = countInVariable("SLURM_STEP_NUM_TASKS");
   if (tasks < 2 || launchedRanks() > 1) return "";
   return fmt::format(
       "Each of Slurm's {} tasks is a run of its own; srun --mpi=pmix makes them the ranks of one",
@@ -58,20 +60,18 @@ void MpiSession::join(const RankConfig& config, const std::function<int()>& stat
         launched, transport->rankInfo().ranks));
   }
 
-  ranks_ = std::make_unique<RankGroup>(std::move(transport), stop_, config.timeout);
+  ranks_.emplace(std::move(transport), stop_, RankOptions{config.timeout, "--rank-timeout"});
 }
 
 int MpiSession::leave(int status) {
-  if (!ranks_) return status;
   if (const std::optional<int> agreed = ranks_->close(status)) return *agreed;
-  reporter_.log(LogLevel::Error,
-                ranks_->communicator().failure().value().what + ". The last checkpoint stands");
+  reporter_.log(LogLevel::Error, ranks_->failure().value().what + ". The last checkpoint stands");
   return kExitFailure;
 }
 
 int MpiSession::leaveAfterError(int status, const std::string& message) {
-  if (follows()) {
-    ranks_->communicator().sendFailure(status, message);
+  if (!ranks_->leads()) {
+    ranks_->sendFailure(status, message);
   } else {
     reporter_.log(LogLevel::Error, message);
   }

@@ -1,11 +1,12 @@
+// Makes the process one of the ranks that mpirun or srun has started, if it is one.
 #pragma once
 
 #include <chrono>
-#include <memory>
+#include <optional>
 #include <string>
 
 #include "cli/reporter.hpp"
-#include "trainer/ranks/rank_group.hpp"
+#include "fermata/rank_group.hpp"
 
 namespace fermata::trainer {
 
@@ -17,33 +18,40 @@ struct RankConfig {
 /// How long a rank that is stopped while it starts waits for the others, before it exits alone.
 inline constexpr std::chrono::seconds kGraceOfStartingRanks{8};
 
-/// The process as one of the ranks that a launcher has started, if it is. Starting MPI takes a
-/// third of a second, so a process that is alone doesn't. It borrows what it is given.
+/// Starting MPI takes a third of a second, so a process that is alone doesn't start it. The object
+/// borrows what it is given.
 class MpiSession {
  public:
-  MpiSession(StopSource& stop, const Reporter& reporter) : stop_(stop), reporter_(reporter) {}
+  MpiSession(StopSource& stop, const Reporter& reporter)
+      : stop_(stop), reporter_(reporter), ranks_(std::in_place, stop) {}
 
-  /// Waits for the others. If they don't come, it ends the process: with `statusOfStop` soon after
-  /// a stop, and otherwise with 1. It then logs `pendingError`. Only the first call counts.
+  /// Waits for the other ranks. If they don't come, it logs `pendingError` and ends the process:
+  /// with `statusOfStop` soon after a stop, and otherwise with 1. Only the first call has any
+  /// effect.
   void join(const RankConfig& config, const std::function<int()>& statusOfStop,
             const std::string& pendingError = "");
 
-  /// Null for a process that is alone.
-  RankGroup* ranks() const { return ranks_.get(); }
-  bool follows() const { return ranks_ && !ranks_->leads(); }
+  /// It is a group of one until `join` has found other ranks.
+  RankGroup& ranks() { return *ranks_; }
 
-  /// These two give the status that all exit with. An error is logged once, by rank 0.
+  /// Returns the status that all ranks exit with.
   int leave(int status);
+  /// Does `leave`, after having rank 0 log the error.
   int leaveAfterError(int status, const std::string& message);
 
  private:
   StopSource& stop_;
   const Reporter& reporter_;
   bool asked_ = false;
-  std::unique_ptr<RankGroup> ranks_;
+  std::optional<RankGroup> ranks_;
 };
 
-/// For the log, if Slurm has started several tasks that MPI can't join.
+/// Starts MPI, once for a process. It waits for all ranks, and can't be interrupted. Throws
+/// `InputError` in a build without MPI.
+std::unique_ptr<Transport> openMpi();
+
+/// A line for the log if Slurm has started several tasks that MPI can't join, or else an empty
+/// text.
 std::string remarkOnLoneTasks();
 
 }  // namespace fermata::trainer

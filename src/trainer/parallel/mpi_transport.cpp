@@ -1,5 +1,5 @@
-#include "fermata/errors.hpp"
-#include "trainer/ranks/transport.hpp"
+// Carries messages between ranks through MPI, without blocking.
+#include "trainer/parallel/mpi_session.hpp"
 
 #ifdef FERMATA_WITH_MPI
 
@@ -26,23 +26,22 @@ void checkMpi(int status, const char* doing) {
 class MpiTransport final : public Transport {
  public:
   MpiTransport() {
-    constexpr const char* kDoing = "starting";
     int level = 0;
-    checkMpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level), kDoing);
+    checkMpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level), "starting");
     if (level < MPI_THREAD_SERIALIZED)
       throw std::runtime_error("this MPI lacks MPI_THREAD_SERIALIZED");
-    checkMpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), kDoing);
-    checkMpi(MPI_Comm_rank(MPI_COMM_WORLD, &rankInfo_.rank), kDoing);
-    checkMpi(MPI_Comm_size(MPI_COMM_WORLD, &rankInfo_.ranks), kDoing);
+    checkMpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "starting");
+    checkMpi(MPI_Comm_rank(MPI_COMM_WORLD, &rankInfo_.rank), "starting");
+    checkMpi(MPI_Comm_size(MPI_COMM_WORLD, &rankInfo_.ranks), "starting");
     MPI_Comm local = MPI_COMM_NULL;
     checkMpi(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &local),
-             kDoing);
-    checkMpi(MPI_Comm_rank(local, &rankInfo_.localRank), kDoing);
-    checkMpi(MPI_Comm_size(local, &rankInfo_.localRanks), kDoing);
-    checkMpi(MPI_Comm_free(&local), kDoing);
+             "starting");
+    checkMpi(MPI_Comm_rank(local, &rankInfo_.localRank), "starting");
+    checkMpi(MPI_Comm_size(local, &rankInfo_.localRanks), "starting");
+    checkMpi(MPI_Comm_free(&local), "starting");
   }
 
-  /// MPI may still touch the letters that a lost rank has left under way.
+  /// MPI may still touch the messages that a lost rank has left under way.
   ~MpiTransport() override {
     abandoned_.splice(abandoned_.end(), leaving_);
     abandoned_.splice(abandoned_.end(), arriving_);
@@ -50,23 +49,23 @@ class MpiTransport final : public Transport {
 
   RankInfo rankInfo() const override { return rankInfo_; }
 
-  void post(int to, int tag, MessageBuffer buffer) override {
+  void send(int to, int tag, MessageBuffer buffer) override {
     const std::span<std::byte> bytes = buffer.bytes();
     if (bytes.size() > INT_MAX) throw std::runtime_error("a message is too large for MPI");
-    Passage& passage = leaving_.emplace_back(Passage{{rankInfo_.rank, tag, std::move(buffer)}});
-    passage.status = MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, tag,
-                               MPI_COMM_WORLD, &passage.request);
-  }  // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): `collect` tests the request.
+    Transfer& transfer = leaving_.emplace_back(Transfer{{rankInfo_.rank, tag, std::move(buffer)}});
+    transfer.status = MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, tag,
+                                MPI_COMM_WORLD, &transfer.request);
+  }  // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): `poll` tests the request.
 
-  std::vector<Message> collect() override {
+  std::vector<Message> poll() override {
     while (beginArrival()) {
     }
-    // A letter that has failed is dropped. The error waits for the next call, so that it costs no
+    // A message that has failed is dropped. The error waits for the next call, so that it costs no
     // other.
     checkMpi(std::exchange(failure_, MPI_SUCCESS), "passing a message");
-    leaving_.remove_if([&](Passage& passage) { return isOver(passage); });
+    leaving_.remove_if([&](Transfer& transfer) { return isOver(transfer); });
 
-    // A short letter is whole before a long one that was sent ahead of it.
+    // A short message may be complete before a long one that was sent ahead of it.
     std::vector<Message> messages;
     std::set<int> behind;
     for (auto at = arriving_.begin(); at != arriving_.end();) {
@@ -84,43 +83,42 @@ class MpiTransport final : public Transport {
   void close() override { checkMpi(MPI_Finalize(), "ending"); }
 
  private:
-  struct Passage {
+  struct Transfer {
     Message message;
     MPI_Request request = MPI_REQUEST_NULL;
     int status = MPI_SUCCESS;
   };
 
-  bool isOver(Passage& passage) {
+  bool isOver(Transfer& transfer) {
     int over = 0;
-    if (passage.status == MPI_SUCCESS)
-      passage.status = MPI_Test(&passage.request, &over, MPI_STATUS_IGNORE);
-    if (passage.status != MPI_SUCCESS) failure_ = passage.status;
-    return over != 0 || passage.status != MPI_SUCCESS;
+    if (transfer.status == MPI_SUCCESS)
+      transfer.status = MPI_Test(&transfer.request, &over, MPI_STATUS_IGNORE);
+    if (transfer.status != MPI_SUCCESS) failure_ = transfer.status;
+    return over != 0 || transfer.status != MPI_SUCCESS;
   }
 
   bool beginArrival() {
-    constexpr const char* kDoing = "receiving";
     int found = 0;
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status{};
     checkMpi(MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, &message, &status),
-             kDoing);
+             "receiving");
     if (found == 0) return false;
     int size = 0;
-    checkMpi(MPI_Get_count(&status, MPI_BYTE, &size), kDoing);
-    Passage& passage =
-        arriving_.emplace_back(Passage{{status.MPI_SOURCE, status.MPI_TAG, MessageBuffer(size)}});
-    passage.status = MPI_Imrecv(passage.message.buffer.bytes().data(), size, MPI_BYTE, &message,
-                                &passage.request);
+    checkMpi(MPI_Get_count(&status, MPI_BYTE, &size), "receiving");
+    Transfer& transfer =
+        arriving_.emplace_back(Transfer{{status.MPI_SOURCE, status.MPI_TAG, MessageBuffer(size)}});
+    transfer.status = MPI_Imrecv(transfer.message.buffer.bytes().data(), size, MPI_BYTE, &message,
+                                 &transfer.request);
     return true;
   }
 
-  static inline std::list<Passage> abandoned_;
+  static inline std::list<Transfer> abandoned_;
 
   RankInfo rankInfo_;
   int failure_ = MPI_SUCCESS;
-  std::list<Passage> leaving_;
-  std::list<Passage> arriving_;
+  std::list<Transfer> leaving_;
+  std::list<Transfer> arriving_;
 };
 
 }  // namespace
@@ -131,7 +129,7 @@ std::unique_ptr<Transport> openMpi() { return std::make_unique<MpiTransport>(); 
 
 #else
 
-std::unique_ptr<fermata::trainer::Transport> fermata::trainer::openMpi() {
+std::unique_ptr<fermata::Transport> fermata::trainer::openMpi() {
   throw InputError(
       "a launcher has started several ranks, but this program was built without MPI. Build it with "
       "MPI, or give --no-mpi to make each a run of its own");

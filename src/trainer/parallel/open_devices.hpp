@@ -2,10 +2,10 @@
 
 #include <vector>
 
+#include "fermata/communicator.hpp"
 #include "fermata/log.hpp"
 #include "fermata/stop.hpp"
 #include "trainer/parallel/devices.hpp"
-#include "trainer/ranks/seat.hpp"
 
 namespace fermata::trainer {
 

@@ -3,11 +3,16 @@
 #include <array>
 #include <functional>
 #include <numeric>
+#include <utility>
+#include "trainer/parallel/all_reduce.hpp"
+#include "trainer/parallel/tags.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-constexpr std::size_t kPieceFloats = 1 << 16;  // It stays in the cache from one copy to the next.
+/// A piece of this size stays in the cache from one copy to the next, and fits `MessageBuffer`'s
+/// pool.
+constexpr std::size_t kPieceFloats = 1 << 16;
 constexpr std::chrono::seconds kPatienceInASum{1};
 
 /// Part of an array, and a number that travels with it.
@@ -43,99 +48,88 @@ double squaresOf(const float* values, std::size_t size) {
   return std::accumulate(lanes.begin(), lanes.end(), 0.0);
 }
 
-/// A stretch of the array, of which each rank sums one piece for all.
-class SummingRound {
+/// The pieces go through the host, as messages. A number travels with each: on the way to its owner
+/// the rank's addend, and on the way back the sum of the piece's squares.
+class RankAllReduce final : OrderedAllReduce {
  public:
-  SummingRound(Communicator& communicator, std::span<const DeviceArray> copies, std::size_t begin,
-               std::size_t size)
-      : communicator_(communicator),
-        rankInfo_(communicator.rankInfo()),
+  RankAllReduce(Communicator& ranks, std::span<const DeviceArray> copies, double number)
+      : OrderedAllReduce(ranks.rankInfo().ranks, kPieceFloats, 1),
+        ranks_(ranks),
         copies_(copies),
-        begin_(begin),
-        size_(size) {}
+        number_(number) {}
 
-  ReducedScalars run(double number) const {
-    for (int step = 1; step < rankInfo_.ranks; ++step) {
-      const int rank = (rankInfo_.rank + step) % rankInfo_.ranks;
-      communicator_.post(rank, Tag::Addend, own(rank, number).buffer);
-    }
-    const Piece sum = sumUp(own(rankInfo_.rank, number));
-    ReducedScalars sums{sum.number()};
-    sum.number() = squaresOf(sum.floats(), sizeOf(rankInfo_.rank));
-    communicator_.sendToOthers(Tag::Sum, sum.buffer);
-
-    for (int rank = 0; rank < rankInfo_.ranks; ++rank) {
-      const Piece piece = rank == rankInfo_.rank ? sum : take(rank, Tag::Sum, sizeOf(rank));
-      sums.squares += piece.number();
-      for (const auto& [backend, data] : copies_)
-        backend->upload(piece.bytes(), data + beginOf(rank));
-    }
-    return sums;
+  ReducedScalars run(std::size_t size) {
+    reduce(size);
+    ranks_.flush(kPatienceInASum);
+    return sums_;
   }
 
  private:
-  std::size_t beginOf(int rank) const { return begin_ + size_ * rank / rankInfo_.ranks; }
-  std::size_t sizeOf(int rank) const { return beginOf(rank + 1) - beginOf(rank); }
-
-  Piece own(int rank, double number) const {
-    return downloadPiece(copies_[0], beginOf(rank), sizeOf(rank), number);
-  }
-  Piece take(int from, Tag tag, std::size_t size) const {
-    return {communicator_.take(from, tag, kPatienceInASum), size};
-  }
-
-  Piece sumUp(const Piece& mine) const {
-    const std::size_t size = sizeOf(rankInfo_.rank);
-    const auto addendOf = [&](int rank) {
-      return rank == rankInfo_.rank ? mine : take(rank, Tag::Addend, size);
-    };
-    Piece sum = addendOf(0);
-    for (int rank = 1; rank < rankInfo_.ranks; ++rank) {
-      const Piece addend = addendOf(rank);
-      sum.number() += addend.number();
-      std::transform(sum.floats(), sum.floats() + size, addend.floats(), sum.floats(),
-                     std::plus<>());
+  void scatter() override {
+    for (int step = 1; step < count_; ++step) {
+      const int rank = (me_ + step) % count_;
+      ranks_.send(rank, kAddendTag, own(rank).buffer);
     }
-    return sum;
   }
 
-  Communicator& communicator_;
-  RankInfo rankInfo_;
+  void accumulate(std::size_t member) override {
+    const int rank = static_cast<int>(member);
+    const Piece addend = rank == me_ ? own(me_) : receive(rank, kAddendTag, me_);
+    if (rank == 0) return void(sum_ = addend);
+    sum_.number() += addend.number();
+    std::transform(sum_.floats(), sum_.floats() + sizeOf(me_), addend.floats(), sum_.floats(),
+                   std::plus<>());
+  }
+
+  void gather() override {
+    sums_.numbers = std::exchange(sum_.number(), squaresOf(sum_.floats(), sizeOf(me_)));
+    ranks_.sendToOthers(kSumTag, sum_.buffer);
+    double squares = 0;
+    for (int rank = 0; rank < count_; ++rank) {
+      const Piece piece = rank == me_ ? sum_ : receive(rank, kSumTag, rank);
+      squares += piece.number();
+      for (const auto& [backend, data] : copies_)
+        backend->upload(piece.bytes(), data + beginOf(rank));
+    }
+    sums_.squares += squares;
+  }
+
+  Piece own(int owner) const {
+    return downloadPiece(copies_[0], beginOf(owner), sizeOf(owner), number_);
+  }
+  Piece receive(int from, Tag tag, int owner) const {
+    return {ranks_.receive(from, tag, kPatienceInASum), sizeOf(owner)};
+  }
+
+  Communicator& ranks_;
+  const int me_ = ranks_.rankInfo().rank, count_ = ranks_.rankInfo().ranks;
   std::span<const DeviceArray> copies_;
-  std::size_t begin_;
-  std::size_t size_;
+  double number_;
+  Piece sum_{0};
+  ReducedScalars sums_;
 };
 
 }  // namespace
 
 // Each rank passes a piece on to the next, so the time hardly grows with their number.
-void broadcast(Communicator& communicator, kernels::Backend& backend, float* array,
-               std::size_t size) {
-  const RankInfo& rankInfo = communicator.rankInfo();
-  for (std::size_t begin = 0; begin < size; begin += kPieceFloats) {
-    communicator.stop().throwIfStopped();
+void broadcast(Communicator& ranks, kernels::Backend& backend, float* array, std::size_t size) {
+  const RankInfo& rankInfo = ranks.rankInfo();
+  for (std::size_t begin = 0; begin < size && !ranks.isAlone(); begin += kPieceFloats) {
+    ranks.stop().throwIfStopped();
     const std::size_t floats = std::min(kPieceFloats, size - begin);
-    const Piece piece = communicator.leads()
+    const Piece piece = ranks.leads()
                             ? downloadPiece({&backend, array}, begin, floats, 0)
-                            : Piece(communicator.take(rankInfo.rank - 1, Tag::State), floats);
+                            : Piece(ranks.receive(rankInfo.rank - 1, kBroadcastTag), floats);
     if (rankInfo.rank + 1 < rankInfo.ranks)
-      communicator.post(rankInfo.rank + 1, Tag::State, piece.buffer);
-    if (!communicator.leads()) backend.upload(piece.bytes(), array + begin);
-    communicator.flush();
+      ranks.send(rankInfo.rank + 1, kBroadcastTag, piece.buffer);
+    if (!ranks.leads()) backend.upload(piece.bytes(), array + begin);
+    ranks.flush();
   }
 }
 
-ReducedScalars allReduce(Communicator& communicator, std::span<const DeviceArray> copies,
-                         std::size_t size, double number) {
-  const std::size_t step = kPieceFloats * communicator.rankInfo().ranks;
-  ReducedScalars sums;
-  for (std::size_t begin = 0; begin < size; begin += step) {
-    const ReducedScalars round =
-        SummingRound(communicator, copies, begin, std::min(step, size - begin)).run(number);
-    sums = {round.numbers, sums.squares + round.squares};
-  }
-  communicator.flush(kPatienceInASum);
-  return sums;
+ReducedScalars allReduce(Communicator& ranks, std::span<const DeviceArray> copies, std::size_t size,
+                         double number) {
+  return RankAllReduce(ranks, copies, number).run(size);
 }
 
 }  // namespace fermata::trainer

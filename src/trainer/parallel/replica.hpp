@@ -1,17 +1,21 @@
+// A copy of the model and its optimizer on one device: the part of a run's state that is tensors.
 #pragma once
 
 #include "trainer/model/optimizer.hpp"
 #include "trainer/model/transformer.hpp"
-#include "trainer/train/train_settings.hpp"
 
 namespace fermata::trainer {
 
-/// The model and its optimizer: the part of a run's state that lives on a back end.
 struct Replica {
-  Replica(kernels::Backend& backend, const ModelConfig& architecture, kernels::Type precision,
-          const TrainSettings& settings)
-      : model(backend, architecture, settings.regularisation, precision),
-        optimizer(model.parameters(), settings.optimizer) {}
+  struct Config {
+    ModelConfig architecture;
+    Regularisation regularisation;
+    OptimizerConfig optimizer;
+  };
+
+  Replica(kernels::Backend& backend, const Config& config, kernels::Type precision)
+      : model(backend, config.architecture, config.regularisation, precision),
+        optimizer(model.parameters(), config.optimizer) {}
 
   Transformer model;
   Optimizer optimizer;

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "trainer/parallel/precision.hpp"
-#include "trainer/ranks/rank_group.hpp"
+#include "trainer/parallel/tags.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -19,38 +19,34 @@ std::vector<float*> arraysOf(Replica& replica) {
 
 }  // namespace
 
-ReplicaGroup::ReplicaGroup(const Environment& environment, const ModelConfig& architecture,
-                           const TrainSettings& settings)
-    : env_(environment) {
-  const kernels::Type precision = choosePrecision(env_.devices, architecture, env_.reporter.log);
+ReplicaGroup::ReplicaGroup(const Devices& devices, Communicator& ranks,
+                           const Replica::Config& config, const LogSink& log)
+    : devices_(devices), ranks_(ranks) {
+  const kernels::Type precision = choosePrecision(devices_, config.architecture, log);
   std::vector<const Parameters*> copies;
-  for (const auto& backend : env_.devices.backends) {
-    copies.push_back(
-        &replicas_.emplace_back(*backend, architecture, precision, settings).model.parameters());
+  for (const auto& backend : devices_.backends) {
+    copies.push_back(&replicas_.emplace_back(*backend, config, precision).model.parameters());
     gradients_.push_back({backend.get(), copies.back()->gradients()});
   }
-  if (copies.size() > 1) deviceAllReduce_.emplace(copies, *env_.devices.copier);
+  if (copies.size() > 1) deviceAllReduce_.emplace(copies, *devices_.copier);
 }
 
 void ReplicaGroup::broadcastState() {
   const std::vector<float*> arrays = arraysOf(replica());
   const std::size_t size = replica().model.parameters().size();
   auto& corrections = replica().optimizer.corrections;
-  if (env_.ranks != nullptr) {
-    Communicator& communicator = env_.ranks->communicator();
-    if (communicator.leads()) {
-      communicator.sendToOthers(Tag::Corrections, MessageWriter().value(corrections).buffer());
-    } else {
-      corrections = MessageReader(communicator.take(Communicator::kLeader, Tag::Corrections))
-                        .value<std::array<double, 2>>();
-    }
-    for (float* array : arrays) broadcast(communicator, env_.backend(), array, size);
+  if (ranks_.leads()) {
+    ranks_.sendToOthers(kCorrectionsTag, MessageWriter().value(corrections).buffer());
+  } else {
+    corrections = MessageReader(ranks_.receive(Communicator::kLeader, kCorrectionsTag))
+                      .value<std::array<double, 2>>();
   }
+  for (float* array : arrays) broadcast(ranks_, *devices_.backends[0], array, size);
   for (std::size_t device = 1; device < replicas_.size(); ++device) {
     replicas_[device].optimizer.corrections = corrections;
     for (std::size_t i = 0; i < arrays.size(); ++i) {
-      env_.stop.token().throwIfStopped();
-      env_.devices.copier->copy({{{0, arrays[i], device, arraysOf(replicas_[device])[i], size}}});
+      ranks_.stop().throwIfStopped();
+      devices_.copier->copy({{{0, arrays[i], device, arraysOf(replicas_[device])[i], size}}});
     }
   }
 }
@@ -74,7 +70,7 @@ double ReplicaGroup::computeOnEach(std::span<const MicroBatch> microBatches,
     try {
       loss += share.get();
     } catch (const Stopped&) {
-      stopped = true;  // Another's failure counts for more.
+      stopped = true;  // If another device has failed, that is the error to throw.
     }
   }
   if (stopped) throw Stopped();
@@ -82,19 +78,19 @@ double ReplicaGroup::computeOnEach(std::span<const MicroBatch> microBatches,
 }
 
 void ReplicaGroup::compute(std::span<const MicroBatch> microBatches, const Training& training) {
-  if (env_.ranks == nullptr && !deviceAllReduce_) {
+  if (ranks_.isAlone() && !deviceAllReduce_) {
     result_ = replica().model.computeGradients(microBatches, training);
     return;
   }
   result_ = {computeOnEach(microBatches, training)};
   if (deviceAllReduce_) deviceAllReduce_->run();
-  if (env_.ranks == nullptr) result_.gradientNorm = replica().model.gradientNorm();
+  if (ranks_.isAlone()) result_.gradientNorm = replica().model.gradientNorm();
 }
 
 BatchResult ReplicaGroup::exchange() {
-  if (env_.ranks == nullptr) return result_;
-  const ReducedScalars sums = allReduce(env_.ranks->communicator(), gradients_,
-                                        replica().model.parameters().gradientsSize(), result_.loss);
+  if (ranks_.isAlone()) return result_;
+  const ReducedScalars sums =
+      allReduce(ranks_, gradients_, replica().model.parameters().gradientsSize(), result_.loss);
   return result_ = {sums.numbers, std::sqrt(sums.squares)};
 }
 

@@ -1,3 +1,4 @@
+// Trains the model's replicas on the devices of all ranks as one.
 #pragma once
 
 #include <deque>
@@ -5,34 +6,35 @@
 #include <span>
 
 #include "trainer/parallel/device_all_reduce.hpp"
+#include "trainer/parallel/devices.hpp"
 #include "trainer/parallel/rank_collectives.hpp"
 #include "trainer/parallel/replica.hpp"
-#include "trainer/train/environment.hpp"
 
 namespace fermata::trainer {
 
-/// The devices of all ranks, as one rank sees them. Each has a copy of the learner, computes its
-/// share of a batch, and applies the same sum. It borrows the environment.
+/// Each replica computes its share of a batch, and all apply the same sum of gradients. The object
+/// holds this rank's replicas, and borrows the devices and the ranks.
 class ReplicaGroup {
  public:
-  ReplicaGroup(const Environment& environment, const ModelConfig& architecture,
-               const TrainSettings& settings);
+  ReplicaGroup(const Devices& devices, Communicator& ranks, const Replica::Config& config,
+               const LogSink& log);
 
-  /// The one on the first device, which is loaded, saved and validated.
+  /// The replica on the first device. It is the one that is loaded, saved and validated.
   Replica& replica() { return replicas_.front(); }
-  /// Gives all others the state of the leader's. Throws `Stopped`.
+  /// Copies the state of the leader's first replica to all others. Throws `Stopped`.
   void broadcastState();
 
-  /// The parts of a step, with this rank's `microBatches`, which may be none.
+  /// The three parts of a step. `microBatches` are this rank's share, which may be empty.
   void compute(std::span<const MicroBatch> microBatches, const Training& training);
-  /// Gives the result of the whole batch.
+  /// Sums the gradients across ranks, and returns the result of the whole batch.
   BatchResult exchange();
   void apply(const Step& step);
 
  private:
   double computeOnEach(std::span<const MicroBatch> microBatches, const Training& training);
 
-  const Environment& env_;
+  const Devices& devices_;
+  Communicator& ranks_;
   std::deque<Replica> replicas_;
   std::vector<DeviceArray> gradients_;
   std::optional<DeviceAllReduce> deviceAllReduce_;

@@ -10,13 +10,13 @@
 #include "trainer/marian/file_names.hpp"
 #include "trainer/state/publish_record.hpp"
 #include "trainer/state/publisher.hpp"
-#include "trainer/train/last_run.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 /// For a set of files without a store: a flat copy, or Marian's.
-void inspectFiles(FileSystem& files, const Path& model, const StopToken& stop, RunStatus& status) {
+std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
+                                          const StopToken& stop, RunStatus& status) {
   std::string& damage = status.checkpoints.emplace_back(StoreReport::Entry{model}).damage;
   try {
     const TrainingState record = readProgressFile(files, publishedPath(model, kProgressFile));
@@ -28,7 +28,7 @@ void inspectFiles(FileSystem& files, const Path& model, const StopToken& stop, R
         throw InputError(fmt::format("'{}' doesn't match its checksum", file.string()));
       }
     }
-    status.saved = record;
+    return record;
   } catch (const InputError& error) {
     damage = error.what();
   } catch (const std::system_error& error) {
@@ -36,6 +36,7 @@ void inspectFiles(FileSystem& files, const Path& model, const StopToken& stop, R
     if (error.code() != std::errc::no_such_file_or_directory) throw;
     damage = error.what();
   }
+  return std::nullopt;
 }
 
 /// Those of the model, optimizer and progress files that are not as a whole publish left them.
@@ -72,47 +73,7 @@ void dropGenerationsAfterBackup(FileSystem& files, const Path& model, StoreRepor
                 [&](const auto& entry) { return entry.id > published.generation; });
 }
 
-std::string stateOf(const RunStatus& status, const StoreReport& report,
-                    const std::optional<LastRun>& note) {
-  if (report.inUse) return "running";
-  if (status.saved && status.saved->progress.finished &&
-      !(note && note->goesBeyond == status.saved->progress.updates))
-    return "finished";
-  return !report.lockIsKnown && note && note->ending.empty() ? "unknown" : "stopped";
-}
-
-bool tellsOfFinish(const LastRun& note) {
-  return note.ending.starts_with("reached the end") || note.ending.starts_with("stopped early");
-}
-
-std::string reasonOf(const RunStatus& status, const StoreReport& report,
-                     const std::optional<LastRun>& note) {
-  const bool open = note && note->ending.empty();
-  if (report.inUse)
-    return "its lock is held" + (report.holder.empty() ? "" : " by " + report.holder);
-  if (status.state == "unknown") {
-    return fmt::format("process {} on {} has not said that it ended, and no lock can tell",
-                       note->process, note->host);
-  }
-  // The last process's words may be about another checkpoint than the one that counts now.
-  const bool finished = status.state == "finished";
-  if (note && !open && tellsOfFinish(*note) == finished) return note->ending;
-  if (finished) return "its progress file says so";
-  if (note && !open) return "the checkpoint that finished it is damaged or gone";
-  if (open)
-    return fmt::format("process {} on {} ended without a word, as after SIGKILL or a crash",
-                       note->process, note->host);
-  if (status.saved && status.saved->fromMarian)
-    return "Marian saved it, and doesn't record why or whether it ended";
-  return "no reason is recorded";
-}
-
 }  // namespace
-
-bool RunStatus::verifies() const {
-  return std::all_of(checkpoints.begin(), checkpoints.end(),
-                     [](const auto& entry) { return entry.damage.empty(); });
-}
 
 RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) {
   const Path store = storePath(model);
@@ -128,7 +89,7 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
   const std::vector<std::string> changed = changedByHand(files, model, report, stop);
   const bool allChanged = changed.size() == kStateFiles.size();
   if (hasFiles && allChanged) report = {};  // Another set is in their place.
-  RunStatus status{.checkpoints = report.generations};
+  RunStatus status{.checkpoints = report.generations, .isOfModel = true};
   for (const std::string& name :
        report.generations.empty() ? std::vector<std::string>() : changed) {
     const Path file = publishedPath(model, name);
@@ -137,17 +98,23 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
   }
   const auto sound = std::find_if(report.generations.begin(), report.generations.end(),
                                   [](const auto& entry) { return entry.usable; });
+  std::optional<TrainingState> saved;
   // A run that saves often may have dropped that generation by now.
   if (report.inUse && hasFiles) {
-    status.saved = readProgressFile(files, publishedPath(model, kProgressFile));
+    saved = readProgressFile(files, publishedPath(model, kProgressFile));
   } else if (sound != report.generations.end()) {
-    status.saved = readProgressFile(files, sound->directory / kProgressFile);
+    saved = readProgressFile(files, sound->directory / kProgressFile);
   } else if (report.generations.empty() && hasFiles) {
-    inspectFiles(files, model, stop, status);
+    saved = inspectFiles(files, model, stop, status);
   }
-  const std::optional<LastRun> note = allChanged ? std::nullopt : readLastRun(files, store);
-  status.state = stateOf(status, report, note);
-  status.reason = reasonOf(status, report, note);
+  if (saved) {
+    status.saved = {saved->progress};
+    if (saved->fromMarian)
+      status.reason = "Marian saved it, and doesn't record why or whether it ended";
+    for (const auto& [name, score] : saved->bestScores)
+      status.saved->metrics[name] = {score.best, score.stalled};
+  }
+  status.decide(report, allChanged ? std::nullopt : readLastRun(files, store));
   return status;
 }
 

@@ -1,21 +1,11 @@
+// Finds the status of the trainer's run, from its store and the files beside it.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "fermata/checkpoint.hpp"
-#include "trainer/marian/progress_file.hpp"
+#include "tools/status/run_status.hpp"
 
 namespace fermata::trainer {
 
-struct RunStatus {
-  std::string state;  ///< "running", "stopped", "finished", or without locks "unknown".
-  std::string reason;
-  std::optional<TrainingState> saved;  ///< In the newest checkpoint that verifies.
-  std::vector<StoreReport::Entry> checkpoints;
-
-  bool verifies() const;
-};
+using tools::RunStatus;
 
 /// Changes nothing. Throws `Stopped`, or `InputError` if there is no run of that name.
 RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop);

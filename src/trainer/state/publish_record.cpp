@@ -2,9 +2,9 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include "checkpoint/versioned_yaml.hpp"
 #include "fermata/checksum.hpp"
 #include "trainer/marian/file_names.hpp"
-#include "trainer/train/own_yaml.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -30,7 +30,7 @@ PublishRecord readPublishRecord(FileSystem& files, const Path& store) {
   if (!files.exists(file)) return {};
   try {
     const YAML::Node root = YAML::Load(readFile(files, file));
-    requireVersion(root, kPublishRecordVersion, file);
+    requireVersion(root, kPublishRecordVersion, "'" + file.string() + "'");
     return {.generation = root["generation"].as<std::uint64_t>(),
             .checksums = root["files-xxh3"].as<FileChecksums>(),
             .passesOver = root["passes-over"].as<std::uint64_t>(0),

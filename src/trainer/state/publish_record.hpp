@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "fermata/checkpoint.hpp"
-#include "trainer/marian/option_values.hpp"
+#include "trainer/state/training_state.hpp"
 
 namespace fermata::trainer {
 

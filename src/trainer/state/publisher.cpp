@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/save_error.hpp"
 #include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
 #include "trainer/marian/file_names.hpp"
@@ -233,7 +234,7 @@ void Publisher::recover(const Recovery& recovery, const Generation& latest, cons
   log_(recovery.unexpected ? LogLevel::Warning : LogLevel::Info,
        fmt::format("Publishing the files of '{}' again, from '{}'", model_.string(),
                    latest.directory.string()));
-  try {
+  saving([&] {
     // From here on, a missing file must not look like the user's doing.
     const Path store = storePath(model_);
     writePublishRecord(
@@ -242,9 +243,7 @@ void Publisher::recover(const Recovery& recovery, const Generation& latest, cons
     files_.syncDirectory(store);
     for (const Path& path : recovery.damaged) setAside(files_, path, ".damaged", "damaged", log_);
     publish(latest, stop);
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
-  }
+  });
 }
 
 }  // namespace fermata::trainer

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "fermata/checkpoint.hpp"
-#include "trainer/marian/option_values.hpp"
 #include "trainer/state/publish_record.hpp"
+#include "trainer/state/training_state.hpp"
 
 namespace fermata::trainer {
 

@@ -5,10 +5,10 @@
 #include <map>
 
 #include "base/digest.hpp"
+#include "checkpoint/versioned_yaml.hpp"
 #include "fermata/checksum.hpp"
-#include "trainer/formats/sealed_yaml.hpp"
 #include "trainer/marian/file_names.hpp"
-#include "trainer/marian/option_values.hpp"
+#include "trainer/state/training_state.hpp"
 
 namespace fermata::trainer {
 namespace {

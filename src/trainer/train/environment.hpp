@@ -1,33 +1,30 @@
+// What a training run borrows from its process: the stop flag, devices, ranks, file system and log.
 #pragma once
 
 #include "cli/reporter.hpp"
+#include "fermata/rank_group.hpp"
 #include "fermata/scheduler.hpp"
+#include "fermata/time_limit.hpp"
 #include "trainer/parallel/devices.hpp"
-#include "trainer/train/time_limit.hpp"
 #include "trainer/train/train_settings.hpp"
 
 namespace fermata::trainer {
 
-class RankGroup;
-
-/// What a run borrows from its process.
 struct Environment {
   StopSource& stop;
   const Devices& devices;  ///< They watch `stop`.
-  FileSystem& files;       ///< For the model's own files. Input comes from the real one.
+  FileSystem& files;  ///< For the model's own files. Input always comes from the real file system.
   Reporter reporter;
-  Limits& limits;
-  RankGroup* ranks = nullptr;  ///< Null for a process that is alone.
-  /// Told as soon as the outcome is saved, before anything is freed.
+  TimeLimitPlanner& timeLimit;
+  RankGroup& ranks;
+  /// From its first call on, --stop-file is obeyed. A finished run doesn't call it.
+  std::function<void()> watchStopFile = [] {};
+  /// It is called as soon as the outcome is saved, before anything is freed.
   std::function<void(const Outcome&)> onOutcome = [](const Outcome&) {};
-  /// Puts an error in the words that another rank is to log.
+  /// Words this rank's error for the leader's log.
   std::function<std::string(const std::exception&)> explain = &std::exception::what;
 
   kernels::Backend& backend() const { return *devices.backends.front(); }
-  /// Of all ranks, as if each had as many as this one.
-  int deviceCount() const;
-  /// "CPU, on 2 ranks", or "NVIDIA L4, in bfloat16". Those that differ in it round differently.
-  std::string describeDevices(kernels::Type precision) const;
 };
 
 }  // namespace fermata::trainer

@@ -1,30 +1,23 @@
 #include "trainer/train/follower.hpp"
 
-#include <utility>
-
+#include "trainer/parallel/handshake.hpp"
 #include "trainer/parallel/replica_group.hpp"
 #include "trainer/parallel/step_assignment.hpp"
-#include "trainer/ranks/rank_group.hpp"
 
 namespace fermata::trainer {
 namespace {
 
-/// A batch of the follower's scheduler, which stands for the leader's next order.
-struct Turn {};
-
-class FollowerJob final : public Job<Turn> {
+class FollowerJob final : public JobBase {
  public:
   FollowerJob(const Environment& environment, ReplicaGroup& replicas)
       : env_(environment), replicas_(replicas) {}
 
-  BatchSize compute(const Turn& /*turn*/, const Step& /*step*/,
-                    const StopToken& /*stop*/) override {
+  void compute() {
     reporting([&] {
-      const StepAssignment assignment = receiveAssignment(env_);
+      const StepAssignment assignment = receiveAssignment(env_.ranks);
       step_ = assignment.step;
       replicas_.compute(assignment.microBatches, assignment.training);
     });
-    return {};
   }
 
   BatchSize exchange(const Step& /*step*/, const BatchSize& computed) override {
@@ -39,18 +32,19 @@ class FollowerJob final : public Job<Turn> {
 
   void save(Draft& /*draft*/, const SaveRequest& /*request*/) override {}
 
-  /// Of the whole run, or 0 if this rank has applied none.
+  /// The updates of the whole run, or 0 if this rank has applied none.
   std::uint64_t updates() const { return updates_; }
 
  private:
-  /// The leader is to hear the cause before the vote tells it that there is one.
+  /// Sends the leader the message of an error, before the next vote tells it that a rank has
+  /// failed.
   void reporting(const std::function<void()>& work) {
     try {
       work();
     } catch (const Stopped&) {
       throw;
     } catch (const std::exception& error) {
-      env_.ranks->communicator().sendFailure(exitStatusFor(error), env_.explain(error));
+      env_.ranks.sendFailure(exitStatusFor(error), env_.explain(error));
       throw;
     }
   }
@@ -63,25 +57,24 @@ class FollowerJob final : public Job<Turn> {
 
 }  // namespace
 
-Outcome follow(const TrainSettings& settings, const Environment& environment) {
-  ReplicaGroup replicas(environment, receiveHandshake(environment, settings), settings);
-  reportReady(environment, replicas.replica().model.precision());
+Outcome follow(const TrainSettings& settings, const Environment& env) {
+  Replica::Config config{settings.architecture, settings.regularisation, settings.optimizer};
+  receiveHandshake(env.ranks, env.devices, settings.optionsYaml, config.architecture,
+                   env.reporter.log);
+  ReplicaGroup replicas(env.devices, env.ranks, config, env.reporter.log);
+  reportReady(env.ranks, replicas.replica().model.precision());
   replicas.broadcastState();
 
-  FollowerJob job(environment, replicas);
-  const auto turns = [](auto /*epoch*/, auto /*window*/, const StopToken& /*stop*/) {
-    return std::optional(Window<Turn>{SIZE_MAX, [](auto, const StopToken&) { return Turn{}; }});
-  };
-  // The scheduler stops its source when the leader is done, and that must not pass for a signal.
-  StopSource own(environment.stop.token());
+  FollowerJob job(env, replicas);
+  // The scheduler stops its source when the leader is done, and that must not look like a signal.
+  StopSource own(env.stop.token());
   try {
-    Outcome outcome = Scheduler({}, nullptr, *environment.ranks, own)
-                          .run(job, turns, std::nullopt, {.threads = 1});
+    Outcome outcome = Scheduler({}, nullptr, env.ranks, own).follow(job, [&] { job.compute(); });
     outcome.progress.updates = job.updates();
-    environment.onOutcome(outcome);
+    env.onOutcome(outcome);
     return outcome;
   } catch (const PeerFailed&) {
-    // It may be no more than the end of a stream. The leader tells of it, and gives the status.
+    // This may be only the end of a stream. The leader reports it, and decides the exit status.
     throw Stopped();
   }
 }

@@ -1,11 +1,12 @@
+// The work of a rank other than 0: it computes and applies what the leader sends, and touches no
+// file.
 #pragma once
 
 #include "trainer/train/environment.hpp"
 
 namespace fermata::trainer {
 
-/// The part of a rank other than 0: it computes and applies what it is told to, until the leader
-/// ends the run. It touches no file. Throws `Stopped` if the run has ended with no outcome for it.
-Outcome follow(const TrainSettings& settings, const Environment& environment);
+/// Returns when the leader ends the run. Throws `Stopped` if the run ends without an outcome.
+Outcome follow(const TrainSettings& settings, const Environment& env);
 
 }  // namespace fermata::trainer

@@ -30,9 +30,9 @@ void loadPretrained(Transformer& into, const TrainSettings& settings, const Envi
 
 }  // namespace
 
-void startAfresh(Replica& replica, const TrainingState& record, const TrainSettings& settings,
+void startAfresh(Replica& replica, const TrainingState& state, const TrainSettings& settings,
                  const Environment& env) {
-  replica.model.parameters().initialise(record.seed);
+  replica.model.parameters().initialise(state.seed);
   if (!settings.pretrainedModel.empty()) loadPretrained(replica.model, settings, env);
   replica.optimizer.reset();
   for (const Metric& metric : settings.validation.metrics) {
@@ -43,7 +43,7 @@ void startAfresh(Replica& replica, const TrainingState& record, const TrainSetti
     }
   }
   if (replica.model.config().sharesEmbeddings() &&
-      record.vocabularyChecksums[0] != record.vocabularyChecksums[1]) {
+      state.vocabularyChecksums[0] != state.vocabularyChecksums[1]) {
     env.reporter.warn("Source and target share their embeddings, but their --vocabs differ");
   }
 }

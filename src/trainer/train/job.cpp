@@ -32,18 +32,19 @@ TranslationJob::TranslationJob(const Parts& parts, TrainingState start, FileChec
     : parts_(parts),
       settings_(parts.settings),
       reporter_(parts.environment.reporter),
-      record_(std::move(start)),
+      state_(std::move(start)),
       replaced_(std::move(replaced)),
-      log_(settings_.display, record_.tallies),
-      lastSaved_(record_.progress) {
-  if (tensorsAreSaved) savedUpdate_ = record_.progress.updates;
+      log_(settings_.display, state_.tallies),
+      lastSaved_(state_.progress) {
+  if (tensorsAreSaved) savedUpdate_ = state_.progress.updates;
 }
 
 // The back end watches the same stop flag, in and between its operations.
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
-  showProgress();
-  const Training training{record_.seed, step.update, record_.marianNormGradient};
-  parts_.replicas.compute(sendAssignments(parts_.environment, batch, step, training), training);
+  showProgress(step.progress);
+  const Training training{state_.seed, step.update, state_.marianNormGradient};
+  parts_.replicas.compute(sendAssignments(parts_.environment.ranks, batch, step, training),
+                          training);
   return batch.size;
 }
 
@@ -57,15 +58,11 @@ BatchSize TranslationJob::exchange(const Step& step, const BatchSize& computed) 
 void TranslationJob::apply(const Step& step) {
   parts_.replicas.apply(step);
   log_.add(step, size_, result_.loss, result_.gradientNorm);
-  ++record_.batchesInEpoch;
-  ++record_.progress.updates;
-  record_.progress.labels += size_.labels;
-  record_.progress.samplesInEpoch += size_.samples;
-  parts_.environment.limits.noteUpdate();
+  ++state_.batchesInEpoch;
+  parts_.environment.timeLimit.noteUpdate();
 }
 
-void TranslationJob::showProgress() const {
-  const Progress& progress = record_.progress;
+void TranslationJob::showProgress(const Progress& progress) const {
   double share = 0;
   for (const Amount& end : settings_.schedule.endAfter) {
     auto done = static_cast<double>(progress.in(end.unit));
@@ -80,11 +77,11 @@ void TranslationJob::showProgress() const {
 
 void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*/) {
   hasWritten_ = true;
-  record_.progress = progress;
-  validateRun(parts_.validator, parts_.replicas.replica(), record_, settings_, parts_.environment);
+  state_.progress = progress;
+  validateRun(parts_.validator, parts_.replicas.replica(), state_, settings_, parts_.environment);
 }
 
-bool TranslationJob::isDone() const { return stopsEarly(record_.bestScores, settings_.validation); }
+bool TranslationJob::isDone() const { return stopsEarly(state_.bestScores, settings_.validation); }
 
 /// A validation or the end of an epoch changes no tensor, and so costs a save only its small files.
 FileChecksums TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
@@ -108,13 +105,12 @@ FileChecksums TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
 void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   const Progress& progress = request.progress;
   hasWritten_ = true;
-  TrainingState record = record_;  // `compute` may be reading that.
-  record.progress = lastSaved_ = progress;
-  record.fileChecksums = saveTensors(draft, progress.updates);
-  record.tallies = log_.tallies();
-  draft.write(kProgressFile,
-              formatProgressFile(record, settings_.schedule.learningRate.at(progress),
-                                 settings_.validation));
+  TrainingState state = state_;  // `compute` may be reading that.
+  state.progress = lastSaved_ = progress;
+  state.fileChecksums = saveTensors(draft, progress.updates);
+  state.tallies = log_.tallies();
+  draft.write(kProgressFile, formatProgressFile(state, settings_.schedule.learningRate.at(progress),
+                                                settings_.validation));
   draft.write(kOptionsFile, settings_.optionsYaml);
   draft.write(kDecoderFile, settings_.decoder.yamlFor(settings_.model));
   if (!replaced_.empty()) {
@@ -140,7 +136,7 @@ void TranslationJob::saved(const Generation& generation) {
   parts_.publisher.publish(generation);
 
   if (!writingSince_) return;
-  parts_.environment.limits.noteSave(std::chrono::ceil<std::chrono::milliseconds>(
+  parts_.environment.timeLimit.noteSave(std::chrono::ceil<std::chrono::milliseconds>(
       std::chrono::steady_clock::now() - *writingSince_));
 }
 
@@ -151,8 +147,7 @@ void TranslationJob::report(const Progress& progress) {
 void TranslationJob::epochEnded(const Progress& progress) {
   reporter_.info(fmt::format("Seen {} samples", fmt::group_digits(progress.samplesInEpoch)));
   reporter_.info(fmt::format("Starting epoch {}", progress.cursor.epoch + 2));
-  record_.progress.cursor = {progress.cursor.epoch + 1};
-  record_.progress.samplesInEpoch = record_.batchesInEpoch = 0;
+  state_.batchesInEpoch = 0;
 }
 
 }  // namespace fermata::trainer

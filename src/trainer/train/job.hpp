@@ -1,9 +1,9 @@
 #pragma once
 
 #include "fermata/scheduler.hpp"
-#include "trainer/marian/progress_file.hpp"
 #include "trainer/parallel/replica_group.hpp"
 #include "trainer/state/publisher.hpp"
+#include "trainer/state/training_state.hpp"
 #include "trainer/train/environment.hpp"
 #include "trainer/validation/validator.hpp"
 
@@ -40,18 +40,19 @@ class TranslationJob final : public Job<Batch> {
 
   /// Not while the scheduler runs.
   const Progress& lastSaved() const { return lastSaved_; }
-  const BestScores& bestScores() const { return record_.bestScores; }
+  const BestScores& bestScores() const { return state_.bestScores; }
   /// The same. Whether it has begun any save or validation.
   bool hasWritten() const { return hasWritten_; }
 
  private:
-  void showProgress() const;
+  void showProgress(const Progress& progress) const;
   FileChecksums saveTensors(Draft& draft, std::uint64_t update);
 
   Parts parts_;
   const TrainSettings& settings_;
   const Reporter& reporter_;
-  TrainingState record_;
+  TrainingState
+      state_;  // The scheduler counts the progress, and hands it to `save` and `validate`.
   FileChecksums replaced_;
   TrainingLog log_;
 

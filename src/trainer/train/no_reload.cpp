@@ -2,11 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <system_error>
-
 #include "base/digest.hpp"
+#include "base/save_error.hpp"
+#include "checkpoint/versioned_yaml.hpp"
 #include "fermata/scheduler.hpp"
-#include "trainer/formats/sealed_yaml.hpp"
 #include "trainer/state/set_aside.hpp"
 
 namespace fermata::trainer {
@@ -49,7 +48,7 @@ bool refuseToDiscardOwnRun(CheckpointStore& store, const TrainSettings& settings
 
 void noteFreshStart(CheckpointStore& store, const TrainSettings& settings) {
   const Path file = store.directory() / kNoReloadFile;
-  try {
+  saving([&] {
     if (!settings.startAfresh) return store.fileSystem().remove(file);
     forgetVersions(store.fileSystem(), settings.model);
     const std::vector<Generation> generations = store.generations();
@@ -57,9 +56,7 @@ void noteFreshStart(CheckpointStore& store, const TrainSettings& settings) {
     note["options-xxh3"] = digestOfCommand(settings);
     note["after-generation"] = generations.empty() ? 0 : generations.front().id;
     writeSealed(store.fileSystem(), file, kNoReloadVersion, note);
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
-  }
+  });
 }
 
 }  // namespace fermata::trainer

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <system_error>
 
 #include "base/digest.hpp"
+#include "base/save_error.hpp"
 #include "base/text.hpp"
 #include "trainer/marian/file_names.hpp"
 #include "trainer/state/model_export.hpp"
@@ -19,7 +19,7 @@ void keepModel(NextVersion version, const Replica& replica, const TrainSettings&
                const Environment& env) {
   const Path model = version.file;
   const StopToken& stop = env.stop.token();
-  try {
+  saving([&] {
     exportModel(env.files, settings.model, model, replica, stop, [&](const std::string& checksum) {
       version.checksum = checksum;
       makeWayFor(env.files, settings.model, version, stop, env.reporter.log);
@@ -30,21 +30,19 @@ void keepModel(NextVersion version, const Replica& replica, const TrainSettings&
                env.reporter.log);
     writeIntoPlace(env.files, config, file);
     env.files.syncDirectory(directoryOf(model));
-  } catch (const std::system_error& error) {
-    throw SaveError(error.what());
-  }
+  });
 }
 
-Path translationsPath(const TrainingState& record, const TrainSettings& settings) {
+Path translationsPath(const TrainingState& state, const TrainSettings& settings) {
   const ValidationConfig& config = settings.validation;
   if (config.translationOutput.empty()) {
     return config.script.empty() ? Path() : storePath(settings.model) / "translations.txt";
   }
   std::string path = config.translationOutput;
-  for (const auto& [mark, number] : {std::pair{"{E}", record.progress.cursor.epoch + 1},
-                                     {"{U}", record.progress.updates},
-                                     {"{B}", record.batchesInEpoch},
-                                     {"{T}", record.progress.labels}}) {
+  for (const auto& [mark, number] : {std::pair{"{E}", state.progress.cursor.epoch + 1},
+                                     {"{U}", state.progress.updates},
+                                     {"{B}", state.batchesInEpoch},
+                                     {"{T}", state.progress.labels}}) {
     path = replaceAll(path, mark, std::to_string(number));
   }
   return path;
@@ -73,13 +71,13 @@ void requireScoresToEndOn(const std::map<std::string, double>& scores, const Bes
 
 }  // namespace
 
-void validateRun(const Validator& validator, Replica& replica, TrainingState& record,
+void validateRun(const Validator& validator, Replica& replica, TrainingState& state,
                  const TrainSettings& settings, const Environment& environment) {
   const StopToken& stop = environment.stop.token();
   const ValidationConfig& config = settings.validation;
   const Parameters::Substitute average(replica.model.parameters(),
                                        replica.optimizer.weightsToTranslateWith());
-  const bool hasValidated = !record.bestScores.empty();
+  const bool hasValidated = !state.bestScores.empty();
   const auto writeModelForScript = [&] {
     keepModel({.file = exportedModelPath(settings.model, "dev"), .presumedOurs = hasValidated},
               replica, settings, environment);
@@ -93,30 +91,30 @@ void validateRun(const Validator& validator, Replica& replica, TrainingState& re
                                  .weightsChecksum = checksumOfWeights(replica, stop),
                                  .files = environment.files,
                                  .progressFile = storePath(settings.model) / "validation.yml",
-                                 .translations = translationsPath(record, settings),
+                                 .translations = translationsPath(state, settings),
                                  .writeModelForScript = writeModelForScript,
                                  .makeWayForTranslations = makeWayForTranslations};
 
   validator.validate(inputs, stop, [&](const std::map<std::string, double>& scores) {
-    BestScores bestScores = record.bestScores;
+    BestScores bestScores = state.bestScores;
     std::vector<std::string> lines;
     lines.reserve(config.metrics.size());
     for (const Metric& metric : config.metrics) {
       lines.push_back(bestScores[metric.name].record(scores.at(metric.name), metric));
     }
-    requireScoresToEndOn(scores, bestScores, record.progress, settings);
+    requireScoresToEndOn(scores, bestScores, state.progress, settings);
     for (const Metric& metric : config.metrics) {
       if (!config.keepBest || bestScores[metric.name].stalled > 0) continue;
       keepModel({.file = bestModelPath(settings.model, metric.name),
-                 .update = record.progress.updates,
-                 .presumedOurs = record.bestScores.contains(metric.name)},
+                 .update = state.progress.updates,
+                 .presumedOurs = state.bestScores.contains(metric.name)},
                 replica, settings, environment);
     }
-    record.bestScores = bestScores;
+    state.bestScores = bestScores;
     for (const std::string& line : lines) {
       environment.reporter.info(fmt::format("{}Ep. {} : Up. {} : {}", kScorePrefix,
-                                            record.progress.cursor.epoch + 1,
-                                            record.progress.updates, line));
+                                            state.progress.cursor.epoch + 1, state.progress.updates,
+                                            line));
     }
   });
 }
@@ -128,17 +126,16 @@ void requireScriptToHaveScored(const BestScores& bestScores, const ValidationCon
   }
 }
 
-void resetBestScores(TrainingState& record, const ValidationConfig& config,
+void resetBestScores(TrainingState& state, const ValidationConfig& config,
                      const std::string& validationChecksum, const Reporter& reporter) {
   using enum ValidationConfig::Reset;
   const char* option = config.reset == All ? "--valid-reset-all" : "--valid-reset-stalled";
   const std::string reset =
-      config.reset == Nothing ? "" : digestOf(option + record.textChecksum + validationChecksum);
-  const bool repeated = std::exchange(record.lastReset, reset) == reset;
-  const std::string before = config.files.paths.empty()
-                                 ? ""
-                                 : std::exchange(record.validationChecksum, validationChecksum);
-  if (record.bestScores.empty()) return;
+      config.reset == Nothing ? "" : digestOf(option + state.textChecksum + validationChecksum);
+  const bool repeated = std::exchange(state.lastReset, reset) == reset;
+  const std::string before =
+      config.files.paths.empty() ? "" : std::exchange(state.validationChecksum, validationChecksum);
+  if (state.bestScores.empty()) return;
   if (!before.empty() && before != validationChecksum && config.reset != All) {
     reporter.warn(fmt::format(
         "The text of {} has changed, but new scores are compared with the old best ones. "
@@ -150,8 +147,8 @@ void resetBestScores(TrainingState& record, const ValidationConfig& config,
     return reporter.info(
         fmt::format("{} has already been obeyed for this data, and is not again", option));
   }
-  for (auto& [name, score] : record.bestScores) score.stalled = 0;
-  if (config.reset == All) record.bestScores.clear();
+  for (auto& [name, score] : state.bestScores) score.stalled = 0;
+  if (config.reset == All) state.bestScores.clear();
   reporter.info(fmt::format("{}: the counts of stalls{} start again", option,
                             config.reset == All ? " and the best scores" : ""));
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "trainer/marian/progress_file.hpp"
 #include "trainer/parallel/replica.hpp"
+#include "trainer/state/training_state.hpp"
 #include "trainer/train/environment.hpp"
 #include "trainer/validation/validator.hpp"
 
@@ -10,7 +10,7 @@ namespace fermata::trainer {
 /// Validates the weights that a save would put in the model file. Only once all scores are known
 /// and the best models are on disk does it change the record's standings, and log them. Throws
 /// `Stopped`, `Halted` or `SaveError`.
-void validateRun(const Validator& validator, Replica& replica, TrainingState& record,
+void validateRun(const Validator& validator, Replica& replica, TrainingState& state,
                  const TrainSettings& settings, const Environment& environment);
 
 /// Throws `Halted` if the validation script has been run, and has never given a score.
@@ -18,7 +18,7 @@ void requireScriptToHaveScored(const BestScores& bestScores, const ValidationCon
 
 /// Obeys --valid-reset-stalled or --valid-reset-all, unless the run already has for this data: the
 /// command that is repeated after a preemption must not change the run.
-void resetBestScores(TrainingState& record, const ValidationConfig& config,
+void resetBestScores(TrainingState& state, const ValidationConfig& config,
                      const std::string& validationChecksum, const Reporter& reporter);
 
 }  // namespace fermata::trainer

@@ -25,7 +25,7 @@ SavedRun::SavedRun(Path model, const TrainSettings& settings, const Environment&
     : model_(std::move(model)),
       settings_(&settings),
       env_(&environment),
-      record_(readProgressFile(environment.files, file(kProgressFile))) {}
+      state_(readProgressFile(environment.files, file(kProgressFile))) {}
 
 Path SavedRun::file(const std::string& name) const { return publishedPath(model_, name); }
 
@@ -47,7 +47,7 @@ SavedRun SavedRun::inPublishedFiles(CheckpointStore& store, Publisher& publisher
                                     const TrainSettings& settings, const Environment& environment) {
   SavedRun run(settings.model, settings, environment);
   run.takenOver_ = publisher.takeOver(store, environment.stop.token());
-  for (const auto& [name, checksum] : run.record_.fileChecksums) {
+  for (const auto& [name, checksum] : run.state_.fileChecksums) {
     if (run.takenOver_[name] != checksum) throw run.mismatch(name);
   }
   const std::vector<Generation> generations = store.generations();
@@ -92,10 +92,10 @@ OptionValues SavedRun::describedModel() const {
 
 void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const {
   std::vector<std::string> changes = changesOfArchitecture(describedModel(), config);
-  if (!record_.fromMarian && settings_->seed != 0 && settings_->seed != record_.seed) {
-    changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_->seed, record_.seed));
+  if (!state_.fromMarian && settings_->seed != 0 && settings_->seed != state_.seed) {
+    changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_->seed, state_.seed));
   }
-  if (!record_.fromMarian && vocabularies.checksums() != record_.vocabularyChecksums) {
+  if (!state_.fromMarian && vocabularies.checksums() != state_.vocabularyChecksums) {
     changes.emplace_back("--vocabs list other tokens, or give them other ids");
   }
   if (!changes.empty()) {
@@ -110,7 +110,7 @@ void SavedRun::logChangesOfOptions() const {
   std::erase_if(before, [](const auto& option) { return isOneOff(option.first); });
   OptionValues now = optionValuesOf(settings_->optionsYaml);
   // We list an option that has no default only when it is given. Marian has many more.
-  if (!record_.fromMarian) {
+  if (!state_.fromMarian) {
     for (const auto& option : before) now.try_emplace(option.first);
     for (const auto& option : now) before.try_emplace(option.first);
   } else {
@@ -125,21 +125,22 @@ void SavedRun::logChangesOfOptions() const {
 void SavedRun::load(Replica& replica) const {
   const StopToken& stop = env_->stop.token();
   env_->reporter.info(fmt::format(
-      "{} at update {} from '{}'", record_.fromMarian ? "Taking over Marian's run" : "Resuming",
-      record_.progress.updates, (generation_ ? generation_->directory : model_).string()));
-  const std::string devices = env_->describeDevices(replica.model.precision());
-  if (!record_.device.empty() && record_.device != devices) {
+      "{} at update {} from '{}'", state_.fromMarian ? "Taking over Marian's run" : "Resuming",
+      state_.progress.updates, (generation_ ? generation_->directory : model_).string()));
+  const std::string devices =
+      env_->devices.describe(replica.model.precision(), env_->ranks.rankInfo().ranks);
+  if (!state_.device.empty() && state_.device != devices) {
     env_->reporter.warn(
         fmt::format("The device is '{}' but was '{}', so the run will differ from an undisturbed "
                     "one by rounding",
-                    devices, record_.device));
+                    devices, state_.device));
   }
   NpzReader state(env_->files, file(kOptimizerFile), stop);
   // Only Marian's optimizer files need the model beside them.
   NpzReader model(env_->files, lacksModel() ? file(kOptimizerFile) : model_, stop);
-  if (record_.fromMarian && !belongTogether(state, model, replica.model.parameters()))
+  if (state_.fromMarian && !belongTogether(state, model, replica.model.parameters()))
     throw mismatch(kModelFile);
-  readOptimizerFile(state, model, record_.progress.updates, replica.optimizer);
+  readOptimizerFile(state, model, state_.progress.updates, replica.optimizer);
 }
 
 bool SavedRun::holdsTensorsOf(const Replica& replica) const {

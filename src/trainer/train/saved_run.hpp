@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "trainer/marian/progress_file.hpp"
 #include "trainer/parallel/replica.hpp"
 #include "trainer/state/publisher.hpp"
+#include "trainer/state/training_state.hpp"
 #include "trainer/train/environment.hpp"
 
 namespace fermata::trainer {
@@ -23,7 +23,7 @@ class SavedRun {
                                       const TrainSettings& settings,
                                       const Environment& environment);
 
-  const TrainingState& record() const { return record_; }
+  const TrainingState& state() const { return state_; }
   /// Nothing for a set of files.
   const std::optional<Generation>& generation() const { return generation_; }
   /// Whether the generation's model file is damaged. The rest is enough to resume.
@@ -51,7 +51,7 @@ class SavedRun {
   Path model_;
   const TrainSettings* settings_;
   const Environment* env_;
-  TrainingState record_;
+  TrainingState state_;
   std::optional<Generation> generation_;
   OptionValues takenOver_;
 };

@@ -1,28 +1,16 @@
 #include "trainer/train/train.hpp"
 
 #include <fmt/format.h>
-
-#include <optional>
 #include <random>
-#include <system_error>
-#include <utility>
 
-#include "base/paths.hpp"
-#include "trainer/data/stream.hpp"
 #include "trainer/marian/file_names.hpp"
-#include "trainer/os/subprocess.hpp"
-#include "trainer/parallel/step_assignment.hpp"
-#include "trainer/ranks/rank_group.hpp"
-#include "trainer/state/model_repair.hpp"
-#include "trainer/train/disk_space.hpp"
+#include "trainer/parallel/handshake.hpp"
 #include "trainer/train/follower.hpp"
 #include "trainer/train/fresh_start.hpp"
-#include "trainer/train/job.hpp"
-#include "trainer/train/last_run.hpp"
 #include "trainer/train/no_reload.hpp"
 #include "trainer/train/run_validation.hpp"
-#include "trainer/train/saved_run.hpp"
 #include "trainer/train/training_data.hpp"
+#include "trainer/train/training_loop.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -34,340 +22,127 @@ std::uint64_t drawSeed() {
 
 /// A reset may yet undo early stopping, and standard input may bring new text. Either can be told
 /// only once the data is known.
-bool isFinished(const TrainingState& record, const TrainSettings& settings, bool dataIsKnown) {
-  if (!record.progress.finished) return false;
+bool isFinished(const TrainingState& state, const TrainSettings& settings, bool dataIsKnown) {
+  if (!state.progress.finished) return false;
   const bool resets = settings.validation.reset != ValidationConfig::Reset::Nothing;
-  return (settings.schedule.endsAt(record.progress) && (dataIsKnown || !settings.endsWithInput)) ||
-         (stopsEarly(record.bestScores, settings.validation) && (dataIsKnown || !resets));
+  return (settings.schedule.endsAt(state.progress) && (dataIsKnown || !settings.endsWithInput)) ||
+         (stopsEarly(state.bestScores, settings.validation) && (dataIsKnown || !resets));
 }
 
-/// One process's share of a training run.
-class Run {
- public:
-  Run(const TrainSettings& settings, const Environment& environment)
-      : settings_(settings),
-        env_(environment),
-        reporter_(environment.reporter),
-        stop_(environment.stop.token()),
-        storeIsNew_(!env_.files.exists(storePath(settings.model))),
-        store_(storePath(settings.model), stop_,
-               {.fileSystem = &env_.files,
-                .log = reporter_.log,
-                .derivedFiles = kDerivedFiles,
-                .readOnly = settings.readOnly,
-                .keepRelative = true}),
-        publisher_(environment.files, settings.model, reporter_.log),
-        earlier_(readLastRun(env_.files, store_.directory()).value_or(LastRun{})),
-        goesBeyond_(earlier_.goesBeyond) {}
+/// A run that is already finished needs neither a GPU nor a folder that it can write.
+void requireMeansToTrain(const RunFiles& run, const std::string& lastDevice) {
+  if (run.env.devices.missingGpu) run.env.devices.missingGpu->refuseCpuFallback(lastDevice);
+  if (run.settings.readOnly)
+    throw SaveError(fmt::format("'{}' or its folder is read-only", run.store.directory().string()));
+}
 
-  Outcome go() {
-    try {
-      return heedingTrouble();
-    } catch (const Stopped&) {
-      if (started_ || !finishedBefore_) note(fmt::format("stopped by {}", stop_.reason().name()));
-      throw;
-    } catch (const InputError& error) {
-      if (started_) note(fmt::format("failed: {}", error.what()));
-      dropUnusedStore();
-      // Status 2 promises that nothing was changed.
-      if (hasChangedFiles_) throw std::runtime_error(error.what());
-      throw;
-    } catch (const std::exception& error) {
-      note(fmt::format("failed: {}", error.what()));
-      throw;
+TrainingState stateToStartFrom(const std::optional<SavedRun>& saved,
+                               const Vocabularies& vocabularies, const TrainSettings& settings,
+                               const Reporter& reporter) {
+  TrainingState state = saved ? saved->state() : TrainingState{};
+  if (!saved || state.fromMarian) {
+    state.seed = settings.seed != 0 ? settings.seed : drawSeed();
+    state.vocabularyChecksums = vocabularies.checksums();
+    state.marianNormGradient = state.fromMarian;
+  }
+  state.marianNormGradient = settings.marianNormGradient.value_or(state.marianNormGradient);
+  if (state.marianNormGradient) {
+    reporter.info(
+        "Layer norm has Marian's approximate gradient; --layer-norm-gradient exact changes that");
+  }
+  return state;
+}
+
+/// Warns now of what will make a save fail later, and plans for the time that a save takes.
+void planSaves(RunFiles& run, const Optimizer& optimizer) {
+  const std::uint64_t modelBytes = optimizer.parameters.size() * sizeof(float);
+  const std::uint64_t optimizerBytes = modelBytes * (optimizer.smooths() ? 4 : 3);
+  run.store.warnOfLackOfSpace(modelBytes + optimizerBytes, optimizerBytes);
+  run.env.timeLimit.expectSave(modelBytes + optimizerBytes, run.recorder.earlier().saveTime);
+}
+
+Outcome foundFinished(RunFiles& run, const Progress& progress) {
+  run.store.prune(run.env.stop.token());
+  if (run.recorder.earlier().goesBeyond) {
+    run.recorder.setGoesBeyond(std::nullopt);
+    run.recorder.recordEnd(describeFinish(progress, run.settings));
+  }
+  run.dropUnusedStore();
+  run.env.reporter.info(
+      fmt::format("The run ended at update {}; raise {} to go on", progress.updates,
+                  run.settings.schedule.endsAt(progress) ? "--after" : "--early-stopping"));
+  return {progress};
+}
+
+/// The leader's start-up. It checks all input before it changes any file, and does the cheap checks
+/// first.
+Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Environment& env) {
+  const StopToken& stop = env.stop.token();
+  const std::optional<SavedRun> saved = run.findSavedRun();
+  const std::vector<TextPair> validationText = readValidationText(settings.validation, stop);
+  if (!saved) {
+    requireMeansToTrain(run, "");
+    if (!settings.pretrainedModel.empty()) requireReadableFile(settings.pretrainedModel);
+    buildMissingVocabularies(settings.vocabularies, settings.corpus.files,
+                             settings.vocabularyRecipe, stop, env.reporter);
+  }
+  const Vocabularies vocabularies(settings.vocabularies, stop);
+  const ModelConfig architecture = withSizes(settings.architecture, vocabularies);
+  Publisher::Recovery recovery;
+  if (saved) {
+    saved->requireSameModel(architecture, vocabularies);
+    if (saved->generation()) recovery = run.publisher.check(run.store, *saved->generation(), stop);
+    saved->logChangesOfOptions();
+    if (isFinished(saved->state(), settings, /*dataIsKnown=*/settings.readOnly)) {
+      run.recover(recovery, *saved, architecture);
+      return foundFinished(run, saved->state().progress);
     }
+    requireMeansToTrain(run, saved->state().device);
   }
 
- private:
-  void note(const std::string& ending) const {
-    if (settings_.readOnly) return;
-    const auto measured = env_.limits.saveTime();
-    writeLastRun(env_.files, store_.directory(), ending,
-                 measured.count() > 0 ? measured : earlier_.saveTime, goesBeyond_);
-  }
+  const Validator validator(settings.validation, validationText, vocabularies, architecture,
+                            env.reporter, stop);
+  ReplicaGroup replicas(env.devices, env.ranks,
+                        {architecture, settings.regularisation, settings.optimizer},
+                        env.reporter.log);
+  Replica& replica = replicas.replica();
+  const kernels::Type widest =
+      sendHandshake(env.ranks, env.devices, settings.optionsYaml, replica.model);
+  TrainingState state = stateToStartFrom(saved, vocabularies, settings, env.reporter);
+  state.device = env.devices.describe(replica.model.precision(), env.ranks.rankInfo().ranks);
+  saved ? saved->load(replica) : startAfresh(replica, state, settings, env);
 
-  void noteStart() {
-    if (!std::exchange(started_, true)) note("");
-  }
+  TrainingData data(settings, env, vocabularies, architecture, widest, state);
+  if (!run.wasFinished) run.recorder.recordStart();
+  if (!state.progress.finished) env.watchStopFile();  // New input may have made it unfinished.
+  planSaves(run, replica.optimizer);
+  data.open(state);
+  resetBestScores(state, settings.validation, validator.checksum(), env.reporter);
 
-  /// Bad input leaves nothing behind.
-  void dropUnusedStore() const {
-    if (!storeIsNew_ || settings_.readOnly) return;
-    try {
-      std::vector<std::string> names = env_.files.list(store_.directory());
-      if (std::any_of(names.begin(), names.end(), [](const auto& name) {
-            return name != CheckpointStore::kLockName && name != kLastRunFile;
-          })) {
-        return;
-      }
-      for (const std::string& name : names) env_.files.remove(store_.directory() / name);
-      env_.files.remove(store_.directory());
-    } catch (const std::system_error&) {
-      // An empty store does no harm.
-    }
-  }
+  const bool tensorsAreSaved = saved && saved->holdsTensorsOf(replica);
+  if (saved) run.recover(recovery, *saved, architecture);
+  if (isFinished(state, settings, /*dataIsKnown=*/true)) return foundFinished(run, state.progress);
+  env.watchStopFile();
+  if (run.wasFinished) run.recorder.setGoesBeyond(state.progress.updates);
+  if (!saved) noteFreshStart(run.store, settings);
+  const FileChecksums replaced =
+      saved ? saved->takenOver() : run.publisher.takeOver(run.store, stop);
 
-  /// Another rank's failure comes as a stop.
-  Outcome heedingTrouble() {
-    try {
-      return startAndTrain();
-    } catch (const Stopped&) {
-      if (env_.ranks != nullptr) env_.ranks->throwIfFailed();
-      throw;
-    }
-  }
+  replicas.broadcastState();
+  TranslationJob job({settings, env, replicas, validator, run.publisher, data.pairs()}, state,
+                     replaced, tensorsAreSaved);
+  env.reporter.info(fmt::format("Using seed {}", state.seed));
+  return runTrainingLoop(run, job, data.source(state.seed),
+                         saved ? std::optional(state.progress) : std::nullopt);
+}
 
-  Outcome startAndTrain() {
-    const std::optional<SavedRun> saved = findSavedRun();
-    finishedBefore_ = saved && saved->record().progress.finished;
-    const std::vector<TextPair> validationText = readValidationText(settings_.validation, stop_);
-    if (!saved) {
-      requireMeansToTrain("");
-      if (!settings_.pretrainedModel.empty()) requireReadableFile(settings_.pretrainedModel);
-      buildMissingVocabularies(settings_.vocabularies, settings_.corpus.files,
-                               settings_.vocabularyRecipe, stop_, reporter_);
-    }
-    const Vocabularies vocabularies(settings_.vocabularies, stop_);
-    const ModelConfig architecture = withSizes(settings_.architecture, vocabularies);
-    if (saved) {
-      saved->requireSameModel(architecture, vocabularies);
-      if (saved->generation()) recovery_ = publisher_.check(store_, *saved->generation(), stop_);
-      saved->logChangesOfOptions();
-      if (isFinished(saved->record(), settings_, /*dataIsKnown=*/settings_.readOnly)) {
-        recover(*saved, architecture);
-        return finished(saved->record());
-      }
-      requireMeansToTrain(saved->record().device);
-    }
-
-    const Validator validator(settings_.validation, validationText, vocabularies, architecture,
-                              reporter_, stop_);
-    ReplicaGroup replicas(env_, architecture, settings_);
-    Replica& replica = replicas.replica();
-    const kernels::Type widestPrecision = sendHandshake(env_, settings_, replica.model);
-    TrainingState record = recordToStartFrom(saved, vocabularies);
-    record.device = env_.describeDevices(replica.model.precision());
-    if (saved) {
-      saved->load(replica);
-    } else {
-      startAfresh(replica, record, settings_, env_);
-    }
-    TrainingData data(settings_, env_, vocabularies, architecture, widestPrecision, record);
-    if (!finishedBefore_) noteStart();
-    if (!record.progress.finished) env_.limits.watchStopFile();  // New input may have undone that.
-    foreseeSaves(replica.optimizer);
-    data.open(record);
-    resetBestScores(record, settings_.validation, validator.checksum(), reporter_);
-    const bool tensorsAreSaved = saved && saved->holdsTensorsOf(replica);
-    if (saved) recover(*saved, architecture);
-    if (isFinished(record, settings_, /*dataIsKnown=*/true)) return finished(record);
-
-    env_.limits.watchStopFile();
-    if (finishedBefore_) goesBeyond_ = record.progress.updates;
-    if (!saved) noteFreshStart(store_, settings_);
-    const FileChecksums replaced = saved ? saved->takenOver() : publisher_.takeOver(store_, stop_);
-    replicas.broadcastState();
-    TranslationJob job({settings_, env_, replicas, validator, publisher_, data.pairs()}, record,
-                       replaced, tensorsAreSaved);
-
-    reporter_.info(fmt::format("Using seed {}", record.seed));
-    return schedule(job, data.source(record.seed),
-                    saved ? std::optional(record.progress) : std::nullopt);
-  }
-
-  /// What a finished run can do without.
-  void requireMeansToTrain(const std::string& lastDevice) const {
-    if (env_.devices.missingGpu) env_.devices.missingGpu->refuseCpuFallback(lastDevice);
-    if (settings_.readOnly) {
-      throw SaveError(fmt::format("'{}' or its folder is read-only", store_.directory().string()));
-    }
-  }
-
-  /// Makes the published files the checkpoint's again. It comes after the checks of the input.
-  void recover(const SavedRun& saved, const ModelConfig& architecture) {
-    if (!recovery_.needed) return;
-    if (settings_.readOnly) {
-      return reporter_.warn(
-          fmt::format("The files of '{}' are not all as in '{}', and their folder is read-only",
-                      settings_.model.string(), saved.generation()->directory.string()));
-    }
-    hasChangedFiles_ = true;
-    store_.prune(stop_);  // A full disk may be what cut the last attempt short.
-    if (!saved.lacksModel()) return publisher_.recover(recovery_, *saved.generation(), stop_);
-    reporter_.warn(fmt::format("'{}' is damaged, and is written again from the optimizer's state",
-                               saved.generation()->path(kModelFile).string()));
-    publisher_.announceSave();
-    publisher_.recover(recovery_,
-                       rebuildModelFile(store_, *saved.generation(), architecture, stop_), stop_);
-  }
-
-  void foreseeSaves(const Optimizer& optimizer) {
-    warnOfLackOfRoom(store_, optimizer, reporter_);
-    env_.limits.expectSave(checkpointBytes(optimizer), earlier_.saveTime);
-  }
-
-  std::optional<SavedRun> findSavedRun() {
-    if (settings_.startAfresh) {
-      // Schedulers requeue finished jobs too. And an input is never overwritten.
-      if (refuseToDiscardOwnRun(store_, settings_) ||
-          resolved(settings_.pretrainedModel) == resolved(settings_.model))
-        publisher_.keepPresentModel();
-      if (env_.files.exists(settings_.model)) {
-        reporter_.warn(fmt::format(
-            "--no-reload starts afresh, and the first save replaces '{}'. Leave it out to resume",
-            settings_.model.string()));
-      }
-      return std::nullopt;
-    }
-    std::optional<SavedRun> saved = SavedRun::find(store_, publisher_, settings_, env_);
-    if (!saved) publisher_.requireFreeNames(stop_);
-    return saved;
-  }
-
-  TrainingState recordToStartFrom(const std::optional<SavedRun>& saved,
-                                  const Vocabularies& vocabularies) const {
-    TrainingState record = saved ? saved->record() : TrainingState{};
-    if (!saved || record.fromMarian) {
-      record.seed = settings_.seed != 0 ? settings_.seed : drawSeed();
-      record.vocabularyChecksums = vocabularies.checksums();
-      record.marianNormGradient = record.fromMarian;
-    }
-    record.marianNormGradient = settings_.marianNormGradient.value_or(record.marianNormGradient);
-    if (record.marianNormGradient) {
-      reporter_.info(
-          "Layer norm has Marian's approximate gradient; --layer-norm-gradient exact changes that");
-    }
-    return record;
-  }
-
-  std::string describeFinish(const Progress& progress) const {
-    if (settings_.endsWithInput && settings_.schedule.endsAt(progress))
-      return "reached the end of its input";
-    if (settings_.schedule.endsAt(progress)) return "reached the end that --after sets";
-    return fmt::format("stopped early, after {} validations without a new best",
-                       settings_.validation.patience);
-  }
-
-  Outcome finished(const TrainingState& record) {
-    store_.prune(stop_);
-    if (std::exchange(goesBeyond_, std::nullopt)) note(describeFinish(record.progress));
-    dropUnusedStore();
-    reporter_.info(fmt::format(
-        "The run ended at update {}; {} to go on", record.progress.updates,
-        settings_.schedule.endsAt(record.progress) ? "raise --after" : "raise --early-stopping"));
-    return {record.progress};
-  }
-
-  Outcome schedule(TranslationJob& job, BatchSource<Batch> source,
-                   const std::optional<Progress>& resumed) {
-    noteStart();
-    reporter_.info("Training started");
-    const auto start = std::chrono::steady_clock::now();
-    Outcome outcome;
-    try {
-      const PrefetchOptions prefetch{.threads = settings_.corpus.threads};
-      outcome = resumed ? scheduler(env_.ranks).run(job, std::move(source), resumed, prefetch)
-                        : scheduler(env_.ranks).runAfresh(job, std::move(source), prefetch);
-      if (outcome.progress.finished) {
-        using Seconds = std::chrono::duration<double>;
-        const Seconds all = std::chrono::steady_clock::now() - start;
-        reporter_.info(fmt::format("[data] Training waited for batches {:.3f}% of the time",
-                                   100 * Seconds(outcome.waitedForData) / all));
-      }
-    } catch (const StreamEnded& end) {
-      outcome = afterStream(end, job);
-    } catch (const Halted& halt) {
-      throwIfFailed(job.lastSaved());
-      throw halted(halt, job.lastSaved());
-    } catch (const InputError&) {
-      hasChangedFiles_ = hasChangedFiles_ || job.hasWritten();
-      throw;
-    } catch (const PeerFailed&) {
-      throwIfFailed(job.lastSaved());
-      throw;
-    }
-    if (!outcome.progress.finished) throwIfFailed(outcome.progress);
-    env_.onOutcome(outcome);
-    if (outcome.progress.finished) {
-      goesBeyond_.reset();
-      if (job.isDone()) reporter_.info("The run " + describeFinish(outcome.progress));
-      note(describeFinish(outcome.progress));
-    } else {
-      note(stop_.stopRequested() ? "stopped by " + outcome.reason.name() : "its input ended");
-    }
-    return outcome;
-  }
-
-  static Halted halted(const Halted& cause, const Progress& saved) {
-    return Halted(fmt::format("{}. Update {} is saved", cause.what(), saved.updates));
-  }
-
-  void throwIfFailed(const Progress& saved) const {
-    const std::optional<RankFailure> failure =
-        env_.ranks != nullptr ? env_.ranks->communicator().failure() : std::nullopt;
-    if (failure) throw halted(Halted(failure->what), saved);
-  }
-
-  /// The preemption that killed the stream's writer must not pass for the end of training.
-  Outcome afterStream(const StreamEnded& end, TranslationJob& job) {
-    Progress saved = job.lastSaved();
-    saved.finished = false;
-    if (end.how == StreamEnded::How::BadLine) throw halted(end, saved);
-    reporter_.info(
-        fmt::format("The input has ended; waiting {} s for a signal", kPreemptionLag.count()));
-    try {
-      awaitPreemption(stop_);
-    } catch (const Stopped&) {
-      return {saved, stop_.reason()};
-    }
-    if (end.how == StreamEnded::How::CutShort) throw halted(end, saved);
-    if (saved.updates == 0) {
-      reporter_.warn("The input had no pair to train on, so the model is untrained");
-      return {saved};
-    }
-    if (settings_.schedule.validateEvery.count == 0) return {saved};
-    try {
-      const Outcome outcome = saved.validated ? Outcome{saved} : validateAtEnd(end, job, saved);
-      if (outcome.exitStatus() == kExitFinished)
-        requireScriptToHaveScored(job.bestScores(), settings_.validation);
-      return outcome;
-    } catch (const Halted& halt) {
-      throw halted(halt, saved);
-    }
-  }
-
-  /// What comes next in a pipeline may need a best model.
-  Outcome validateAtEnd(const StreamEnded& end, TranslationJob& job, Progress saved) {
-    saved.validationDue = true;
-    const auto nothingMore = [&](auto, auto, const StopToken&) -> std::optional<Window<Batch>> {
-      throw StreamEnded(end);
-    };
-    try {
-      return scheduler(nullptr).run(job, nothingMore, saved);
-    } catch (const StreamEnded&) {
-      return {job.lastSaved()};
-    }
-  }
-
-  Scheduler scheduler(Peers* peers) {
-    if (peers != nullptr) return {settings_.schedule, &store_, *peers, env_.stop, reporter_.log};
-    return {settings_.schedule, store_, env_.stop, reporter_.log};
-  }
-
-  const TrainSettings& settings_;
-  const Environment& env_;
-  const Reporter& reporter_;
-  const StopToken& stop_;
-  bool storeIsNew_;
-  CheckpointStore store_;
-  Publisher publisher_;
-  Publisher::Recovery recovery_;
-  LastRun earlier_;
-  std::optional<std::uint64_t> goesBeyond_;
-  bool hasChangedFiles_ = false;
-  bool finishedBefore_ = false;
-  bool started_ = false;
-};
+/// During start-up, another rank's failure reaches the leader as a stop.
+Outcome lead(RunFiles& run) try {
+  return startAndTrain(run, run.settings, run.env);
+} catch (const Stopped&) {
+  run.env.ranks.throwIfFailed();
+  throw;
+}
 
 }  // namespace
 
@@ -393,9 +168,24 @@ bool looksFinished(const TrainSettings& settings) {
 }
 
 Outcome train(const TrainSettings& settings, const Environment& environment) {
-  if (environment.ranks != nullptr && !environment.ranks->leads())
-    return follow(settings, environment);
-  return Run(settings, environment).go();
+  if (!environment.ranks.leads()) return follow(settings, environment);
+  RunFiles run(settings, environment);
+  try {
+    return lead(run);
+  } catch (const Stopped&) {
+    if (run.recorder.hasStarted() || !run.wasFinished)
+      run.recorder.recordEnd("stopped by " + environment.stop.token().reason().name());
+    throw;
+  } catch (const InputError& error) {
+    if (run.recorder.hasStarted()) run.recorder.recordFailure(error);
+    run.dropUnusedStore();
+    // Status 2 promises that nothing was changed.
+    if (run.hasChanged) throw std::runtime_error(error.what());
+    throw;
+  } catch (const std::exception& error) {
+    run.recorder.recordFailure(error);
+    throw;
+  }
 }
 
 }  // namespace fermata::trainer

@@ -15,44 +15,45 @@ namespace {
 
 const std::string kStreamText = "stream";
 
-void restartEpoch(TrainingState& record) {
-  record.progress.cursor = {.epoch = record.progress.cursor.epoch};
-  record.progress.samplesInEpoch = record.batchesInEpoch = 0;
+void restartEpoch(TrainingState& state) {
+  state.progress.cursor = {.epoch = state.progress.cursor.epoch};
+  state.progress.samplesInEpoch = state.batchesInEpoch = 0;
 }
 
 }  // namespace
 
 TrainingData::TrainingData(const TrainSettings& settings, const Environment& environment,
                            const Vocabularies& vocabularies, const ModelConfig& model,
-                           kernels::Type precision, TrainingState& record)
+                           kernels::Type precision, TrainingState& state)
     : settings_(settings),
       env_(environment),
       vocabularies_(vocabularies),
       batching_(settings.batching) {
-  batching_.devices = environment.deviceCount();
+  // Every rank is taken to have as many devices as this one.
+  batching_.devices = static_cast<int>(env_.devices.backends.size()) * env_.ranks.rankInfo().ranks;
   batching_.withSegments = environment.backend().needsSegments();
-  fitWorkspace(model, precision, record);
+  fitWorkspace(model, precision, state);
   if (settings.corpus.files.isStream()) {
-    followChanges(record, kStreamText);
+    followChanges(state, kStreamText);
     return;
   }
   preparation_.emplace(FileSystem::posix(), corpusPath(settings.model), settings.corpus,
                        vocabularies, env_.reporter);
-  followChanges(record,
-                record.textChecksum.empty() ? "" : preparation_->textChecksum(env_.stop.token()));
+  followChanges(state,
+                state.textChecksum.empty() ? "" : preparation_->textChecksum(env_.stop.token()));
 }
 
-void TrainingData::open(TrainingState& record) {
-  record.orderOptions = settings_.orderOptions;
+void TrainingData::open(TrainingState& state) {
+  state.orderOptions = settings_.orderOptions;
   if (preparation_) {
     corpus_ = preparation_->open(env_.stop.token());
-    record.textChecksum = preparation_->textChecksum(env_.stop.token());
-    if (record.fromMarian) findPlaceOfMarian(record);
+    state.textChecksum = preparation_->textChecksum(env_.stop.token());
+    if (state.fromMarian) findPlaceOfMarian(state);
     return;
   }
-  record.textChecksum = kStreamText;
+  state.textChecksum = kStreamText;
   // What was left of the last window is gone.
-  if (Cursor& cursor = record.progress.cursor; cursor.batch > 0)
+  if (Cursor& cursor = state.progress.cursor; cursor.batch > 0)
     cursor = {cursor.epoch, cursor.window + 1};
   env_.reporter.info(fmt::format("[data] Reading {} as a stream, {} pairs at a time",
                                  settings_.corpus.files.describe(),
@@ -60,10 +61,10 @@ void TrainingData::open(TrainingState& record) {
 }
 
 /// The cursor means nothing in other data, or in another order.
-void TrainingData::followChanges(TrainingState& record, const std::string& textChecksum) const {
-  if (record.textChecksum == kStreamText && textChecksum == kStreamText) return;
-  std::vector<std::string> changes = changedOptions(record.orderOptions, settings_.orderOptions);
-  if (!record.textChecksum.empty() && record.textChecksum != textChecksum) {
+void TrainingData::followChanges(TrainingState& state, const std::string& textChecksum) const {
+  if (state.textChecksum == kStreamText && textChecksum == kStreamText) return;
+  std::vector<std::string> changes = changedOptions(state.orderOptions, settings_.orderOptions);
+  if (!state.textChecksum.empty() && state.textChecksum != textChecksum) {
     changes.push_back(
         fmt::format("the training text, in {}, has changed", settings_.corpus.files.describe()));
   }
@@ -71,8 +72,8 @@ void TrainingData::followChanges(TrainingState& record, const std::string& textC
   // As with a pipe, standard input may bring more once the last has been used up.
   const bool isNextInput =
       isStandardInput(settings_.corpus.files.paths[0]) &&
-      (record.textChecksum == kStreamText || (settings_.endsWithInput && record.progress.finished &&
-                                              record.textChecksum != textChecksum));
+      (state.textChecksum == kStreamText ||
+       (settings_.endsWithInput && state.progress.finished && state.textChecksum != textChecksum));
   if (!settings_.acceptNewData && !isNextInput) {
     throw InputError(fmt::format(
         "cannot resume '{}' at its place in the data: {}. Give --no-restore-corpus to go on from "
@@ -80,16 +81,16 @@ void TrainingData::followChanges(TrainingState& record, const std::string& textC
         settings_.model.string(), fmt::join(changes, "; ")));
   }
   env_.reporter.info(fmt::format("Starting the epoch again: {}", fmt::join(changes, "; ")));
-  restartEpoch(record);
+  restartEpoch(state);
   if (!settings_.endsWithInput) return;
-  record.progress.cursor = {};
-  record.progress.finished = false;
+  state.progress.cursor = {};
+  state.progress.finished = false;
 }
 
 void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precision,
-                                TrainingState& record) {
+                                TrainingState& state) {
   if (!settings_.workspace) {
-    record.batchBytes = 0;
+    state.batchBytes = 0;
     return;
   }
   constexpr std::int64_t kMebibyte = 1 << 20;
@@ -107,27 +108,27 @@ void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precisio
   constexpr std::uint64_t kTypical = 25;
   const std::uint64_t wanted =
       costToFill(model, workspace) * batching_.microBatches * batching_.devices;
-  if (record.fromMarian && record.progress.updates > 0) {
+  if (state.fromMarian && state.progress.updates > 0) {
     // Marian doesn't record what it found to fit, but its mean batch tells.
-    record.batchBytes = record.progress.labels / record.progress.updates *
-                        batching_.cost.of(kTypical, kTypical) / kTypical;
+    state.batchBytes = state.progress.labels / state.progress.updates *
+                       batching_.cost.of(kTypical, kTypical) / kTypical;
   }
-  if (record.batchBytes == 0) record.batchBytes = wanted;
-  batching_.bytes = record.batchBytes;
+  if (state.batchBytes == 0) state.batchBytes = wanted;
+  batching_.bytes = state.batchBytes;
   env_.reporter.info(fmt::format(
       "[batching] A batch holds {} pairs of {} tokens a side{}",
       fmt::group_digits(
           std::max<std::uint64_t>(1, batching_.bytes / batching_.cost.of(kTypical, kTypical))),
       kTypical,
-      record.batchBytes == wanted
+      state.batchBytes == wanted
           ? ""
           : ", as it has so far; --workspace, --optimizer-delay and devices now only split it"));
 }
 
-void TrainingData::findPlaceOfMarian(TrainingState& record) const {
-  Progress& progress = record.progress;
-  if (settings_.acceptNewData) return restartEpoch(record);
-  progress.cursor = cursorAfter(source(record.seed), batching_, progress.cursor.epoch,
+void TrainingData::findPlaceOfMarian(TrainingState& state) const {
+  Progress& progress = state.progress;
+  if (settings_.acceptNewData) return restartEpoch(state);
+  progress.cursor = cursorAfter(source(state.seed), batching_, progress.cursor.epoch,
                                 progress.samplesInEpoch, env_.stop.token());
   if (batching_.shuffle != Shuffle::None && progress.samplesInEpoch > 0) {
     env_.reporter.info(

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "trainer/data/preparation.hpp"
-#include "trainer/marian/progress_file.hpp"
+#include "trainer/state/training_state.hpp"
 #include "trainer/train/environment.hpp"
 
 namespace fermata::trainer {
@@ -15,10 +15,10 @@ class TrainingData {
   /// `InputError`, also if the record's place means nothing here.
   TrainingData(const TrainSettings& settings, const Environment& environment,
                const Vocabularies& vocabularies, const ModelConfig& model, kernels::Type precision,
-               TrainingState& record);
+               TrainingState& state);
 
-  /// Prepares files, and makes `record` tell of this data. It fails as the constructor does.
-  void open(TrainingState& record);
+  /// Prepares files, and makes `state` tell of this data. It fails as the constructor does.
+  void open(TrainingState& state);
 
   /// After `open`.
   BatchSource<Batch> source(std::uint64_t seed) const;
@@ -26,9 +26,9 @@ class TrainingData {
   std::uint64_t pairs() const { return corpus_ ? corpus_->pairs() : 0; }
 
  private:
-  void followChanges(TrainingState& record, const std::string& textChecksum) const;
-  void fitWorkspace(const ModelConfig& model, kernels::Type precision, TrainingState& record);
-  void findPlaceOfMarian(TrainingState& record) const;
+  void followChanges(TrainingState& state, const std::string& textChecksum) const;
+  void fitWorkspace(const ModelConfig& model, kernels::Type precision, TrainingState& state);
+  void findPlaceOfMarian(TrainingState& state) const;
 
   const TrainSettings& settings_;
   const Environment& env_;

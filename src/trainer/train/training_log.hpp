@@ -5,6 +5,7 @@
 #include <string>
 
 #include "fermata/scheduler.hpp"
+#include "trainer/marian/progress_file.hpp"
 
 namespace fermata::trainer {
 
@@ -15,17 +16,6 @@ struct DisplayConfig {
   CostType costType = CostType::Sum;
   bool labelCounts = true;
   bool learningRate = false;
-};
-
-/// What the log lines are made from. It is saved, so that a resumed run logs the same costs.
-struct Tallies {
-  // Since the last line.
-  double loss = 0;
-  std::uint64_t updates = 0;
-  std::uint64_t samples = 0;
-  std::uint64_t labels = 0;
-
-  double gradientNorm = 0;  ///< For each label, as a running average.
 };
 
 /// Keeps the tallies, and makes Marian's log line of them.

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "trainer/os/subprocess.hpp"
+#include "workers/subprocess.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -39,7 +39,7 @@ double scoreByScript(std::vector<std::string> command, bool isFile, const StopTo
     throw Halted(fmt::format("--valid-script-path '{}': {}", script, error.what()));
   }
   if (!result.succeeded()) {
-    awaitPreemption(stop);
+    if (!stop.sleepFor(kPreemptionLag)) throw Stopped();
     throw Halted(fmt::format("--valid-script-path '{}' {}", script,
                              result.status == 126 ? "can't be executed" : result.ending()));
   }

@@ -2,7 +2,8 @@
 
 #include <sstream>
 
-#include "trainer/formats/sealed_yaml.hpp"
+#include "checkpoint/versioned_yaml.hpp"
+#include "trainer/formats/yaml_text.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -152,7 +152,7 @@ void Validator::showTranslations(const Inputs& inputs, const ValidationProgress&
   const std::string text = fmt::format("{}\n", fmt::join(progress.translations, "\n"));
   try {
     if (isStream(inputs.translations) || isStandardOutput(inputs.translations))
-      return Printer(inputs.translations, stop).print(text);
+      return Printer(inputs.translations, stop, compressedFor).print(text);
     const Path file = resolved(inputs.translations);  // A link stays one.
     const std::string content = compressedFor(inputs.translations, text);
     inputs.makeWayForTranslations(file, content);

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <ctime>
 
+#include "fermata/last_run.hpp"
 #include "support/process.hpp"
-#include "trainer/train/last_run.hpp"
 
 namespace fermata::test {
 namespace {
@@ -45,8 +45,8 @@ TEST_F(ProgramLimits, ATimeLimitGoesByASaveThatItTimesAndRemembers) {
 
 TEST_F(ProgramLimits, ALimitThatIsTooShortForTheRememberedSaveGetsAWarning) {
   run("--after 1u", 0);
-  trainer::writeLastRun(FileSystem::posix(), task.model("run").string() + ".checkpoints", "",
-                        std::chrono::hours(9));
+  writeLastRun(FileSystem::posix(), task.model("run").string() + ".checkpoints",
+               {.saveTime = std::chrono::hours(9)});
   EXPECT_THAT(run("--after 2u --time-limit 1h", 0),
               ContainsRegex("too short for a save.*Saved update 2 "));
 }

@@ -2,9 +2,7 @@
 
 #include <csignal>
 
-#include "support/toy_task.hpp"
-#include "trainer/cli/command_line.hpp"
-#include "trainer/cli/settings.hpp"
+#include "support/in_process.hpp"
 #include "trainer/marian/option_lists.hpp"
 #include "trainer/marian/option_values.hpp"
 
@@ -225,10 +223,11 @@ TEST(Options, ADumpIsAConfigForTheSameRun) {
   const Arguments command =
       words("-t s t -v a b --task transformer-base --seed 3 --valid-sets c d");
   for (const char* what : {"full", "minimal", "expand"}) {
-    const std::string dump = readOptions(command + Arguments{"--dump-config", what}).options.dump();
+    const std::string dump =
+        dumpConfig(readOptions(command + Arguments{"--dump-config", what}).options);
     EXPECT_EQ(optionValuesOf(dump).contains("early-stopping"), what == std::string("full"));
-    EXPECT_EQ(readOptions({"-c", scratch.write("c.yml", dump)}).options.toYaml(),
-              readOptions(command).options.toYaml());
+    EXPECT_EQ(toYaml(readOptions({"-c", scratch.write("c.yml", dump)}).options),
+              toYaml(readOptions(command).options));
   }
 }
 

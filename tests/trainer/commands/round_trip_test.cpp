@@ -5,7 +5,7 @@
 #include <set>
 
 #include "support/in_process.hpp"
-#include "trainer/cli/command_line.hpp"
+#include "trainer/commands/config_files.hpp"
 #include "trainer/data/vocabulary_builder.hpp"
 
 namespace fermata::trainer {

@@ -5,15 +5,15 @@
 
 #include "base/digest.hpp"
 #include "checkpoint/manifest.hpp"
+#include "fermata/schedule.hpp"
 #include "support/compressed_text.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/scratch.hpp"
 #include "trainer/data/text_blocks.hpp"
 #include "trainer/data/vocabulary.hpp"
 #include "trainer/formats/npz.hpp"
-#include "trainer/formats/quantities.hpp"
-#include "trainer/marian/progress_file.hpp"
 #include "trainer/state/publish_record.hpp"
+#include "trainer/state/training_state.hpp"
 
 namespace fermata::test {
 namespace {
@@ -99,7 +99,7 @@ bool fuzzManifest(std::string_view input) {
   if (form == 3) return accepts("published.yml", [&] { trainer::readPublishRecord(files, "."); });
   try {
     return accepts("fuzz", [&] {
-      const std::string seal = "manifest-xxh3: \"" + trainer::digestOf(text) + "\"\n";
+      const std::string seal = "manifest-xxh3: \"" + digestOf(text) + "\"\n";
       for (const auto& file : detail::parseManifest(text + seal, "fuzz").files)
         demand(Path(file.first).filename() == file.first, "a name leads out of the folder");
     });

@@ -41,15 +41,15 @@ TEST(Arrays, EveryRankGetsTheSumInTheOrderOfTheRanksAndTheLeadersArray) {
       const RankInfo rankInfo = ranks.rankInfo();
       std::vector<float> mine = raggedValues(rankInfo.rank, size);
       std::vector<float> second(size);
-      const ReducedScalars sums = allReduce(
-          ranks.communicator(), {{{backend.get(), mine.data()}, {backend.get(), second.data()}}},
-          size, rankInfo.rank + 1);
+      const ReducedScalars sums =
+          allReduce(ranks, {{{backend.get(), mine.data()}, {backend.get(), second.data()}}}, size,
+                    rankInfo.rank + 1);
       EXPECT_TRUE(mine == expected && second == expected);
       EXPECT_EQ(sums.numbers, rankInfo.ranks * (rankInfo.ranks + 1) / 2);
       EXPECT_NEAR(sums.squares, squares, squares * 1e-12);
 
       mine = raggedValues(rankInfo.rank, size);
-      broadcast(ranks.communicator(), *backend, mine.data(), size);
+      broadcast(ranks, *backend, mine.data(), size);
       EXPECT_TRUE(mine == raggedValues(0, size));
       ranks.agree({});
       return 0;

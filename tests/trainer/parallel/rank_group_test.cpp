@@ -29,8 +29,7 @@ TEST(RankGroup, WhicheverFallsSilentInAVoteOrASumAllEndWithStatus1) {
       const auto backend = kernels::cpu::makeBackend(1, {});
       std::array<float, 10> values{};
       try {
-        if (inSum)
-          allReduce(ranks.communicator(), {{{backend.get(), values.data()}}}, values.size(), 0);
+        if (inSum) allReduce(ranks, {{{backend.get(), values.data()}}}, values.size(), 0);
         EXPECT_TRUE(!inSum && ranks.agree({}).ends());
       } catch (const Stopped&) {
         // The loss comes as a stop.
@@ -50,7 +49,7 @@ TEST(RankGroup, AStopReachesAllWithItsReasonAndTheLeadersStatusIsEveryones) {
     if (ranks.rankInfo().rank == 2) stop.requestStop(SIGHUP);
     EXPECT_FALSE(stop.token().sleepFor(std::chrono::minutes(1)));
     EXPECT_EQ(stop.token().reason().name(), "SIGHUP");
-    return ranks.leads() ? 70 + ranks.communicator().originOfStop() : 0;
+    return ranks.leads() ? 70 + ranks.originOfStop() : 0;
   };
   EXPECT_THAT(all.each(wait), testing::Each(72));
 }
@@ -65,7 +64,7 @@ TEST(RankGroup, AVoteThatAStopHasEndedNeverOvertakesTheNewsOfWhoseStopItWas) {
         mine.end();
       }
       EXPECT_TRUE(ranks.agree(mine).ends());
-      return ranks.communicator().originOfStop();
+      return ranks.originOfStop();
     };
     EXPECT_THAT(all.each(vote), testing::Each(1));
   }

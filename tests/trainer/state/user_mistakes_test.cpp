@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "support/forwarding_file_system.hpp"
 #include "support/in_process.hpp"
-#include "trainer/cli/command_line.hpp"
-#include "trainer/cli/settings.hpp"
+#include "trainer/commands/config_files.hpp"
+#include "trainer/commands/settings.hpp"
 #include "trainer/state/model_status.hpp"
 
 namespace fermata::trainer {

@@ -1,0 +1,39 @@
+// Warns at the start of a run if a save is going to fail for lack of space.
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/number.hpp"
+#include "fermata/checkpoint.hpp"
+
+namespace fermata {
+namespace {
+
+std::string inMegabytes(std::uint64_t bytes) {
+  return formatNumber(static_cast<double>(bytes) / 1e6, bytes < 10'000'000 ? 2 : 0) + " MB";
+}
+
+}  // namespace
+
+void CheckpointStore::warnOfLackOfSpace(std::uint64_t checkpointBytes,
+                                        std::uint64_t largestFileBytes) {
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < largestFileBytes) {
+    options_.log(LogLevel::Warning, "Saving will fail: it writes a file of " +
+                                        inMegabytes(largestFileBytes) + ", and ulimit -f allows " +
+                                        inMegabytes(limit.rlim_cur));
+  }
+
+  constexpr std::size_t kMostAtOnce = 3;  // The two that are kept, and the one being written.
+  const std::optional<std::uint64_t> free = fileSystem().freeSpace(directory_);
+  if (!free || *free >= kMostAtOnce * checkpointBytes) return;
+  // A third generation is dropped before the next save, which frees its space.
+  const std::size_t toCome = kMostAtOnce - std::min(generations().size(), kMostAtOnce);
+  if (*free >= toCome * checkpointBytes) return;
+  const std::string save = *free < checkpointBytes ? "Saving" : "A later save";
+  options_.log(LogLevel::Warning, save + " will fail: '" + directory_.string() + "' has " +
+                                      inMegabytes(*free) + " free, a checkpoint takes " +
+                                      inMegabytes(checkpointBytes) +
+                                      ", and up to three exist at a time");
+}
+
+}  // namespace fermata

@@ -1,0 +1,68 @@
+#include "fermata/last_run.hpp"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <system_error>
+#include <utility>
+
+#include "checkpoint/versioned_yaml.hpp"
+
+namespace fermata {
+namespace {
+
+constexpr int kLastRunVersion = 1;
+
+}  // namespace
+
+void writeLastRun(FileSystem& files, const Path& store, const LastRun& record) {
+  utsname machine{};
+  ::uname(&machine);
+  YAML::Node root;
+  root["host"] = std::string(machine.nodename);
+  root["process"] = std::to_string(::getpid());  // yaml-cpp would follow the host's locale.
+  root["ending"] = record.ending;
+  root["save-ms"] = std::to_string(record.saveTime.count());
+  if (record.goesBeyond) root["goes-beyond"] = std::to_string(*record.goesBeyond);
+  try {
+    writeSealed(files, store / LastRun::kFileName, kLastRunVersion, root);
+  } catch (const std::system_error&) {
+    // The status then gives no reason.
+  }
+}
+
+std::optional<LastRun> readLastRun(FileSystem& files, const Path& store) {
+  const auto root = readSealed(files, store / LastRun::kFileName, kLastRunVersion);
+  if (!root) return std::nullopt;
+  LastRun record{(*root)["host"].Scalar(), countIn((*root)["process"]), (*root)["ending"].Scalar()};
+  if ((*root)["save-ms"]) record.saveTime = std::chrono::milliseconds(countIn((*root)["save-ms"]));
+  if ((*root)["goes-beyond"]) record.goesBeyond = countIn((*root)["goes-beyond"]);
+  return record;
+}
+
+RunRecorder::RunRecorder(const CheckpointStore& store, const TimeLimitPlanner* planner)
+    : store_(store),
+      planner_(planner),
+      earlier_(readLastRun(store.fileSystem(), store.directory()).value_or(LastRun{})) {}
+
+void RunRecorder::recordStart() {
+  if (!std::exchange(started_, true)) recordEnd("");
+}
+
+void RunRecorder::recordEnd(StopReason reason) const {
+  recordEnd(reason == StopReason{} ? "reached the end" : "stopped by " + reason.name());
+}
+
+void RunRecorder::recordFailure(const std::exception& error) const {
+  recordEnd(std::string("failed: ") + error.what());
+}
+
+void RunRecorder::recordEnd(const std::string& ending) const {
+  LastRun record = earlier_;
+  record.ending = ending;
+  if (planner_ != nullptr && planner_->saveTime().count() > 0)
+    record.saveTime = planner_->saveTime();
+  if (!store_.isReadOnly()) writeLastRun(store_.fileSystem(), store_.directory(), record);
+}
+
+}  // namespace fermata

@@ -1,0 +1,81 @@
+#include "cli/command_line.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace fermata {
+namespace {
+
+/// A lone dash, or a negative number, is a value.
+bool isOption(std::string_view word) {
+  return word.size() > 1 && word[0] == '-' && word.find_first_of("0123456789. ") != 1;
+}
+
+/// Reads "--name", "--name=VALUE", "-n" or "-nVALUE".
+GivenOption optionIn(const Command& command, const std::string& word) {
+  if (word.starts_with("--")) {
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos) return {word.substr(2)};
+    return {word.substr(2, equals - 2), {word.substr(equals + 1)}};
+  }
+  if (command.find(word.substr(1)) != nullptr)
+    throw InputError(fmt::format("unknown option {0}; did you mean -{0}?", word));
+  for (const OptionSpec* spec : command.options()) {
+    if (spec->letter == word[1])
+      return {spec->name, word.size() > 2 ? Words{word.substr(2)} : Words()};
+  }
+  throw InputError(fmt::format("unknown option {}; see --help", word));
+}
+
+bool takesAnyWord(const Command& command, const GivenOption& option) {
+  const OptionSpec* spec = command.find(option.name);
+  return spec != nullptr && spec->kind == OptionKind::Arguments && option.values.empty();
+}
+
+/// Where a word may stand without its option's name, only that option takes one after its name.
+bool takesValue(const Command& command, const GivenOption& option) {
+  return command.positional == nullptr ||
+         (option.name == command.positional && option.values.empty());
+}
+
+}  // namespace
+
+GivenOptions readFlags(const Command& command, const Words& words) {
+  GivenOptions flags;
+  for (const std::string& word : words) {
+    if (word == "--" && command.takesCommand) break;
+    if (word == "--") continue;
+    if (isOption(word) && (flags.empty() || !takesAnyWord(command, flags.back()))) {
+      flags.push_back(optionIn(command, word));
+    } else if (!flags.empty() && takesValue(command, flags.back())) {
+      flags.back().values.push_back(word);
+    } else if (command.positional != nullptr) {
+      flags.push_back({command.positional, {word}});
+    } else {
+      throw InputError(fmt::format("'{}' belongs to no option; see --help", word));
+    }
+  }
+  return flags;
+}
+
+Words innerCommand(const Command& command, const Words& words) {
+  const auto dashes = std::ranges::find(words, "--");
+  if (dashes != words.end()) return {dashes + 1, words.end()};
+  throw InputError(fmt::format("give the command to {} after '--'; see --help", command.name));
+}
+
+const GivenOption* lastOf(const GivenOptions& options, std::string_view name) {
+  const auto found = std::find_if(options.rbegin(), options.rend(),
+                                  [&](const auto& option) { return option.name == name; });
+  return found == options.rend() ? nullptr : &*found;
+}
+
+std::optional<bool> switchIn(const GivenOptions& options, std::string_view name) {
+  const GivenOption* option = lastOf(options, name);
+  if (option == nullptr) return std::nullopt;
+  return option->values.empty() ||
+         parseBoolean(option->values[0]).value_or(option->values[0] == "1");
+}
+
+}  // namespace fermata

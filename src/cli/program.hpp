@@ -1,0 +1,21 @@
+// The body of `main`: finds the command that the arguments name, runs it, and reports its error.
+#pragma once
+
+#include <span>
+
+#include "cli/command.hpp"
+
+namespace fermata {
+
+/// Removes the command's name from the front of `words`. Without a name, the command is the first
+/// of the table. Throws `InputError` if the first word is neither a name nor an option.
+const Command& takeCommand(std::span<const Command> table, Words& words);
+
+/// An error's message, as the log is to have it.
+std::string describeError(const std::exception& error);
+
+/// Catches signals for the rest of the process's life, and only then calls `makeTable`. Returns the
+/// exit status.
+int runMain(std::vector<Command> (*makeTable)(), int argc, char** argv);
+
+}  // namespace fermata

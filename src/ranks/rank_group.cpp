@@ -1,0 +1,89 @@
+#include "fermata/rank_group.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "fermata/limits.hpp"
+
+namespace fermata {
+
+using namespace std::chrono_literals;
+
+void RankGroup::throwIfFailed() {
+  const std::optional<RankFailure> first = failure();
+  if (first && first->status == kExitBadInput) throw InputError(first->what);
+  if (first) throw Halted(first->what);
+}
+
+Ballot RankGroup::agree(const Ballot& mine) {
+  if (leads()) return decide(mine);
+  send(kLeader, Tag::Ballot, MessageWriter().value(mine).buffer());
+  await([&] { return has(kLeader, Tag::Verdict) || has(kLeader, Tag::Status) || hasLostLeader(); });
+  const std::optional<MessageBuffer> verdict = tryReceive(kLeader, Tag::Verdict);
+  if (!verdict) throw Stopped();
+  return MessageReader(*verdict).value<Ballot>();
+}
+
+/// Until it has sent the verdict, the leader is free to end the run, and waits for nobody then.
+Ballot RankGroup::decide(Ballot mine) {
+  int next = 1;
+  await([&] {
+    for (; next < rankInfo().ranks && !mine.ends(); ++next) {
+      const std::optional<MessageBuffer> ballot = tryReceive(next, Tag::Ballot);
+      if (!ballot) break;
+      mine.merge(MessageReader(*ballot).value<Ballot>());
+    }
+    if (stop().stopRequested()) mine.end();
+    return mine.ends() || next == rankInfo().ranks;
+  });
+  sendToOthers(Tag::Verdict, MessageWriter().value(mine).buffer());
+  return mine;
+}
+
+// A launcher kills the other ranks once one has exited, so none may before the leader is done.
+std::optional<int> RankGroup::close(int status) {
+  if (isAlone()) return status;
+  bool whole = !failure().value_or(RankFailure{}).lost;
+  if (leads()) {
+    sendToOthers(Tag::Status, MessageWriter().value(status).value(whole).buffer());
+  } else {
+    await([&] { return has(kLeader, Tag::Status) || hasLostLeader(); });
+    const std::optional<MessageBuffer> buffer = tryReceive(kLeader, Tag::Status);
+    if (!buffer) return std::nullopt;
+    MessageReader word(*buffer);
+    status = word.value<int>();
+    whole = word.value<bool>();
+  }
+  if (!shutDown(whole)) return status;
+
+  // A rank may yet die, and MPI would wait for it for ever.
+  StopSource now{StopToken()};
+  now.requestStop();
+  const ExitGuard guard(now.token(), {.grace = 5s, .status = [status] { return status; }});
+  try {
+    closeTransport();
+  } catch (const std::runtime_error&) {
+    // The status is settled, and this changes nothing of what it says.
+  }
+  return status;
+}
+
+/// Each rank's last message to each other rank is a `Shutdown`. Returns whether all of those have
+/// been sent and received.
+bool RankGroup::shutDown(bool withAll) {
+  stopWatching();
+  if (withAll) sendToOthers(Tag::Shutdown);
+  const Clock::time_point until =
+      Clock::now() + std::min<Clock::duration>(timeout(), withAll ? 10s : 1s);
+  int awaited = withAll ? rankInfo().ranks - 1 : 0;
+  bool done = false;
+  await([&] {
+    for (int rank = 0; rank < rankInfo().ranks; ++rank)
+      awaited -= withAll && tryReceive(rank, Tag::Shutdown) ? 1 : 0;
+    done = awaited == 0 && !isSending();
+    return done || Clock::now() >= until;
+  });
+  return withAll && done;
+}
+
+}  // namespace fermata

@@ -1,0 +1,95 @@
+#include "tools/status/run_status.hpp"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <system_error>
+
+#include "fermata/scheduler.hpp"
+#include "schedule/writer.hpp"
+
+namespace fermata::tools {
+namespace {
+
+bool isFinished(const RunStatus& status, const std::optional<LastRun>& last) {
+  if (status.saved)
+    return status.saved->progress.finished &&
+           !(last && last->goesBeyond == status.saved->progress.updates);
+  return !status.isOfModel && last && last->isFinished() && !status.checkpoints.empty() &&
+         status.checkpoints.front().usable;
+}
+
+/// The progress in the newest sound generation, if a `Scheduler` has saved that.
+std::optional<Progress> newestProgress(CheckpointStore& store, const StoreReport& report) {
+  for (const Generation& generation : store.generations()) {
+    const auto entry =
+        std::ranges::find(report.generations, generation.id, &StoreReport::Entry::id);
+    // A running host may have committed this one since the report was made.
+    if (entry == report.generations.end() ? !report.inUse : !entry->usable) continue;
+    return generation.files.contains(detail::kSchedulerFile) ? savedProgress(generation)
+                                                             : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+/// A host that saves often may drop a generation while it is being read. Then there is a newer one.
+std::optional<Progress> newestProgressOfLiveStore(CheckpointStore& store,
+                                                  const StoreReport& report) {
+  for (int attemptsLeft = 100;; --attemptsLeft) {
+    try {
+      return newestProgress(store, report);
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::no_such_file_or_directory || attemptsLeft == 0) throw;
+    }
+  }
+}
+
+}  // namespace
+
+void RunStatus::decide(const StoreReport& report, const std::optional<LastRun>& last) {
+  const bool finished = isFinished(*this, last);
+  const bool hasEnding = last && !last->ending.empty();
+  const std::string process =
+      last ? fmt::format("process {} on {}", last->process, last->host) : "the last process";
+  state = finished ? "finished" : "stopped";
+  if (report.inUse) {
+    state = "running";
+    reason = "its lock is held" + (report.holder.empty() ? "" : " by " + report.holder);
+  } else if (hasEnding && last->isFinished() == finished) {
+    // If the two disagree, the last process spoke of another checkpoint than the one that counts.
+    reason = last->ending;
+  } else if (finished) {
+    reason = "its progress file says so";
+  } else if (hasEnding) {
+    reason = "the checkpoint that finished it is damaged or gone";
+  } else if (!report.lockIsKnown) {
+    state = "unknown";
+    reason = process + " has not said that it ended, and no lock can tell";
+  } else if (last) {
+    reason = process + " ended without a word, as after SIGKILL or a crash";
+  }
+}
+
+bool RunStatus::verifies() const {
+  return std::ranges::all_of(checkpoints, [](const auto& entry) { return entry.damage.empty(); });
+}
+
+RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& stop) {
+  const StoreReport report =
+      files.exists(folder) ? inspectStore(files, folder, stop) : StoreReport{};
+  if (report.generations.empty() && !files.exists(folder / CheckpointStore::kLockName))
+    throw InputError(
+        fmt::format("there is no run in '{}': it is not a checkpoint store", folder.string()));
+
+  RunStatus status{.checkpoints = report.generations};
+  CheckpointStore store(folder, stop, {.fileSystem = &files, .readOnly = true});
+  if (const auto progress = newestProgressOfLiveStore(store, report)) status.saved = {*progress};
+  const std::optional<LastRun> last = readLastRun(files, folder);
+  status.decide(report, last);
+  if (status.state == "stopped" && !status.saved && !last) {
+    status.state = "idle";
+    status.reason = "no process holds it, and its host doesn't record why or whether it ended";
+  }
+  return status;
+}
+
+}  // namespace fermata::tools

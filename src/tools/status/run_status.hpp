@@ -1,0 +1,46 @@
+// Finds out whether a run is running, stopped or finished, and why, from any host's checkpoint
+// store.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "fermata/last_run.hpp"
+#include "fermata/schedule.hpp"
+
+namespace fermata::tools {
+
+struct RunStatus {
+  struct Metric {
+    std::optional<double> best;
+    int stalled = 0;
+  };
+  struct Saved {
+    Progress progress;
+    std::map<std::string, Metric> metrics;
+  };
+
+  std::vector<StoreReport::Entry> checkpoints;
+  /// What the newest sound checkpoint says. A host that keeps its own loop saves no progress.
+  std::optional<Saved> saved;
+  bool isOfModel = false;  ///< The run is the translation trainer's, and was named by its model.
+  /// "running", "stopped" or "finished". It is "idle" if the host leaves no way to tell the last
+  /// two apart, and "unknown" if the file system has no lock to show whether the run is alive.
+  std::string state;
+  std::string reason = "no reason is recorded";
+
+  /// Sets `state` and `reason`, once the members above are filled in.
+  void decide(const StoreReport& report, const std::optional<LastRun>& last);
+  bool verifies() const;
+};
+
+/// Changes nothing. Throws `Stopped`, or `InputError` if `folder` is not a checkpoint store.
+RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& stop);
+
+/// For a build without the trainer, which can still read the trainer's store, MODEL.checkpoints.
+inline RunStatus statusOfStoreBeside(FileSystem& files, const Path& model, const StopToken& stop) {
+  return statusOfStore(files, model.string() + ".checkpoints", stop);
+}
+
+}  // namespace fermata::tools

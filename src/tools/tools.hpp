@@ -1,0 +1,15 @@
+// The commands that serve any training job. They build without the trainer.
+#pragma once
+
+#include "cli/command.hpp"
+#include "tools/status/run_status.hpp"
+
+namespace fermata::tools {
+
+Command drillCommand();
+Command runCommand();
+
+/// The command inspects a folder as a checkpoint store. It passes any other path to `inspectModel`.
+Command statusCommand(RunStatus (*inspectModel)(FileSystem&, const Path&, const StopToken&));
+
+}  // namespace fermata::tools

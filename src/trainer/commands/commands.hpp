@@ -1,0 +1,13 @@
+// The trainer's entries in the table of commands. Their options are in the folder options/.
+#pragma once
+
+#include "cli/command.hpp"
+
+namespace fermata::trainer {
+
+Command trainCommand();
+Command decodeCommand();
+Command scoreCommand();
+Command vocabCommand();
+
+}  // namespace fermata::trainer

@@ -1,0 +1,57 @@
+// Declares the trainer's groups of options. Each file in this folder has one topic's tables, and
+// the functions that turn those options into typed settings.
+//
+// To add an option, give it a row in a table, and read it in the function below that table. Every
+// function throws an `InputError` that names the option at fault, and adds to `remarks` what the
+// log should say about it.
+#pragma once
+
+#include "cli/options.hpp"
+#include "trainer/commands/settings.hpp"
+
+namespace fermata::trainer {
+
+// general_options.cpp
+extern const OptionGroup kGeneralOptions;
+LogConfig logConfig(const Options& options);
+/// What --version or --dump-config asks to print, or an empty text.
+std::string textToPrint(const Options& options);
+/// Makes the function of a command other than train. That reads the options, deals with the general
+/// ones, and then calls `body`.
+std::function<int(Invocation&)> withGeneralOptions(void (*body)(const Options&, const StopToken&,
+                                                                const Reporter&));
+
+// device_options.cpp
+extern const OptionGroup kDeviceOptions, kRankOptions;
+inline constexpr int kMostThreads = 4096;
+int cpuThreads(const Options& options);
+DeviceChoice deviceChoice(const Options& options, Words& remarks);
+RankConfig rankConfig(const Options& options, Words& remarks);
+
+// model_options.cpp
+extern const OptionGroup kModelOptions, kSearchOptions;
+/// The sizes of the vocabularies are left to be filled in.
+ModelConfig architecture(const Options& options);
+SearchConfig searchConfig(const Options& options);
+
+// data_options.cpp
+extern const OptionGroup kDataOptions, kSentencePieceOptions;
+int vocabularySize(const Options& options, std::string_view name, std::size_t index = 0);
+TextFiles textFiles(const Options& options, std::string_view name);
+VocabularyFiles vocabularyFiles(const Options& options);
+/// The size of the vocabulary is left to be filled in.
+VocabularyRecipe vocabularyRecipe(const Options& options);
+void readDataOptions(const Options& options, Settings& settings);
+
+// The rest are for train alone: run_options.cpp, stop_options.cpp and so on.
+extern const OptionGroup kRunOptions, kStopOptions, kTrainingOptions, kScheduleOptions,
+    kValidationOptions;
+/// Reads an amount that must be able to end at any update, and so can't be in epochs.
+Amount fineAmount(const Options& options, std::string_view name, std::size_t index = 0);
+void readRunOptions(const Options& options, TrainSettings& train);
+void readStopOptions(const Options& options, Settings& settings);
+void readTrainingOptions(const Options& options, TrainSettings& train);
+void readScheduleOptions(const Options& options, Settings& settings);
+void readValidationOptions(const Options& options, Settings& settings);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,88 @@
+// The options of dropout, the optimizer and the learning rate.
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/commands/options/option_groups.hpp"
+
+namespace fermata::trainer {
+
+using enum OptionKind;
+
+const OptionGroup kTrainingOptions{
+    "Training",
+    {
+        {"transformer-dropout", Value, "P", "0", "Dropout at each d step"},
+        {"transformer-dropout-attention", Value, "P", "0", "Dropout of attention weights"},
+        {"transformer-dropout-ffn", Value, "P", "0", "Dropout inside the feed-forward layers"},
+        {"dropout-src", Value, "P", "0", "Dropout of whole source tokens"},
+        {"dropout-trg", Value, "P", "0", "Dropout of whole target tokens"},
+        {"label-smoothing", Value, "P", "0",
+         "The share of each target that is spread over all words"},
+        {"optimizer", Value, "NAME", "adam", "The only optimizer there is"},
+        {"optimizer-params", Values, "B1 B2 EPS", "0.9 0.999 1e-08",
+         "Adam's two decay rates and its epsilon"},
+        {"optimizer-delay", Value, "N", "1",
+         "Compute each batch in N parts on each device, to save memory"},
+        {"learn-rate", Value, "X", "0.0001", "The learning rate", 'l'},
+        {"lr-warmup", Value, "AMOUNT", "0", "Raise the rate from 0 over this long"},
+        {"lr-decay-inv-sqrt", Values, "AMOUNT [START]", "0",
+         "Scale the rate by sqrt(AMOUNT / t) from then on, or from START"},
+        {"clip-norm", Value, "X", "1", "Clip the norm of the summed loss's gradient. 0 for never"},
+        {"exponential-smoothing", Value, "[X]", "0",
+         "Save a moving average of the weights, at this rate (bare: 0.0001)", 0, "0.0001"},
+        {"layer-norm-gradient", Value, "WHICH", nullptr,
+         "exact, or marian for its approximate one, which a run taken over from Marian keeps"},
+    }};
+
+namespace {
+
+Regularisation regularisation(const Options& options) {
+  return {.dropout = options.real("transformer-dropout", Range::BelowOne),
+          .attentionDropout = options.real("transformer-dropout-attention", Range::BelowOne),
+          .feedForwardDropout = options.real("transformer-dropout-ffn", Range::BelowOne),
+          .labelSmoothing = options.real("label-smoothing", Range::BelowOne),
+          .sourceWordDropout = options.real("dropout-src", Range::BelowOne),
+          .targetWordDropout = options.real("dropout-trg", Range::BelowOne)};
+}
+
+OptimizerConfig optimizer(const Options& options) {
+  OptimizerConfig config{.clipNorm = options.real("clip-norm", Range::NotNegative),
+                         .smoothing = options.real("exponential-smoothing", Range::BelowOne)};
+  const std::size_t given = options.list("optimizer-params", 1, 3).size();
+  config.beta1 = options.real("optimizer-params", Range::BelowOne, 0);
+  if (given > 1) config.beta2 = options.real("optimizer-params", Range::BelowOne, 1);
+  if (given > 2) config.epsilon = options.real("optimizer-params", Range::Positive, 2);
+  return config;
+}
+
+LearningRate learningRate(const Options& options) {
+  constexpr const char* kDecay = "lr-decay-inv-sqrt";
+  LearningRate rate{.base = options.real("learn-rate", Range::NotNegative),
+                    .warmup = fineAmount(options, "lr-warmup"),
+                    .inverseSqrt = fineAmount(options, kDecay)};
+  if (options.list(kDecay, 1, 2).size() == 2) {
+    const Amount start = fineAmount(options, kDecay, 1);
+    if (start.count > 0 && start.unit != rate.inverseSqrt.unit) {
+      throw options.error(kDecay, "takes two amounts of one unit");
+    }
+    rate.inverseSqrtStart = start.count;
+  }
+  return rate;
+}
+
+}  // namespace
+
+void readTrainingOptions(const Options& options, TrainSettings& train) {
+  train.regularisation = regularisation(options);
+  train.optimizer = optimizer(options);
+  train.schedule.learningRate = learningRate(options);
+  // As in Marian, a fractional delay rounds up.
+  const double delay = std::ceil(options.real("optimizer-delay", Range::Positive));
+  train.batching.microBatches = static_cast<int>(std::min<double>(delay, kLargestSize));
+  if (options.has("layer-norm-gradient")) {
+    train.marianNormGradient =
+        options.choice<bool>("layer-norm-gradient", {{"exact", false}, {"marian", true}});
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,80 @@
+#include "trainer/commands/settings.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <algorithm>
+
+#include "trainer/commands/options/option_groups.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+std::string describeEnd(const TrainSettings& train) {
+  std::vector<std::string> limits;
+  for (const Amount& limit : train.schedule.endAfter) {
+    const char* unit = limit.unit == Unit::Updates  ? "update"
+                       : limit.unit == Unit::Epochs ? "epoch"
+                                                    : "target label";
+    const bool neverComes = limit.unit == Unit::Epochs && train.corpus.files.isStream();
+    if (limit.count > 0 && !neverComes) limits.push_back(fmt::format("{} {}", unit, limit.count));
+  }
+  if (!train.validation.metrics.empty() && train.validation.patience > 0) {
+    limits.push_back(fmt::format("{} validations without a new best", train.validation.patience));
+  }
+  if (train.corpus.files.isStream())
+    limits.emplace_back("the end of its input, which is read once and has no epochs");
+  if (limits.empty()) return "There is no --after, so only a stop ends the run";
+  return fmt::format("The run ends after {}{}", fmt::join(limits, " or "),
+                     limits.size() > 1 ? ", whichever comes first" : "");
+}
+
+Options spellOutNoShuffle(const Options& options) {
+  if (!options.flag("no-shuffle")) return options;
+  return options.with({{"shuffle", {"none"}}, {"no-shuffle", {"false"}}});
+}
+
+}  // namespace
+
+int Settings::statusOf(const StopToken& stop) const {
+  // Another stop may have come first, and a restart would be just as pointless.
+  return stopFileStatus && stopFileExists(limits.file) ? *stopFileStatus : quickStatusOf(stop);
+}
+
+int Settings::quickStatusOf(const StopToken& stop) const {
+  if (stopFileStatus && stop.reason().kind == StopReason::Kind::StopFile) return *stopFileStatus;
+  return signals.exitStatus.value_or(stop.reason().exitStatus());
+}
+
+Settings makeSettings(const Config& config) {
+  const Options options = spellOutNoShuffle(config.options);
+  Settings settings{
+      .log = logConfig(options), .threads = cpuThreads(options), .remarks = config.remarks};
+  settings.device = deviceChoice(options, settings.remarks);
+  settings.device.forTraining = true;
+
+  TrainSettings& train = settings.train;
+  readRunOptions(options, train);
+  train.architecture = architecture(options);
+  readTrainingOptions(options, train);
+  readScheduleOptions(options, settings);
+  readValidationOptions(options, settings);
+  readDataOptions(options, settings);
+
+  // What follows depends on options of several groups.
+  settings.log.mayFail = train.readOnly;  // The run may turn out to be finished.
+  train.optionsYaml = toYaml(options);
+  train.decoder = {train.vocabularies.paths, train.validation.search,
+                   options.flag("relative-paths")};
+  const auto isSet = [](const Amount& limit) { return limit.count > 0; };
+  train.endsWithInput = isStandardInput(train.corpus.files.paths[0]) &&
+                        !train.corpus.files.isStream() &&
+                        std::ranges::none_of(train.schedule.endAfter, isSet);
+  if (train.endsWithInput) train.schedule.endAfter.push_back({1, Unit::Epochs});
+  settings.remarks.push_back(describeEnd(train));
+
+  readStopOptions(options, settings);
+  settings.ranks = rankConfig(options, settings.remarks);
+  return settings;
+}
+
+}  // namespace fermata::trainer

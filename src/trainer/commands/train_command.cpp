@@ -1,0 +1,223 @@
+// `fermata train`: joins the other ranks, opens the devices, trains, and finds the exit status.
+#include <fmt/format.h>
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "cli/printer.hpp"
+#include "cli/program.hpp"
+#include "kernels/cuda/cuda_errors.hpp"
+#include "trainer/commands/commands.hpp"
+#include "trainer/commands/options/option_groups.hpp"
+#include "trainer/train/train.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+using enum OptionKind;
+
+const OptionGroup kIdleTrainOptions{
+    "Without effect",
+    {
+        {"sync-sgd", Flag, "", nullptr, "Updates are always synchronous"},
+        {"shuffle-in-ram", Flag, "", nullptr, "A shuffle always takes bounded memory"},
+        {"tempdir", File, "DIR", nullptr,
+         "The prepared corpus lies beside the model, to outlive the node", 'T'},
+    },
+    /*idle=*/true};
+
+constexpr const char* kTrainIntroduction =
+    R"(Usage: fermata [train] -t SRC TRG -v SRC_VOCAB TRG_VOCAB -m MODEL.npz [OPTION...]
+       fermata decode|score|vocab|status|drill|run --help
+
+Trains a Transformer translation model, under Marian's option names. On SIGTERM it saves and exits
+with 143, and the same command then carries on, bit for bit.
+)";
+
+constexpr const char* kTrainClosing = R"(
+An AMOUNT is a number, perhaps with k, M or G, of updates (5000, 2ku) or target labels (1Gt);
+--after and --save-freq also take epochs (10e). A TIME is in seconds, or has ms, s, min, h or d.
+A switch takes true or false, and is true when bare.
+
+Exit status:
+  0             Training is finished, or its stream has ended
+  128 + signal  Stopped early: 143 for SIGTERM or a limit. Run the same command to resume
+  74            The state could not be saved; the previous checkpoint stands
+  2             Bad options or input; nothing was changed
+  1             Any other failure
+)";
+
+double secondsSince(const StopToken& stop) {
+  return std::chrono::duration<double>(stop.timeSinceStop()).count();
+}
+
+/// `saved` is the update that was saved, or nothing if the stop came during start-up.
+void logStop(const Settings& settings, const StopToken& stop, std::optional<std::uint64_t> saved,
+             const Reporter& reporter) {
+  const StopReason reason = stop.reason();
+  if (reason.kind == StopReason::Kind::Signal) reporter.info("Training interrupted (via signal).");
+  const std::string first = reason.kind == StopReason::Kind::StopFile
+                                ? fmt::format("remove '{}' and ", settings.limits.file.string())
+                                : "";
+  reporter.info(fmt::format(
+      "Stopped by {} with {}, in {:.2f} s; {}run the same command {}to resume", reason.name(),
+      saved ? fmt::format("update {} saved", *saved) : "nothing new to save", secondsSince(stop),
+      first, settings.train.startAfresh ? "without --no-reload " : ""));
+}
+
+/// A GPU's driver takes seconds to start and can't be interrupted. There is nothing to lose yet, so
+/// a stop ends the process. Several ranks should end together, so they give the driver longer.
+Devices openOrExit(const Settings& settings, const StopToken& stop, RankGroup& ranks,
+                   const Reporter& reporter) {
+  const auto status = [&] {
+    return ranks.failure() ? ranks.failure()->status : settings.quickStatusOf(stop);
+  };
+  const auto lastWords = [&] {
+    ranks.failure() ? reporter.log(LogLevel::Error, ranks.failure()->what)
+                    : logStop(settings, stop, {}, reporter);
+  };
+  const ExitGuard guard(
+      stop,
+      {ranks.isAlone() ? std::chrono::milliseconds(60) : kGraceOfStartingRanks, status, lastWords});
+  return openDevices(settings.device, settings.threads, ranks.rankInfo(), stop, reporter.log);
+}
+
+/// Enforces --grace until the process ends. If the true status is known by then, it exits with
+/// that.
+class Grace {
+ public:
+  Grace(std::chrono::milliseconds time, const StopToken& stop, const Reporter& reporter) {
+    if (time.count() == 0) return;
+    const auto lastWords = [settled = settled_, time, stop, reporter] {
+      if (*settled >= 0) return;
+      reporter.log(
+          LogLevel::Error,
+          fmt::format("the stop by {} can't meet --grace {:g} s, and ends after {:.2f} s. The last "
+                      "whole checkpoint stands; run the same command to resume",
+                      stop.reason().name(), std::chrono::duration<double>(time).count(),
+                      secondsSince(stop)));
+    };
+    const auto status = [settled = settled_] {
+      return *settled >= 0 ? settled->load() : kExitSaveFailed;
+    };
+    [[maybe_unused]] static const auto* const kNeverDestroyed =
+        new ExitGuard(stop, {time, status, lastWords});
+  }
+
+  int settle(int status) const { return *settled_ = status; }
+
+ private:
+  std::shared_ptr<std::atomic<int>> settled_ = std::make_shared<std::atomic<int>>(-1);
+};
+
+/// An error's message, with advice where there is any.
+std::string explainInTraining(const std::exception& error) {
+  if (exitStatusFor(error) == kExitSaveFailed)
+    return "the state could not be saved: " + describeError(error);
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    return describeError(error) +
+           "; try a higher --optimizer-delay, or a smaller --mini-batch or model";
+  }
+  if (dynamic_cast<const kernels::cuda::Failure*>(&error) != nullptr)
+    return describeError(error) + "; nothing more is saved, and the same command resumes";
+  return describeError(error);
+}
+
+int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
+                   const Reporter& reporter) {
+  const Grace grace(settings.grace, stop.token(), reporter);
+  if (!ranks.isAlone()) reporter.info(fmt::format("Training on {} ranks", ranks.rankInfo().ranks));
+  TimeLimitPlanner timeLimit(settings.limits.deadline, stop, reporter.log);
+  std::optional<StopTriggers> stopFile;
+  const auto watchStopFile = [&] {
+    if (!stopFile) stopFile.emplace(stop, StopTriggers::Options{.file = settings.limits.file});
+  };
+  if (!looksFinished(settings.train)) watchStopFile();
+  Devices devices;  // They may be slow to close, so that comes last.
+  std::optional<std::uint64_t> saved;
+  const auto settle = [&](const Outcome& outcome) {
+    grace.settle(outcome.exitStatus() == kExitFinished ? kExitFinished
+                                                       : settings.statusOf(stop.token()));
+  };
+  try {
+    devices = openOrExit(settings, stop.token(), ranks, reporter);
+    const Outcome outcome =
+        train(settings.train, {stop, devices, FileSystem::posix(), reporter, timeLimit, ranks,
+                               watchStopFile, settle, explainInTraining});
+    saved = outcome.progress.updates;
+    if (outcome.exitStatus() == kExitFinished) {
+      settle(outcome);
+      reporter.info(outcome.progress.finished
+                        ? "Training finished"
+                        : fmt::format("No signal came. Update {} is saved, and the same command "
+                                      "trains on with more input",
+                                      *saved));
+      return kExitFinished;
+    }
+  } catch (const Stopped&) {
+    // The stop came during start-up.
+    if (ranks.leads()) ranks.throwIfFailed();
+  } catch (const std::exception& error) {
+    grace.settle(exitStatusFor(error));
+    throw;
+  }
+  const int status = grace.settle(settings.statusOf(stop.token()));
+  if (const int origin = ranks.originOfStop(); origin != 0)
+    reporter.info(fmt::format("The stop came from rank {}", origin));
+  logStop(settings, stop.token(), saved, reporter);
+  return status;
+}
+
+/// A rank with bad options joins too, so that the others hear of it, and only one error is logged.
+void joinToFail(MpiSession& session, const Words& words, const std::string& error) {
+  try {
+    session.join(
+        {.mpi = std::ranges::count(words, "--no-mpi") == 0}, [] { return kExitBadInput; }, error);
+  } catch (const std::runtime_error&) {
+    // The first error is the one to report.
+  }
+}
+
+int runTrain(Invocation& invocation) {
+  const StopToken& stop = invocation.stop.token();
+  Reporter& reporter = invocation.reporter;
+  MpiSession session(invocation.stop, reporter);
+  SignalPolicy policy;
+  std::string text;
+  try {
+    const Config config = readOptions(invocation.command, invocation.words);
+    if (text = textToPrint(config.options); text.empty()) {
+      const Settings settings = makeSettings(config);
+      invocation.handlers.obey(policy = settings.signals);
+      session.join(settings.ranks, [&] { return settings.quickStatusOf(stop); });
+      RankGroup& ranks = session.ranks();
+      reporter = ranks.leads() ? makeReporter(settings.log, stop)
+                               : makeFollowerReporter(ranks.rankInfo().rank, stop);
+      reporter.info("Fermata " FERMATA_VERSION);
+      for (const std::string& remark : settings.remarks) reporter.info(remark);
+      return session.leave(trainAndReport(settings, invocation.stop, ranks, reporter));
+    }
+  } catch (const std::exception& error) {
+    invocation.handlers.obey(policy);  // Signals may still be held, and the log may be a full pipe.
+    joinToFail(session, invocation.words, explainInTraining(error));
+    return session.leaveAfterError(exitStatusFor(error), explainInTraining(error));
+  }
+  invocation.handlers.obey(policy);
+  Printer("stdout", stop).print(text);
+  return kExitFinished;
+}
+
+}  // namespace
+
+Command trainCommand() {
+  return {.name = "train",
+          .introduction = kTrainIntroduction,
+          .closing = kTrainClosing,
+          .groups = {kRunOptions, kGeneralOptions, kDeviceOptions, kRankOptions, kStopOptions,
+                     kDataOptions, kSentencePieceOptions, kModelOptions, kTrainingOptions,
+                     kScheduleOptions, kValidationOptions, kSearchOptions, kIdleTrainOptions},
+          .run = runTrain,
+          .holdsSignals = true};
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,68 @@
+#include "trainer/parallel/handshake.hpp"
+
+#include <fmt/format.h>
+
+#include "trainer/marian/option_values.hpp"
+#include "trainer/parallel/tags.hpp"
+
+namespace fermata::trainer {
+namespace {
+
+void requireLeadersOptions(const std::string& leaders, const std::string& own) {
+  OptionValues mine = optionsOfWholeRun(own);
+  for (const auto& [name, value] : optionValuesOf(leaders)) {
+    if (mine.contains(name) && mine[name] != value)
+      throw InputError(
+          fmt::format("--{} is '{}', but on rank 0 it is '{}'", name, mine[name], value));
+  }
+}
+
+void requireLeadersDevice(const std::string& leaders, const Devices& devices, const LogSink& log) {
+  if (devices.missingGpu) devices.missingGpu->refuseCpuFallback("");
+  const std::string mine = devices.backends[0]->kind();
+  if (mine == leaders) return;
+  const std::string difference =
+      fmt::format("its device is '{}', but that of rank 0 is '{}'", mine, leaders);
+  if (devices.missingGpu && !leaders.starts_with("CPU"))
+    throw std::runtime_error(difference + ", since " + devices.missingGpu->cause);
+  if (mine.starts_with("CPU") != leaders.starts_with("CPU"))
+    throw InputError(difference + "; give all ranks --devices, or all --cpu-threads");
+  log(LogLevel::Warning,
+      difference + ", so a resume may differ from an undisturbed run by rounding");
+}
+
+}  // namespace
+
+kernels::Type sendHandshake(Communicator& ranks, const Devices& devices,
+                            const std::string& optionsYaml, const Transformer& model) {
+  MessageWriter handshake;
+  handshake.list(std::string_view(FERMATA_VERSION))
+      .list(optionsYaml)
+      .list(devices.backends[0]->kind());
+  handshake.value(model.config().sourceVocabulary).value(model.config().targetVocabulary);
+  ranks.sendToOthers(kHandshakeTag, handshake.buffer());
+
+  kernels::Type widest = model.precision();
+  for (int rank = 1; rank < ranks.rankInfo().ranks; ++rank) {
+    const auto precision = MessageReader(ranks.receive(rank, kReadyTag)).value<kernels::Type>();
+    if (precision == kernels::Type::Float32) widest = precision;
+  }
+  return widest;
+}
+
+void receiveHandshake(Communicator& ranks, const Devices& devices, const std::string& optionsYaml,
+                      ModelConfig& architecture, const LogSink& log) {
+  MessageReader handshake(ranks.receive(Communicator::kLeader, kHandshakeTag));
+  if (const std::string release = handshake.text(); release != FERMATA_VERSION)
+    throw InputError("it runs Fermata " FERMATA_VERSION ", but rank 0 runs " + release);
+  requireLeadersOptions(handshake.text(), optionsYaml);
+  requireLeadersDevice(handshake.text(), devices, log);
+  architecture.sourceVocabulary = handshake.value<int>();
+  architecture.targetVocabulary = handshake.value<int>();
+}
+
+void reportReady(Communicator& ranks, kernels::Type precision) {
+  ranks.send(Communicator::kLeader, kReadyTag, MessageWriter().value(precision).buffer());
+}
+
+}  // namespace fermata::trainer

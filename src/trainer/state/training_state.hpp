@@ -1,0 +1,43 @@
+// All of a run's state other than its tensors, and the file that holds it, MODEL.progress.yml.
+//
+// To add a piece of state, give it a member here, write and read it in training_state.cpp, and
+// cover it in the exact-resume test. Files that released versions wrote lack it, and must still
+// open.
+#pragma once
+
+#include <array>
+
+#include "trainer/marian/option_values.hpp"
+#include "trainer/marian/progress_file.hpp"
+
+namespace fermata::trainer {
+
+/// The checksums of files, by their names in a generation.
+using FileChecksums = std::map<std::string, std::string>;
+
+struct TrainingState : MarianProgress {
+  bool fromMarian = false;  ///< Marian wrote the file, so the members below are not filled in.
+
+  std::uint64_t seed = 0;
+  std::array<std::string, 2> vocabularyChecksums;
+  std::string textChecksum;      ///< Checksum of the training text, to notice that it has changed.
+  OptionValues orderOptions;     ///< The options that give the position in the data its meaning.
+  std::uint64_t batchBytes = 0;  ///< The cost that --mini-batch-fit fills a batch to, or 0.
+  bool marianNormGradient = false;
+  std::string validationChecksum;  ///< Checksum of the text on which the best scores were reached.
+  std::string lastReset;  ///< Tells a repeated command from a new request to reset the best scores.
+  std::string device;     ///< The kind of device that saved the state.
+  FileChecksums fileChecksums;  ///< The checksums of the npz files of the same save.
+};
+
+/// The file has Marian's keys, and under `fermata` what else an exact resume needs.
+std::string formatProgressFile(const TrainingState& state, double learningRate,
+                               const ValidationConfig& validation);
+
+/// Reads Fermata's file or Marian's. Throws an `InputError` that names `file`.
+TrainingState readProgressFile(FileSystem& files, const Path& file);
+
+/// Emits a mapping whose values are all quoted, since a checksum can look like a number.
+void emitQuotedMap(YAML::Emitter& out, const char* key, const FileChecksums& values);
+
+}  // namespace fermata::trainer

@@ -1,0 +1,80 @@
+#include "trainer/train/run_files.hpp"
+
+#include <fmt/format.h>
+#include <algorithm>
+
+#include "base/paths.hpp"
+#include "trainer/marian/file_names.hpp"
+#include "trainer/state/model_repair.hpp"
+#include "trainer/train/no_reload.hpp"
+
+namespace fermata::trainer {
+
+RunFiles::RunFiles(const TrainSettings& given, const Environment& environment)
+    : settings(given),
+      env(environment),
+      storeIsNew(!env.files.exists(storePath(settings.model))),
+      store(storePath(settings.model), env.stop.token(),
+            {.fileSystem = &env.files,
+             .log = env.reporter.log,
+             .derivedFiles = kDerivedFiles,
+             .readOnly = settings.readOnly,
+             .keepRelative = true}),
+      publisher(env.files, settings.model, env.reporter.log),
+      recorder(store, &env.timeLimit) {}
+
+std::optional<SavedRun> RunFiles::findSavedRun() {
+  if (settings.startAfresh) {
+    // Schedulers requeue finished jobs too. And an input is never overwritten.
+    if (refuseToDiscardOwnRun(store, settings) ||
+        resolved(settings.pretrainedModel) == resolved(settings.model))
+      publisher.keepPresentModel();
+    if (env.files.exists(settings.model)) {
+      env.reporter.warn(fmt::format(
+          "--no-reload starts afresh, and the first save replaces '{}'. Leave it out to resume",
+          settings.model.string()));
+    }
+    return std::nullopt;
+  }
+  std::optional<SavedRun> saved = SavedRun::find(store, publisher, settings, env);
+  if (!saved) publisher.requireFreeNames(env.stop.token());
+  wasFinished = saved && saved->state().progress.finished;
+  return saved;
+}
+
+void RunFiles::recover(const Publisher::Recovery& recovery, const SavedRun& saved,
+                       const ModelConfig& architecture) {
+  if (!recovery.needed) return;
+  if (settings.readOnly) {
+    return env.reporter.warn(
+        fmt::format("The files of '{}' are not all as in '{}', and their folder is read-only",
+                    settings.model.string(), saved.generation()->directory.string()));
+  }
+  const StopToken& stop = env.stop.token();
+  hasChanged = true;
+  store.prune(stop);  // A full disk may be what cut the last attempt short.
+  if (!saved.lacksModel()) return publisher.recover(recovery, *saved.generation(), stop);
+  env.reporter.warn(fmt::format("'{}' is damaged, and is written again from the optimizer's state",
+                                saved.generation()->path(kModelFile).string()));
+  publisher.announceSave();
+  publisher.recover(recovery, rebuildModelFile(store, *saved.generation(), architecture, stop),
+                    stop);
+}
+
+void RunFiles::dropUnusedStore() const {
+  if (!storeIsNew || settings.readOnly) return;
+  try {
+    std::vector<std::string> names = env.files.list(store.directory());
+    if (std::any_of(names.begin(), names.end(), [](const auto& name) {
+          return name != CheckpointStore::kLockName && name != LastRun::kFileName;
+        })) {
+      return;
+    }
+    for (const std::string& name : names) env.files.remove(store.directory() / name);
+    env.files.remove(store.directory());
+  } catch (const std::system_error&) {
+    // An empty store does no harm.
+  }
+}
+
+}  // namespace fermata::trainer

@@ -1,0 +1,32 @@
+// The files of the leader's run: its locked store, the published copies, and the record of its end.
+#pragma once
+
+#include "fermata/last_run.hpp"
+#include "trainer/train/saved_run.hpp"
+
+namespace fermata::trainer {
+
+/// It borrows the settings and the environment.
+struct RunFiles {
+  /// Opens the store, and waits for its lock. It fails as `CheckpointStore` does.
+  RunFiles(const TrainSettings& given, const Environment& environment);
+
+  /// Returns nothing for a run that is to start afresh. Throws `Stopped` or `InputError`.
+  std::optional<SavedRun> findSavedRun();
+  /// Makes the published files match the checkpoint again. Call it once the input has been checked.
+  void recover(const Publisher::Recovery& recovery, const SavedRun& saved,
+               const ModelConfig& architecture);
+  /// Removes a store that this process made and never saved to, so that bad input leaves nothing.
+  void dropUnusedStore() const;
+
+  const TrainSettings& settings;
+  const Environment& env;
+  const bool storeIsNew;
+  CheckpointStore store;
+  Publisher publisher;
+  RunRecorder recorder;
+  bool wasFinished = false;  ///< The saved run that was found had reached its end.
+  bool hasChanged = false;  ///< This process has changed the files, so it can't exit with status 2.
+};
+
+}  // namespace fermata::trainer
