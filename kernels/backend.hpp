@@ -1,3 +1,6 @@
+// This file declares the interface that every device implements (memory, copies and a queue of
+// operations), and a buffer that owns device memory.
+
 #pragma once
 
 #include <cstddef>
@@ -13,7 +16,7 @@ namespace fermata::kernels {
 
 using ChunkVisitor = std::function<void(std::span<const std::byte>)>;
 
-/// Fills `to` with the chunks that it is shown.
+/// Returns a visitor that copies each chunk it receives into `to`, one after another.
 ChunkVisitor copyingTo(std::span<std::byte> to);
 
 /// The sizes of a model that decide whether a back end can compute it in bfloat16.
@@ -23,42 +26,43 @@ struct LayerSizes {
   int heads;
 };
 
-/// A device: its own memory, which the host never touches, and a queue that runs in order. One
-/// thread at a time may call it, but for `read`. Results depend on shapes and values, never on
-/// timing or threads.
+/// A device with its own memory, which the host never touches, and a queue that runs operations in
+/// order. Only one thread at a time may call it, except for `read`. Results depend on shapes and
+/// values, never on timing or on the number of threads.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// A card's make, or for a processor a name that starts with "CPU", by which ranks tell the two
-  /// apart. Back ends that differ in it round differently.
+  /// Returns the name of the GPU, or for a CPU a name that starts with "CPU". Ranks use that prefix
+  /// to tell the two apart. Back ends of different kinds round differently.
   virtual std::string kind() const = 0;
 
-  /// All the memory that the device has, in bytes.
+  /// Returns the device's total memory, in bytes.
   virtual std::size_t capacity() const = 0;
 
-  /// Empty if it takes bfloat16 in such a model. Otherwise, a clause that says why it doesn't.
+  /// Returns a clause that says why the device can't compute such a model in bfloat16, or an empty
+  /// string if it can.
   virtual std::string whyNotBfloat16(const LayerSizes& sizes) const = 0;
   /// Whether `EmbedBackward` must be given its `Segments`.
   virtual bool needsSegments() const = 0;
 
-  /// Uninitialised. Throws `std::bad_alloc`.
+  /// Allocates uninitialised device memory. Throws `std::bad_alloc`.
   virtual void* allocate(std::size_t bytes) = 0;
-  /// Safe while queued operations still use the memory.
+  /// Frees device memory. This is safe even while queued operations still use the memory.
   virtual void release(void* memory) noexcept = 0;
 
-  /// Queues a copy. `from` may be reused as soon as this returns.
+  /// Queues a copy from the host to the device. `from` may be reused as soon as this returns.
   virtual void upload(std::span<const std::byte> from, void* to) = 0;
-  /// Waits for the queue, then shows the bytes to `visit`, in order, in pieces that split no
-  /// element. It works after a stop too. One thread may read while another makes the other calls,
-  /// if those leave the bytes alone.
+  /// Waits for the queue, then passes the bytes to `visit` in order, in chunks that never split an
+  /// element. It also works after a stop. One thread may read while another makes the other calls,
+  /// as long as those calls don't change the bytes.
   virtual void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) = 0;
 
   /// Queues an operation. After a stop it throws `Stopped`, and the outputs of this and any queued
   /// operations are undefined. `Adam` is the exception: it always runs to its end.
   virtual void launch(const Operation& operation) = 0;
 
-  /// As `read`, into host memory. It doesn't get in the way of a `read` on another thread.
+  /// Works like `read`, but copies into host memory. It may run while another thread is in `read`.
   virtual void download(const void* from, std::span<std::byte> to);
 };
 

@@ -1,3 +1,6 @@
+// This file holds the maths on single elements that all back ends share. It avoids branches and
+// calls, so that loops over it vectorise.
+
 #pragma once
 
 #include <bit>
@@ -7,10 +10,10 @@
 #include "kernels/operations.hpp"
 #include "kernels/portable.hpp"
 
-// The maths of single elements, free of branches and calls so that loops over it vectorise.
 namespace fermata::kernels {
 
-/// eˣ to about one part in 10⁷. It is 0 below −87, levels off above 88, and passes NaN on.
+/// Returns eˣ to about one part in 10⁷. The result is 0 below −87, constant above 88, and NaN for
+/// NaN.
 FERMATA_ELEMENT float exponential(float x) {
   const float clamped = x > 88.0F ? 88.0F : x;
   // Write x = n ln 2 + r, with |r| ≤ ln 2 / 2. Adding 1.5 × 2²³ rounds to a whole number, and
@@ -18,7 +21,7 @@ FERMATA_ELEMENT float exponential(float x) {
   const float shifted = clamped * 1.44269504F + 0x1.8p23F;
   const float n = shifted - 0x1.8p23F;
   const float r = clamped - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
-  // eʳ by its Taylor series, in two halves that the processor can overlap.
+  // Compute eʳ by its Taylor series, in two halves that the processor can overlap.
   const float r2 = r * r;
   const float low = 1.0F / 2 + r * (1.0F / 6);
   const float high = (1.0F / 24 + r * (1.0F / 120)) + r2 * (1.0F / 720 + r * (1.0F / 5040));
@@ -27,8 +30,8 @@ FERMATA_ELEMENT float exponential(float x) {
   return x < -87.0F ? 0.0F : series * twoToTheN;
 }
 
-/// Orders words by logit, and equal ones by id. No two have one rank, none has 0, and a NaN has its
-/// place too, so a search of a model that has diverged still picks real words.
+/// Returns a sort key that orders words by logit, and equal logits by id. Keys are unique and never
+/// 0. A NaN gets a key too, so a search with a diverged model still picks real words.
 FERMATA_ELEMENT std::uint64_t rankOf(float logit, std::int32_t word) {
   const auto bits = std::bit_cast<std::uint32_t>(logit);
   const std::uint32_t rising = (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
@@ -49,7 +52,7 @@ FERMATA_ELEMENT float swishSlope(float x) {
   return gate * (1 + x * (1 - gate));
 }
 
-/// Updates both moments, and returns what to take from the weight.
+/// Updates both moments, and returns the amount to subtract from the weight.
 FERMATA_ELEMENT float adamStep(const AdamFactors& f, float gradient, float& moment1,
                                float& moment2) {
   const float g = gradient * f.gradientScale;

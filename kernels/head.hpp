@@ -1,3 +1,5 @@
+// This file locates one attention head's data in the packed matrices, for float32 attention.
+
 #pragma once
 
 #include <cmath>
@@ -6,7 +8,7 @@
 
 namespace fermata::kernels {
 
-/// One head of one sentence, which is one piece of an attention's work.
+/// One head of one sentence, which is the unit of work in attention.
 struct Head {
   FERMATA_ELEMENT Head(const Attend& op, int index)
       : width(op.q.cols / op.heads), causal(op.offsets.causal) {

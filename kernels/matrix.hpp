@@ -1,3 +1,5 @@
+// This file defines the matrix view through which operations see a back end's memory.
+
 #pragma once
 
 #include <cstddef>
@@ -5,7 +7,6 @@
 
 #include "kernels/portable.hpp"
 
-// The view of a back end's memory that operations take.
 namespace fermata::kernels {
 
 /// The high half of a float32: the same range, with 8 bits of precision.
@@ -19,7 +20,7 @@ FERMATA_ELEMENT std::size_t sizeOf(Type type) {
   return type == Type::Float32 ? sizeof(float) : sizeof(Bfloat16);
 }
 
-/// Row-major. It owns nothing, and is null if `data` is.
+/// A view of a row-major matrix. It doesn't own its memory. A matrix is "null" if `data` is null.
 struct Matrix {
   void* data = nullptr;
   int rows = 0;
@@ -30,12 +31,12 @@ struct Matrix {
   FERMATA_ELEMENT std::size_t size() const { return static_cast<std::size_t>(rows) * cols; }
   std::size_t bytes() const { return size() * sizeOf(type); }
 
-  /// `T` must be the matrix's type.
+  /// Returns the address of an element. `T` must match the matrix's type.
   template <class T>
   FERMATA_ELEMENT T* at(int row, int col) const {
     return static_cast<T*>(data) + static_cast<std::size_t>(row) * stride + col;
   }
-  /// These two are for float32.
+  /// `floats` and `row` are only for float32 matrices.
   FERMATA_ELEMENT float* floats() const { return static_cast<float*>(data); }
   FERMATA_ELEMENT float* row(int index) const { return at<float>(index, 0); }
 

@@ -1,3 +1,12 @@
+// This file defines every operation that a back end must implement. Pointers refer to the back
+// end's own memory. Activations have one row for each token, and sentences follow each other with
+// no padding. An operation's outputs must not overlap its other arguments, unless it says so.
+//
+// All the activations of one operation have the same type, and its arithmetic is always float32. A
+// bfloat16 row starts on a multiple of 16 bytes, and has a multiple of 8 columns. Products,
+// attention, `AddRows` and the operations on logits accept any stride. The others need dense
+// matrices.
+
 #pragma once
 
 #include <cstddef>
@@ -8,14 +17,6 @@
 #include "kernels/random.hpp"
 #include "kernels/segments.hpp"
 
-// All that a back end must be able to do. Pointers are to the back end's own memory. Activations
-// have one row for each token: sentences lie end to end, with no padding. What an operation writes
-// overlaps nothing else that it is given, unless it says so.
-//
-// The activations of one operation are all of one type, and its arithmetic is float32 in either. A
-// row of bfloat16 starts on a multiple of 16 bytes, and has a multiple of 8 columns. Products,
-// attention, `AddRows` and the operations on logits take any stride. The others take dense
-// matrices.
 namespace fermata::kernels {
 
 struct Zero {
@@ -26,7 +27,7 @@ struct Zero {
   std::size_t bytes;
 };
 
-/// Uniform in ±`limit`, in float32.
+/// Fills a float32 matrix with random numbers that are uniform in ±`limit`.
 struct FillUniform {
   Matrix out;
   float limit;
@@ -34,33 +35,33 @@ struct FillUniform {
 };
 
 /// c = a × b, plus `bias` in each row, or plus what c held. If a and b are bfloat16, c may be
-/// either.
+/// bfloat16 or float32.
 struct Matmul {
   Matrix a, b, c;
   bool transposeA = false;
   bool transposeB = false;
   bool accumulate = false;
-  const void* bias = nullptr;  ///< Of c's type. Not together with `accumulate`.
+  const void* bias = nullptr;  ///< It has the type of c, and can't be combined with `accumulate`.
 
   int depth() const { return transposeA ? a.rows : a.cols; }
 };
 
-/// Two products, of which neither needs the other. Threads can then share them out whole.
+/// Two independent products. Launching them together lets threads take whole products.
 struct MatmulPair {
   Matmul first, second;
 };
 
-/// sums += the sum of the rows of `in`. This is a column sum, and so is each `dBias`, `dScale` and
-/// `dShift` below: a back end may put off the addition until `FinishSums`.
+/// Adds the rows of `in` to `sums`. This is a column sum, and so is each `dBias`, `dScale` and
+/// `dShift` below. A back end may defer a column sum until `FinishSums`.
 struct AddRows {
   Matrix in;
   float* sums;
 };
 
-/// Completes all column sums. Until then, only other column sums may touch what they add to.
+/// Completes all column sums. Until then, only other column sums may access their targets.
 struct FinishSums {};
 
-/// *total += the sum of the elements, or of their squares.
+/// Adds the sum of the elements, or of their squares, to `*total`.
 struct AddTotal {
   const float* in;
   std::size_t size;
@@ -68,8 +69,7 @@ struct AddTotal {
   double* total;
 };
 
-/// Stands in for the token before a sentence's first, or for one that is dropped. It embeds as
-/// zeros.
+/// Represents the token before the start of a sentence, or a dropped token. Its embedding is zero.
 inline constexpr std::int32_t kNoToken = -1;
 
 /// Replaces the tokens that `dropout` drops by `kNoToken`.
@@ -79,8 +79,8 @@ struct DropWords {
   Dropout dropout;
 };
 
-/// out[r] = dropout(scale × table[tokens[r]] + signals[positions[r]]). The two tables are as wide
-/// as `out`.
+/// out[r] = dropout(scale × table[tokens[r]] + signals[positions[r]]), where `signals` holds the
+/// position encodings. Both tables are as wide as `out`.
 struct Embed {
   const float* table;
   const std::int32_t* tokens;
@@ -96,12 +96,12 @@ struct EmbedBackward {
   Embed forward;
   Matrix dOut;
   float* dTable;
-  Segments rows;  ///< If the back end needs them.
-  bool listsDroppedWords =
-      false;  ///< Whether `DropWords` has changed the tokens since they were made.
+  Segments rows;  ///< This is set only if `Backend::needsSegments` is true.
+  /// Whether `DropWords` has changed the tokens since `rows` was made.
+  bool listsDroppedWords = false;
 };
 
-/// out = dropout(in + bias) + addend. `out` may be `in`. It is its own backward pass.
+/// out = dropout(in + bias) + addend. `out` may be `in`. The backward pass uses this operation too.
 struct DropAndAdd {
   Matrix in;
   const float* bias = nullptr;
@@ -116,8 +116,8 @@ struct DropAndAdd {
 
 inline DropAndAdd copyOf(Matrix from, Matrix to) { return {.in = from, .out = to}; }
 
-/// sum = residual + dropout(in + bias), and out = layerNorm(sum). A post-norm stack goes on from
-/// `out`. A pre-norm stack goes on from `sum`, and `out` is the input of its next block.
+/// sum = residual + dropout(in + bias), and out = layerNorm(sum). A post-norm stack continues from
+/// `out`. A pre-norm stack continues from `sum`, and `out` is the input of its next block.
 struct AddAndNorm {
   static constexpr float kEpsilon = 1e-6F;
 
@@ -133,24 +133,25 @@ struct AddAndNorm {
   Matrix sum;       ///< May be `in`.
   const float* scale;
   const float* shift;
-  Moments* moments;  ///< Written, for each row.
+  Moments* moments;  ///< An output, with one entry for each row.
   Matrix out;
 
   DropAndAdd firstHalf() const { return {in, bias, dropout, residual, sum}; }
 };
 
-/// dSum = the norm's gradient + dResidual, and dIn = dropout(dSum). Adds to the three vectors.
+/// dSum = the norm's gradient + dResidual, and dIn = dropout(dSum). The operation also adds to
+/// `dScale`, `dShift` and `dBias`.
 struct AddAndNormBackward {
   AddAndNorm forward;
   Matrix dOut;
-  Matrix dResidual;  ///< May be null. It is what reached `sum` directly, in a pre-norm stack.
+  Matrix dResidual;  ///< The gradient that reaches `sum` directly in a pre-norm stack, or null.
   Matrix dSum;       ///< May be `dOut` or `dResidual`.
   Matrix dIn;        ///< May be null if there is no dropout, since it then equals `dSum`.
   float* dScale;
   float* dShift;
   float* dBias = nullptr;
-  /// Marian's formula, which applies the scale after it takes out the row's means. It is exact only
-  /// while all scales are equal.
+  /// Selects Marian's formula, which applies the scale after subtracting the row's means. That
+  /// formula is exact only while all scales are equal.
   bool scaleLast = false;
 };
 
@@ -165,17 +166,18 @@ struct Activate {
   Matrix out;
 };
 
-/// Turns `gradient` from that of `out` into that of `in`, and adds its rows to `dBias`.
+/// Replaces the gradient of `out`, in `gradient`, by that of `in`, and adds its rows to `dBias`.
 struct ActivateBackward {
   Activate forward;
   Matrix gradient;
   float* dBias;
 };
 
-/// Which rows attend to which. Each array has an entry for each sentence, and one for the end.
+/// Says which rows attend to which. Each array has an entry for each sentence, and one for the end.
 struct SequenceOffsets {
   int sentences = 0;
-  int longest = 0;  ///< No sentence may have more queries or keys than this: they would be skipped.
+  /// The maximum number of queries or keys in a sentence. Any beyond this would be skipped.
+  int longest = 0;
   const std::int32_t* queryStarts = nullptr;
   const std::int32_t* keyStarts = nullptr;
   const std::int32_t* pairStarts = nullptr;  ///< The running sum of queries × keys.
@@ -184,9 +186,9 @@ struct SequenceOffsets {
 
 /// out = dropout(softmax(q × kᵀ / √(head width))) × v, for each sentence and head.
 ///
-/// What it leaves for the backward pass depends on the type. In float32 that is the softmax. In
-/// bfloat16 the softmax never reaches memory: it is computed again from q, k and `logSums`, as
-/// anything else that needs a head's weights can do.
+/// What is kept for the backward pass depends on the type. In float32, the softmax is kept. In
+/// bfloat16 the softmax is never written to memory, and is recomputed from q, k and `logSums`. Any
+/// other code that needs a head's weights can recompute them in the same way.
 struct Attend {
   SequenceOffsets offsets;
   int heads;
@@ -194,9 +196,10 @@ struct Attend {
   Dropout dropout;  ///< Its elements are ordered by sentence, head, query and key.
   Matrix out;
 
-  float* weights = nullptr;  ///< Written in float32: the softmax, in the order of the dropout.
-  float* scratch = nullptr;  ///< In float32, as large as `weights`.
-  float* logSums = nullptr;  ///< Written in bfloat16: log₂ of each query's and head's divisor.
+  float* weights = nullptr;  ///< An output for float32: the softmax, in the order of the dropout.
+  float* scratch = nullptr;  ///< Temporary memory for float32, as large as `weights`.
+  /// An output for bfloat16: log₂ of the softmax's denominator, for each query and head.
+  float* logSums = nullptr;
 };
 
 /// Sets `dQ`, `dK` and `dV`, and adds their rows to the biases' gradients.
@@ -207,14 +210,14 @@ struct AttendBackward {
   float *dBiasQ, *dBiasK, *dBiasV;
 };
 
-/// Attention for one new position of each hypothesis. Row r of `q` attends to the rows of `k` and
-/// `v` that row r of `history` lists, so hypotheses share a past without copying it.
+/// Computes attention for one new position of each hypothesis. Row r of `q` attends to the rows of
+/// `k` and `v` that row r of `history` lists, so hypotheses share a prefix without copying it.
 struct AttendToHistory {
   int heads;
   Matrix q, k, v;
   const std::int32_t* history;
-  int length;      ///< Of each row of `history`.
-  float* scratch;  ///< For rows × heads × length.
+  int length;      ///< The length of each row of `history`.
+  float* scratch;  ///< Temporary memory for rows × heads × length floats.
   Matrix out;
 };
 
@@ -223,8 +226,8 @@ struct RankedWord {
   float logProbability;
 };
 
-/// The `count` likeliest words of each row of float32, best first, and of equal ones the lowest
-/// first. There must be that many besides `banned`, which may be `kNoToken`.
+/// Finds the `count` likeliest words in each row of float32 logits, best first. Ties go to the
+/// lowest id. There must be at least `count` words besides `banned`, which may be `kNoToken`.
 struct TopK {
   Matrix logits;
   std::int32_t banned;
@@ -243,14 +246,14 @@ struct CrossEntropy {
   float* dBias = nullptr;
 };
 
-/// Some weights, in two layouts. In the saved layout, which the optimizer's state shares, they are
-/// consecutive. In the compute layout, of gradients and rounded weights, they are rows of a matrix.
-/// All five numbers are multiples of 4.
+/// Locates a group of weights in two layouts. In the saved layout, which the optimizer's state also
+/// uses, they are consecutive. In the compute layout, which gradients and rounded weights use, they
+/// are rows of a matrix. All five numbers are multiples of 4.
 struct alignas(16) WeightTile {
   static constexpr int kMostWeights = 1024;
 
-  std::size_t saved;    ///< The offset of the first weight, in that layout.
-  std::size_t compute;  ///< Likewise.
+  std::size_t saved;    ///< The offset of the first weight in the saved layout.
+  std::size_t compute;  ///< The offset of the first weight in the compute layout.
   int size, cols, stride;
 
   FERMATA_ELEMENT std::size_t computeOffsetOf(int weight) const {
@@ -271,14 +274,15 @@ struct RoundWeights {
 };
 
 struct AdamFactors {
-  float gradientScale;  ///< For clipping.
+  float gradientScale;  ///< This factor implements gradient clipping.
   float learningRate;
   float beta1, beta2, epsilon;
-  float correction1, correction2;  ///< 1 − βᵗ.
+  float correction1, correction2;  ///< The bias corrections, 1 − βᵗ.
   float averaging;                 ///< average += averaging × (weights − average)
 };
 
-/// The whole second half of a step, and so the one operation that a stop doesn't interrupt.
+/// Updates all the weights. This is the whole second half of a step, so it is the only operation
+/// that a stop doesn't interrupt.
 struct Adam {
   WeightTiles tiles;
   const float* gradients;
@@ -286,7 +290,7 @@ struct Adam {
   float* moment1;
   float* moment2;
   float* average;     ///< May be null.
-  Bfloat16* rounded;  ///< May be null. Written: the new weights.
+  Bfloat16* rounded;  ///< Receives the new weights, rounded. May be null.
   AdamFactors factors;
 };
 

@@ -1,3 +1,5 @@
+// This file declares the interface for copying arrays between the devices of one process.
+
 #pragma once
 
 #include <cstddef>
@@ -9,7 +11,7 @@
 
 namespace fermata::kernels {
 
-/// Floats that go from one back end to another. Those are given by their places in the links.
+/// One copy of floats between two back ends, which are given by their indices in the `PeerCopier`.
 struct PeerCopy {
   std::size_t sender;
   const float* from;
@@ -18,19 +20,20 @@ struct PeerCopy {
   std::size_t size;
 };
 
-/// The ways between the memories of one process's back ends. They only copy: the order of a sum
-/// must not depend on how the machine is wired.
+/// Copies between the memories of one process's back ends. It never adds, because the order of a
+/// sum must not depend on how the machine's devices are connected.
 class PeerCopier {
  public:
   virtual ~PeerCopier() = default;
 
-  /// Comes after all that is queued, and before all that will be. None of the shipments may write
-  /// what another touches, and no other thread may be launching. It throws `Stopped` only if it is
-  /// still waiting a second after a stop, and is of no more use then.
+  /// The copies run after all work that is already queued, and before all later work. No copy may
+  /// write memory that another one uses, and no other thread may be launching operations. This
+  /// throws `Stopped` only if it is still waiting a second after a stop. The copier can't be used
+  /// after that.
   virtual void copy(std::span<const PeerCopy> copies) = 0;
 };
 
-/// Works for any back ends, which it borrows.
+/// Creates a copier that goes through host memory, and works for any back ends. It borrows them.
 std::unique_ptr<PeerCopier> makeHostCopier(std::vector<Backend*> backends);
 
 }  // namespace fermata::kernels

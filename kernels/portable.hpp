@@ -1,6 +1,8 @@
+// This file lets one function compile for both the CPU and the GPU.
+
 #pragma once
 
-/// Marks element maths that every back end shares. It must be inlined for loops to be vectorised.
+/// Marks a function that all back ends share. It must be inlined, or loops over it won't vectorise.
 #ifdef __CUDACC__
 #define FERMATA_ELEMENT __host__ __device__ __forceinline__
 #else

@@ -15,7 +15,8 @@ Segments SegmentOffsets::in(const std::int32_t* arrays) const {
 
 SegmentOffsets appendSegments(std::span<const std::int32_t> tokens,
                               std::vector<std::int32_t>& arrays) {
-  std::vector<std::int64_t> keys;  // The token in the high half, and the row in the low one.
+  // A key has the token in its high half, and the row in its low half.
+  std::vector<std::int64_t> keys;
   keys.reserve(tokens.size());
   for (std::int64_t row = 0; row < std::ssize(tokens); ++row) {
     if (tokens[row] != kNoToken) keys.push_back(std::int64_t{tokens[row]} << 32 | row);

@@ -1,3 +1,6 @@
+// This file groups a batch's rows by token. The groups let a GPU sum the embeddings' gradient in a
+// fixed order, without atomics. Making them needs no device, so the prefetching threads do it.
+
 #pragma once
 
 #include <cstddef>
@@ -5,8 +8,6 @@
 #include <span>
 #include <vector>
 
-// A batch's rows, grouped by token. With them a GPU sums the embeddings' gradient in a fixed order,
-// without atomics. They need no device, so the threads that prefetch batches make them.
 namespace fermata::kernels {
 
 /// Some of one token's rows, which `sortedRows` lists from `begin` to `end`.
@@ -18,26 +19,27 @@ struct Segment {
   std::int32_t part;  ///< Where its partial sum goes, or `kWhole` if the token has no other rows.
 };
 
-/// In a back end's memory.
+/// All the segments of one side of a micro-batch, in a back end's memory.
 struct Segments {
   const std::int32_t* sortedRows = nullptr;
   const Segment* segments = nullptr;
   int segmentCount = 0;
-  const Segment* joins = nullptr;  ///< For each token with several segments: its range of parts.
+  const Segment* joins = nullptr;  ///< The range of parts of each token that has several segments.
   int joinCount = 0;
   int partCount = 0;
 };
 
-/// Where `appendSegments` has put them in an array.
+/// Says where `appendSegments` has put the segments in an array.
 struct SegmentOffsets {
   std::size_t sortedRows = 0, segments = 0, joins = 0;
   int segmentCount = 0, joinCount = 0, partCount = 0;
 
-  /// Given the back end's copy of that array.
+  /// Returns the segments, given the back end's copy of that array.
   Segments in(const std::int32_t* arrays) const;
 };
 
-/// `tokens` has one for each row, and may lie in `arrays`. Rows of `kNoToken` are left out.
+/// Appends the segments of `tokens` to `arrays`. `tokens` has one token for each row, and may point
+/// into `arrays`. Rows with `kNoToken` are left out.
 SegmentOffsets appendSegments(std::span<const std::int32_t> tokens,
                               std::vector<std::int32_t>& arrays);
 

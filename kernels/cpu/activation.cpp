@@ -1,3 +1,5 @@
+// This file computes dropout(activation(x + bias)) for the feed-forward layer, and its gradients.
+
 #include "kernels/cpu/column_sums.hpp"
 #include "kernels/cpu/cpu_operations.hpp"
 #include "kernels/cpu/dropout.hpp"
@@ -25,7 +27,7 @@ FERMATA_VECTORISED void activateRow(const Activate& op, int row) {
   }
 }
 
-/// Also adds the result to `sums`.
+/// Multiplies a row of the gradient by the activation's derivative, and adds the result to `sums`.
 FERMATA_VECTORISED void multiplyBySlope(const ActivateBackward& op, int row, float* sums) {
   const float* in = op.forward.in.row(row);
   const float* bias = op.forward.bias;

@@ -1,3 +1,5 @@
+// This file computes the Adam update and the moving average of the weights, one tile at a time.
+
 #include <stdexcept>
 
 #include "kernels/cpu/cpu_operations.hpp"

@@ -1,3 +1,6 @@
+// This file computes scaled dot-product attention and its gradients. One thread handles a whole
+// head of one sentence, with small matrix products.
+
 #include <algorithm>
 
 #include "kernels/cpu/cpu_operations.hpp"
@@ -21,7 +24,7 @@ FERMATA_VECTORISED void softmax(const Head& head, float* scores) {
   }
 }
 
-/// dScore = scale × p × (dp − Σ p × dp). A hidden key has p = 0, and so gets no gradient.
+/// Computes dScore = scale × p × (dp − Σ p × dp). A masked key has p = 0, so it gets no gradient.
 FERMATA_VECTORISED void softmaxBackward(const Head& head, const float* weights, float* gradient) {
   const int keys = head.keys;
   const float scale = head.scale;
@@ -35,7 +38,7 @@ FERMATA_VECTORISED void softmaxBackward(const Head& head, const float* weights, 
 }
 
 void forward(Multiplier& multiplier, const Attend& op, const Head& h) {
-  if (h.queries == 0) return;  // A search has finished this sentence.
+  if (h.queries == 0) return;  // Beam search has finished this sentence.
   float* weights = op.weights + h.firstPair;
   float* kept = op.dropout.active() ? op.scratch + h.firstPair : weights;
   multiplier.multiply({{h.queries, h.keys, h.width},
@@ -82,7 +85,8 @@ void backward(Multiplier& multiplier, const AttendBackward& op, const Head& h) {
                        op.dK.stride});
 }
 
-/// A piece is one sentence, whose rows lie together, unless that leaves threads idle.
+/// Calls `body` for each head of each sentence. A thread takes a whole sentence, whose rows are
+/// adjacent in memory, unless there are too few sentences to keep all threads busy.
 template <class Body>
 void forHeads(ThreadPool& pool, const Attend& op, const Body& body) {
   const int step = op.offsets.sentences >= 4 * pool.threads() ? op.heads : 1;

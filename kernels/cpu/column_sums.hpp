@@ -1,3 +1,6 @@
+// These helpers sum the columns of a matrix in parallel, in an order that doesn't depend on the
+// number of threads. The gradients of biases and norms are such sums.
+
 #pragma once
 
 #include <algorithm>
@@ -7,16 +10,18 @@
 
 namespace fermata::kernels::cpu {
 
-/// sums[c] += in[r][c], for each row in order, and each c from `begin` to `end`.
+/// Computes sums[c] += in[r][c] for each row r in order, and each column c from `begin` to `end`.
 void addColumns(const Matrix& in, int begin, int end, float* sums);
 
-/// Sums `width` terms over rows. `body(begin, end, partial)` adds those of a group of rows to
-/// `partial`, so each thread reads whole rows. Returns a row for each group, in the team's scratch.
+/// Sums `width` columns over groups of rows, so that each thread reads whole rows.
+/// `body(begin, end, partial)` must add one group's rows to `partial`. The result has one row for
+/// each group, and is stored in the thread pool's scratch memory.
 template <class Body>
 Matrix sumGroupsOfRows(ThreadPool& pool, int rows, int width, const Body& body) {
   constexpr int kMostGroups = 128;
   const int step = std::max(16, (rows + kMostGroups - 1) / kMostGroups);
-  // Room for the most groups, so that a smaller batch never needs more than a larger one did.
+  // Reserve space for the largest possible number of groups, so that a smaller batch never needs
+  // more scratch memory than a larger one did.
   const std::size_t room = std::min(kMostGroups, (rows + 15) / 16);
   const Matrix partials{pool.scratch(room * width), (rows + step - 1) / step, width};
   pool.forPieces(rows, step, [&](int begin, int end) {

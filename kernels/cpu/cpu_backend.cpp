@@ -1,3 +1,5 @@
+// The CPU back end runs each operation at once on its thread pool, in ordinary host memory.
+
 #include "kernels/cpu/cpu_backend.hpp"
 
 #include <algorithm>

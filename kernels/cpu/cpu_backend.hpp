@@ -1,3 +1,5 @@
+// This file is the entry point to the CPU back end.
+
 #pragma once
 
 #include <memory>
@@ -7,11 +9,11 @@
 
 namespace fermata::kernels::cpu {
 
-/// The cores that this process may use.
+/// Returns the number of cores that this process may use.
 int availableCores();
 
-/// A back end whose operations run on `threads` threads, the caller among them, before `launch`
-/// returns. They look at `stop` every few milliseconds.
+/// Creates a back end that runs each operation on `threads` threads, including the calling one,
+/// before `launch` returns. The threads check `stop` every few milliseconds.
 std::unique_ptr<Backend> makeBackend(int threads, StopToken stop);
 
 }  // namespace fermata::kernels::cpu

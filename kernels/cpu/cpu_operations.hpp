@@ -1,3 +1,5 @@
+// This file declares the CPU's implementation of each operation in `kernels/operations.hpp`.
+
 #pragma once
 
 #include "kernels/cpu/multiplier.hpp"

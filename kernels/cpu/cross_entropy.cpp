@@ -1,3 +1,5 @@
+// This file computes the label-smoothed cross-entropy loss and its gradient, one row at a time.
+
 #include <algorithm>
 #include <cmath>
 
@@ -7,7 +9,7 @@
 namespace fermata::kernels::cpu {
 namespace {
 
-/// The target gives 1 − ε to the label and spreads ε over all words. The loss is then
+/// The target distribution gives 1 − ε to the label and spreads ε over all words. The loss is then
 /// log Σ eˣ − target · x, and its gradient is softmax(x) − target.
 FERMATA_VECTORISED float lossAndGradient(float* x, std::size_t size, int label, float smoothing) {
   const float spread = smoothing / static_cast<float>(size);

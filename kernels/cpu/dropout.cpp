@@ -1,3 +1,6 @@
+// This file computes dropout, with an optional bias and residual, and the dropout of whole words.
+// Masks are never stored: the backward pass generates them again.
+
 #include "kernels/cpu/dropout.hpp"
 
 #include <algorithm>
@@ -16,7 +19,8 @@ static_assert(std::endian::native == std::endian::little, "draws are read as hal
 constexpr std::size_t kBlocks = 32;
 constexpr std::size_t kDraws = kBlocks * Dropout::kPerBlock;
 
-/// Works on the elements from `number` on, as far as one round of blocks goes, and says how many.
+/// Applies dropout to the elements from `number` on, as far as `kBlocks` random blocks reach.
+/// Returns how many elements it has processed.
 FERMATA_VECTORISED std::size_t dropSome(Dropout dropout, std::uint64_t number, std::size_t size,
                                         const float* in, float* out) {
   std::array<std::uint32_t, kBlocks * 4> words;
@@ -34,7 +38,7 @@ FERMATA_VECTORISED std::size_t dropSome(Dropout dropout, std::uint64_t number, s
   return count;
 }
 
-/// `to` may be `a`.
+/// Computes to = a + b. `to` may be the same array as `a`.
 FERMATA_VECTORISED void add(const float* a, const float* b, float* to, std::size_t size) {
 #pragma omp simd
   for (std::size_t i = 0; i < size; ++i) to[i] = a[i] + b[i];

@@ -1,3 +1,5 @@
+// This file looks up token embeddings, adds position encodings, and computes the table's gradient.
+
 #include <algorithm>
 #include <bit>
 
@@ -30,8 +32,8 @@ void run(ThreadPool& pool, const Embed& op) {
 void run(ThreadPool& pool, const EmbedBackward& op) {
   const Embed& forward = op.forward;
   const std::size_t cols = op.dOut.cols;
-  // A token may occur in many rows. Each piece owns some tokens and takes the rows in order, which
-  // needs no atomics and fixes the order of each sum, however many pieces there are.
+  // A token may occur in many rows. Each piece of work owns some tokens and visits the rows in
+  // order. This needs no atomics, and fixes the order of each sum for any number of pieces.
   const int pieces = static_cast<int>(std::bit_ceil(static_cast<unsigned>(pool.threads())));
   const Matrix dropped{pool.scratch(pieces * cols), pieces, op.dOut.cols};
   pool.forPieces(pieces, 1, [&](int piece, int /*end*/) {

@@ -1,3 +1,5 @@
+// This file fills memory with zeros or with uniform random numbers.
+
 #include <algorithm>
 
 #include "kernels/cpu/cpu_operations.hpp"

@@ -1,3 +1,6 @@
+// This file computes matrix products by dividing them among the threads: into blocks for libxsmm,
+// or into tiles for OpenBLAS.
+
 #include <algorithm>
 
 #include "kernels/cpu/cpu_operations.hpp"
@@ -10,17 +13,18 @@ int countOf(const Extent& whole, const Extent& part) {
   return divideUp(whole.rows, part.rows) * divideUp(whole.cols, part.cols);
 }
 
-/// Goes down each column of parts in turn, so that a thread's next part has the same b.
+/// Returns where part number `index` starts. Parts are numbered down each column in turn, so that a
+/// thread's next part uses the same part of b.
 Extent startOf(int index, const Extent& whole, const Extent& part, int depth) {
   const int down = divideUp(whole.rows, part.rows);
   return {index % down * part.rows, index / down * part.cols, depth};
 }
 
-/// Large blocks copy least, and many keep all threads busy to the end. The bits are the same for
-/// any.
+/// Chooses the block size. Large blocks need the least copying, but many small ones keep all
+/// threads busy to the end. Every block size gives the same bits.
 Extent blockFor(const Extent& size, int cellCols, int threads) {
   constexpr int kBlocksForEachThread = 6;
-  constexpr int kLeastWork = 1 << 19;  // Multiplications. About ten microseconds.
+  constexpr int kLeastWork = 1 << 19;  // This many multiplications take about ten microseconds.
   constexpr int kCellRows = Multiplier::kCellRows;
   const int depth = std::min(size.depth, Multiplier::kBlockDepth);
   Extent most{Multiplier::kBlockRows, Multiplier::blockCols(depth), depth};
@@ -39,7 +43,7 @@ Extent blockFor(const Extent& size, int cellCols, int threads) {
   }
 }
 
-/// The blocks of one product at one stretch of its depth. Past its end there are none.
+/// The blocks of one product for one range of its depth. A range past the end has no blocks.
 struct DepthStretch {
   DepthStretch(const Product& whole, const Extent& each, int number)
       : product(whole),
@@ -57,7 +61,7 @@ struct DepthStretch {
   int blocks;
 };
 
-/// `second` may be empty.
+/// Computes two independent products together. `second` may be empty.
 void multiplyInBlocks(ThreadPool& pool, Multipliers& multipliers, const Product& first,
                       const Product& second) {
   const int cellCols = multipliers[0].cellCols();
@@ -69,7 +73,8 @@ void multiplyInBlocks(ThreadPool& pool, Multipliers& multipliers, const Product&
     const DepthStretch other(second, secondBlock, number);
     if (one.blocks + other.blocks == 0) return;
     for (Multiplier& multiplier : multipliers) multiplier.forget();
-    // oneTBB halves a range, so each product has a half, even if that leaves some pieces empty.
+    // oneTBB splits a range in half, so give each product one half, even if that leaves some pieces
+    // empty.
     const int half = std::max(one.blocks, other.blocks);
     const bool both = one.blocks > 0 && other.blocks > 0;
     pool.forPieces(both ? 2 * half : half, 1, [&](int piece, int /*end*/) {
@@ -80,9 +85,10 @@ void multiplyInBlocks(ThreadPool& pool, Multipliers& multipliers, const Product&
   }
 }
 
-/// OpenBLAS copies both operands of each call, which favours large tiles. Sharing among threads
-/// favours many, and a stop wants each call to take a few milliseconds at most. Tiling changes its
-/// bits, so the tiles follow from the shape alone.
+/// Chooses the tile size. OpenBLAS copies both operands in each call, which favours large tiles.
+/// Small tiles are easier to share among threads, and a quick stop needs each call to take a few
+/// milliseconds at most. Tiling changes OpenBLAS's bits, so the tile size depends only on the
+/// shape.
 Extent tileFor(const Extent& size) {
   constexpr int kSmallestSide = 128;
   constexpr int kWantedTiles = 8;

@@ -7,7 +7,7 @@
 namespace fermata::kernels::cpu {
 
 Memory allocateMemory(std::size_t bytes) {
-  // Huge pages make large arrays quicker to fault in, to stride through, and to free on a stop.
+  // Huge pages make large arrays faster to fault in, to stride through, and to free on a stop.
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
   constexpr std::size_t kCacheLine = 64;
   const bool large = bytes >= kHugePage;

@@ -1,3 +1,5 @@
+// This file allocates aligned host memory for the CPU back end.
+
 #pragma once
 
 #include <cstddef>
@@ -11,7 +13,7 @@ struct Free {
 };
 using Memory = std::unique_ptr<void, Free>;
 
-/// Uninitialised, and aligned to a cache line at least. Throws `std::bad_alloc`.
+/// Allocates uninitialised memory, aligned to at least a cache line. Throws `std::bad_alloc`.
 Memory allocateMemory(std::size_t bytes);
 
 }  // namespace fermata::kernels::cpu

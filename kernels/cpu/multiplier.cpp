@@ -1,3 +1,6 @@
+// This file computes a matrix product on one thread. It packs the operands to fit the caches, and
+// calls a libxsmm kernel for each cell of the result.
+
 #include "kernels/cpu/multiplier.hpp"
 
 #include <algorithm>
@@ -15,15 +18,16 @@ namespace {
 
 constexpr int kCellRows = Multiplier::kCellRows;
 
-// A step is as much of a block's depth as has its copy of a in the second cache. The odd cache line
-// keeps rows and strips from competing for the same places there.
+// A step is the part of a block's depth whose copy of a fits in the L2 cache. One extra cache line
+// of padding keeps rows and strips from competing for the same cache sets.
 constexpr int kStepDepth = 256;
 constexpr int kRowOfA = kStepDepth + kLine;
 constexpr int kCellOfA = kCellRows * kRowOfA;
 int stripOfB(const Product& step, int cellCols) { return step.size.depth * cellCols + kLine; }
 
-/// With AVX2, one call's part of b stays in the first cache for the cells below. With AVX-512, the
-/// second cache keeps up, and it pays more to load and store each cell only once in a step.
+/// Returns the depth of one kernel call. With AVX2, a call's part of b should stay in the L1 cache
+/// for the cells below it. With AVX-512 the L2 cache is fast enough, and it is better to load and
+/// store each cell only once in a step.
 int depthOfCall(int cellCols) { return cellCols < 64 ? kStepDepth / 2 : kStepDepth; }
 
 // One huge page holds the copy of a, an edge cell, and the copy of b.
@@ -31,13 +35,15 @@ constexpr int kEdgeAt = Multiplier::kBlockRows * kRowOfA;
 constexpr int kBAt = kEdgeAt + kCellRows * 64;
 constexpr std::size_t kBytes = std::size_t{2} << 20;
 
-/// Each stride takes kernels of its own, so only round ones get any: those are a model's widths.
+/// Each stride needs its own generated kernels, so only strides of whole cache lines get any. A
+/// model's widths are such strides.
 bool isRound(std::ptrdiff_t stride) { return stride % kLine == 0; }
 bool readsAInPlace(const Product& product) {
   return !product.a.transposed && isRound(product.a.stride);
 }
 
-/// A copy that only one or two cells read doesn't pay, as in a search of one sentence.
+/// Copying b isn't worth it if only one or two cells read the copy, as when translating a single
+/// sentence.
 bool readsBInPlace(const Product& product, int cellCols) {
   return product.size.rows <= 2 * kCellRows && !product.b.transposed && isRound(product.b.stride) &&
          product.size.cols % cellCols == 0;
@@ -58,7 +64,8 @@ FERMATA_ELEMENT void prefetch(const Product& cell, int fromCol, int toCol) {
   }
 }
 
-/// Each shape takes a kernel, so a cell of an odd one is computed aside, as a larger one.
+/// Computes an irregular cell in the buffer `edge`, rounded up to a more common shape, because each
+/// new shape needs its own generated kernel.
 void multiplyEdge(xsmm::Shape shape, const float* a, const float* b, const Product& cell,
                   float* edge) {
   shape.rows = readsAInPlace(cell) ? cell.size.rows : roundUp(cell.size.rows, 3);
@@ -71,8 +78,8 @@ void multiplyEdge(xsmm::Shape shape, const float* a, const float* b, const Produ
   copyRows({edge, shape.cStride, cell.size.rows, cell.size.cols}, cell.c, cell.cStride);
 }
 
-/// All the cells that use one call's worth of b. The next `ahead` columns of c are fetched
-/// meanwhile.
+/// Computes all the cells that use the same part of b. Meanwhile it prefetches the next `ahead`
+/// columns of c.
 FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, Operand b,
                                        int cellCols, float* edge, int ahead) {
   const bool transposed = column.a.transposed;

@@ -1,3 +1,5 @@
+// This file declares the per-thread object through which CPU kernels multiply matrices.
+
 #pragma once
 
 #include <vector>
@@ -7,12 +9,13 @@
 
 namespace fermata::kernels::cpu {
 
-/// One thread's way to the matrix library. libxsmm's products are quick only on operands that stay
-/// in the cache, so this copies those that wouldn't, and asks for one small cell of c at a time.
+/// Multiplies matrices on one thread. libxsmm is fast only on operands that stay in the cache, so
+/// this class copies (packs) those that wouldn't, and computes one cell of c at a time.
 ///
-/// A product may be cut anywhere between cells without changing any call, or so any bit.
+/// A product may be split anywhere between cells. That changes no call of libxsmm, and so no bit.
 class alignas(64) Multiplier {
  public:
+  /// A cell (a micro-tile) is the part of c that one libxsmm kernel computes in registers.
   static constexpr int kCellRows = 12;
 
   /// A block is the part of a product that is copied at once.
@@ -20,7 +23,7 @@ class alignas(64) Multiplier {
   static constexpr int kBlockDepth = 1024;
   static int blockCols(int depth) { return depth <= kBlockDepth / 4 ? 512 : 256; }
 
-  /// With no `cellCols`, it uses OpenBLAS instead.
+  /// If `cellCols` is 0, the multiplier uses OpenBLAS instead of libxsmm.
   explicit Multiplier(int cellCols);
 
   int cellCols() const { return cellCols_; }
@@ -28,25 +31,26 @@ class alignas(64) Multiplier {
 
   void multiply(const Product& product);
 
-  /// Only with cells. It keeps its copy of b for the next block, until `forget` is called.
+  /// Computes one block with libxsmm, so `usesBlas` must be false. The copy of b is kept for the
+  /// next block, until `forget` is called.
   void multiplyBlock(const Product& block);
   void forget() { copied_ = {}; }
 
  private:
   void copyB(const Product& step, float* to) const;
   void copyA(const Product& step) const;
-  /// With no copy, it reads b in place.
+  /// If `copyOfB` is null, this reads b in place.
   void multiplyStep(const Product& step, const float* copyOfB) const;
 
   int cellCols_;
   Memory memory_;
-  Product copied_{};  // The block whose b is in memory.
+  Product copied_{};  // The block whose b is currently packed in `memory_`.
 };
 
-/// One for each thread of a team.
+/// There is one multiplier for each thread of a `ThreadPool`.
 using Multipliers = std::vector<Multiplier>;
 
-/// Throws `InputError` if the library that the environment asks for can't be used.
+/// Throws `InputError` if the library that FERMATA_MATRIX_LIBRARY asks for can't be used.
 Multipliers makeMultipliers(int threads);
 
 }  // namespace fermata::kernels::cpu

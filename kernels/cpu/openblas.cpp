@@ -1,5 +1,6 @@
-// OpenBLAS is loaded only when it is wanted. As it loads, it starts a thread for each CPU, each of
-// which maps 128 MiB, and under a limit on address space it retries that for ever.
+// This file computes matrix products with OpenBLAS, which is loaded only when it is needed. As it
+// loads, OpenBLAS starts a thread for each CPU, and each thread maps 128 MiB. Under a limit on
+// address space, it retries that for ever.
 #include "kernels/cpu/openblas.hpp"
 
 #include <cblas.h>
@@ -39,15 +40,17 @@ void requireRoomFor(int buffers) {
   }
 }
 
-/// It counts the CPUs of the thread that loads it, and for one it starts no thread.
+/// Loads OpenBLAS while pinned to one CPU. The library counts the CPUs of the thread that loads it,
+/// and starts no threads if there is only one.
 void* loadOnOneCpu() {
-  // Its code takes less than a buffer, and newer releases take a buffer as they load.
+  // The library's code is smaller than one buffer, and newer releases map a buffer as they load.
   if (addressSpaceIsLimited()) requireRoomFor(2);
   const int cpu = std::max(::sched_getcpu(), 0);
   std::vector<cpu_set_t> mask(cpu / CPU_SETSIZE + 1);
   CPU_SET(cpu % CPU_SETSIZE, &mask.back());
   ::sched_setaffinity(0, mask.size() * sizeof(cpu_set_t), mask.data());
-  // The build's own comes first, since the system may have put another under the bare name.
+  // Try the library found at build time first, because the system may have installed another build
+  // under the plain name.
   void* library = ::dlopen(FERMATA_OPENBLAS_FOLDER "/libopenblas.so.0", RTLD_NOW);
   return loaded<void*>(library != nullptr ? library : ::dlopen("libopenblas.so.0", RTLD_NOW));
 }
@@ -67,7 +70,8 @@ const OpenBlas& openBlas() {
   return kLoaded;
 }
 
-/// Each calling thread needs such a buffer too. OpenBLAS keeps those that are taken here.
+/// Each thread that calls OpenBLAS needs a 128 MiB buffer too. OpenBLAS keeps the buffers that are
+/// allocated here, and reuses them.
 void reserveBuffers(int threads) {
   requireRoomFor(threads);
   std::vector<void*> buffers(threads);

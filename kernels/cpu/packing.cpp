@@ -1,3 +1,5 @@
+// This file copies and transposes parts of matrices with vector instructions.
+
 #include "kernels/cpu/packing.hpp"
 
 #include <cstring>
@@ -10,12 +12,12 @@ namespace {
 constexpr int kSide = 8;
 using Eight = float __attribute__((vector_size(kSide * sizeof(float))));
 
-/// These runs are too short to pay for a call of `memcpy`.
+/// Copies a few floats inline, because so short a copy isn't worth a call of `memcpy`.
 FERMATA_ELEMENT void copyRun(const float* from, int size, float* to) {
   int i = 0;
   for (Eight eight; i + kSide <= size; i += kSide) {
     std::memcpy(&eight, from + i, sizeof eight);
-    asm("" : "+m"(*to));  // Keeps the compiler from making that call after all.
+    asm("" : "+m"(*to));  // Stops the compiler from turning this loop into `memcpy`.
     std::memcpy(to + i, &eight, sizeof eight);
   }
   if (i + 4 <= size) {
@@ -25,7 +27,7 @@ FERMATA_ELEMENT void copyRun(const float* from, int size, float* to) {
   for (const int last = i + 3; i < last && i < size; ++i) to[i] = from[i];
 }
 
-/// Lanes count through `a`, and on through `b`.
+/// Selects lanes from two vectors. Lanes 0 to 7 are in `a`, and lanes 8 to 15 are in `b`.
 template <int... Lanes>
 FERMATA_ELEMENT void pick(const Eight& a, const Eight& b, Eight& picked) {
 #ifdef __clang__
@@ -36,7 +38,7 @@ FERMATA_ELEMENT void pick(const Eight& a, const Eight& b, Eight& picked) {
 #endif
 }
 
-/// Three rounds interleave rows by ones, twos and fours.
+/// Transposes 8 × 8 floats. Three rounds interleave the rows in groups of one, two and four.
 FERMATA_ELEMENT void transposeSquare(const float* from, std::ptrdiff_t fromStride, float* to,
                                      std::ptrdiff_t toStride) {
   Eight x[kSide];  // NOLINT(*-avoid-c-arrays): a template would drop the vector attribute.
@@ -69,7 +71,7 @@ FERMATA_ELEMENT void prefetchSquare(const float* from, std::ptrdiff_t stride) {
 
 template <int Width>
 FERMATA_ELEMENT void copyStripsOf(Source from, float* to, std::ptrdiff_t step) {
-  constexpr int kAhead = 6;  // The processor doesn't foresee a jump to the next row.
+  constexpr int kAhead = 6;  // The hardware prefetcher misses the jump to the next row.
   for (int r = 0; r < from.rows; ++r, from.data += from.stride, to += Width) {
     if (r + kAhead < from.rows) {
       for (int c = 0; c < from.cols; c += 16)
@@ -91,7 +93,8 @@ FERMATA_VECTORISED void transposeTo(Source from, float* to, std::ptrdiff_t strid
   const auto oneByOne = [&](int r, int firstCol) {
     for (int c = firstCol; c < from.cols; ++c) to[c * stride + r] = from.data[r * from.stride + c];
   };
-  // A ragged edge is covered by a square that overlaps the one before.
+  // An incomplete square at the edge is handled as a whole one that overlaps the previous square.
+  // That needs at least one whole square.
   if (from.rows < kSide || from.cols < kSide) {
     for (int r = 0; r < from.rows; ++r) oneByOne(r, 0);
     return;

@@ -1,3 +1,5 @@
+// These types describe a matrix product on the CPU, and split it into smaller products.
+
 #pragma once
 
 #include <cstddef>
@@ -12,7 +14,7 @@ struct Operand {
 
   bool operator==(const Operand&) const = default;
 
-  /// The part that starts at `row` and `col`, which count after transposing.
+  /// Returns the part that starts at `row` and `col`, which are counted after transposing.
   Operand from(int row, int col) const {
     return {data + (transposed ? col * stride + row : row * stride + col), stride, transposed};
   }
@@ -31,8 +33,8 @@ struct Product {
   bool accumulate = false;
   const float* bias = nullptr;
 
-  /// The part that starts at `start`, and is at most as large as `most`. The parts of one element
-  /// must be computed in the order of their depths.
+  /// Returns the part that starts at `start` and is at most as large as `most`. Parts that write
+  /// the same element must be computed in order of increasing depth.
   Product part(const Extent& start, const Extent& most) const {
     const auto fit = [](int wanted, int left) { return wanted < left ? wanted : left; };
     return {{fit(most.rows, size.rows - start.rows), fit(most.cols, size.cols - start.cols),
@@ -49,7 +51,8 @@ struct Product {
 constexpr int divideUp(int a, int b) { return (a + b - 1) / b; }
 constexpr int roundUp(int a, int b) { return divideUp(a, b) * b; }
 
-/// The length of nearly equal parts of `whole`: a multiple of `unit`, and no more than `most` is.
+/// Returns the length that splits `whole` into nearly equal parts. The length is a multiple of
+/// `unit`, and at most `most` if that is a multiple too.
 constexpr int evenPart(int whole, int most, int unit) {
   return roundUp(divideUp(whole, divideUp(whole, most)), unit);
 }

@@ -1,3 +1,6 @@
+// This file computes bias, dropout, the residual connection and layer normalisation in one pass,
+// and their gradients in another.
+
 #include <cmath>
 
 #include "kernels/cpu/column_sums.hpp"
@@ -24,7 +27,7 @@ FERMATA_VECTORISED void normaliseRow(const AddAndNorm& op, int r) {
   op.moments[r] = {mean, inverseSigma};
 }
 
-/// to[i] = term(i) + addend[i], where `addend` may be null.
+/// Computes to[i] = term(i) + addend[i]. `addend` may be null.
 template <class Term>
 FERMATA_ELEMENT void setSums(float* to, const float* addend, std::size_t size, Term term) {
   if (addend == nullptr) {
@@ -36,8 +39,8 @@ FERMATA_ELEMENT void setSums(float* to, const float* addend, std::size_t size, T
   for (std::size_t i = 0; i < size; ++i) to[i] = term(i) + addend[i];
 }
 
-/// With z the normalised row and g = dy × scale: dx = (g − mean(g) − z × mean(g × z)) / σ. The two
-/// means take out of g what normalising makes irrelevant: a shift, and a stretch along z.
+/// Let z be the normalised row and g = dy × scale. Then dx = (g − mean(g) − z × mean(g × z)) / σ.
+/// The two means remove the parts of g that normalising cancels: a shift, and a stretch along z.
 FERMATA_VECTORISED void sumGradient(const AddAndNormBackward& op, int r) {
   const std::size_t size = op.dOut.cols;
   const float* x = op.forward.sum.row(r);
@@ -65,7 +68,7 @@ FERMATA_VECTORISED void sumGradient(const AddAndNormBackward& op, int r) {
   });
 }
 
-/// `sums` holds the scale's gradient, and then the shift's.
+/// Adds one row's terms to `sums`, which holds the scale's gradient followed by the shift's.
 FERMATA_VECTORISED void addParameterGradients(const AddAndNormBackward& op, int r, float* sums) {
   const int size = op.dOut.cols;
   const float* x = op.forward.sum.row(r);
@@ -95,7 +98,7 @@ void run(ThreadPool& pool, const AddAndNormBackward& op) {
   const Matrix partials =
       sumGroupsOfRows(pool, op.dOut.rows, 3 * cols, [&](int begin, int end, float* sums) {
         for (int r = begin; r < end; ++r) {
-          addParameterGradients(op, r, sums);  // First, since `dSum` may be `dOut`.
+          addParameterGradients(op, r, sums);  // This comes first, since `dSum` may be `dOut`.
           sumGradient(op, r);
         }
         dropRows(op.forward.dropout, op.dSum, dIn, begin, end);

@@ -1,3 +1,5 @@
+// This file computes the two operations of beam search: attention over cached positions, and top-k.
+
 #include <algorithm>
 #include <cmath>
 
@@ -30,7 +32,7 @@ FERMATA_VECTORISED void attendRowToHistory(const AttendToHistory& op, int row) {
 
 constexpr int kWordsAtOnce = 32;
 
-/// Of `kWordsAtOnce` numbers. A NaN is not below.
+/// Returns whether all `kWordsAtOnce` numbers at `x` are below `bar`. A NaN is not below.
 FERMATA_ELEMENT bool allBelow(const float* x, float bar) {
   int below = 0;
 #pragma omp simd reduction(+ : below)
@@ -43,7 +45,7 @@ FERMATA_VECTORISED void rankRow(const TopK& op, int row) {
   RankedWord* best = op.out + static_cast<std::size_t>(row) * op.count;
   const auto rankAt = [&](int place) { return rankOf(x[best[place].word], best[place].word); };
 
-  // An insertion sort, into which few words get.
+  // This is an insertion sort. Most words are below the threshold, and never enter it.
   int filled = 0;
   float bar = -INFINITY;
   for (std::int32_t word = 0; word < op.logits.cols; ++word) {

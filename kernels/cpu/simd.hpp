@@ -1,3 +1,5 @@
+// These helpers vectorise CPU loops, and give the same bits at every vector width.
+
 #pragma once
 
 #include <array>
@@ -5,8 +7,8 @@
 
 #include "kernels/portable.hpp"
 
-/// Compiles a function once for each vector width, and picks one when the program starts. With
-/// contraction off and sums in fixed lanes, all give the same bits.
+/// Compiles a function once for each vector width, and picks one version when the program starts.
+/// All versions give the same bits, because fused multiply-add is off and sums use fixed lanes.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FERMATA_VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
@@ -15,8 +17,8 @@
 
 namespace fermata::kernels::cpu {
 
-/// Combines `term(0)` to `term(size - 1)` in an order that `size` alone fixes: in sixteen
-/// interleaved lanes, which then fold in halves.
+/// Combines `term(0)` to `term(size - 1)` in an order that depends only on `size`. The terms go
+/// into sixteen interleaved lanes, which are then combined pairwise.
 template <class Term, class Combine>
 FERMATA_ELEMENT float reduce(std::size_t size, float identity, Term term, Combine combine) {
   constexpr std::size_t kLanes = 16;

@@ -1,3 +1,5 @@
+// These are the steps of a numerically stable softmax, which attention, search and the loss share.
+
 #pragma once
 
 #include "kernels/cpu/simd.hpp"
@@ -10,7 +12,7 @@ struct SoftmaxSums {
   float total;
 };
 
-/// `size` is at least 1, here and below.
+/// Returns the largest element. `size` must be at least 1, here and in `exponentiate`.
 FERMATA_ELEMENT float largestOf(const float* x, std::size_t size) {
   return reduce(
       size, x[0], [=](std::size_t i) { return x[i]; },

@@ -1,3 +1,5 @@
+// This file computes the column sums of a matrix and the total of an array, in a fixed order.
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -18,7 +20,7 @@ FERMATA_VECTORISED void addEachRow(Matrix in, int begin, int end, float* sums) {
 }
 
 FERMATA_VECTORISED double totalOf(const float* x, std::size_t size, bool squares) {
-  constexpr std::size_t kRun = 1024;  // Short enough for float lanes to lose little.
+  constexpr std::size_t kRun = 1024;  // A float sum of this many terms loses little precision.
   double total = 0;
   for (std::size_t done = 0; done < size; done += kRun) {
     const std::size_t count = std::min(kRun, size - done);
@@ -34,7 +36,8 @@ void addColumns(const Matrix& in, int begin, int end, float* sums) {
 }
 
 void run(ThreadPool& pool, const AddRows& op) {
-  // The logits have columns enough to share out, and their partial sums would be large.
+  // A matrix as wide as the logits has enough columns to divide among the threads, and its partial
+  // sums would be large. So only narrower ones are first summed in groups of rows.
   constexpr int kWide = 4096;
   const int cols = op.in.cols;
   Matrix partials = op.in;
@@ -46,7 +49,7 @@ void run(ThreadPool& pool, const AddRows& op) {
   pool.forColumns(cols, [&](int begin, int end) { addColumns(partials, begin, end, op.sums); });
 }
 
-void run(ThreadPool& /*pool*/, const FinishSums& /*op*/) {}  // None is ever put off.
+void run(ThreadPool& /*pool*/, const FinishSums& /*op*/) {}  // The CPU never defers a sum.
 
 void run(ThreadPool& pool, const AddTotal& op) {
   std::array<double, 512> parts{};

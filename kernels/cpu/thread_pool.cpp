@@ -19,8 +19,8 @@
 namespace fermata::kernels::cpu {
 namespace {
 
-/// Fixes the floating-point mode while a thread works for us. Subnormal numbers count as zero:
-/// unlikely words and decaying moments are full of them, and they cost up to a hundred cycles each.
+/// Sets the floating-point mode while a thread runs a kernel. Subnormal numbers are treated as
+/// zero: unlikely words and decaying moments produce many, and each costs up to a hundred cycles.
 class FloatMode {
 #ifdef __x86_64__
  public:
@@ -48,7 +48,7 @@ struct ThreadPool::Arena {
     if (threads > 1) arena.initialize();
   }
 
-  std::optional<tbb::global_control> permission;  // For more threads than cores.
+  std::optional<tbb::global_control> permission;  // This allows more threads than there are cores.
   tbb::task_arena arena;
 };
 
@@ -81,7 +81,7 @@ void ThreadPool::runPieces(std::size_t pieces, Call call, const void* context, O
       threadInPool = tbb::this_task_arena::current_thread_index();
       runRange(range);
     };
-    // Every piece can be stolen, so a slow core holds the others up by one piece at most.
+    // Every piece can be stolen, so a slow core delays the others by one piece at most.
     arena_->arena.execute([&] { tbb::parallel_for(all, runShare, tbb::simple_partitioner()); });
   } else {
     threadInPool = 0;

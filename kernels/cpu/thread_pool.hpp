@@ -1,3 +1,5 @@
+// This file declares the parallel loops that CPU kernels use. They check the stop flag as they go.
+
 #pragma once
 
 #include <algorithm>
@@ -9,11 +11,12 @@
 
 namespace fermata::kernels::cpu {
 
-/// The threads of one back end. No two pieces of work write to the same place, and shapes alone fix
-/// the order of each sum, so the bits don't depend on which thread takes which.
+/// The threads of one back end. A loop is split into pieces of work. No two pieces write to the
+/// same place, and the order of each sum depends only on shapes, so the bits don't depend on which
+/// thread runs which piece.
 class ThreadPool {
  public:
-  /// About as many elements as make a piece worth handing to another thread.
+  /// A piece needs about this many elements to be worth handing to another thread.
   static constexpr std::size_t kPieceElements = 1 << 12;
 
   enum class OnStop { Abandon, Finish };
@@ -23,14 +26,15 @@ class ThreadPool {
 
   const StopToken& stop() const { return stop_; }
   int threads() const { return threads_; }
-  /// Within a piece: a number below `threads()` that no other running piece of the team has.
+  /// Call this inside a piece. It returns a number below `threads()` that no other running piece of
+  /// this pool has.
   static int thread();
 
-  /// Room for partial results, until the next call. Not within a piece.
+  /// Returns memory for partial results, valid until the next call. Don't call it inside a piece.
   float* scratch(std::size_t size);
 
-  /// Calls `body(begin, end)` for each piece of `step` in [0, size). To abandon is to skip the
-  /// pieces not yet started and throw `Stopped`.
+  /// Splits [0, size) into pieces of length `step`, and calls `body(begin, end)` for each. After a
+  /// stop, `OnStop::Abandon` skips the pieces that haven't started, and throws `Stopped`.
   template <class Index, class Body>
   void forPieces(Index size, Index step, const Body& body, OnStop onStop = OnStop::Abandon) {
     const auto onePiece = [&](std::size_t piece) {
@@ -43,13 +47,13 @@ class ThreadPool {
     runPieces((static_cast<std::size_t>(size) + step - 1) / step, call, &onePiece, onStop);
   }
 
-  /// `forPieces` over the elements of an array.
+  /// Runs `forPieces` over the elements of an array.
   template <class Body>
   void forElements(std::size_t size, const Body& body, OnStop onStop = OnStop::Abandon) {
     forPieces(size, kPieceElements, body, onStop);
   }
 
-  /// `forPieces` over the rows of a matrix.
+  /// Runs `forPieces` over the rows of a matrix.
   template <class Body>
   void forRowRanges(int rows, int cols, const Body& body) {
     forPieces(rows, std::max(1, static_cast<int>(kPieceElements) / cols), body);
@@ -63,7 +67,7 @@ class ThreadPool {
     });
   }
 
-  /// `forPieces` over the columns of a matrix, for sums down its rows.
+  /// Runs `forPieces` over the columns of a matrix, for column sums.
   template <class Body>
   void forColumns(int cols, const Body& body) {
     forPieces(cols, 512, body);

@@ -1,5 +1,6 @@
-// This uses libxsmm's generator alone. Its run-time part would start before `main`, lock 10 MB of
-// memory, and leave a file in /tmp.
+// This file generates and caches kernels for small matrix products. It uses only libxsmm's code
+// generator, because the library's run-time part would start before `main`, lock 10 MB of memory,
+// and leave a file in /tmp.
 #include "kernels/cpu/xsmm.hpp"
 
 #include <libxsmm_cpuid.h>
@@ -18,7 +19,8 @@
 namespace fermata::kernels::cpu::xsmm {
 namespace {
 
-/// A kernel's code follows this, in memory that can't be written once it can be executed.
+/// The header of a generated kernel. The code follows it, in memory that is never writable and
+/// executable at the same time.
 struct alignas(64) Entry {
   Shape shape;
   const Entry* next;
@@ -31,7 +33,7 @@ int architecture() {
   return id;
 }
 
-/// Null if the system forbids it.
+/// Copies the code into executable memory. Returns null if the system forbids that.
 const Entry* install(const Entry& header, const libxsmm_generated_code& code) {
   const std::size_t bytes = sizeof(Entry) + code.code_size;
   void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -43,7 +45,7 @@ const Entry* install(const Entry& header, const libxsmm_generated_code& code) {
   return nullptr;
 }
 
-/// One thread at a time.
+/// Generates a kernel. Only one thread at a time may call this.
 const Entry* generate(const Entry& header) {
   const Shape& s = header.shape;
   libxsmm_descriptor_blob blob;
@@ -70,7 +72,8 @@ const Entry* find(const Entry* entry, const Shape& shape) {
   return entry;
 }
 
-/// Entries hang in chains that only grow at their heads, so finding one takes no lock.
+/// Finds or generates the kernel for `shape`. The hash table's chains grow only at their heads, so
+/// a lookup needs no lock.
 const Entry* entryFor(const Shape& shape) {
   constexpr int kHashBits = 12;
   static std::array<std::atomic<const Entry*>, 1 << kHashBits> chains;

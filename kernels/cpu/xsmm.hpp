@@ -1,9 +1,10 @@
+// This file provides small matrix products, whose machine code libxsmm generates for this CPU.
+
 #pragma once
 
-// Small matrix products, whose machine code libxsmm generates for this processor.
 namespace fermata::kernels::cpu::xsmm {
 
-/// Everything about a product but where its row-major operands lie.
+/// Describes a product of row-major matrices completely, except for their addresses.
 struct Shape {
   int rows, cols, depth;
   int aStride, bStride, cStride;
@@ -16,12 +17,12 @@ struct Shape {
 /// libxsmm is column-major, so `b` comes first.
 using Kernel = void (*)(const float* b, const float* a, float* c);
 
-/// The columns that a kernel keeps in registers, which are four vectors. It is 0 if there are no
-/// kernels: without libxsmm or AVX2, or where a process may not execute what it has written.
+/// Returns how many columns a kernel keeps in registers, which is four vectors. Returns 0 if there
+/// are no kernels: without libxsmm or AVX2, or if the process may not execute generated code.
 int registerColumns();
 
-/// Any thread may call it. The kernel lasts as long as the process, and takes a page of memory.
-/// Throws `std::runtime_error`.
+/// Returns the kernel for `shape`. Any thread may call this. The kernel lasts as long as the
+/// process, and takes one page of memory. Throws `std::runtime_error`.
 Kernel kernelFor(const Shape& shape);
 
 }  // namespace fermata::kernels::cpu::xsmm

@@ -1,3 +1,5 @@
+// This file replaces `xsmm.cpp` in a build without libxsmm.
+
 #include <stdexcept>
 
 #include "kernels/cpu/xsmm.hpp"

@@ -1,4 +1,4 @@
-// Takes the place of the whole folder in a build without CUDA.
+// This file replaces the whole folder in a build without CUDA.
 #include "kernels/cuda/cuda_backend.hpp"
 
 namespace fermata::kernels::cuda {

@@ -1,5 +1,5 @@
-// The feed-forward layer's bias, activation and dropout in one pass, and their gradients in
-// another.
+// This file computes the feed-forward layer's bias, activation and dropout in one pass, and their
+// gradients in another.
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/dropout.cuh"
 #include "kernels/cuda/patches.cuh"
@@ -11,7 +11,8 @@ namespace {
 using Forward = Patch<1>;
 using Backward = Patch<2>;
 
-/// By the card's own approximations, which are good to two units in the last place.
+/// Computes the sigmoid with the GPU's fast approximations, which are accurate to two units in the
+/// last place.
 FERMATA_DEVICE float quickSigmoid(float x) { return __fdividef(1.0F, 1 + exp2f(-kLog2E * x)); }
 
 struct Relu {

@@ -1,5 +1,5 @@
-// One pass over all weights: a block to each tile, and four weights to a thread. It also rounds the
-// new weights for the products.
+// This file computes the Adam update in one pass over all weights, with one block for each tile and
+// four weights for each thread. It also rounds the new weights to bfloat16 for the matrix products.
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/instructions.cuh"
 #include "kernels/element.hpp"

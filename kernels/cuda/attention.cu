@@ -1,5 +1,6 @@
-// Attention in float32. A block takes one head of one sentence, a band of its queries or keys at a
-// time, through all steps. Nothing limits a sentence's length or a head's width.
+// This file computes attention and its gradients in float32. A block handles one head of one
+// sentence, and takes one band of its queries or keys at a time through all the steps. There is no
+// limit on a sentence's length or a head's width.
 #include <algorithm>
 #include <cfloat>
 
@@ -29,7 +30,8 @@ struct BlockHead : Head {
   }
 };
 
-/// The host doesn't know the lengths, so the grid suits their mean, and blocks loop over the rest.
+/// The host doesn't know the sentence lengths, so the grid is sized for their mean, and blocks loop
+/// over any further bands.
 LaunchShape shapeForHeads(const Attend& op, const Matrix& rows) {
   const int sentences = op.offsets.sentences;
   const unsigned bands = divideUp(rows.rows, std::size_t{kBand} * std::max(sentences, 1));
@@ -44,7 +46,7 @@ FERMATA_DEVICE void forBands(int rows, Body body) {
   }
 }
 
-/// Adds up the rows that the block has written of a gradient, as its part of the bias's gradient.
+/// Sums the gradient rows that this block has written, as its part of the bias's gradient.
 FERMATA_DEVICE void sumBands(const Attend& op, const BlockHead& h, Window gradient, int rows,
                              const PartSums& sums) {
   float* part = sums.part(static_cast<int>(blockIdx.x / op.heads * gridDim.y + blockIdx.y));
@@ -58,7 +60,7 @@ FERMATA_DEVICE void sumBands(const Attend& op, const BlockHead& h, Window gradie
   }
 }
 
-/// Turns a row of scores into weights, and writes what dropout keeps of them.
+/// Turns a row of scores into weights, and writes the weights after dropout to `scratch`.
 FERMATA_DEVICE void softmax(const Attend& op, const BlockHead& h, int query) {
   float* x = &h.byPair(op.weights)(query, 0);
   const int visible = h.causal ? query + 1 : h.keys;
@@ -99,7 +101,7 @@ FERMATA_KERNEL(kThreads, 3) attendInBands(Attend op) {
   });
 }
 
-/// dKept = dOut × vᵀ gives dScores, which is left in `scratch`. Then dQ = dScores × k.
+/// Computes dKept = dOut × vᵀ, then dScores, which stays in `scratch`, then dQ = dScores × k.
 FERMATA_KERNEL(kThreads, 3) queryGradients(AttendBackward op, PartSums dBiasQ) {
   FERMATA_SHARED(tiles, Tiles);
   const Attend& f = op.forward;
@@ -115,7 +117,8 @@ FERMATA_KERNEL(kThreads, 3) queryGradients(AttendBackward op, PartSums dBiasQ) {
   sumBands(f, h, h.byQuery(op.dQ), h.queries, dBiasQ);
 }
 
-/// dK = dScoresᵀ × q, and dV = keptᵀ × dOut. They sum over all queries, hence a second kernel.
+/// Computes dK = dScoresᵀ × q and dV = keptᵀ × dOut. Both sum over all queries, so they need this
+/// second kernel.
 FERMATA_KERNEL(kThreads, 3) keyGradients(AttendBackward op, PartSums dBiasK, PartSums dBiasV) {
   FERMATA_SHARED(tiles, Tiles);
   const Attend& f = op.forward;
@@ -124,7 +127,7 @@ FERMATA_KERNEL(kThreads, 3) keyGradients(AttendBackward op, PartSums dBiasK, Par
     const Window work = h.byPair(f.scratch);
     multiply<Transpose::A>(tiles, band, h.width, h.queries, h.scale, work, h.byQuery(f.q),
                            h.byKey(op.dK));
-    // The band's columns of dScores have served, and make room for the weights that were kept.
+    // The band's columns of dScores are no longer needed, so reuse them for the kept weights.
     const int key = band.first + lane();
     for (int query = warp(); query < h.queries && key < h.keys; query += kWarps) {
       work(query, key) = h.byPair(f.weights)(query, key) * h.kept(f.dropout, query, key);

@@ -1,3 +1,5 @@
+// This file computes float32 matrix products with cuBLAS.
+
 #include "kernels/cuda/blas.hpp"
 
 #include <cublas_v2.h>
@@ -10,7 +12,8 @@
 namespace fermata::kernels::cuda {
 namespace {
 
-/// The header has two functions of this name. The cast proves that this is the type of one.
+/// cuBLAS's header has two overloads of `cublasGemmEx`. The assertion below checks that this is the
+/// type of one of them.
 using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
                               const void*, const void*, cudaDataType, int, const void*,
                               cudaDataType, int, const void*, void*, cudaDataType, int,
@@ -50,7 +53,7 @@ Blas::Blas(Device& device, cudaStream_t stream, bool fp16)
 
 Blas::~Blas() = default;
 
-// cuBLAS is column-major, so it sees each of our matrices transposed. It is asked for cᵀ = bᵀ × aᵀ.
+// cuBLAS is column-major, so it sees each of our matrices transposed. We ask it for cᵀ = bᵀ × aᵀ.
 void Blas::multiply(const Matmul& op) {
   const auto form = [](bool transpose) { return transpose ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const float alpha = 1;

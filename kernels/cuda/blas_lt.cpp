@@ -1,5 +1,5 @@
-// cuBLASLt is column-major, so it sees each of our matrices transposed. It is asked for
-// cᵀ = bᵀ × aᵀ, and what it calls A is our b.
+// This file computes bfloat16 matrix products with cuBLASLt. The library is column-major, so it
+// sees each of our matrices transposed. We ask it for cᵀ = bᵀ × aᵀ, and what it calls A is our b.
 #include "kernels/cuda/blas_lt.hpp"
 
 #include <cublasLt.h>
@@ -20,14 +20,14 @@ namespace {
 constexpr std::size_t kWorkspaceBytes = 32 << 20;
 constexpr const char* kMultiplying = "multiplying matrices";
 
-/// The heuristic assumes 256 bytes unless it is told less. Allocations have that much, so this
-/// follows from the matrix's offset, and is the same in every process.
+/// Returns the alignment to report to the heuristic, which otherwise assumes 256 bytes. Allocations
+/// are aligned to 256, so this depends only on the matrix's offset, and is the same in any process.
 std::uint32_t alignmentOf(const Matrix& matrix) {
   return 1U << std::countr_zero(reinterpret_cast<std::uintptr_t>(matrix.data) | 256);
 }
 
-/// The same product with its count of tokens rounded up. Nearly every batch has a count of its own,
-/// and asking the heuristic takes longer than many a product does.
+/// Returns the same product with its number of tokens rounded up. Nearly every batch has a
+/// different number, and asking the heuristic takes longer than many products do.
 Matmul bucketOf(Matmul op) {
   constexpr int kBucketRows = 256;
   op.a.rows = (op.transposeA ? op.b.rows : op.c.rows) = roundUpTo(op.a.rows, kBucketRows);
@@ -50,7 +50,7 @@ class BlasLt::Handle {
 
   void multiply(const Matmul& op) {
     if (const Algorithm& usual = remembered(bucketOf(op))) {
-      // The bucket's kernel may refuse, if it needs a rounder count of rows than this product has.
+      // The bucket's kernel may refuse, if it needs a row count that this product doesn't have.
       const cublasStatus_t status = multiplyBy(*usual, op);
       if (status != CUBLAS_STATUS_NOT_SUPPORTED && status != CUBLAS_STATUS_INVALID_VALUE)
         return check(status, kMultiplying);
@@ -98,7 +98,7 @@ class BlasLt::Handle {
       check(setPreference_(&preference, attribute, &value, sizeof value));
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{kWorkspaceBytes});
-    // A sum that is split over blocks must be joined in float32, and not in place.
+    // A sum that is split over blocks (split-K) must be combined in float32, and not in place.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
            std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignmentOf(op.b));
@@ -138,7 +138,7 @@ class BlasLt::Handle {
                    &d.c, op.c.data, &d.c, &algorithm, workspace_.get(), kWorkspaceBytes, stream_);
   }
 
-  /// All that `suggest` tells the heuristic.
+  /// The cache key holds everything that `suggest` tells the heuristic.
   using Key = std::array<std::int64_t, 13>;
 
   Device& device_;

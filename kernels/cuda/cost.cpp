@@ -11,8 +11,8 @@ double weightsIn(const WeightTiles& tiles) {
   return static_cast<double>(tiles.count) * WeightTile::kMostWeights;
 }
 
-/// Of so many products of a query and a key. The host doesn't know the lengths, so it takes their
-/// mean.
+/// Counts the arithmetic of `products` dot products for each pair of a query and a key. The host
+/// doesn't know the sentence lengths, so this uses their mean.
 double attentionFlops(const Attend& op, int products) {
   return 2.0 * products * static_cast<double>(op.q.size()) * op.k.rows /
          std::max(op.offsets.sentences, 1);
@@ -79,8 +79,8 @@ struct CostOf {
 Cost costOf(const Operation& operation) { return std::visit(CostOf{}, operation); }
 
 std::chrono::nanoseconds estimateTime(const Cost& cost, int multiprocessors) {
-  // What one multiprocessor does in a nanosecond. By their data sheets, cards from the T4 to the
-  // H100 are within a factor of three of these.
+  // These rates are for one multiprocessor in one nanosecond. According to their data sheets, GPUs
+  // from the T4 to the H100 are within a factor of three of them.
   constexpr double kBytes = 15;
   constexpr double kFloat32Flops = 300;
   constexpr double kBfloat16Flops = 3000;

@@ -1,22 +1,25 @@
+// This file estimates the minimum work of each operation. The estimates limit how much work is
+// queued, and the benchmarks report them.
+
 #pragma once
 
 #include <chrono>
 
 #include "kernels/operations.hpp"
 
-// The least work that an operation must do. It bounds the queue, and the benchmarks report it.
 namespace fermata::kernels::cuda {
 
 struct Cost {
-  const char* family;  ///< Of kernels, for a profile.
-  double bytes = 0;    ///< Of device memory, read or written outside cuBLAS.
+  const char* family;  ///< The group of kernels under which a profile lists it.
+  double bytes = 0;    ///< Bytes of device memory that are read or written outside cuBLAS.
   double flops = 0;
-  Type type = Type::Float32;  ///< Of the operands of those `flops`.
+  Type type = Type::Float32;  ///< The type of the operands of those `flops`.
 };
 
 Cost costOf(const Operation& operation);
 
-/// On a card with so many multiprocessors. It decides only when the host waits, never a result.
+/// Estimates the time on a GPU with this many multiprocessors. The estimate affects only when the
+/// host waits, never a result.
 std::chrono::nanoseconds estimateTime(const Cost& cost, int multiprocessors);
 
 }  // namespace fermata::kernels::cuda

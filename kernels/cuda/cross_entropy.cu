@@ -1,5 +1,5 @@
-// The loss, its gradient and the output bias's gradient. A block takes a row at a time. The CPU's
-// file of this name explains the loss.
+// This file computes the cross-entropy loss, its gradient, and the output bias's gradient. A block
+// handles one row at a time. `cpu/cross_entropy.cpp` explains the loss.
 #include <algorithm>
 #include <cfloat>
 
@@ -16,7 +16,7 @@ constexpr int kRoundColumns = 8 * kRowThreads;
 /// A row of 32,768 columns fits in a block's registers, or half as many in float32.
 template <class T>
 constexpr int kHeldRounds = 16 / sizeof(T);
-constexpr int kHoldingBlocks = 132;  ///< One for each multiprocessor of an H100.
+constexpr int kHoldingBlocks = 132;  ///< One block for each multiprocessor of an H100.
 
 FERMATA_DEVICE int columnInRound(int round) { return round * kRoundColumns + 8 * thread(); }
 
@@ -30,7 +30,7 @@ struct RowSums {
     largest = top;
   }
 
-  /// Only the first `words` of the eight count.
+  /// Adds the first `words` of the eight logits, and ignores the rest.
   FERMATA_DEVICE void add(Eight x, int words) {
     if (words >= 8) {
 #pragma unroll
@@ -57,14 +57,14 @@ struct RowSums {
   }
 };
 
-/// softmax(x) = e^(x − shift) × share. Bfloat16 takes the share into the shift, which saves a
-/// product for each logit, and rounds more than float32 can afford.
+/// softmax(x) = e^(x − shift) × share. In bfloat16 the share is folded into the shift. That saves a
+/// multiplication for each logit, but its rounding error is too large for float32.
 struct Softmax {
   float shift;
   float share;
 };
 
-/// Joins the threads' sums, and writes the row's loss.
+/// Combines the threads' sums, and writes the row's loss.
 template <class T>
 FERMATA_DEVICE Softmax finishRow(const CrossEntropy& op, int row, int label, RowSums sums) {
   FERMATA_SHARED(byWarp, float[3][kRowWarps]);
@@ -94,7 +94,7 @@ FERMATA_DEVICE Eight gradientOf(const CrossEntropy& op, Eight x, int col, int la
 #pragma unroll
   for (int i = 0; i < 8; ++i)
     x[i] = exp2f((x[i] - softmax.shift) * kLog2E) * softmax.share - spread;
-  if (label / 8 * 8 == col || col + 8 > op.vocabulary) {  // Seldom.
+  if (label / 8 * 8 == col || col + 8 > op.vocabulary) {  // This is rare.
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       if (col + i == label) x[i] -= 1 - op.smoothing;
@@ -104,7 +104,7 @@ FERMATA_DEVICE Eight gradientOf(const CrossEntropy& op, Eight x, int col, int la
   return x;
 }
 
-/// For any vocabulary. The second reading of a row comes from the cache.
+/// This kernel handles a vocabulary of any size. Its second read of a row comes from the cache.
 template <class T>
 FERMATA_KERNEL(kRowThreads, 2)
 readRowTwice(CrossEntropy op) {
@@ -123,8 +123,8 @@ readRowTwice(CrossEntropy op) {
   }
 }
 
-/// Holds the row and the bias's gradient in registers, which saves a pass over all logits. Each
-/// piece of the next row is asked for as soon as its registers are free.
+/// This kernel keeps the row and the bias's gradient in registers, which saves a pass over all
+/// logits. It starts loading each piece of the next row as soon as that piece's registers are free.
 template <class T>
 FERMATA_KERNEL(kRowThreads, 1)
 holdRow(CrossEntropy op, PartSums bias) {

@@ -1,3 +1,5 @@
+// The CUDA back end sends each operation to a kernel or to cuBLAS, on one stream of one GPU.
+
 #include "kernels/cuda/cuda_backend.hpp"
 
 #include <optional>
@@ -37,9 +39,10 @@ class CudaBackend final : public Gpu {
 
   ~CudaBackend() override { drain(); }
 
-  /// No step of this can be interrupted, and each is slow.
+  /// Loads the kernels and libraries. Each step is slow and can't be interrupted, so the stop flag
+  /// is checked between them.
   void start(bool fp16) {
-    // A card that can't run the kernels is to be found now, while the CPU is still a choice.
+    // If the GPU can't run the kernels, find out now, while the caller can still choose the CPU.
     launch(FillUniform{{queue_.scratch().array<float>(1), 1, 1}});
     blas_.emplace(device_, queue_.stream().get(), fp16);
     stop_.throwIfStopped();
@@ -138,7 +141,7 @@ class CudaBackend final : public Gpu {
   Device device_;
   Queue queue_;
   Transfers transfers_;
-  Transfers reads_;  // So that a save shares no buffer with the step beside it.
+  Transfers reads_;  // This is separate, so that a save shares no buffer with a running step.
   std::optional<Blas> blas_;
   std::optional<BlasLt> blasLt_;
   std::string make_;

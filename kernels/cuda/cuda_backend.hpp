@@ -1,3 +1,5 @@
+// This file is the entry point to the CUDA back end. It needs none of NVIDIA's headers.
+
 #pragma once
 
 #include <memory>
@@ -12,26 +14,26 @@
 namespace fermata::kernels::cuda {
 
 struct Config {
-  int device = 0;  ///< Among those that CUDA_VISIBLE_DEVICES leaves.
-  /// Makes it ready for bfloat16, if the card has that. It also lets products of float32 round
-  /// their inputs, for tensor cores.
+  int device = 0;  ///< The GPU's index among those that CUDA_VISIBLE_DEVICES makes visible.
+  /// Prepares the back end for bfloat16, if the GPU supports it. It also allows float32 products to
+  /// round their inputs, so that they can use tensor cores.
   bool fp16 = false;
 };
 
 /// Loads the driver and cuBLAS, and starts a back end on one GPU. Throws `Unavailable`, `Stopped`,
-/// or as the back end does.
+/// or any of the back end's errors.
 ///
-/// The back end throws `OutOfMemory` or `Failure`. Its first failure is final: each later call
-/// throws too, so that nothing doubtful can be read and saved. One that no call was left to throw
-/// goes to `log`.
+/// The back end throws `OutOfMemory` or `Failure`. Its first failure is final: every later call
+/// throws too, so that no doubtful data can be read and saved. A failure that no later call could
+/// throw is written to `log`.
 std::unique_ptr<Backend> open(const Config& config, const StopToken& stop,
                               const LogSink& log = discardLog);
 
-/// How many GPUs are visible. Throws `Unavailable` for none, or `Failure`.
+/// Returns the number of visible GPUs. Throws `Unavailable` if there are none, or `Failure`.
 int countGpus();
 
-/// Loads NCCL, and joins back ends from `open`, each on a GPU of its own. They must outlive the
-/// links. Throws `Unavailable`, `Stopped`, or as they do.
+/// Loads NCCL, and connects back ends from `open`, each on a different GPU. They must outlive the
+/// copier. Throws `Unavailable`, `Stopped`, or any of the back ends' errors.
 std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> gpus);
 
 }  // namespace fermata::kernels::cuda

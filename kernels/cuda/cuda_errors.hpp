@@ -1,3 +1,5 @@
+// These are the exceptions that the CUDA back end throws.
+
 #pragma once
 
 #include <memory>
@@ -20,7 +22,7 @@ class Unavailable : public Failure {
   using Failure::Failure;
 };
 
-/// As far as CUDA can tell, the GPU itself is what is lacking.
+/// As far as CUDA can tell, the missing part is the GPU itself.
 class NoGpu : public Unavailable {
  public:
   using Unavailable::Unavailable;
@@ -33,7 +35,7 @@ class OutOfMemory : public std::bad_alloc {
   const char* what() const noexcept override { return message_->c_str(); }
 
  private:
-  std::shared_ptr<const std::string> message_;  // So that a copy can't throw.
+  std::shared_ptr<const std::string> message_;  // It is shared so that copying can't throw.
 };
 
 }  // namespace fermata::kernels::cuda

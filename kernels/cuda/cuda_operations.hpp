@@ -1,3 +1,6 @@
+// This file declares the GPU's implementation of each operation in `kernels/operations.hpp`. Each
+// function queues a few kernels, and doesn't wait for them.
+
 #pragma once
 
 #include <initializer_list>
@@ -5,7 +8,6 @@
 #include "kernels/cuda/queue.hpp"
 #include "kernels/operations.hpp"
 
-// What the kernels' files offer. Each function queues a few kernels, and doesn't wait for them.
 namespace fermata::kernels::cuda {
 
 void run(Queue& queue, const Zero& op);
@@ -29,23 +31,25 @@ void run(Queue& queue, const CrossEntropy& op);
 void run(Queue& queue, const RoundWeights& op);
 void run(Queue& queue, const Adam& op);
 
-/// Sets each row of float32 to `bias`, for a product that then adds to it.
+/// Sets each row of a float32 matrix to `bias`, for a product that then adds to it.
 void copyBias(Queue& queue, const float* bias, const Matrix& to);
 
-/// The widest row that a warp holds in its registers. Only float32 may be wider.
+/// The widest row that a warp can hold in registers. Only float32 rows may be wider, and `runWide`
+/// normalises those.
 inline constexpr int kMostNormColumns = 1024;
 void runWide(Queue& queue, const AddAndNorm& op);
 void runWide(Queue& queue, const AddAndNormBackward& op);
 
-/// Attention in bfloat16, on tensor cores. Heads are 32, 64 or 128 wide.
+/// These two compute attention in bfloat16, on tensor cores. Heads must be 32, 64 or 128 wide.
 void runFlash(Queue& queue, const Attend& op);
 void runFlash(Queue& queue, const AttendBackward& op);
-/// One of those kernels, to ask CUDA what it was compiled for.
+/// Returns one of the flash kernels, so that the caller can ask CUDA what it was compiled for.
 const void* flashKernel();
 
-/// Room for the first stage of a column sum. It is empty if `target` is null.
+/// Allocates memory for the first stage of a column sum. The result is empty if `target` is null.
 PartSums newSums(Queue& queue, unsigned parts, int cols, float* target);
-/// Call it after launching the kernel that writes the parts. `FinishSums` adds them up.
+/// Registers partial sums for `FinishSums` to add up. Call it after launching the kernel that
+/// writes them.
 void addLater(Queue& queue, std::initializer_list<PartSums> sums);
 
 }  // namespace fermata::kernels::cuda

@@ -16,7 +16,7 @@ std::string versionName(int version) {
 int Device::count() { return Device().countVisible(); }
 
 int Device::countVisible() {
-  int count = 0;  // A call that fails leaves it unwritten.
+  int count = 0;  // A failed call doesn't write the count.
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
     int driver = 0;
@@ -45,7 +45,7 @@ Device::~Device() {
   try {
     if (doing_ != nullptr && !reported_) log_(LogLevel::Warning, failure());
   } catch (const std::exception&) {
-    // There is nobody else to tell.
+    // Logging failed, and there is no other way to report it.
   }
 }
 

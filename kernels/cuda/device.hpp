@@ -1,3 +1,5 @@
+// This file selects a GPU and turns CUDA's status codes into exceptions.
+
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -10,8 +12,8 @@
 
 namespace fermata::kernels::cuda {
 
-/// One GPU, and the one place where statuses become errors. `doing` completes "failed while". It
-/// and `cause` must be static. Any thread may call it.
+/// Represents one GPU, and remembers its first failure. In the methods below, `doing` completes the
+/// message "failed while ...". `doing` and `cause` must be static strings. Any thread may call it.
 class Device {
  public:
   /// Throws `Unavailable` if there is no such GPU.
@@ -21,19 +23,19 @@ class Device {
   /// Logs a failure that was never thrown.
   ~Device();
 
-  /// How many are visible. It selects none, which would take memory there. Throws `Unavailable` for
-  /// 0.
+  /// Returns the number of visible GPUs. It selects none of them, because that would take memory
+  /// there. Throws `Unavailable` if there are none.
   static int count();
 
   int number() const { return number_; }
   cudaDeviceProp properties();
 
-  /// Makes it the calling thread's device. Throws if anything has failed before.
+  /// Makes this GPU the calling thread's current device. Throws if anything has failed before.
   void enter();
   void enterToCleanUp() noexcept;
 
   void check(cudaError_t status, const char* doing);
-  /// For destructors: leaves a failure for `enter` to throw.
+  /// This is `check` for destructors. It records a failure, which the next `enter` throws.
   void checkCleanUp(cudaError_t status, const char* doing) noexcept;
 
   [[noreturn]] void fail(const char* doing, const char* cause);
@@ -49,9 +51,9 @@ class Device {
   int number_ = 0;
 
   LogSink log_ = discardLog;
-  // The first failure. After a fault every call fails, and one report is enough.
+  // Only the first failure is kept. After a fault every call fails, and one report is enough.
   std::once_flag first_;
-  std::atomic<const char*> doing_ = nullptr;  // Set after `cause_`.
+  std::atomic<const char*> doing_ = nullptr;  // This is set after `cause_`.
   const char* cause_ = nullptr;
   std::atomic<bool> reported_ = false;
 };

@@ -1,11 +1,12 @@
-// Dropout and the residual as a pass of their own, for steps that no norm follows.
+// This file computes dropout and the residual in a separate pass, for steps that no norm follows.
+// It also drops whole words.
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/dropout.cuh"
 
 namespace fermata::kernels::cuda {
 namespace {
 
-/// It takes the matrix as one long row.
+/// This kernel treats the matrix as one long row.
 template <class T>
 FERMATA_KERNEL(kThreads)
 dropAndAdd(DropAndAdd op) {

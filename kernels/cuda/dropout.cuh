@@ -1,13 +1,16 @@
+// These device functions apply dropout. Masks are never stored: the backward pass generates them
+// again.
+
 #pragma once
 
 #include "kernels/cuda/eight.cuh"
 #include "kernels/random.hpp"
 
-// Masks are never stored. The backward pass draws them again.
 namespace fermata::kernels::cuda {
 
-/// `randomBlock` for dropout: the draws of elements 8 × `block` and the next seven. Philox4x32-10
-/// is written out here, since Random123's form of it costs some kernels a third more registers.
+/// Works like `randomBlock`, and returns the draws of the eight elements from 8 × `block` on.
+/// Philox4x32-10 is written out here, because Random123's version makes some kernels use a third
+/// more registers.
 FERMATA_DEVICE uint4 drawBlock(const Dropout& dropout, std::uint64_t block) {
   static_assert(static_cast<int>(Purpose::Dropout) == 0);
   const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
@@ -24,14 +27,14 @@ FERMATA_DEVICE uint4 drawBlock(const Dropout& dropout, std::uint64_t block) {
   return c;
 }
 
-/// `i` must be known at compile time, or the draws leave the registers.
+/// `i` must be known at compile time, or the draws can't stay in registers.
 FERMATA_DEVICE bool isKept(const Dropout& dropout, const uint4& draws, int i) {
   const std::uint32_t words[4] = {draws.x, draws.y, draws.z, draws.w};
   return (i % 2 == 0 ? words[i / 2] & 0xFFFF : words[i / 2] >> 16) >= dropout.threshold;
 }
 
-/// Bit i says whether the operation's element `first` + i is kept, for i below `kCount`. It may
-/// start anywhere in a block of draws.
+/// Returns a mask whose bit i says whether the operation's element `first` + i is kept, for i below
+/// `kCount`. `first` may be anywhere in a block of draws.
 template <int kCount>
 FERMATA_DEVICE std::uint32_t keptBits(const Dropout& dropout, std::uint64_t first) {
   const std::uint64_t element = dropout.firstElement + first;
@@ -45,7 +48,7 @@ FERMATA_DEVICE std::uint32_t keptBits(const Dropout& dropout, std::uint64_t firs
   return bits >> (element % 8);
 }
 
-/// For the eight elements at (`row`, `col`) of a matrix with `cols` columns.
+/// Applies dropout to the eight elements at (`row`, `col`) of a matrix with `cols` columns.
 template <class T>
 FERMATA_DEVICE Eight dropped(const Dropout& dropout, int row, int col, int cols, Eight x) {
   if (!dropout.active()) return x;

@@ -1,15 +1,18 @@
+// This file gives kernels vectorised loads and stores. A thread works on eight adjacent elements,
+// which are one 16-byte access in bfloat16, and one block of Philox random bits. A kernel's `T` is
+// the type of its activations.
+
 #pragma once
 
 #include "kernels/cuda/instructions.cuh"
 
-// A thread works on eight neighbouring elements: one access of 16 bytes in bfloat16, and one block
-// of Philox. A kernel's `T` is the type of its activations.
 namespace fermata::kernels::cuda {
 
-/// The columns that a warp covers at once.
+/// The number of columns that a warp covers at once.
 inline constexpr int kWarpColumns = 8 * kLanes;
 
-/// Float32 takes any size, so its rows may start anywhere, and end within a thread's eight.
+/// Float32 matrices may have any size. Their rows may therefore be unaligned, and may end in the
+/// middle of a thread's eight elements.
 template <class T>
 inline constexpr bool kRagged = std::is_same_v<T, float>;
 
@@ -25,7 +28,7 @@ struct Eight {
   }
 };
 
-/// Eight elements, as they lie in memory.
+/// Eight elements in the form that they have in memory.
 template <class T>
 using Packed = std::conditional_t<std::is_same_v<T, float>, Eight, uint4>;
 
@@ -70,8 +73,8 @@ FERMATA_DEVICE bool fitsVectors(const float* place, int left) {
   return left >= 8 && reinterpret_cast<std::uintptr_t>(place) % sizeof(float4) == 0;
 }
 
-/// For an array of any type, in a kernel for `T`. Only `left` elements are left in the row. Those
-/// past its end load as 0, and aren't stored.
+/// Loads eight elements from an array of any type, in a kernel for `T`. The row has only `left`
+/// elements left. Those past its end load as 0, and `storeUpTo` doesn't store them.
 template <class T, class Element>
 FERMATA_DEVICE Packed<Element> loadUpTo(const Element* from, int left) {
   if constexpr (kRagged<T>) {
@@ -98,7 +101,7 @@ FERMATA_DEVICE void storeUpTo(Element* to, int left, const Packed<Element>& x) {
   store(to, x);
 }
 
-/// Eight elements of a matrix, or as many as its row has left.
+/// Points to eight elements of a matrix, or to as many as the row has left.
 template <class T>
 struct Place {
   FERMATA_DEVICE Place(const Matrix& matrix, int row, int col)
@@ -117,14 +120,14 @@ FERMATA_DEVICE void store(Place<T> to, const Packed<T>& x) {
   storeUpTo<T>(to.first, to.left, x);
 }
 
-/// From a vector of `cols` floats, such as a bias.
+/// Loads eight elements from a vector of `cols` floats, such as a bias.
 template <class T>
 FERMATA_DEVICE Eight loadVector(const float* vector, int col, int cols) {
   return loadUpTo<T>(vector + col, cols - col);
 }
 
-/// Adds up the block's warps in order, for the `kWarpColumns` columns from `firstColumn` on, and
-/// writes them to part `part`. The whole block must call it.
+/// Sums the values of the block's warps in order, for the `kWarpColumns` columns from `firstColumn`
+/// on, and writes them to row `part` of `sums`. The whole block must call it.
 FERMATA_DEVICE void writePart(const PartSums& sums, int part, int firstColumn, const Eight& mine) {
   static_assert(kThreads == kWarpColumns);
   FERMATA_SHARED(room, float4[kWarps * kWarpColumns / 4]);

@@ -1,5 +1,6 @@
-// A warp takes `kWarpColumns` columns of one row, or of one segment. The host has sorted the rows
-// by token, and cut a frequent token's into several segments, whose sums a second kernel joins.
+// This file computes the embedding lookup and its gradient. A warp handles `kWarpColumns` columns
+// of one row, or of one segment. The host has sorted the rows by token, and split a frequent
+// token's rows into several segments. A second kernel adds up the sums of those segments.
 #include <stdexcept>
 
 #include "kernels/cuda/cuda_operations.hpp"
@@ -13,7 +14,7 @@ LaunchShape shapeForItems(int items, int cols) {
 }
 FERMATA_DEVICE int column() { return static_cast<int>(blockIdx.y) * kWarpColumns + 8 * lane(); }
 
-/// These two take the thread's columns of one row of a table.
+/// `loadRow` and `storeRow` access this thread's columns in one row of a table.
 template <class T>
 FERMATA_DEVICE Eight loadRow(const float* table, int row, int cols) {
   return loadUpTo<T>(table + (static_cast<std::size_t>(row) * cols + column()), cols - column());

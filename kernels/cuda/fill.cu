@@ -1,3 +1,5 @@
+// This file fills device memory with zeros, with uniform random numbers, or with copies of a bias.
+
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/launch.cuh"
 
@@ -9,7 +11,7 @@ FERMATA_KERNEL(kThreads) fillUniform(FillUniform op) {
   if (i < op.out.size()) op.out.floats()[i] = op.limit * randomSigned(op.stream, i);
 }
 
-/// A block to each row, since the logits have few rows and long ones.
+/// One block fills each row, because the logits have few rows, and those are long.
 FERMATA_KERNEL(kThreads) fillRows(const float* __restrict__ values, Matrix to) {
   float* __restrict__ row = to.row(static_cast<int>(blockIdx.x));
   for (int c = thread(); c < to.cols; c += kThreads) row[c] = values[c];

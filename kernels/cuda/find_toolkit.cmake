@@ -8,16 +8,16 @@ elseif(NOT FERMATA_CUDA)
 elseif(CUDAToolkit_ROOT AND NOT EXISTS "${CUDAToolkit_ROOT}/bin/nvcc")
   message(FATAL_ERROR "CUDAToolkit_ROOT is '${CUDAToolkit_ROOT}', which has no bin/nvcc")
 endif()
-find_package(CUDAToolkit 12 QUIET) # The first whose nvcc has C++20.
+find_package(CUDAToolkit 12 QUIET) # Version 12 is the first whose nvcc has C++20.
 if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-# A card runs the code of an earlier one with the same first number: 8.0's serves 8.6 and 8.9 too.
-# 9.0 also brings PTX, which a driver compiles for a card that has no code.
+# A GPU runs code built for an earlier one with the same major version, so 8.0 covers 8.6 and 8.9.
+# The entry for 9.0 also includes PTX, which the driver compiles for a GPU that has no code here.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
-  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8) # The first with Blackwell.
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8) # 12.8 is the first to support Blackwell.
     list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
   endif()
 endif()
@@ -26,14 +26,14 @@ set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 if(NOT DEFINED ENV{CUDACXX})
   set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
-if(CMAKE_CUDA_COMPILER STREQUAL "NOTFOUND") # The user may have mended it since.
+if(CMAKE_CUDA_COMPILER STREQUAL "NOTFOUND") # The user may have fixed it since the last run.
   unset(CMAKE_CUDA_COMPILER CACHE)
 endif()
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
-  if(CMAKE_VERSION VERSION_LESS 3.25.2) # It doesn't know that nvcc has C++20.
+  if(CMAKE_VERSION VERSION_LESS 3.25.2) # Older CMake doesn't know that nvcc has C++20.
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   endif()

@@ -1,5 +1,6 @@
-// Attention in bfloat16, on tensor cores. The softmax is taken 16 keys at a time, against the
-// largest score so far. Its weights never reach memory. Scores are in units of log₂.
+// This file computes flash attention in bfloat16, on tensor cores. The softmax is computed online:
+// 16 keys at a time, relative to the largest score so far. Its weights are never written to memory.
+// Scores are multiplied by log₂ e, so that the exponentials are powers of two.
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/flash_tiles.cuh"
 
@@ -7,10 +8,10 @@ namespace fermata::kernels::cuda {
 namespace flash {
 namespace {
 
-/// For the lane's two rows.
+/// The state of the online softmax for the lane's two rows.
 struct RunningSoftmax {
   float largest[2] = {-INFINITY, -INFINITY};
-  float total[2] = {};  ///< Of this lane's columns only.
+  float total[2] = {};  ///< The sum over this lane's columns only.
 
   /// Turns `scores` into weights, and rescales `sums` to match.
   template <int kWidth>
@@ -86,7 +87,7 @@ attend(Attend op, float scale) {
       op.logSums[head.slotOf(query)] = softmax.largest[h] + log2f(total);
     }
   }
-  q.put(sums, factors[0], factors[1]);  // By way of shared memory, for stores of 16 bytes.
+  q.put(sums, factors[0], factors[1]);  // Shared memory allows stores of 16 bytes.
   __syncthreads();
   q.copyTo(head.queryRows(op.out, head.tileStart));
 }

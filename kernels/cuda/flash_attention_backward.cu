@@ -1,11 +1,11 @@
-// The gradients of attention in bfloat16. A block makes dQ for its tile of queries, and then dK and
-// dV for its tile of keys. Each half computes the weights again, the second transposed, so that
-// every sum stays within one warp and needs no atomics. If all sentences fit one tile, one launch
-// does both halves on one reading.
+// This file computes the gradients of flash attention in bfloat16. A block computes dQ for its tile
+// of queries, and then dK and dV for its tile of keys. Each half recomputes the weights, the second
+// half transposed, so that every sum stays within one warp and needs no atomics. If every sentence
+// fits in one tile, a single launch does both halves and reads the inputs once.
 //
-// The softmax's gradient needs each query's weighted mean of dOut · v. The usual short cut,
-// out · dOut, is spoilt by the rounding of `out` where the values are alike. So the mean is summed
-// in float32, in a pass of its own over the keys.
+// The softmax's gradient needs each query's weighted mean of dOut · v. The usual shortcut, out ·
+// dOut, loses too much to the rounding of `out` where the values are similar. So the mean is summed
+// in float32, in a separate pass over the keys.
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/flash_tiles.cuh"
 
@@ -18,7 +18,8 @@ struct Work {
   float scale;
   PartSums dBiasQ, dBiasK, dBiasV;
   bool doQueries, doKeys;
-  float* means;  ///< Laid out like `logSums`. It takes them from one launch to the other.
+  /// Passes the means from the first launch to the second. Its layout is that of `logSums`.
+  float* means;
 };
 
 struct alignas(8) QueryTotals {
@@ -49,14 +50,14 @@ class Block {
   using HeadTile = Tile<kWidth>;
 
   FERMATA_DEVICE void makeQueryGradients() {
-    QueryTotals totals[2]{};  // Of the lane's two rows.
+    QueryTotals totals[2]{};  // One for each of the lane's two rows.
     float means[2]{};
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       const int query = head_.tileStart + firstRowOfWarp() + Square::row(2 * h);
       if (query < head_.queries) totals[h].logSum = forward_.logSums[head_.slotOf(query)];
     }
-    // While the mean is 0, the scores' gradients are its terms.
+    // With the mean still set to 0, the scores' gradients are exactly the terms of the mean.
     forKeys(totals, [&](Square& dx, int) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) means[Square::half(i)] += dx[i];
@@ -94,7 +95,7 @@ class Block {
     }
   }
 
-  /// Leaves dK and dV in the tiles of k and v.
+  /// Computes dK and dV, and leaves them in the tiles of k and v.
   FERMATA_DEVICE void makeKeyGradients() {
     const int mine = firstRowOfWarp();
     const int queries = head_.tileStart < head_.keys ? head_.queries : 0;
@@ -129,7 +130,7 @@ class Block {
     dx = weight * (dx * factor - totals.mean);
   }
 
-  /// Fetches whichever of the two tiles isn't here yet.
+  /// Loads the tile of queries and the tile of keys, unless they are already in shared memory.
   FERMATA_DEVICE void hold(int queryStart, int keyStart) {
     if (queryStart == queryStart_ && keyStart == keyStart_) return;
     __syncthreads();
@@ -154,7 +155,7 @@ class Block {
     keyStart_ = keyStart;
   }
 
-  /// Copies a tile out, and has one warp add up its rows.
+  /// Copies a tile to global memory. One warp also sums its rows, for the bias's gradient.
   FERMATA_DEVICE void finish(HeadTile tile, const Rows& to, const PartSums& sums, int adder) const {
     tile.copyTo(to);
     if (sums.target == nullptr || warp() != least(adder, tileRows() / 16 - 1)) return;
@@ -179,7 +180,7 @@ class Block {
   const HeadTile k_ = HeadTile::number(2), v_ = HeadTile::number(3), dQ_ = HeadTile::number(4);
   QueryTotals* const totals_ = reinterpret_cast<QueryTotals*>(HeadTile::number(5).data);
   const Mask mask_{reinterpret_cast<std::uint16_t*>(totals_ + tileRows())};
-  int queryStart_ = -1, keyStart_ = -1;  ///< Of the tiles that are here.
+  int queryStart_ = -1, keyStart_ = -1;  ///< Where the loaded tiles start.
 };
 
 template <int kWidth, bool kDropout>

@@ -1,3 +1,10 @@
+// This file holds what the forward and backward passes of flash attention share.
+//
+// A block handles one tile of rows of one head of one sentence, and each of its warps handles 16 of
+// those rows. A tile's height therefore follows from the block's size, which is chosen to hold the
+// batch's longest sentence if possible. Sums run in order over 16 keys or queries at a time, so a
+// sentence's results depend neither on the tile size nor on the rest of the batch.
+
 #pragma once
 
 #include <algorithm>
@@ -7,25 +14,20 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/operations.hpp"
 
-// What the two passes of attention in bfloat16 share. A block takes one tile of rows of one head of
-// one sentence, and each of its warps takes 16 of those rows. So a tile is as high as the block is
-// large, and is chosen to hold the batch's longest sentence if it can. Sums run over 16 keys or
-// queries at a time and in order, so a sentence's results don't depend on the tile, nor on the rest
-// of the batch.
 namespace fermata::kernels::cuda::flash {
 
 inline constexpr int kMostTileRows = 64;
-/// For the launch bounds, which with it leave each thread the registers that it needs.
+/// The block size to declare in the launch bounds. It leaves each thread the registers it needs.
 inline constexpr int kBoundThreads = 256;
 
 FERMATA_DEVICE int tileRows() { return static_cast<int>(blockDim.x) / 2; }
 FERMATA_DEVICE int firstRowOfWarp() { return 16 * warp(); }
 
-/// A warp's 16 × 16 of floats.
+/// A 16 × 16 matrix of floats, spread over the registers of a warp's lanes.
 struct Square {
   float values[8] = {};
 
-  /// Which of the lane's two rows value `i` lies in.
+  /// Returns which of the lane's two rows value `i` is in.
   static FERMATA_DEVICE int half(int i) { return i / 2 % 2; }
   static FERMATA_DEVICE int row(int i) { return lane() / 4 + 8 * half(i); }
   static FERMATA_DEVICE int col(int i) { return 2 * (lane() % 4) + i % 2 + 8 * (i / 4); }
@@ -43,16 +45,17 @@ struct Strip {
   Part parts[kWidth / 16];
 };
 
-/// The same columns of some consecutive rows, in global memory.
+/// A range of columns in some consecutive rows of global memory.
 struct Rows {
   Bfloat16* first;
   int stride;
-  int count;  ///< May be negative, or more than a tile holds.
+  int count;  ///< This may be negative, or more than a tile holds.
 
   FERMATA_DEVICE Bfloat16* at(int row, int col) const { return first + row * stride + col; }
 };
 
-/// The block's piece of the work. Heads come first, since they share rows of memory.
+/// The block's part of the work. The head is the grid's first index, because the heads of a
+/// sentence read the same rows of memory.
 struct Head {
   FERMATA_DEVICE Head(const Attend& op, int width)
       : heads(op.heads),
@@ -73,7 +76,7 @@ struct Head {
   FERMATA_DEVICE Rows keyRows(const Matrix& matrix, int start) const {
     return {matrix.at<Bfloat16>(firstKey + start, firstColumn), matrix.stride, keys - start};
   }
-  /// The query's place in `logSums`.
+  /// Returns the query's index in `logSums`.
   FERMATA_DEVICE std::size_t slotOf(int query) const {
     return static_cast<std::size_t>(firstQuery + query) * heads + index;
   }
@@ -81,7 +84,7 @@ struct Head {
   FERMATA_DEVICE bool sees(int query, int key) const {
     return key < keys && (!causal || key <= query);
   }
-  /// How many keys the `count` queries from `start` on see between them.
+  /// Returns how many keys are visible to at least one of the `count` queries from `start` on.
   FERMATA_DEVICE int keysSeen(int start, int count) const {
     return start >= queries ? 0 : causal ? least(keys, start + count) : keys;
   }
@@ -91,20 +94,21 @@ struct Head {
   int firstQuery, firstKey, queries, keys;
 };
 
-/// Rows of a head, in shared memory.
+/// Some rows of a head, in shared memory.
 template <int kWidth>
 struct Tile {
-  static constexpr int kStride = kWidth + 8;  ///< Spreads any eight rows over all banks.
+  /// The padding spreads any eight rows over all memory banks.
+  static constexpr int kStride = kWidth + 8;
   static constexpr int kRounds = kWidth / 16;
   static constexpr int kLanesPerRow = kWidth / 8;
 
   static std::size_t bytes(int rows) { return rows * kStride * sizeof(Bfloat16); }
-  /// Tiles lie one after another, and other arrays follow them.
+  /// Returns tile `n`. Tiles are stored one after another, and other arrays follow them.
   static FERMATA_DEVICE Tile number(int n) {
     return {static_cast<Bfloat16*>(dynamicSharedMemory()) + n * tileRows() * kStride};
   }
 
-  /// The eight elements that this thread moves in each round of a copy.
+  /// These two locate the eight elements that this thread moves in each round of a copy.
   static FERMATA_DEVICE int movedRow(int round) {
     return static_cast<int>((round * blockDim.x + threadIdx.x) / kLanesPerRow);
   }
@@ -112,7 +116,7 @@ struct Tile {
 
   FERMATA_DEVICE Bfloat16* at(int row, int col) const { return data + row * kStride + col; }
 
-  /// Starts to copy `from` in. Rows past its end become 0.
+  /// Starts copying `from` into the tile. Rows past the end of `from` become 0.
   FERMATA_DEVICE void fetch(const Rows& from) const {
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
@@ -141,7 +145,8 @@ struct Tile {
     return strip;
   }
 
-  /// Rounds `strip` into the warp's rows, with a factor for each of the lane's two rows.
+  /// Scales and rounds `strip` into the warp's rows. Each of the lane's two rows has its own
+  /// factor.
   FERMATA_DEVICE void put(const Strip<Square, kWidth>& strip, float upper, float lower) const {
 #pragma unroll
     for (int p = 0; p < kWidth / 16; ++p) {
@@ -155,7 +160,7 @@ struct Tile {
     }
   }
 
-  /// strip × (the 16 rows from `row` on)ᵀ
+  /// Returns strip × (the 16 rows from `row` on)ᵀ.
   FERMATA_DEVICE Square dots(const Strip<Fragment, kWidth>& strip, int row) const {
     Square sums;
 #pragma unroll
@@ -167,7 +172,7 @@ struct Tile {
     return sums;
   }
 
-  /// sums += weights × (the 16 rows from `row` on)
+  /// Computes sums += weights × (the 16 rows from `row` on).
   FERMATA_DEVICE void addWeighted(Strip<Square, kWidth>& sums, const Square& weights,
                                   int row) const {
     const Fragment a = weights.rounded();
@@ -179,7 +184,8 @@ struct Tile {
     }
   }
 
-  /// Where this lane points, to load the 16 × 16 at (`row`, 16 × `p`) as an `Fragment`.
+  /// Returns the address that this lane supplies to load the 16 × 16 `Fragment` at (`row`, 16 ×
+  /// `p`).
   FERMATA_DEVICE const Bfloat16* rowOfLane(int row, int p) const {
     return at(row + lane() % 16, 16 * p + lane() / 16 * 8);
   }
@@ -187,8 +193,8 @@ struct Tile {
   Bfloat16* data;
 };
 
-/// Dropout's bits for a tile of queries and a tile of keys, in shared memory. Drawing them together
-/// takes three blocks of Philox for 16 elements, where each lane on its own would take 8 to 16.
+/// The dropout mask for a tile of queries and a tile of keys, in shared memory. Generating it
+/// together takes three Philox blocks for 16 elements. Lanes working alone would need 8 to 16.
 struct Mask {
   static std::size_t bytes(int rows) { return rows * rows / 8; }
 
@@ -207,7 +213,7 @@ struct Mask {
     }
   }
 
-  /// Of a query and a key, counted within their tiles.
+  /// Returns whether dropout keeps a query's weight for a key. Both count from their tile's start.
   FERMATA_DEVICE bool keeps(int row, int col) const {
     return (word(row, col) >> col % 16 & 1) != 0;
   }
@@ -224,7 +230,7 @@ inline float scaleOf(const Attend& op) {
   return 1 / std::sqrt(static_cast<float>(width));
 }
 
-/// The shape of a launch, without its shared memory.
+/// Returns the shape of a launch. The caller must add the size of its shared memory.
 inline LaunchShape shapeFor(const Attend& op) {
   const int longest = std::max(op.offsets.longest, 1);
   const unsigned rows = roundUpTo(divideUp(longest, divideUp(longest, kMostTileRows)), 16);

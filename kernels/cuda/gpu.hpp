@@ -1,3 +1,5 @@
+// This file exposes the parts of a CUDA back end that other code in this folder needs.
+
 #pragma once
 
 #include "fermata/stop.hpp"
@@ -7,13 +9,13 @@
 
 namespace fermata::kernels::cuda {
 
-/// A back end from `open`, as the rest of this folder may see it.
+/// Every back end that `open` returns is a `Gpu`.
 class Gpu : public Backend {
  public:
   virtual const StopToken& stop() const = 0;
   virtual Device& device() = 0;
   virtual Queue& queue() = 0;
-  /// The one that operations run on.
+  /// Returns the stream that operations run on.
   Stream& stream() { return queue().stream(); }
 };
 

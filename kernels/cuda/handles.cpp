@@ -45,7 +45,7 @@ Stream::Stream(Device& device) : device_(device), followed_(device) {
 }
 
 void Stream::follow(const Stream& other) {
-  // A wait keeps the place that the event had at the time, so one event serves them all.
+  // A wait refers to the event as it was recorded at that time, so one event serves all waits.
   followed_.record(other.get());
   device_.check(cudaStreamWaitEvent(get(), followed_.get()), "ordering its streams");
 }

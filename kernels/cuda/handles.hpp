@@ -1,3 +1,6 @@
+// These types own CUDA memory, events and streams. Each borrows its `Device`, which must be the
+// calling thread's current one.
+
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -6,7 +9,6 @@
 #include <memory>
 #include <type_traits>
 
-// Owners of what CUDA hands out. Each borrows its device, which must be the calling thread's.
 namespace fermata::kernels::cuda {
 
 class Device;
@@ -21,23 +23,23 @@ struct Destroy {
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<Handle>>;
 
-/// Nothing queued may use it when it goes.
+/// No queued work may still use the memory when this is destroyed.
 using Memory = Owned<void*>;
 
 Memory deviceMemory(Device& device, std::size_t bytes);
-/// Host memory that the device copies to and from while the host goes on.
+/// Allocates page-locked host memory, which the device can copy to and from asynchronously.
 Memory pinnedMemory(Device& device, std::size_t bytes);
 
-/// A place in a stream. Before the first `record` there is nothing to wait for.
+/// Marks a position in a stream. Before the first `record` there is nothing to wait for.
 class Event {
  public:
   enum class Timing { Off, On };
 
   explicit Event(Device& device, Timing timing = Timing::Off);
 
-  /// Moves it behind all that `stream` holds now.
+  /// Moves the event behind all the work that is now in `stream`.
   void record(cudaStream_t stream);
-  /// Blocks the host until the device has reached it.
+  /// Blocks the host until the device has reached the event.
   void wait();
 
   cudaEvent_t get() const { return event_.get(); }
@@ -47,12 +49,13 @@ class Event {
   Owned<cudaEvent_t> event_;
 };
 
-/// Runs its work in order, and in no order with any other stream unless it is told to `follow`.
+/// Runs its work in order. Different streams have no order between them, except through `follow`.
 class Stream {
  public:
   explicit Stream(Device& device);
 
-  /// What is queued from now on starts after all that `other` holds now. The host doesn't wait.
+  /// Makes work that is queued from now on wait for all the work that is now in `other`. The host
+  /// doesn't wait.
   void follow(const Stream& other);
   void copy(const void* from, void* to, std::size_t bytes, cudaMemcpyKind direction);
   bool isEmpty();

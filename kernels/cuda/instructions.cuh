@@ -1,35 +1,36 @@
+// This file wraps the PTX instructions that plain C++ can't express. All except `pairOf` need sm_80
+// or later. The tests' emulation has its own definitions of them.
+
 #pragma once
 
 #include <cstdint>
 
 #include "kernels/cuda/launch.cuh"
 
-// All the instructions that plain C++ can't spell. They need sm_80 or later, but for `pairOf`. An
-// emulation defines them in its own way.
 namespace fermata::kernels::cuda {
 
-/// A warp's 16 × 16 of bfloat16. A lane's pair p lies in row lane / 4 + 8 × (p % 2), and starts at
-/// column 2 × (lane % 4) + 8 × (p / 2).
+/// A 16 × 16 matrix of bfloat16, spread over a warp. A lane's pair p is in row lane / 4 + 8 × (p %
+/// 2), and starts at column 2 × (lane % 4) + 8 × (p / 2).
 struct Fragment {
   std::uint32_t pairs[4];
 };
 
-/// Rounds both to the nearest bfloat16.
+/// Rounds both numbers to the nearest bfloat16, and packs them into one word.
 FERMATA_DEVICE std::uint32_t pairOf(float low, float high);
 
 /// Starts copying 16 bytes from global to shared memory.
 FERMATA_DEVICE void startCopy(Bfloat16* to, const Bfloat16* from);
 
-/// Loads four 8 × 8 quarters from shared memory, one to each pair. Lane l points at row l % 8 of
-/// quarter l / 8. The whole warp must call it, and the next two.
+/// Loads four 8 × 8 quarters from shared memory, one into each pair. Lane l points at row l % 8 of
+/// quarter l / 8. The whole warp must call this function, and the next two as well.
 FERMATA_DEVICE Fragment loadQuarters(const Bfloat16* row);
 
-/// The same, with each quarter transposed.
+/// Works like `loadQuarters`, but transposes each quarter.
 FERMATA_DEVICE Fragment loadQuartersTransposed(const Bfloat16* row);
 
-/// sums (16 × 8) += a (16 × 16) × b (16 × 8). A lane's sum i lies in row lane / 4 + 8 × (i / 2) and
-/// column 2 × (lane % 4) + i % 2. Its `b0` and `b1` lie in column lane / 4, and start at rows
-/// 2 × (lane % 4) and 8 more.
+/// Computes sums (16 × 8) += a (16 × 16) × b (16 × 8). A lane's sum i is in row lane / 4 + 8 × (i /
+/// 2) and column 2 × (lane % 4) + i % 2. Its `b0` and `b1` are in column lane / 4. `b0` starts at
+/// row 2 × (lane % 4), and `b1` starts 8 rows later.
 FERMATA_DEVICE void multiplyAdd(float* sums, const Fragment& a, std::uint32_t b0, std::uint32_t b1);
 
 }  // namespace fermata::kernels::cuda
@@ -37,7 +38,7 @@ FERMATA_DEVICE void multiplyAdd(float* sums, const Fragment& a, std::uint32_t b0
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 
-// The back end launches no such kernel on an older card, but it is compiled for those too.
+// The back end never launches these instructions on an older GPU, but they must compile for one.
 #if __CUDA_ARCH__ >= 800
 #define FERMATA_PTX(...) asm volatile(__VA_ARGS__)
 #else

@@ -1,11 +1,13 @@
+// This file loads NVIDIA's shared libraries at run time, so that the program starts without them.
+
 #pragma once
 
 #include <string>
 
 namespace fermata::kernels::cuda {
 
-/// A shared library that is loaded only when it is wanted. It then stays, since it may leave
-/// handlers to be run at exit. Whatever is missing is `Unavailable`.
+/// A shared library that is loaded on demand. It is never unloaded, because it may register exit
+/// handlers. A missing library or symbol throws `Unavailable`.
 class Library {
  public:
   struct Symbol {
@@ -17,7 +19,7 @@ class Library {
     void* address;
   };
 
-  /// `title` is for messages, and must be static.
+  /// `title` names the library in messages, and must be a static string.
   Library(const char* title, const std::string& file);
 
   Symbol operator[](const char* name) const;

@@ -1,3 +1,5 @@
+// This file copies arrays between the GPUs of one process with NCCL.
+
 #include "kernels/cuda/cuda_backend.hpp"
 
 #if __has_include(<nccl.h>)
@@ -14,8 +16,8 @@
 namespace fermata::kernels::cuda {
 namespace {
 
-/// One thread makes the calls of all GPUs, as one group. So a stop can't come between a send and
-/// its receive, and leave a kernel waiting.
+/// One thread makes the calls for all GPUs, as one NCCL group. A stop therefore can't come between
+/// a send and its receive, which would leave a kernel waiting.
 class NcclCopier final : public PeerCopier {
  public:
   explicit NcclCopier(std::span<Backend* const> backends) {
@@ -35,7 +37,7 @@ class NcclCopier final : public PeerCopier {
       enqueue(copies);
       await();
     } catch (...) {
-      closeBy(abort_);  // Or else the sound GPUs would wait for the other for ever.
+      closeBy(abort_);  // Otherwise the healthy GPUs would wait for the failed one for ever.
       throw;
     }
   }
@@ -64,12 +66,12 @@ class NcclCopier final : public PeerCopier {
     check(result != ncclSuccess ? result : ended, 0, kDoing);
   }
 
-  /// It asks each in turn: waiting for one would hide the fault of another that it depends on.
+  /// Polls each GPU in turn. Blocking on one GPU would hide a fault in another that it waits for.
   void await() const {
     constexpr std::chrono::seconds kPatience{1};
     const auto start = std::chrono::steady_clock::now();
     for (bool done = false; !done; std::this_thread::yield()) {
-      // A link that has stalled reports no error.
+      // A stalled connection reports no error, so give up some time after a stop.
       if (gpus_[0]->stop().timeSinceStop() > kPatience &&
           std::chrono::steady_clock::now() - start > kPatience)
         throw Stopped();
@@ -110,8 +112,8 @@ class NcclCopier final : public PeerCopier {
 
 std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> gpus) {
   auto copier = std::make_unique<NcclCopier>(gpus);
-  // NCCL connects two GPUs when they first talk, which is slow and can't be interrupted. So they do
-  // now, while there is nothing to save.
+  // NCCL connects two GPUs at their first transfer, which is slow and can't be interrupted. So make
+  // a small transfer now, while there is no progress to save.
   std::vector<Buffer<float>> greetings;
   greetings.reserve(gpus.size());
   for (Backend* gpu : gpus) {

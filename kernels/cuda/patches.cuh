@@ -1,14 +1,16 @@
+// This file maps threads to a matrix for element-wise kernels. A block handles a patch that is
+// `kWarpColumns` wide. A thread stays in its eight columns, so it loads their bias once and can
+// compute their column sums.
+
 #pragma once
 
 #include <algorithm>
 
 #include "kernels/cuda/eight.cuh"
 
-// For kernels whose elements are independent. A block takes a patch of `kWarpColumns` columns, and
-// a thread keeps to its eight columns, so it loads their bias once and can sum down them.
 namespace fermata::kernels::cuda {
 
-/// The rows that a thread loads before it uses the first.
+/// The number of rows that a thread loads before it uses the first.
 inline constexpr int kRowsAtOnce = 4;
 
 template <int kRounds>
@@ -47,7 +49,7 @@ struct Patch {
   }
 };
 
-/// For kernels that do nothing but sum down columns.
+/// The patch for kernels that only compute column sums.
 using SummingPatch = Patch<4>;
 
 }  // namespace fermata::kernels::cuda

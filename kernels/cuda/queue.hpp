@@ -1,3 +1,5 @@
+// This file limits how much work is queued on a GPU, so that a stop never has long to wait.
+
 #pragma once
 
 #include <chrono>
@@ -15,50 +17,51 @@ struct PartSums {
   float* parts = nullptr;
   int count = 0;
   int cols = 0;
-  float* target = nullptr;  ///< Their sum is added to it. If it is null, there is nothing to do.
+  /// The sum of the parts is added here. If this is null, there is nothing to do.
+  float* target = nullptr;
 
   FERMATA_ELEMENT float* part(int index) const {
     return parts + static_cast<std::size_t>(index) * cols;
   }
 };
 
-/// The stream that operations run on. A launched kernel can't be cancelled, so the host is kept
-/// only a little ahead of the device: enough that it never runs dry, and all that a stop waits for.
-/// That lead is a time, since an operation takes from microseconds to milliseconds.
+/// The stream that operations run on. A launched kernel can't be cancelled, so the host stays only
+/// a little ahead of the device. That lead keeps the device busy, and is all that a stop has to
+/// wait for. It is measured in time, because an operation takes from microseconds to milliseconds.
 class Queue {
  public:
   using Time = std::chrono::nanoseconds;
 
   /// The host waits only while at least this much work would be left in the queue.
   static constexpr Time kLead = std::chrono::milliseconds(3);
-  /// The work from one event to the next, at the least.
+  /// There is at least this much work between one event and the next.
   static constexpr Time kStretch = std::chrono::milliseconds(1);
 
   explicit Queue(Device& device);
 
-  /// Comes before each operation, with an estimate of its time, and waits while the queue is full.
+  /// Waits while the queue is full. Call it before each operation, with an estimate of its time.
   void makeRoom(Time estimate);
 
   void checkLaunch(cudaError_t status);
   Stream& stream() { return stream_; }
 
-  /// An operation keeps what it takes until it ends, or until no column sum is waiting.
+  /// Scratch memory stays valid until the operation has ended and no column sum is waiting.
   Scratch& scratch() { return scratch_; }
-  /// The column sums whose second stage has yet to be launched.
+  /// Returns the column sums whose second stage hasn't been launched yet.
   std::vector<PartSums>& waitingSums() { return waitingSums_; }
 
  private:
   struct Mark {
     Event event;
-    Time work{};  // Since the mark before it.
+    Time work{};  // The work between the previous mark and this one.
   };
 
   Device& device_;
   Stream stream_;
-  std::vector<Mark> marks_;  // A ring.
+  std::vector<Mark> marks_;  // This is a ring buffer.
   std::size_t recorded_ = 0;
   std::size_t awaited_ = 0;
-  Time marked_{};    // The work before the marks that have yet to be awaited.
+  Time marked_{};    // The work before those marks that the host hasn't waited for yet.
   Time unmarked_{};  // The work after the last mark.
   Scratch scratch_;
   std::vector<PartSums> waitingSums_;

@@ -1,10 +1,12 @@
+// These functions reduce values over a warp or a block. All threads of the warp or block must call
+// them, and all get the same result.
+
 #pragma once
 
 #include <cstdint>
 
 #include "kernels/cuda/launch.cuh"
 
-// All threads of the warp or block must call these, and all get the same result.
 namespace fermata::kernels::cuda {
 
 struct Plus {
@@ -21,7 +23,7 @@ struct Larger {
   }
 };
 
-/// Or over each group of `kGroup` neighbouring lanes.
+/// Reduces over the whole warp, or over each group of `kGroup` adjacent lanes.
 template <int kGroup = kLanes, class T, class Combine = Plus>
 FERMATA_DEVICE T overWarp(T value, Combine combine = {}) {
 #pragma unroll
@@ -31,7 +33,7 @@ FERMATA_DEVICE T overWarp(T value, Combine combine = {}) {
   return value;
 }
 
-/// `room` is shared memory that the kernel uses for nothing else, which saves a second barrier.
+/// `room` must be shared memory that the kernel uses for nothing else, which saves a barrier.
 template <class T, class Combine = Plus>
 FERMATA_DEVICE T overBlock(T (&room)[kWarps], T value, Combine combine = {}) {
   value = overWarp(value, combine);
@@ -43,7 +45,7 @@ FERMATA_DEVICE T overBlock(T (&room)[kWarps], T value, Combine combine = {}) {
   return value;
 }
 
-/// The sum of `term(0)` to `term(size - 1)`, by one warp.
+/// Returns the sum of `term(0)` to `term(size - 1)`, computed by one warp.
 template <class Term>
 FERMATA_DEVICE float sumByWarp(int size, Term term) {
   float sum = 0;

@@ -1,6 +1,6 @@
-// A block's last bias, dropout, the residual and layer norm in one pass. A warp takes a row, and
-// holds it in registers: `kVectors` times eight elements to each lane. The CPU's file of this name
-// explains the gradient.
+// This file computes a sublayer's last bias, dropout, the residual and layer norm in one pass, and
+// their gradients in another. A warp handles one row and keeps it in registers, with `kVectors`
+// times eight elements in each lane. `cpu/residual_norm.cpp` explains the gradient.
 #include <algorithm>
 
 #include "kernels/cuda/cuda_operations.hpp"
@@ -12,7 +12,7 @@ namespace {
 
 FERMATA_DEVICE int columnOf(int vector) { return vector * kWarpColumns + 8 * lane(); }
 
-/// A lane's share of a row. It is 0 outside the matrix, and if the matrix is null.
+/// One lane's part of a row. It is 0 outside the matrix, and also if the matrix is null.
 template <class T, int kVectors>
 struct Row {
   Packed<T> vectors[kVectors];
@@ -45,7 +45,7 @@ addAndNorm(AddAndNorm op) {
     x[v] = dropped<T>(op.dropout, row, columnOf(v), cols, x[v]);
     const Packed<T> sum = pack<T>(x[v] += residual[v]);
     store(Place<T>(op.sum, row, columnOf(v)), sum);
-    x[v] = unpack(sum);  // Normalise what the backward pass will see.
+    x[v] = unpack(sum);  // Normalise the rounded sum, which is what the backward pass will see.
 #pragma unroll
     for (int i = 0; i < 8; ++i) mean += x[v][i];
   }
@@ -79,13 +79,14 @@ struct VectorSums {
   PartSums scale, shift, bias;
 };
 
-/// A warp takes many rows, and keeps its column sums in registers. That leaves room for few warps,
-/// so each loads its next row before it works on this one.
+/// A warp handles many rows, and keeps its column sums in registers. Few such warps fit on a
+/// multiprocessor, so each hides latency by loading its next row before it works on this one.
 template <class T, int kVectors>
 FERMATA_KERNEL(kThreads, kVectors * sizeof(T) > 4 ? 1 : 2)
 // NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops unroll, over registers.
 addAndNormBackward(AddAndNormBackward op, VectorSums sums) {
-  constexpr bool kLoadsAhead = kVectors * sizeof(T) <= 8;  // Or else the registers run out.
+  // Wider rows would need too many registers.
+  constexpr bool kLoadsAhead = kVectors * sizeof(T) <= 8;
   const AddAndNorm& forward = op.forward;
   const int cols = op.dOut.cols;
   const int step = static_cast<int>(gridDim.x) * kWarps;
@@ -167,7 +168,7 @@ void run(Queue& queue, const AddAndNorm& op) {
 }
 
 void run(Queue& queue, const AddAndNormBackward& op) {
-  constexpr unsigned kMostBlocks = 264;  // Two for each multiprocessor of an H100.
+  constexpr unsigned kMostBlocks = 264;  // Two blocks for each multiprocessor of an H100.
   const int cols = op.dOut.cols;
   if (cols > kMostNormColumns) return runWide(queue, op);
   const unsigned blocks = std::min(divideUp(op.dOut.rows, kWarps), kMostBlocks);

@@ -1,3 +1,5 @@
+// This file provides temporary device memory for kernels.
+
 #pragma once
 
 #include <cstddef>
@@ -8,18 +10,19 @@
 namespace fermata::kernels::cuda {
 
 /// Device memory for the partial results of one stream's operations. It grows by adding blocks, so
-/// that what it has handed out stays in place, and it never has to wait for the stream.
+/// memory that is in use never moves, and growing never waits for the stream.
 class Scratch {
  public:
   explicit Scratch(Device& device) : device_(device) {}
 
-  /// Uninitialised, and valid until `reset`.
+  /// Returns uninitialised memory, which is valid until `reset`.
   template <class T>
   T* array(std::size_t size) {
     return static_cast<T*>(take(size * sizeof(T)));
   }
 
-  /// Takes all back. That is safe once the last kernel to use it is queued.
+  /// Makes all the memory available again. This is safe once the last kernel that uses it is
+  /// queued.
   void reset() { current_ = used_ = 0; }
 
  private:
@@ -34,7 +37,7 @@ class Scratch {
   std::vector<Block> blocks_;
   std::size_t capacity_ = 0;
   std::size_t current_ = 0;
-  std::size_t used_ = 0;  // Of the current block.
+  std::size_t used_ = 0;  // The bytes in use in the current block.
 };
 
 }  // namespace fermata::kernels::cuda

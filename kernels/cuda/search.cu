@@ -1,3 +1,5 @@
+// This file computes the two operations of beam search: attention over cached positions, and top-k.
+
 #include <cfloat>
 
 #include "kernels/cuda/cuda_operations.hpp"
@@ -8,11 +10,12 @@
 namespace fermata::kernels::cuda {
 namespace {
 
-/// A warp takes one head of one row: its lanes share out first the positions, then the columns.
+/// A warp handles one head of one row. Its lanes divide up first the positions, then the columns.
 template <class T>
 FERMATA_KERNEL(kThreads)
 attendToHistory(AttendToHistory op) {
-  const bool idle = rowOfWarp() >= op.q.rows * op.heads;  // It must still come to the barrier.
+  // An idle warp must still reach the barrier.
+  const bool idle = rowOfWarp() >= op.q.rows * op.heads;
   const int task = idle ? 0 : rowOfWarp();
   const int length = idle ? 0 : op.length;
   const int row = task / op.heads;
@@ -44,11 +47,11 @@ attendToHistory(AttendToHistory op) {
   }
 }
 
-/// A block takes a row, and reads it once for each word that it picks.
+/// A block handles one row, and reads it once for each word that it picks.
 FERMATA_KERNEL(kThreads) topK(TopK op) {
   FERMATA_SHARED(room, float[2][kWarps]);
-  FERMATA_SHARED(ranks,
-                 std::uint64_t[2][kWarps]);  // Used in turn, so that one barrier a round will do.
+  // The two arrays are used alternately, so that each round needs only one barrier.
+  FERMATA_SHARED(ranks, std::uint64_t[2][kWarps]);
   const int size = op.logits.cols;
   const float* x = op.logits.row(static_cast<int>(blockIdx.x));
 

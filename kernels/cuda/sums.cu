@@ -1,4 +1,4 @@
-// Sums in two stages and a fixed order: sums down columns, and grand totals. One launch does
+// This file computes column sums and totals, in two stages and in a fixed order. One launch does
 // the second stage of many column sums.
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 namespace fermata::kernels::cuda {
 namespace {
 
-/// As many as fit in a kernel's 4 KB of parameters.
+/// A list of column sums, as long as fits in a kernel's 4 KB of parameters.
 struct Jobs {
   static constexpr int kMost = 128;
   PartSums sums[kMost];
@@ -17,7 +17,7 @@ struct Jobs {
   int count;
 };
 
-/// A block takes 32 columns of one job, and its warps take turns at the parts.
+/// A block handles 32 columns of one job, and its warps divide the parts among them.
 FERMATA_KERNEL(kThreads) addParts(const __grid_constant__ Jobs jobs) {
   FERMATA_SHARED(byWarp, float[kWarps][kLanes]);
   const int block = static_cast<int>(blockIdx.x);
@@ -50,7 +50,7 @@ addRows(Matrix in, PartSums sums) {
   writePart(sums, SummingPatch::part(), SummingPatch::firstColumn(), sum);
 }
 
-/// Only thread 0 gets the result.
+/// Sums `x` over the block. Only thread 0 gets the result.
 FERMATA_DEVICE double sumOfBlock(double x) {
   FERMATA_SHARED(byWarp, double[kWarps]);
   x = overWarp(x);
@@ -62,7 +62,7 @@ FERMATA_DEVICE double sumOfBlock(double x) {
 
 constexpr int kTotalRounds = 32;
 
-/// Doubles are slow on most cards, so each takes in a short sum of floats.
+/// Doubles are slow on most GPUs, so each thread first sums a few terms in float.
 FERMATA_KERNEL(kThreads) totalParts(AddTotal op, double* parts) {
   const std::size_t first = std::size_t{blockIdx.x} * kTotalRounds * kThreads + thread();
   float x[kTotalRounds];
@@ -98,13 +98,14 @@ void addLater(Queue& queue, std::initializer_list<PartSums> sums) {
   std::vector<PartSums>& waiting = queue.waitingSums();
   for (const PartSums& next : sums) {
     if (next.target == nullptr) continue;
-    // Two jobs of one launch must not add to one place.
+    // Two jobs in one launch must not add to the same target.
     const auto clashes = [&](const PartSums& other) { return other.target == next.target; };
     if (waiting.size() == Jobs::kMost || std::any_of(waiting.begin(), waiting.end(), clashes))
       run(queue, FinishSums{});
     waiting.push_back(next);
   }
-  // Parts are no part of a workspace, so they mustn't pile up. This changes no bit of any sum.
+  // Partial sums don't count towards the workspace, so limit how many can wait. Finishing them
+  // early changes no bit of any sum.
   constexpr std::size_t kMostWaitingFloats = 16 << 20;
   std::size_t floats = 0;
   for (const PartSums& job : waiting) floats += static_cast<std::size_t>(job.count) * job.cols;

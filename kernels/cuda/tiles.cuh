@@ -1,17 +1,19 @@
+// This file multiplies small matrices inside a kernel. cuBLAS has no call for a batch of products
+// whose sizes differ and are stored on the device, as those of packed sentences are.
+
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
 
-// Small products inside a kernel. cuBLAS has no call for a batch whose sizes are on the device and
-// differ, as those of packed sentences do.
 namespace fermata::kernels::cuda {
 
-/// A block works on a band of this many rows. Each warp has a few, and each lane every 32nd column.
+/// A block works on a band of this many rows. Each warp handles a few of the rows, and each lane
+/// handles every 32nd column.
 inline constexpr int kBand = kLanes;
 inline constexpr int kRowsPerWarp = kBand / kWarps;
 
-/// In shared memory. The padding spreads a column over the banks; `a` keeps rows aligned, since a
-/// thread reads four elements of it at a time.
+/// The operands' tiles, in shared memory. Padding spreads a column over the memory banks. `a` is
+/// padded by four to keep its rows aligned, because a thread reads four of its elements at a time.
 struct alignas(16) Tiles {
   float a[kBand][kBand + 4];
   float b[kBand][kBand + 1];
@@ -25,7 +27,7 @@ struct Window {
   FERMATA_DEVICE float& operator()(int row, int col) const { return data[row * stride + col]; }
 };
 
-/// The indices from `first` on, as far as a tile reaches or to `end`.
+/// The indices from `first` up to the end of a tile or to `end`, whichever comes first.
 struct Range {
   int first;
   int end;
@@ -38,8 +40,8 @@ FERMATA_DEVICE void forRowsOfWarp(Range band, Body body) {
   for (int row = first; row < first + kRowsPerWarp && row < band.end; ++row) body(row);
 }
 
-/// Fills a tile from `source` or its transpose, with zeros past the ends. Lanes run along the rows
-/// of `source` either way.
+/// Fills a tile from `source` or its transpose, with zeros past the ends. In both cases, adjacent
+/// lanes read adjacent elements of a row of `source`.
 template <bool kTranspose, class Tile>
 FERMATA_DEVICE void loadTile(Tile& tile, Window source, Range rows, Range cols) {
   const Range down = kTranspose ? cols : rows;
@@ -56,9 +58,9 @@ FERMATA_DEVICE void loadTile(Tile& tile, Window source, Range rows, Range cols) 
 
 enum class Transpose { Neither, A, B };
 
-/// Sets a band of c to `scale` × a × b. The whole block calls it. It sees what the block wrote
-/// before, and no thread returns before the whole block has read a and b. Each element of c is
-/// written by the thread whose row and column it is.
+/// Sets a band of c to `scale` × a × b. The whole block must call it. It sees what the block wrote
+/// earlier, and no thread returns before the whole block has read a and b. Each element of c is
+/// written by the thread that owns its row and column.
 template <Transpose kTranspose>
 FERMATA_DEVICE void multiply(Tiles& tiles, Range band, int cols, int depth, float scale, Window a,
                              Window b, Window c) {
@@ -66,12 +68,12 @@ FERMATA_DEVICE void multiply(Tiles& tiles, Range band, int cols, int depth, floa
   for (int firstCol = 0; firstCol < cols; firstCol += kBand) {
     float sums[kRowsPerWarp] = {};
     for (int done = 0; done < depth; done += kBand) {
-      __syncthreads();  // No warp still reads the tiles.
+      __syncthreads();  // Wait until no warp is still reading the tiles.
       loadTile<kTranspose == Transpose::A>(tiles.a, a, band, {done, depth});
       loadTile<kTranspose == Transpose::B>(tiles.b, b, {done, depth}, {firstCol, cols});
       __syncthreads();
       if (band.first + ownRow >= band.end) continue;
-#pragma unroll 8  // Any more, and registers spill.
+#pragma unroll 8  // More unrolling would spill registers.
       for (int k = 0; k < kBand; ++k) {
         const float factor = tiles.b[k][lane()];
 #pragma unroll

@@ -14,8 +14,8 @@ Transfers::Transfers(Device& device, Stream& compute, Use use)
   }
 }
 
-// Queued operations may still be using `to`. So the bytes cross the bus at once, while those run,
-// and wait in the landing buffer for a quick copy within the device.
+// Queued operations may still be using `to`. So the bytes cross the bus immediately, while those
+// operations run, and wait in a staging buffer for a fast copy within the device.
 void Transfers::upload(std::span<const std::byte> from, void* to) {
   for (std::size_t done = 0; done < from.size(); done += kSlotBytes) {
     const std::size_t bytes = std::min(kSlotBytes, from.size() - done);
@@ -37,7 +37,8 @@ void Transfers::read(const void* from, std::size_t bytes, const ChunkVisitor& vi
   };
   const auto pieceAt = [&](std::size_t offset) { return std::min(kSlotBytes, bytes - offset); };
 
-  // This keeps a checkpoint from seeing half of an update. It also frees the slots of all uploads.
+  // This keeps a checkpoint from seeing half of an update. It also makes the copies below wait
+  // until all uploads have finished with their slots.
   stream_.follow(compute_);
   std::size_t asked = 0;
   for (std::size_t done = 0; done < bytes; done += kSlotBytes) {

@@ -1,3 +1,5 @@
+// This file copies data between the host and a GPU while kernels keep running.
+
 #pragma once
 
 #include <cstddef>
@@ -9,8 +11,8 @@
 
 namespace fermata::kernels::cuda {
 
-/// Moves bytes between host and device through a ring of pinned buffers, on a stream of its own.
-/// To the operations on `compute`, each transfer seems to happen at its place among them.
+/// Moves bytes between host and device through a ring of pinned buffers, on its own stream. The
+/// operations on `compute` see each transfer as if it had been queued in order with them.
 class Transfers {
  public:
   static constexpr std::size_t kSlots = 4;
@@ -20,7 +22,7 @@ class Transfers {
 
   Transfers(Device& device, Stream& compute, Use use);
 
-  /// As `Backend`'s.
+  /// These two behave like `Backend::upload` and `Backend::read`.
   void upload(std::span<const std::byte> from, void* to);
   void read(const void* from, std::size_t bytes, const ChunkVisitor& visit);
 
@@ -29,8 +31,8 @@ class Transfers {
  private:
   struct Slot {
     Memory pinned;
-    Memory landing;  // On the device, for uploads.
-    Event idle;      // Behind the device's last use of either.
+    Memory landing;  // Device memory in which an upload waits for its turn.
+    Event idle;      // Recorded after the device's last use of either buffer.
   };
 
   Stream& compute_;

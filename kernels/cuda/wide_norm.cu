@@ -1,5 +1,6 @@
-// Layer norm in float32, for rows too wide for a warp's registers. A warp takes a row, which stays
-// in the cache from its first pass on. The CPU's `residual_norm.cpp` explains the gradient.
+// This file computes layer norm and its gradients in float32, for rows too wide for a warp's
+// registers. A warp handles one row, which stays in the cache after the first pass.
+// `cpu/residual_norm.cpp` explains the gradient.
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/patches.cuh"
 #include "kernels/cuda/reduce.cuh"
@@ -76,7 +77,8 @@ void runWide(Queue& queue, const AddAndNormBackward& op) {
   const LaunchShape shape = SummingPatch::shapeFor(op.dOut);
   const PartSums scale = newSums(queue, shape.grid.y, op.dOut.cols, op.dScale);
   const PartSums shift = newSums(queue, shape.grid.y, op.dOut.cols, op.dShift);
-  launch(queue, wideVectorGradients, shape, op, scale, shift);  // Before `dOut` is overwritten.
+  // This must run before `dOut` is overwritten.
+  launch(queue, wideVectorGradients, shape, op, scale, shift);
   addLater(queue, {scale, shift});
   launch(queue, wideRowGradients, warpPerRow(op.dOut.rows), op);
   const bool hasDIn = op.dIn.data != nullptr;

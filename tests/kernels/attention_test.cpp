@@ -1,4 +1,4 @@
-// Attention against a plain reference in double precision.
+// These tests compare attention with a plain reference in double precision.
 #include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
@@ -63,7 +63,7 @@ class Attention : public Device {
     }
     const int queries = reference.queryStarts.back();
     const int keys = reference.keyStarts.back();
-    // As in the model, the keys lie beside the values.
+    // As in the model, the keys are stored beside the values.
     const int width = reference.width();
     const Matrix keyValues = activations(keys, 2 * width, 1.5F);
     const Matrix dKeyValues = blankActivations(keys, 2 * width);
@@ -107,7 +107,7 @@ class Attention : public Device {
     expectSumsOfRows(dBias.rowRange(2, 1), back.dV);
   }
 
-  /// In bfloat16, the narrowest head that is no narrower.
+  /// Returns a head width for the test. In bfloat16, it is rounded up to a supported width.
   static int head(int width) {
     return !inBfloat16() ? width : width <= 32 ? 32 : width <= 64 ? 64 : 128;
   }

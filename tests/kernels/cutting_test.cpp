@@ -1,4 +1,5 @@
-// The CPU cuts its work to suit the threads and the processor, which must not spoil the result.
+// The CPU splits its work to suit the threads and the processor. These tests check that the split
+// doesn't change the result.
 #include <gtest/gtest.h>
 
 #include <array>
@@ -27,8 +28,8 @@ class CpuKernels : public testing::Test {
     return values;
   }
 
-  /// `writing` gives an operation whose result is a copy of `start`. The CPU's memory is the
-  /// host's.
+  /// `writing` must return an operation that writes into a copy of `start`. The CPU back end's
+  /// memory is host memory, so the test can read it directly.
   void expectSameBits(const Floats& start, const std::function<Operation(float*)>& writing) {
     Floats first;
     for (const auto& backend : backends_) {
@@ -49,7 +50,7 @@ class CpuKernels : public testing::Test {
 
 TEST_F(CpuKernels, AnyThreadsGiveTheSameProduct) {
   for (int round = 0; round < 36; ++round) {
-    // Round strides take another path, and so do few rows of whole cells.
+    // Strides of whole cache lines take another path, and so do a few rows of whole cells.
     const int unit = std::array{16, 64, 1, 64, 1}[round % 5];
     const int m = upTo(300);
     const int n = unit * upTo(600 / unit);
@@ -72,8 +73,8 @@ TEST_F(CpuKernels, AnyThreadsGiveTheSameProduct) {
   }
 }
 
-// libxsmm takes either width on any processor, so the one that this machine doesn't use is tried
-// too.
+// libxsmm accepts either cell width on any processor, so the test also tries the width that this
+// machine doesn't use.
 TEST_F(CpuKernels, CellsOfEitherWidthAgreeWithOpenBlas) {
   if (cpu::xsmm::registerColumns() == 0) GTEST_SKIP() << "libxsmm can't be used here";
   cpu::setUpBlas(1);

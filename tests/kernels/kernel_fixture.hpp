@@ -1,3 +1,5 @@
+// This file holds the fixture and the comparisons that the tests of the kernels share.
+
 #pragma once
 
 #include <gtest/gtest.h>
@@ -39,7 +41,7 @@ inline Doubles addRows(const Doubles& matrix, Doubles sums) {
   return sums;
 }
 
-/// Gives a test a back end, and moves data to and from it. Each test runs on each kind.
+/// Gives a test a back end, and moves data to and from it. Each test runs on each kind of back end.
 class Device : public test::OnDevice {
  protected:
   /// The largest relative error of rounding to bfloat16.
@@ -75,10 +77,10 @@ class Device : public test::OnDevice {
   Matrix constant(int rows, int cols, float value, Type type = Type::Float32) {
     return put(std::vector(static_cast<std::size_t>(rows) * cols, value), {rows, cols}, type);
   }
-  /// For an output: full of NaN.
+  /// Allocates an output, and fills it with NaN.
   Matrix blank(int rows, int cols) { return constant(rows, cols, NAN); }
 
-  /// These two are in the test's precision.
+  /// These two create matrices in the test's precision.
   Matrix activations(int rows, int cols, float limit = 1) {
     return random(rows, cols, limit, GetParam().precision);
   }
@@ -86,14 +88,14 @@ class Device : public test::OnDevice {
     return constant(rows, cols, NAN, GetParam().precision);
   }
 
-  /// Widens each as far as the test's precision needs.
+  /// Rounds each width up as far as the test's precision requires.
   static int fitted(int cols) { return inBfloat16() ? roundUpTo(cols, 8) : cols; }
   static std::vector<Shape> fitted(std::vector<Shape> shapes) {
     for (Shape& shape : shapes) shape.cols = fitted(shape.cols);
     return shapes;
   }
 
-  /// Without the gaps between its rows.
+  /// Downloads a matrix, without the gaps between its rows.
   Doubles get(const Matrix& matrix) {
     if (!stop.token().stopRequested()) backend->launch(FinishSums{});
     const std::size_t span = (matrix.rows - std::size_t{1}) * matrix.stride + matrix.cols;
@@ -111,8 +113,8 @@ class Device : public test::OnDevice {
     return values;
   }
 
-  /// Fails on NaN. The tolerance is relative for values above 1. Bfloat16 is allowed one rounding
-  /// besides.
+  /// Compares values, and fails on NaN. The tolerance is relative for values above 1. Bfloat16 is
+  /// allowed one extra rounding error.
   void expectNear(const Matrix& matrix, const Doubles& expected, double tolerance = 2e-5) {
     const Doubles actual = get(matrix);
     const double rounding = matrix.type == Type::Bfloat16 ? kRounding : 0;
@@ -124,8 +126,8 @@ class Device : public test::OnDevice {
     }
   }
 
-  /// That `sums`, which started as ones, has taken in each row, whether before or after its
-  /// rounding.
+  /// Checks that each row has been added to `sums`, which started as ones. A row may have been
+  /// added before or after it was rounded.
   void expectSumsOfRows(const Matrix& sums, const Matrix& rows) {
     Doubles x = get(rows);
     const Doubles expected = addRows(x, Doubles(rows.cols, 1));
@@ -141,8 +143,8 @@ class Device : public test::OnDevice {
   }
 
   /// Compares with the gradient of `weights` · f(x), by central differences in double precision.
-  /// `x` is what `f` reads, and is restored. A large one is compared along random directions, each
-  /// of which takes in every element.
+  /// `f` reads `x`, which is restored afterwards. A large `x` is compared along random directions,
+  /// each of which includes every element.
   void expectGradient(const Doubles& gradient, const std::function<Doubles()>& f, Doubles& x,
                       const Doubles& weights, double tolerance = 2e-5) {
     constexpr double kStep = 1e-6;
@@ -170,7 +172,8 @@ class Device : public test::OnDevice {
     return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
   }
 
-  /// Starts in the middle of a block of random bits, unless rows of bfloat16 rule that out.
+  /// Returns a dropout that starts in the middle of a block of random bits, unless the alignment of
+  /// bfloat16 rows makes that impossible.
   static Dropout dropout(double rate, bool onRows = true) {
     return {{.seed = 7, .site = 3, .time = 5},
             Dropout::thresholdFor(rate),

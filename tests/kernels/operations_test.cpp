@@ -1,4 +1,4 @@
-// Products, totals, fills and Adam, against plain references in double precision.
+// These tests compare products, totals, fills and Adam with plain references in double precision.
 #include <numeric>
 
 #include "kernels/kernel_fixture.hpp"
@@ -48,12 +48,12 @@ class ProductOperations : public Device {
     Doubles expected = op.accumulate ? get(op.c) : Doubles(op.c.size());
     addProduct(op, get(op.a), get(op.b), op.bias != nullptr ? get(bias) : Doubles(n), expected);
     backend->launch(op);
-    // Tensor cores cut off the low bits of each partial sum, where other units round them.
+    // Tensor cores truncate the low bits of each partial sum, whereas other units round them.
     expectNear(op.c, expected, inBfloat16() && k > 1000 ? 5e-4 : 1e-4);
   }
 
  private:
-  /// Every other one is a part of a wider matrix.
+  /// Every second matrix is a part of a wider matrix.
   Matrix operand(int rows, int cols, Type type, bool isBlank = false) {
     const int before = ++made_ % 2 * 8;
     const int stride = cols + before;

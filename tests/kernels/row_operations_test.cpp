@@ -1,4 +1,4 @@
-// The operations on rows of activations, against plain references in double precision.
+// These tests compare the operations on rows with plain references in double precision.
 #include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
@@ -140,7 +140,7 @@ TEST_P(RowOperations, ActivationsTakeMoreRowsThanAGridCovers) {
 class NormOperations : public Device {
  protected:
   struct Form {
-    bool adds;  // A bias, dropout and a residual.
+    bool adds;  // Whether there is a bias, dropout and a residual.
     bool preNorm;
     bool scaleLast = false;
   };

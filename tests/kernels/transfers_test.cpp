@@ -1,4 +1,4 @@
-// Uploads and reads take their place among the operations, on each back end.
+// These tests check that uploads and reads happen in order with the operations, on each back end.
 #include <numeric>
 #include <thread>
 
@@ -9,7 +9,7 @@ namespace {
 
 class Transfers : public Device {
  protected:
-  /// More than a GPU's ring of buffers holds, and no multiple of one.
+  /// This is more than a GPU's ring of buffers holds, and is not a multiple of a buffer's size.
   static std::vector<float> manyNumbers() {
     std::vector<float> values(1'600'003);
     std::iota(values.begin(), values.end(), 0.0F);

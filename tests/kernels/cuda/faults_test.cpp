@@ -1,4 +1,4 @@
-// Failures of the device, which only the emulation can cause at will.
+// These tests inject device failures, which only the emulation can cause on demand.
 #include <gmock/gmock.h>
 
 #include <array>
@@ -111,7 +111,8 @@ class GpuRun : public testing::Test {
     return task.arguments(folder, "--cpu-threads 0 --after " + std::to_string(end));
   }
 
-  /// Takes "run" from update 1 towards `end` on a machine that breaks, which must leave it there.
+  /// Continues the run in "run" from update 1 towards `end`, on a machine that fails. The run must
+  /// stay at update 1.
   template <class Error>
   void expectNothingSaved(const emulation::Machine& machine, int end, test::InProcess process) {
     const auto before = test::savedState(task.scratch / "run");
@@ -121,7 +122,7 @@ class GpuRun : public testing::Test {
     EXPECT_EQ(test::savedState(task.scratch / "run"), before);
   }
 
-  /// What the run from update 1 to 2 needs.
+  /// Counts what the run needs to get from update 1 to update 2.
   emulation::Counts prepare() {
     reboot();
     for (const char* folder : {"run", "whole"}) test::InProcess().run(arguments(folder, 1));
@@ -188,7 +189,7 @@ TEST_F(GpuRun, AStopGetsOutOfALinkThatHasStalledAndSaves) {
   };
   reboot({.gpus = 2});
   test::InProcess().run(onTwo("whole"));
-  // The last group is the one that brings the second update's sums back.
+  // The last NCCL group is the one that copies the second update's sums back.
   reboot({.gpus = 2, .stallingGroup = counts().groups - 1});
   StopSource stop;
   auto running = std::async(std::launch::async,

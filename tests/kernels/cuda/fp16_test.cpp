@@ -6,7 +6,7 @@ namespace {
 class Fp16 : public Device {};
 FERMATA_ON_EACH_DEVICE(Fp16);
 
-// Large enough that cuBLAS has every reason to use the tensor cores.
+// The product is large enough that cuBLAS should choose the tensor cores.
 TEST_P(Fp16, ProductsRoundTheirInputsButSumInFloat32) {
   constexpr int kSide = 512;
   constexpr float kRounded = 1 + 0x1p-10F;

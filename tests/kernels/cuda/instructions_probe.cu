@@ -1,4 +1,4 @@
-// Shows the raw results of each PTX instruction, so that a card can be compared with the emulation.
+// This kernel returns the raw results of each PTX instruction, to compare a GPU with the emulation.
 #include "kernels/cuda/instructions.cuh"
 #include "kernels/cuda/instructions_probe.hpp"
 

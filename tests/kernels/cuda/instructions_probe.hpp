@@ -1,3 +1,5 @@
+// This file declares the test kernel that runs each PTX instruction of `instructions.cuh`.
+
 #pragma once
 
 #include <cstdint>
@@ -7,9 +9,9 @@
 
 namespace fermata::kernels::cuda {
 
-/// What one lane gives to the instructions of `instructions.cuh`, and gets back.
+/// One lane's inputs to the instructions, and its results.
 struct ProbedLane {
-  float sums[4];  ///< Added to by `multiplyAdd`, after `pairOf` has rounded the first two.
+  float sums[4];  ///< `pairOf` rounds the first two, and then `multiplyAdd` adds to all four.
   std::uint32_t plain[4];
   std::uint32_t transposed[4];
   std::uint32_t rounded;

@@ -1,5 +1,5 @@
-// On a card, this compares the PTX instructions with their emulation. On either, it compares them
-// with a plain product.
+// On a GPU, this test compares the PTX instructions with their emulation. On both, it compares them
+// with a plain matrix product.
 #include "kernels/cuda/gpu.hpp"
 #include "kernels/cuda/instructions_probe.hpp"
 #include "kernels/kernel_fixture.hpp"
@@ -47,7 +47,7 @@ class Instructions : public kernels::Device {
           exact += emulation::fromBfloat16(squares[(lane / 4 + 8 * (i / 2)) * 16 + k]) *
                    emulation::fromBfloat16(squares[256 + k * 16 + 2 * (lane % 4) + i % 2]);
         }
-        // Cards differ in how they round a sum. This is a few units in the last place.
+        // GPUs differ in how they round a sum, so allow a few units in the last place.
         ASSERT_NEAR(found[lane].sums[i], products[lane].sums[i], 4e-6);
         ASSERT_NEAR(found[lane].sums[i], exact, 4e-6);
       }

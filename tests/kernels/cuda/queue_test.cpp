@@ -1,4 +1,4 @@
-// How far the host runs ahead, which only the emulation can tell.
+// These tests check how far the host runs ahead of the GPU, which only the emulation can measure.
 #include "kernels/cuda/queue.hpp"
 
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-"""Holds the kernels to their budgets of registers and spills, which decide their speed.
+"""Checks that the kernels stay within their budgets of registers and spills, which decide their speed.
 
 Its arguments are the folder of the headers of Random123, and the command that starts nvcc.
 """

@@ -1,4 +1,4 @@
-// Training on several GPUs: emulated ones, or a machine's own if it has enough.
+// These tests train on several GPUs: emulated ones, or the machine's own if it has enough.
 #include <gmock/gmock.h>
 
 #include "kernels/cuda/cuda_backend.hpp"

@@ -1,5 +1,6 @@
-// The calls of cuBLAS that the back end makes. Products go to OpenBLAS's column-major sgemm, whose
-// arguments are those of the BLAS standard, as cuBLAS's are. So the layout isn't ours to get wrong.
+// This file emulates the cuBLAS calls that the back end makes. Products go to OpenBLAS's
+// column-major sgemm, which has the same standard BLAS arguments as cuBLAS. So the emulation can't
+// share a mistake about the layout with the back end.
 #include <cublas_v2.h>
 
 #include <string>
@@ -39,8 +40,8 @@ std::vector<float> valuesOf(const StoredMatrix& matrix, bool throughHalf) {
 // NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier): others chose the names.
 extern "C" {
 
-// The linker sends the back end's dlopen here. The program exports the functions below, so it can
-// be its own cuBLAS, and likewise its own NCCL.
+// The linker redirects the back end's dlopen here. The test program exports the functions below, so
+// it can be loaded in place of cuBLAS, and likewise of NCCL.
 void* __real_dlopen(const char* name, int flags);
 void* __wrap_dlopen(const char* name, int flags) {
   if (std::string_view(name).ends_with("libopenblas.so.0")) return __real_dlopen(name, flags);

@@ -1,5 +1,6 @@
-// The calls of cuBLASLt that the back end makes, for products of bfloat16. A suggested algorithm
-// relies on all that the heuristic was told or left to assume, and that is checked when it is used.
+// This file emulates the cuBLASLt calls that the back end makes, for bfloat16 products. A suggested
+// algorithm relies on everything that the heuristic was told or assumed, and the emulation checks
+// those assumptions when the algorithm is used.
 #include <cublasLt.h>
 
 #include <cstring>
@@ -14,7 +15,7 @@ struct cublasLtContext {};  // NOLINT(readability-identifier-naming): NVIDIA's h
 namespace fermata::emulation {
 namespace {
 
-// Each of these lies in one of the header's opaque structs.
+// Each of these structs is stored inside one of the header's opaque structs.
 struct Layout {
   cudaDataType type;
   int rows, cols, leading;
@@ -32,7 +33,7 @@ struct Preference {
 };
 struct Algorithm {
   Preference assumed;
-  bool needsEvenSizes;  // So that one chosen for a rounder product may refuse.
+  bool needsEvenSizes;  // This lets an algorithm that was chosen for a rounded-up product refuse.
 };
 
 template <class Content, class Opaque>

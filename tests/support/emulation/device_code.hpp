@@ -1,6 +1,8 @@
+// This file lets a C++ compiler build the kernels, by defining the built-ins of nvcc that they use.
+// It must be included before anything else.
+
 #pragma once
 
-// What nvcc gives a .cu file unasked, as far as the kernels use it. It must come before all else.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the names are CUDA's.
 
 #define FERMATA_SHARED(name, ...)                \

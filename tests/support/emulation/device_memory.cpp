@@ -26,7 +26,7 @@ const std::size_t kPage = ::getpagesize();
 
 std::size_t roundUp(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit * unit; }
 
-/// It ends as near to the end of its pages as alignment allows.
+/// An allocation ends as close to the end of its pages as alignment allows.
 struct Allocation {
   Space space;
   std::size_t bytes;
@@ -46,8 +46,8 @@ struct Allocation {
 std::map<const void*, Allocation, std::greater<>> allocations;
 std::int64_t deviceBytes = 0;
 
-/// A file of at least `bytes` unwritten bytes. Memory that is copied from it on first use costs
-/// nothing until then, either to fill or to protect.
+/// Returns a file of at least `bytes` bytes of `kUnwritten`. Memory that maps it copy-on-write
+/// costs nothing to fill or to protect until it is first used.
 int unwrittenFile(std::size_t bytes) {
   static const int file = ::memfd_create("unwritten", MFD_CLOEXEC);
   static std::size_t size = 0;
@@ -99,7 +99,8 @@ bool deallocate(Space space, void* memory) {
 }
 
 bool holds(Space space, const void* memory, std::size_t bytes, int device) {
-  const auto found = allocations.lower_bound(memory);  // The last that starts no later.
+  // This is the last one that starts at or before `memory`.
+  const auto found = allocations.lower_bound(memory);
   if (found == allocations.end()) return false;
   const Allocation& near = found->second;
   const std::size_t offset = static_cast<const char*>(memory) - near.start();

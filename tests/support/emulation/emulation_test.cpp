@@ -1,6 +1,6 @@
-// The emulation is worth only as much as it catches, so here it is given wrong programs.
+// These tests give the emulation wrong programs, to check that it catches their mistakes.
 #include "support/emulation/device_code.hpp"
-// It must be the first.
+// The header above must be included first.
 
 #include <cublas_v2.h>
 #include <gmock/gmock.h>
@@ -18,7 +18,7 @@ namespace cuda = kernels::cuda;
 using testing::ElementsAre;
 using testing::IsNan;
 
-/// Has 64 floats on the device, and one stream.
+/// Provides 64 floats on the device, and one stream.
 struct Bench {
   cudaError_t launch(void (*kernel)(float*), dim3 grid, dim3 block, std::size_t sharedBytes = 0) {
     const cudaLaunchConfig_t config{grid, block, sharedBytes, stream.get()};

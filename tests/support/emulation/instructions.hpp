@@ -1,10 +1,11 @@
+// This file emulates the instructions that the kernels write in PTX. `device_code.hpp` includes it.
+
 #pragma once
 
 #include "kernels/cuda/instructions.cuh"
 #include "support/emulation/bfloat16.hpp"
 #include "support/emulation/threads.hpp"
 
-// The instructions that the kernels give in PTX. `device_code.hpp` includes this.
 namespace fermata::kernels::cuda {
 
 inline void* dynamicSharedMemory() { return emulation::dynamicSharedMemory().data(); }

@@ -1,4 +1,4 @@
-// The calls of NCCL that the back end makes. What a real one would answer with a hang aborts here.
+// This file emulates the NCCL calls that the back end makes. Where real NCCL would hang, it aborts.
 #if __has_include(<nccl.h>)
 
 #include <nccl.h>
@@ -56,7 +56,7 @@ ncclResult_t addHalf(std::vector<Half>& halves, void* memory, std::size_t count,
   return result;
 }
 
-/// Between two ranks, sends meet receives in their order. Each holds up its stream until then.
+/// Between two ranks, sends are matched with receives in order. Each blocks its stream until then.
 void enqueueGroup(Group ended) {
   require(ended.sends.size() == ended.receives.size(), "each send has its receive");
   for (const Half& send : ended.sends) {

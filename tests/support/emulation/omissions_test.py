@@ -1,6 +1,6 @@
 """Takes each barrier and wait for a copy out of the kernels in turn, and expects a test to fail.
 
-A barrier within one warp is left in: the emulation takes any instruction of a whole warp for one.
+Barriers within one warp stay, because in the emulation every warp-wide instruction acts as one.
 Its argument is the program emulated_tests.
 """
 

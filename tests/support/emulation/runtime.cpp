@@ -1,5 +1,5 @@
-// The calls of the CUDA runtime that the back end makes. Those that free or wait do so even when
-// they are made to fail: the caller can do no more than try.
+// This file emulates the CUDA runtime calls that the back end makes. Calls that free or wait still
+// do so when they are made to fail, because the caller can do no more than try.
 #include "support/emulation/runtime.hpp"
 
 #include <unistd.h>
@@ -19,7 +19,7 @@
 struct CUevent_st {
   int device;
   fermata::emulation::Mark mark;
-  /// For an event with timing: when the device reached it.
+  /// For an event with timing, this is when the device reached it.
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
 };
 // NOLINTEND(readability-identifier-naming)
@@ -51,10 +51,10 @@ cudaError_t freeFrom(Space space, void* memory) {
   return memory == nullptr || deallocate(space, memory) ? beginCall() : cudaErrorInvalidValue;
 }
 
-/// By device and kernel, for those that have asked.
+/// The limit on shared memory for each device and kernel that has asked for a higher one.
 std::map<std::pair<int, const void*>, std::size_t> sharedBytesAllowed;
 
-/// The same for every card from compute capability 7.5 on.
+/// These limits are the same for every GPU from compute capability 7.5 on.
 bool isWithinLimits(dim3 grid, dim3 block) {
   const auto within = [](std::uint64_t size, std::uint64_t most) {
     return size >= 1 && size <= most;
@@ -99,7 +99,7 @@ cudaError_t launchKernel(const cudaLaunchConfig_t& config, const void* function,
   });
 }
 
-// These are NVIDIA's declarations, since C linkage takes no notice of the namespace.
+// These define the functions that NVIDIA declares, because C linkage ignores the namespace.
 extern "C" {
 
 const char* cudaGetErrorString(cudaError_t error) {
@@ -144,7 +144,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* /*func*/
 cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attr, int value) {
   require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize, "only that attribute is set");
   return unlessFailing([&] {
-    if (value > 99 << 10) return cudaErrorInvalidValue;  // The least that a card since 8.0 has.
+    if (value > 99 << 10) return cudaErrorInvalidValue;  // Every GPU since 8.0 has this much.
     sharedBytesAllowed[{currentDevice(), func}] = value;
     return cudaSuccess;
   });
@@ -163,7 +163,7 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
 cudaError_t cudaMallocHost(void** ptr, size_t size) {
   return allocateInto(ptr, Space::Pinned, size);
 }
-// CUDA's may wait for the device, but doesn't promise to.
+// The real `cudaFree` may wait for the device, but doesn't promise to, so this one doesn't.
 cudaError_t cudaFree(void* devPtr) { return freeFrom(Space::Device, devPtr); }
 cudaError_t cudaFreeHost(void* ptr) { return freeFrom(Space::Pinned, ptr); }
 
@@ -207,7 +207,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return beginCall();
 }
 
-// It is never empty when first asked.
+// A stream with queued work is never reported as empty the first time that it is asked.
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   const auto turn = takeTurn();
   const Mark end = endOf(idOf(stream));

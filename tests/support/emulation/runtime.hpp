@@ -1,3 +1,5 @@
+// This file declares what the emulated runtime shares with the emulated libraries and device code.
+
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -12,16 +14,15 @@ struct CUstream_st {  // NOLINT(readability-identifier-naming): NVIDIA's header 
   bool asked = false;
 };
 
-// What the stand-in runtime shares with the stand-in libraries and with device code.
 namespace fermata::emulation {
 
-/// Counts a call, and gives its error: an injected one, or the lasting one after a fault.
+/// Counts a call, and returns its error: an injected one, or the permanent one after a fault.
 cudaError_t beginCall();
 
-/// Fails unless `stream` belongs to the calling thread's device.
+/// Queues `work`. Fails unless `stream` belongs to the calling thread's device.
 cudaError_t submit(cudaStream_t stream, Work kind, std::function<void()> work);
 
-/// Queues `kernel`, to be run for each thread. It calls `function`.
+/// Queues `kernel` to be run once for each thread. `function` is the kernel function that it calls.
 cudaError_t launchKernel(const cudaLaunchConfig_t& config, const void* function,
                          std::function<void()> kernel);
 

@@ -1,3 +1,5 @@
+// This file describes the matrices that the emulated cuBLAS and cuBLASLt are given.
+
 #pragma once
 
 #include <cblas.h>
@@ -30,7 +32,7 @@ struct StoredMatrix {
   }
   CBLAS_TRANSPOSE blasForm() const { return transposed ? CblasTrans : CblasNoTrans; }
 
-  /// In float32, with the same leading dimension.
+  /// Returns a float32 copy with the same leading dimension.
   std::vector<float> values() const {
     const auto* floats = static_cast<const float*>(data);
     if (type == CUDA_R_32F) return {floats, floats + size()};

@@ -11,7 +11,7 @@
 namespace fermata::emulation {
 namespace {
 
-/// Work, or else a wait.
+/// A task either does some work or waits for a mark.
 struct Task {
   std::function<void()> work;
   Work kind = Work::Copy;
@@ -26,7 +26,8 @@ struct Backlog {
 std::map<StreamId, Backlog> streams;
 StreamId lastStream = 0;
 
-/// There is one whenever something is queued, since a wait can only name earlier work.
+/// Returns a stream that can run. One exists whenever something is queued, because a wait can refer
+/// only to earlier work.
 Backlog& nextToRun() {
   const auto canRun = [](const auto& entry) {
     return !entry.second.tasks.empty() && reached(entry.second.tasks.front().awaited);

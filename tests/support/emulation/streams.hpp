@@ -1,15 +1,17 @@
+// This file emulates CUDA streams. Work runs as late as possible: only while the host waits, and
+// only until that wait is over.
+
 #pragma once
 
 #include <cstdint>
 #include <functional>
 
-// Work runs as late as it can: only while the host waits, and only until that wait is over.
 namespace fermata::emulation {
 
-/// Never used twice.
+/// A stream's id is never reused.
 using StreamId = std::int64_t;
 
-/// The place behind a stream's first `tasks`. A default one has been reached.
+/// The position in a stream after its first `tasks` tasks. A default mark counts as reached.
 struct Mark {
   StreamId stream = 0;
   std::int64_t tasks = 0;

@@ -15,25 +15,25 @@ namespace {
 
 using boost::context::fiber;
 
-/// Where a thread has come to. Those that go on together must be at the same.
+/// The point at which a thread has paused. Threads that continue together must be at the same one.
 struct Halt {
   enum class Kind { End, Barrier, Exchange } kind = Kind::End;
   int line = 0;
-  void (*instruction)(Warp<void>) = nullptr;  // For an exchange that is more than a shuffle.
+  void (*instruction)(Warp<void>) = nullptr;  // This is null for a plain shuffle.
   bool operator==(const Halt&) const = default;
 };
 
-/// Its fiber runs one kernel after another, and never ends: AddressSanitizer can't follow the
-/// exception that would unwind it.
+/// An emulated GPU thread. Its fiber runs one kernel after another and never ends, because
+/// AddressSanitizer can't follow the exception that would unwind it.
 struct Thread {
   fiber halted;
-  Thread* next = nullptr;  // To run once this one halts.
+  Thread* next = nullptr;  // The thread to run when this one pauses.
   Halt halt;
   uint3 index{};
   int lane = 0;
   std::uint64_t offer = 0;
   void* operands = nullptr;
-  std::vector<std::pair<void*, const void*>> copies;  // That it has started.
+  std::vector<std::pair<void*, const void*>> copies;  // The copies that it has started.
 };
 
 const std::function<void()>* runningKernel = nullptr;
@@ -42,7 +42,8 @@ Thread* running = &host;
 Thread* previous = nullptr;
 std::array<std::uint64_t, kWarpSize> offers;
 
-/// Switches are most of the emulation's time, so each lane hands on to the next, not to the host.
+/// Context switches take most of the emulation's time, so each lane switches directly to the next
+/// lane instead of going through the host.
 void handOn() {
   previous = std::exchange(running, running->next);
   position.thread = running->index;
@@ -64,10 +65,11 @@ fiber serveForEver(fiber&& from) {
   }
 }
 
-/// The first threads, made ready for blocks of this shape.
+/// Returns as many threads as a block of this shape needs, ready to run.
 std::span<Thread> threadsFor(dim3 block) {
   constexpr std::size_t kMostThreads = 1024;
-  constexpr std::size_t kStack = (64 << 10) + 320;  // Odd, so that the tops share no cache set.
+  // The extra bytes keep the tops of the stacks in different cache sets.
+  constexpr std::size_t kStack = (64 << 10) + 320;
   static auto& threads = *new std::array<Thread, kMostThreads>;
   const unsigned count = block.x * block.y * block.z;
   for (unsigned i = 0; i < count; ++i) {
@@ -95,7 +97,7 @@ Halt commonHalt(std::span<const Thread> threads) {
   return first;
 }
 
-/// Up to a barrier or the end.
+/// Runs a warp until it reaches a barrier or the end of the kernel.
 void runWarp(std::span<Thread> lanes) {
   Thread* last = &host;
   inOrder(lanes.size(), [&](std::size_t lane) { last = last->next = &lanes[lane]; });

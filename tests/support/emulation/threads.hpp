@@ -1,3 +1,7 @@
+// This file runs a block's threads as fibers. Each warp runs as far as barriers allow before the
+// next one starts, and each lane runs as far as its warp allows. A missing barrier therefore gives
+// a wrong result.
+
 #pragma once
 
 #include <vector_types.h>
@@ -7,11 +11,9 @@
 
 #include "support/emulation/warp_matrix.hpp"
 
-// A block's threads are fibers. Each warp runs as far as barriers let it before the next starts,
-// and each lane as far as its warp lets it, so a missing barrier gives a wrong result.
 namespace fermata::emulation {
 
-/// Of the thread that is running.
+/// The indices and launch shape of the thread that is running.
 struct Position {
   uint3 thread, block;
   dim3 blockShape, gridShape;
@@ -21,17 +23,18 @@ inline Position position;
 /// Runs `kernel` once for each thread.
 void runGrid(dim3 grid, dim3 block, std::size_t sharedBytes, const std::function<void()>& kernel);
 
-/// The rest is for a kernel to call. The whole block must come to the barrier on one `line`.
+/// Kernels call the functions from here on. This one is a barrier, which the whole block must reach
+/// at the same source `line`.
 void waitForBlock(int line);
 
 struct Exchange {
-  int lane;                     ///< The caller's.
-  const std::uint64_t* offers;  ///< Each lane's.
+  int lane;                     ///< The caller's lane.
+  const std::uint64_t* offers;  ///< The value that each lane has offered.
 };
-/// The whole warp must come to it, and `mask` must say so.
+/// Exchanges values between lanes. The whole warp must call it, and `mask` must name all lanes.
 Exchange exchangeInWarp(unsigned mask, std::uint64_t offer, int line);
 
-/// The whole warp must come to it. `run` is then called once, with each lane's `operands`.
+/// The whole warp must call this. `run` is then called once, with each lane's `operands`.
 void gatherInWarp(void* operands, void (*run)(Warp<void> lanes));
 
 /// Does a whole warp's instruction at once, which is far quicker than by shuffles.
@@ -45,8 +48,8 @@ void executeInWarp(Instruction& mine) {
   });
 }
 
-/// cp.async, of 16 bytes. They turn to NaN at once, and arrive only when this thread waits for
-/// them.
+/// Emulates cp.async for 16 bytes. The destination becomes NaN at once, and the data arrives only
+/// when this thread waits for it.
 void startCopy(void* to, const void* from);
 void finishCopies();
 

@@ -1,11 +1,12 @@
+// This file emulates the PTX instructions ldmatrix and mma, for a whole warp at once. It needs no
+// emulated device, so a test can compare it with a real GPU.
+
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <span>
 
-// What the PTX instructions ldmatrix and mma do, for a whole warp at once. It needs no emulated
-// device, so a test can set it against a real one.
 namespace fermata::emulation {
 
 inline constexpr int kWarpSize = 32;
@@ -14,7 +15,7 @@ inline constexpr int kWarpSize = 32;
 template <class Lane>
 using Warp = std::span<Lane* const, kWarpSize>;
 
-/// ldmatrix.m8n8.x4.b16
+/// The operands of ldmatrix.m8n8.x4.b16.
 struct LoadMatrix {
   const std::uint16_t* row;
   bool transposed;
@@ -22,8 +23,8 @@ struct LoadMatrix {
 };
 void execute(Warp<LoadMatrix> lanes);
 
-/// mma.m16n8k16.row.col.f32.bf16.bf16.f32. It adds in float32, in order. A card adds in an order
-/// and a precision of its own.
+/// The operands of mma.m16n8k16.row.col.f32.bf16.bf16.f32. The emulation adds in float32, in order.
+/// A real GPU uses its own order and precision.
 struct MultiplyAdd {
   std::array<std::uint32_t, 4> a;
   std::array<std::uint32_t, 2> b;
