@@ -106,14 +106,15 @@ Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const Sto
   const std::size_t parts = std::min<std::size_t>(microBatches, pairs.size());
   const MicroBatch none;
   Batch batch{.size = {.samples = pairs.size()}};
-  // A target token costs about twice as much, for the second attention and the logits.
+  // A target token costs about twice as much as a source token, because of the second attention and
+  // the logits.
   const auto workOf = [](const SentencePair& pair) {
     return pair.source.size() + 2 * pair.target.size();
   };
   std::size_t left = 0;
   for (const SentencePair& pair : pairs) left += workOf(pair);
   for (std::size_t part = 0, end = 0; part < parts; ++part) {
-    // A pair goes where most of it falls, but each part is to have one.
+    // A pair goes to the part that most of its work falls in, but every part gets at least one.
     const std::size_t begin = end;
     const std::size_t share = left / (parts - part);
     std::size_t taken = workOf(pairs[end++]);

@@ -1,3 +1,5 @@
+// This file packs the sentence pairs of one update into the arrays that kernels read.
+
 #pragma once
 
 #include <cstdint>
@@ -11,23 +13,25 @@
 
 namespace fermata::trainer {
 
-/// What lies where in a slice's `arrays`.
+/// Says where each array is within a micro-batch's `arrays`.
 struct MicroBatchLayout {
   using Offset = std::size_t;  ///< Where an array starts in `arrays`.
 
   struct Side {
-    Offset tokens;     ///< For each row. The target's are shifted: each predicts its label.
-    Offset positions;  ///< For each row.
-    Offset starts;     ///< The first row of each sentence, then `rows`.
+    /// The token of each row. Target tokens are shifted by one, so that each predicts its label.
+    Offset tokens;
+    Offset positions;  ///< The position of each row in its sentence.
+    Offset starts;     ///< The first row of each sentence, followed by `rows`.
     int rows;
     int longest;
-    std::uint64_t rowsBefore;  ///< In the batch's earlier slices. Dropout counts from there.
+    /// The rows in the batch's earlier micro-batches. Dropout numbers its elements from there.
+    std::uint64_t rowsBefore;
     std::optional<kernels::SegmentOffsets> segments;
   };
 
   /// The pairs of a query and a key that one kind of attention forms.
   struct Pairs {
-    Offset starts;  ///< The first pair of each sentence, then `count`.
+    Offset starts;  ///< The first pair of each sentence, followed by `count`.
     int count;
     std::uint64_t countBefore;
   };
@@ -38,8 +42,8 @@ struct MicroBatchLayout {
   Pairs sourcePairs{}, targetPairs{}, crossPairs{};
 };
 
-/// The sentences of one forward and backward pass, end to end with no padding. All the arrays that
-/// kernels need lie in `arrays`, so that one copy takes them to a device.
+/// The sentences of one forward and backward pass, one after another with no padding. All the
+/// arrays that kernels need are in `arrays`, so that one copy takes them to a device.
 struct MicroBatch : MicroBatchLayout {
   std::vector<std::int32_t> arrays;
 };
@@ -50,13 +54,14 @@ struct Batch {
   BatchSize size;
 };
 
-/// Those that fall to one of so many ranks or devices. The first ones get what is left over.
+/// Returns the micro-batches for number `taker` of `takers` ranks or devices. If they don't divide
+/// evenly, the first ranks or devices get one more.
 std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t taker,
                                     std::size_t takers);
 
-/// Cuts `pairs` into `microBatches` parts of nearly equal work, or fewer if there are fewer pairs.
-/// `withSegments` is for training on a back end that needs them. Throws `Stopped`, or `InputError`
-/// if a slice is too large to index.
+/// Splits `pairs` into `microBatches` parts of nearly equal work, or fewer if there are fewer
+/// pairs. Set `withSegments` to train on a back end that needs segments. Throws `Stopped`, or
+/// `InputError` if a micro-batch is too large to index.
 Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const StopToken& stop,
                 bool withSegments = false);
 

@@ -9,7 +9,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// A counting sort, which is stable.
+/// Sorts by one of the two lengths. This is a counting sort, so it is stable.
 void sortByLength(std::vector<PackedPair>& pairs, std::uint32_t PackedPair::*length,
                   const StopToken& stop) {
   std::vector<std::size_t> starts;
@@ -51,7 +51,7 @@ std::vector<BatchPlan> planBatches(const std::vector<PackedPair>& pairs,
   return plans;
 }
 
-/// The fewest slices into which the pairs must be cut, to fit.
+/// Returns the smallest number of micro-batches with which each one fits in memory.
 std::uint64_t microBatchesToFit(std::span<const PackedPair> pairs, const BatchingConfig& config) {
   const std::uint64_t room = config.microBatchBytes;
   if (room == 0) return 1;
@@ -62,7 +62,7 @@ std::uint64_t microBatchesToFit(std::span<const PackedPair> pairs, const Batchin
     bytes += each.of(pair.sourceLength, pair.targetLength);
     allLogits += perLogitRow * pair.targetLength;
   }
-  // A small slice has all its logits at once, and a large one a fixed number.
+  // A small micro-batch holds all its logits at once, and a large one holds a fixed number of rows.
   const std::uint64_t besideLogits = room - std::min(perLogitRow * mostLogitRows, room / 4 * 3);
   return std::min((bytes + allLogits - 1) / room, (bytes - 1) / besideLogits) + 1;
 }

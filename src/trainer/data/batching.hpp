@@ -1,3 +1,5 @@
+// This file turns a window of sentence pairs into batches of similar lengths.
+
 #pragma once
 
 #include <cstdint>
@@ -12,12 +14,13 @@ namespace fermata::trainer {
 enum class Shuffle { Data, Batches, None };
 enum class SortBy { Target, Source, Nothing };
 
-/// The size of a pair of sentences, from their lengths.
+/// Computes the size of a sentence pair from its two lengths.
 struct PairCost {
   std::uint64_t perSourceToken = 0;
   std::uint64_t perTargetToken = 0;
-  std::uint64_t perSourcePair = 0;  ///< Of a query and a key, in the encoder.
-  std::uint64_t perTargetPair = 0;  ///< In either attention of the decoder.
+  std::uint64_t perSourcePair = 0;  ///< The cost of each query and key pair in the encoder.
+  /// The cost of each such pair in either attention of the decoder.
+  std::uint64_t perTargetPair = 0;
 
   std::uint64_t of(std::uint64_t source, std::uint64_t target) const {
     return source * (perSourceToken + source * perSourcePair) +
@@ -25,37 +28,38 @@ struct PairCost {
   }
 };
 
-/// The bytes that a pass of training takes.
+/// The memory that a training pass needs, in bytes.
 struct Footprint {
   PairCost pairs;
-  std::uint64_t perLogitRow = 0;    ///< There is one for each target token,
-  std::uint64_t mostLogitRows = 0;  ///< but only this many exist at a time.
+  std::uint64_t perLogitRow = 0;    ///< There is one row of logits for each target token.
+  std::uint64_t mostLogitRows = 0;  ///< At most this many of those rows exist at a time.
 };
 
 struct BatchingConfig {
   int miniBatch = 64;  ///< Sentences in a batch, unless one of the limits below is set.
-  int maxiBatch =
-      100;  ///< Times `miniBatch`, the sentences of a window, which are sorted by length.
+  /// A window, whose sentences are sorted by length, has `maxiBatch` × `miniBatch` sentences.
+  int maxiBatch = 100;
   Shuffle shuffle = Shuffle::Data;
   SortBy sortBy = SortBy::Target;
-  int microBatches = 1;  ///< For each device, at the least.
+  int microBatches = 1;  ///< The minimum number of micro-batches for each device.
 
   std::uint64_t words = 0;  ///< A batch ends once it has more source tokens than this.
-  std::uint64_t bytes = 0;  ///< If set, it instead has as many pairs as `cost` this much.
+  /// If set, a batch instead has as many pairs as fit in this total `cost`.
+  std::uint64_t bytes = 0;
   PairCost cost;
 
-  // These change how a batch is cut and packed, but not what is in it.
-  std::uint64_t microBatchBytes =
-      0;  ///< If set, there are enough slices for each `footprint` to fit this.
+  // The fields below change how a batch is split and packed, but not which pairs are in it.
+  /// If set, a batch is split until each micro-batch's `footprint` fits in this many bytes.
+  std::uint64_t microBatchBytes = 0;
   Footprint footprint;
-  int devices = 1;  ///< Of all ranks.
+  int devices = 1;  ///< The total over all ranks.
   bool withSegments = false;
 
   std::uint64_t windowSize() const { return static_cast<std::uint64_t>(miniBatch) * maxiBatch; }
 };
 
-/// Sorts `pairs` and cuts them into batches, whose order follows from the seed and the place of the
-/// window. `records` keeps alive what the pairs point to. Throws `Stopped`.
+/// Sorts `pairs` and splits them into batches, whose order depends on the seed and on the window's
+/// position. `records` keeps alive the memory that the pairs point to. Throws `Stopped`.
 Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<const void> records,
                               const BatchingConfig& config, std::uint64_t seed, Cursor window,
                               const StopToken& stop);

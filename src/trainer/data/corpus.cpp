@@ -29,7 +29,7 @@ std::vector<BlockEntry> readTable(FileSystem& files, const Path& path, const Pie
     if (file->size() >= bytes.size()) file->readAt(file->size() - bytes.size(), bytes);
     if (digestOf(bytes) == piece.tableChecksum) return table;
   } catch (const std::system_error& error) {
-    // Any other error says nothing about the piece.
+    // Only a missing file shows that the piece is bad. Any other error is passed on.
     if (error.code() != std::errc::no_such_file_or_directory) throw;
     throw InputError(error.what());
   }
@@ -43,7 +43,7 @@ Path piecePath(const Path& folder, std::size_t number) {
 }
 
 PieceWriter::PieceWriter(FileSystem& files, const Path& folder, std::size_t number) {
-  files.remove(piecePath(folder, number));  // The debris of a kill.
+  files.remove(piecePath(folder, number));  // A killed process may have left a partial file.
   file_ = files.create(piecePath(folder, number));
 }
 
@@ -78,7 +78,8 @@ Corpus::Corpus(FileSystem& files, Path folder, std::span<const PieceEntry> piece
 }
 
 Records Corpus::read(std::span<const std::uint32_t> wanted, const StopToken& stop) const {
-  std::vector<std::pair<std::uint32_t, std::size_t>> places;  // A block, and where it goes.
+  // Each is a block and its offset in the result.
+  std::vector<std::pair<std::uint32_t, std::size_t>> places;
   std::size_t total = 0;
   for (const std::uint32_t block : wanted) {
     places.emplace_back(block, total);

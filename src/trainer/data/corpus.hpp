@@ -1,3 +1,5 @@
+// This file writes and reads a prepared corpus: tokenised pairs on disk, in files called pieces.
+
 #pragma once
 
 #include <cstdint>
@@ -9,7 +11,8 @@
 
 namespace fermata::trainer {
 
-/// What `corpus.yml` says of one piece: a file of blocks of records, and then their table.
+/// The entry in `corpus.yml` for one piece. A piece is a file of blocks of records, followed by a
+/// table of those blocks.
 struct PieceEntry {
   std::uint64_t blocks = 0;
   std::string tableChecksum;
@@ -29,7 +32,7 @@ class PieceWriter {
 
   void add(const Records& records, std::uint64_t pairs);
   std::uint64_t bytes() const { return bytes_; }
-  /// Syncs the file. Call it once.
+  /// Appends the table and syncs the file. Call it only once.
   PieceEntry finish();
 
  private:
@@ -49,8 +52,8 @@ class Corpus {
   std::size_t blocks() const { return blocks_.size(); }
   std::uint32_t pairsIn(std::size_t block) const { return blocks_[block].entry.pairs; }
 
-  /// The records of `wanted`, in that order, read in the order of the disk. Throws `Stopped`, or
-  /// `Halted` for damage, after which the next start prepares the corpus again.
+  /// Returns the records of the `wanted` blocks in that order, but reads them in disk order. Throws
+  /// `Stopped`, or `Halted` if a block is damaged. The next start then prepares the corpus again.
   Records read(std::span<const std::uint32_t> wanted, const StopToken& stop) const;
 
  private:

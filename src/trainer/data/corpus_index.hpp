@@ -1,3 +1,5 @@
+// This file reads and writes the index that records how much of a corpus has been prepared.
+
 #pragma once
 
 #include <string>
@@ -8,15 +10,15 @@
 
 namespace fermata::trainer {
 
-/// What a pass over the text has made so far. A pass that only hashes has just a `position`.
+/// The results so far of a pass over the text. A pass that only hashes fills in only `position`.
 struct CorpusIndex {
   ReadPosition position;
-  std::string recipe;  ///< All besides the text that the pieces depend on.
+  std::string recipe;  ///< Describes everything that the pieces depend on, apart from the text.
   CorpusStats stats;
   std::vector<PieceEntry> pieces;
 };
 
-/// An empty one if the file is missing or can't be trusted.
+/// Returns an empty index if the file is missing or can't be trusted.
 CorpusIndex readCorpusIndex(FileSystem& files, const Path& file);
 /// Throws `std::system_error`.
 void writeCorpusIndex(FileSystem& files, const Path& file, const CorpusIndex& index);

@@ -97,7 +97,7 @@ void CorpusStats::judgeFit(const TextFiles& files, const Vocabularies& vocabular
   for (const std::string& warning : warnings) reporter.warn(warning);
 }
 
-// One epoch of a prefetcher: it keeps the order and heeds the stop.
+// The work runs as one epoch of a prefetcher, which keeps the order and checks the stop flag.
 void encodeBlocks(const BlockSupply& supply, const CorpusConfig& config,
                   const Vocabularies& vocabularies, const StopToken& stop,
                   const std::function<void(EncodedBlock)>& take) {

@@ -1,3 +1,5 @@
+// This file turns blocks of text into tokens on several threads, and counts what it has skipped.
+
 #pragma once
 
 #include <array>
@@ -14,28 +16,28 @@ namespace fermata::trainer {
 
 struct CorpusConfig {
   TextFiles files;
-  int maxLength = 50;  ///< In tokens, with the end token.
-  bool crop = false;   ///< Cut longer sentences instead of skipping their pairs.
+  int maxLength = 50;  ///< The longest sentence, in tokens, including the end token.
+  bool crop = false;   ///< Whether to crop longer sentences instead of skipping their pairs.
   int threads = 0;
 };
 
-/// What became of some text.
+/// Counts the pairs of some text that were kept or skipped, and their unknown tokens.
 struct CorpusStats {
   struct Side {
     std::uint64_t tokens = 0;
     std::uint64_t unknown = 0;
-    std::uint64_t worstLine = 0;  ///< The first with the most unknown tokens.
+    std::uint64_t worstLine = 0;  ///< The first line with the most unknown tokens.
     std::uint64_t worstCount = 0;
   };
 
-  std::uint64_t pairs = 0;  ///< That were kept.
+  std::uint64_t pairs = 0;  ///< The number of pairs that were kept.
   std::uint64_t empty = 0;
   std::uint64_t tooLong = 0;
   std::array<Side, 2> sides;
 
   void addPair(const SentencePair& pair, std::uint64_t line);
   void add(const CorpusStats& later);
-  /// "9 sentence pairs, ...; skipped ..."
+  /// Returns a summary for the log, such as "9 sentence pairs, ...; skipped ...".
   std::string describe(const CorpusConfig& config) const;
   /// Warns if a vocabulary fits its text badly, and throws `InputError` if it hardly fits at all.
   void judgeFit(const TextFiles& files, const Vocabularies& vocabularies,
@@ -47,11 +49,11 @@ struct EncodedBlock {
   CorpusStats stats;
 };
 
-/// Gives the next blocks, or none at the end. It is called on a thread of its own.
+/// Returns the next blocks, or none at the end. It is called on a separate thread.
 using BlockSupply = std::function<std::vector<TextBlock>(const StopToken&)>;
 
-/// Encodes in parallel, and shows the results to `take` in order, on the calling thread. Pairs that
-/// are empty or too long are skipped. Throws `Stopped`, or what the two functions throw.
+/// Encodes in parallel, and passes the results to `take` in order, on the calling thread. Pairs
+/// that are empty or too long are skipped. Throws `Stopped`, or whatever `supply` or `take` throws.
 void encodeBlocks(const BlockSupply& supply, const CorpusConfig& config,
                   const Vocabularies& vocabularies, const StopToken& stop,
                   const std::function<void(EncodedBlock)>& take);

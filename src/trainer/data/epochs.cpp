@@ -15,7 +15,7 @@ class Epochs {
   Epochs(const Corpus& corpus, const BatchingConfig& config, std::uint64_t seed,
          std::uint64_t poolUnits)
       : corpus_(corpus), config_(config), seed_(seed) {
-    // Pools are of one size, so that the last is not a few blocks that mix with nothing.
+    // Make the pools equal in size, so that the last isn't a few blocks that mix with nothing else.
     const auto divideUp = [](std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; };
     const std::uint64_t windows = divideUp(corpus.pairs(), config.windowSize());
     const std::uint64_t pools = divideUp(corpus.units(), poolUnits);
@@ -68,10 +68,10 @@ class Epochs {
   void load(std::uint64_t epoch, std::uint64_t number, const StopToken& stop) {
     const bool sameEpoch = pool_ && pool_->epoch == epoch;
     if (sameEpoch && pool_->number == number) return;
-    pool_.reset();  // First, so that two never exist together.
+    pool_.reset();  // Free the old pool first, so that two never exist together.
     if (!sameEpoch) orderBlocks(epoch, stop);
 
-    // A block at either end may belong in part to the next pool.
+    // The first and last blocks may belong partly to the neighbouring pools.
     const std::uint64_t begin = number * poolSize_;
     const std::uint64_t end = std::min(begin + poolSize_, corpus_.pairs());
     const auto first = std::upper_bound(starts_.begin(), starts_.end(), begin) - 1;
@@ -93,8 +93,8 @@ class Epochs {
   std::uint64_t poolSize_;
 
   std::shared_ptr<const Pool> pool_;
-  std::vector<std::uint32_t> blocks_;  // In the order of the pool's epoch.
-  std::vector<std::uint64_t> starts_;  // The pairs before each of those, and then all.
+  std::vector<std::uint32_t> blocks_;  // The blocks, in the order of the pool's epoch.
+  std::vector<std::uint64_t> starts_;  // The number of pairs before each block, and then the total.
 };
 
 }  // namespace

@@ -1,3 +1,5 @@
+// This file shuffles a prepared corpus for each epoch, without loading all of it into memory.
+
 #pragma once
 
 #include <cstdint>
@@ -7,17 +9,19 @@
 
 namespace fermata::trainer {
 
-/// About 64 MiB of records, or a million short pairs.
+/// The size of a shuffling pool: about 64 MiB of records, or a million short pairs.
 inline constexpr std::uint64_t kPoolUnits = 32 << 20;
 
-/// The batches of each epoch, as a function of the seed alone. `corpus` must outlive the source.
+/// Returns the batches of each epoch, which depend only on the seed. `corpus` must outlive the
+/// source.
 ///
-/// A shuffle puts the blocks in a random order, cuts that into pools of whole windows, and shuffles
-/// the pairs of each pool. Only one pool is in memory, and a resume reads only the one it is in.
+/// A shuffle puts the blocks in a random order, splits that order into pools of whole windows, and
+/// shuffles the pairs within each pool. Only one pool is in memory, and a resumed run reads only
+/// the pool that it has reached.
 BatchSource<Batch> batchesOf(const Corpus& corpus, const BatchingConfig& config, std::uint64_t seed,
                              std::uint64_t poolUnits = kPoolUnits);
 
-/// The place in an epoch of `source` by which at least `samples` have been delivered.
+/// Returns the position in an epoch of `source` at which at least `samples` have been delivered.
 Cursor cursorAfter(const BatchSource<Batch>& source, const BatchingConfig& config,
                    std::uint64_t epoch, std::uint64_t samples, const StopToken& stop);
 

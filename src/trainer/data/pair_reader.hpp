@@ -1,3 +1,5 @@
+// This file reads sentence pairs from parallel text.
+
 #pragma once
 
 #include <array>
@@ -12,27 +14,27 @@ namespace fermata::trainer {
 
 using TextPair = std::array<std::string, 2>;
 
-/// Where parallel text is: in a source and a target file, or in one with a tab between the two.
+/// The files of a parallel text: either a source and a target file, or one tab-separated file.
 struct TextFiles {
   std::vector<Path> paths;
 
   const Path& ofSide(std::size_t side) const { return paths[side % paths.size()]; }
   bool isStream() const;
-  /// "'a' and 'b'"
+  /// Returns the quoted file names for a message, such as "'a' and 'b'".
   std::string describe() const;
 };
 
-/// Reads pairs of sentences, without stray spaces. It fails as `LineReader` does.
+/// Reads sentence pairs, and removes extra spaces. It throws the same errors as `LineReader`.
 class PairReader {
  public:
-  /// `start` is empty, or from `bookmarks`.
+  /// `start` is either empty, or a result of `bookmarks`.
   explicit PairReader(const TextFiles& files, const std::vector<Bookmark>& start = {},
                       bool needsFinalNewline = false);
 
-  /// False at the end. Blank lines after the end of the other file are passed over.
+  /// Returns false at the end. Blank lines after the end of the other file are skipped.
   bool next(TextPair& pair, const StopToken& stop);
 
-  /// The number of the line last read.
+  /// Returns the number of the line that was read last.
   std::uint64_t line() const { return readers_.front().count(); }
   double share() const { return readers_.front().share(); }
   bool isIdle() const { return readers_.front().isIdle(); }

@@ -6,12 +6,13 @@
 
 namespace fermata::trainer {
 
-// A Feistel network permutes numbers of an even count of bits. Applying it again until the result
-// is below `size` makes a permutation of [0, size) out of that.
+// A Feistel network permutes the numbers that have a given even number of bits. Applying it again
+// until the result is below `size` (cycle walking) gives a permutation of [0, size).
 std::uint64_t permuted(const kernels::RandomStream& stream, std::uint64_t size,
                        std::uint64_t index) {
   constexpr std::uint64_t kRounds = 6;
-  constexpr int kFewestBits = 3;  // With fewer, six rounds leave some orders likelier than others.
+  // With fewer bits, six rounds make some orders likelier than others.
+  constexpr int kFewestBits = 3;
   const int halfBits = std::max(kFewestBits, (static_cast<int>(std::bit_width(size - 1)) + 1) / 2);
   const std::uint64_t mask = (std::uint64_t{1} << halfBits) - 1;
   do {

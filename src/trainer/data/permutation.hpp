@@ -1,3 +1,5 @@
+// This file computes random permutations one element at a time.
+
 #pragma once
 
 #include <cstdint>
@@ -6,8 +8,8 @@
 
 namespace fermata::trainer {
 
-/// Element `index` of a random ordering of [0, size), computed without any of the others. So a
-/// shuffle takes no time or memory up front, and a resume can start in the middle of one.
+/// Returns element `index` of a random ordering of [0, size), without computing the others. A
+/// shuffle therefore needs no time or memory in advance, and a run can resume in the middle of one.
 std::uint64_t permuted(const kernels::RandomStream& stream, std::uint64_t size,
                        std::uint64_t index);
 

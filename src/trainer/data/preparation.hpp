@@ -1,3 +1,5 @@
+// This file tokenises the training text once, and keeps the result on disk for later runs.
+
 #pragma once
 
 #include <optional>
@@ -7,19 +9,19 @@
 
 namespace fermata::trainer {
 
-/// Keeps a corpus of files, as tokens, in a folder that one process uses at a time. Both passes
-/// over the text keep their progress on a stop. They throw `Stopped`, `InputError` or `SaveError`.
-/// It borrows all that it is given.
+/// Keeps a tokenised copy of a corpus in a folder, which only one process may use at a time. Both
+/// passes over the text (hashing and tokenising) keep their progress on a stop. They throw
+/// `Stopped`, `InputError` or `SaveError`. The object borrows everything that it is given.
 class Preparation {
  public:
   Preparation(FileSystem& files, Path folder, const CorpusConfig& config,
               const Vocabularies& vocabularies, const Reporter& reporter);
 
-  /// Of the sentences, whatever the form of their files. It reads them only if their stamp is new,
-  /// and writes nothing but how far it has got.
+  /// Returns a checksum of the sentences, which doesn't depend on the format of their files. It
+  /// reads them only if the files' stamp has changed, and writes nothing except its progress.
   std::string textChecksum(const StopToken& stop);
 
-  /// Prepares whatever isn't yet. After a fault in the text there is no folder.
+  /// Prepares the part of the corpus that isn't ready yet. An error in the text removes the folder.
   Corpus open(const StopToken& stop);
 
  private:

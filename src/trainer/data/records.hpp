@@ -1,3 +1,9 @@
+// This file defines the compact form in which sentence pairs are stored on disk and in memory.
+//
+// A record is a sequence of 16-bit units. It holds the number of units after its header, the two
+// lengths, and the tokens. A number below 2¹⁵ takes one unit. A larger one takes two: first its
+// high bits with the top bit set, then its low 16 bits.
+
 #pragma once
 
 #include <cstdint>
@@ -6,9 +12,6 @@
 
 #include "trainer/data/vocabulary.hpp"
 
-// Pairs of sentences as they lie on disk and wait in memory. A record is the number of units after
-// its header, the two lengths, and the tokens. A number below 2¹⁵ is one unit. Any other is two:
-// its high bits under a set top bit, then its low 16.
 namespace fermata::trainer {
 
 using RecordUnit = std::uint16_t;
@@ -30,7 +33,7 @@ struct PackedPair {
 void appendRecord(Records& records, const SentencePair& pair);
 /// Adds a view of each record to `pairs`.
 void viewRecords(std::span<const RecordUnit> records, std::vector<PackedPair>& pairs);
-/// The result points into `tokens`, which it fills.
+/// Decodes `pairs` into `tokens`. The result points into `tokens`.
 std::vector<SentencePair> unpack(std::span<const PackedPair> pairs, std::vector<Token>& tokens,
                                  const StopToken& stop);
 

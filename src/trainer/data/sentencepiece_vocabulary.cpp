@@ -50,7 +50,8 @@ class SentencePieceVocabulary final : public Vocabulary {
       return model_.LoadFromSerializedProto(content).ok();
     } catch (const std::bad_alloc&) {
       throw;
-    } catch (const std::exception&) {  // Its trie throws, for a piece that starts with NUL, say.
+    } catch (const std::exception&) {
+      // SentencePiece's trie throws, for example if a piece starts with NUL.
       return false;
     }
   }

@@ -1,10 +1,12 @@
+// This file loads a SentencePiece model as a `Vocabulary`.
+
 #pragma once
 
 #include "trainer/data/vocabulary.hpp"
 
 namespace fermata::trainer {
 
-/// `Vocabulary::load` for a SentencePiece model.
+/// Implements `Vocabulary::load` for a SentencePiece model, given the content of its file.
 std::unique_ptr<Vocabulary> parseSentencePiece(const std::string& content, const Path& file,
                                                int size);
 

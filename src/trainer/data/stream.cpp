@@ -49,7 +49,8 @@ class Stream {
   }
 
  private:
-  /// The lines before a cut are whole, and are trained on.
+  /// Reads up to `wanted` pairs. If the input is cut short, the lines before the cut are complete,
+  /// and are still trained on.
   std::vector<TextBlock> read(std::uint64_t& wanted, const StopToken& stop) {
     constexpr std::size_t kBlocksAtATime = 32;
     std::vector<TextBlock> blocks;
@@ -67,7 +68,7 @@ class Stream {
     return blocks;
   }
 
-  /// Logs ever more rarely, and at the end.
+  /// Logs the counts each time the number of lines has grown tenfold, and at the end.
   void logStats() {
     if (reader_.line() == countedLines_ || (!end_ && reader_.line() < 10 * countedLines_)) return;
     reporter_.info("[data] So far " + stats_.describe(corpus_));

@@ -1,3 +1,5 @@
+// This file makes batches from text that can be read only once, such as standard input.
+
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,7 @@
 
 namespace fermata::trainer {
 
-/// How a stream came to give no more. The scheduler saves before it passes this on.
+/// Says why a stream has ended. The scheduler saves a checkpoint before it rethrows this.
 class StreamEnded : public Halted {
  public:
   enum class How { Cleanly, CutShort, BadLine };
@@ -18,9 +20,9 @@ class StreamEnded : public Halted {
   How how;
 };
 
-/// The batches of standard input or of pipes, from wherever they are now. An epoch never ends.
-/// Before the first batch, bad input is an `InputError`; otherwise the source ends by throwing
-/// `StreamEnded`. It borrows `corpus`, `vocabularies` and `reporter`.
+/// Returns the batches of standard input or of pipes, from their current position. An epoch never
+/// ends. Bad input before the first batch is an `InputError`. In all other cases the source ends by
+/// throwing `StreamEnded`. It borrows `corpus`, `vocabularies` and `reporter`.
 BatchSource<Batch> batchesOfStream(const CorpusConfig& corpus, const Vocabularies& vocabularies,
                                    const BatchingConfig& config, std::uint64_t seed,
                                    const Reporter& reporter);

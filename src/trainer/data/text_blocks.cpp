@@ -31,7 +31,7 @@ std::vector<TextBlock> BlockReader::next(const StopToken& stop) {
     TextBlock& block = blocks.emplace_back();
     after.complete = !block.fill(reader_, stop);
     bytes += block.text.size();
-    // A chain, since the state of a running checksum can't be saved.
+    // The checksums are chained, because the state of a running checksum can't be saved.
     if (!block.text.empty()) after.checksum = digestOf(after.checksum + digestOf(block.text));
   }
   if (!after.complete) {

@@ -1,3 +1,5 @@
+// This file reads parallel text in blocks, so that a pass over it can stop and resume.
+
 #pragma once
 
 #include <cstdint>
@@ -8,41 +10,42 @@
 
 namespace fermata::trainer {
 
-/// Neighbouring pairs of text: what is hashed, encoded and stored as one. Where blocks end follows
-/// from the sentences alone, not from the form of their files.
+/// Consecutive sentence pairs that are hashed, encoded and stored together. Where a block ends
+/// depends only on the sentences, not on the format of their files.
 struct TextBlock {
   static constexpr std::size_t kMostPairs = 256;
   static constexpr std::size_t kMostBytes = 1 << 18;
 
-  std::string text;                  ///< Source and target in turn, each with an LF.
-  std::vector<std::uint64_t> lines;  ///< The line of each pair.
-  std::uint64_t blank = 0;           ///< Pairs with nothing on either side, which are left out.
+  std::string text;                  ///< Sources and targets alternate, and each ends with an LF.
+  std::vector<std::uint64_t> lines;  ///< The line number of each pair.
+  std::uint64_t blank = 0;  ///< The number of pairs left out because both sides were empty.
 
-  /// Adds pairs until the block is full or has `most`. False if the text ends first.
+  /// Adds pairs until the block is full or has `most` pairs. Returns false if the text ends first.
   bool fill(PairReader& reader, const StopToken& stop, std::size_t most = kMostPairs);
 };
 
-/// How far a pass over files has got. Another process can go on from it.
+/// Records how far a pass over the files has got, so that another process can continue from there.
 struct ReadPosition {
-  std::string stamp;  ///< Of the files. With another, the rest says nothing.
+  std::string stamp;  ///< The files' stamp. If it changes, the other fields are invalid.
   std::vector<Bookmark> bookmarks;
-  std::string checksum;  ///< Of the text so far.
+  std::string checksum;  ///< The checksum of the text that has been read so far.
   double share = 0;
   bool complete = false;
 };
 
 std::string stampOf(const TextFiles& files);
 
-/// A pass over files, a few milliseconds of work at a time.
+/// Makes one pass over the files, a few milliseconds of work at a time.
 class BlockReader {
  public:
-  /// `start` must have the files' present stamp.
+  /// `start` must have the files' current stamp.
   BlockReader(const TextFiles& files, const ReadPosition& start)
       : files_(files), reader_(files, start.bookmarks), position_(start) {}
 
-  /// Throws `Stopped`, or `InputError`, also if the files change meanwhile.
+  /// Returns the next blocks. Throws `Stopped`, or `InputError` if the text is bad or the files
+  /// change during the pass.
   std::vector<TextBlock> next(const StopToken& stop);
-  /// Just after what `next` last returned.
+  /// Returns the position just after the blocks that `next` returned last.
   const ReadPosition& position() const { return position_; }
 
  private:

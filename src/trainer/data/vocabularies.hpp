@@ -1,3 +1,5 @@
+// This file loads the two vocabularies of a translation model.
+
 #pragma once
 
 #include <array>
@@ -10,13 +12,13 @@ namespace fermata::trainer {
 
 struct VocabularyFiles {
   std::array<Path, 2> paths;
-  std::array<int, 2> sizes{};  ///< 0 for the file's own.
+  std::array<int, 2> sizes{};  ///< A size of 0 means the size that the file has.
 };
 
-/// Those of the source and the target, which may be one.
+/// The source and target vocabularies, which may be the same one.
 class Vocabularies {
  public:
-  /// Fails as `Vocabulary::load` does.
+  /// Throws the same errors as `Vocabulary::load`.
   Vocabularies(const VocabularyFiles& files, const StopToken& stop);
 
   const Vocabulary& operator[](std::size_t side) const { return *sides_[side]; }

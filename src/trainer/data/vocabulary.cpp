@@ -17,7 +17,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// For text that is already split into tokens by spaces.
+/// A vocabulary for text whose tokens are already separated by spaces.
 class WordVocabulary final : public Vocabulary {
  public:
   WordVocabulary(Path file, int size, const StopToken& stop) : file_(std::move(file)) {
@@ -101,7 +101,7 @@ class WordVocabulary final : public Vocabulary {
 
   Path file_;
   std::unordered_map<std::string, Token, Hash, std::equal_to<>> ids_;
-  std::vector<const std::string*> words_;  // By id; they point into `ids_`.
+  std::vector<const std::string*> words_;  // Indexed by id. The strings are the keys of `ids_`.
   int size_ = 0;
 };
 

@@ -1,3 +1,7 @@
+// This file builds vocabularies from text. A build can't be resumed: a stop throws `Stopped`, and
+// leaves nothing behind. The result depends only on the text and the recipe. A mistake in either is
+// an `InputError`.
+
 #pragma once
 
 #include <cstdint>
@@ -8,30 +12,29 @@
 #include "trainer/data/pair_reader.hpp"
 #include "trainer/data/vocabularies.hpp"
 
-// Building a vocabulary can't be split: a stop throws `Stopped`, and leaves nothing. The result
-// follows from the text and the recipe alone. Faults in either are `InputError`s.
 namespace fermata::trainer {
 
 struct VocabularyRecipe {
-  int size = 0;  ///< 0 for every word, or for 32,000 pieces.
+  int size = 0;  ///< A size of 0 means every word, or 32,000 pieces for SentencePiece.
   std::string sentencePieceOptions;
-  std::uint64_t sentencePieceLines = 0;  ///< The most that are sampled; 0 for all.
+  std::uint64_t sentencePieceLines = 0;  ///< The most lines to sample, or 0 to use all.
 };
 
-/// Shows each sentence to its argument.
+/// A function that calls its argument once for each sentence.
 using Sentences = std::function<void(const std::function<void(const std::string&)>&)>;
 
-/// The content of a vocabulary with the ending of `file`, which `Vocabulary::load` can read.
+/// Returns the content of a vocabulary file, in the format that the extension of `file` implies.
+/// `Vocabulary::load` can read it.
 std::string buildVocabulary(const Path& file, const Sentences& sentences,
                             const VocabularyRecipe& recipe, const StopToken& stop,
                             const Reporter& reporter = {});
 
-/// Durably, and whole or not at all. It replaces nothing, and returns false if the file has
-/// appeared meanwhile. Throws `SaveError`.
+/// Writes the file durably and atomically. It never replaces a file, and returns false if one has
+/// appeared in the meantime. Throws `SaveError`.
 bool storeVocabulary(const Path& file, const std::string& content);
 
-/// Builds those of `vocabularies` that don't exist, a joint one from both sides, and at the
-/// sizes that it gives.
+/// Builds those of `vocabularies` that don't exist yet, at the sizes that `vocabularies` gives. A
+/// joint vocabulary is built from both sides of the text.
 void buildMissingVocabularies(const VocabularyFiles& vocabularies, const TextFiles& text,
                               VocabularyRecipe recipe, const StopToken& stop,
                               const Reporter& reporter);

@@ -15,7 +15,8 @@
 namespace fermata::trainer {
 namespace {
 
-/// JSON is YAML, but for spelling a character beyond U+FFFF as two escapes. This makes them one.
+/// JSON is valid YAML, except that it writes a character beyond U+FFFF as two escapes (a surrogate
+/// pair). This function joins each such pair into one YAML escape.
 std::string joinSurrogates(std::string_view json, const StopToken& stop) {
   const auto unitAt = [&](std::size_t at) {
     if (at + 6 > json.size() || json.substr(at, 2) != "\\u") return 0;
@@ -40,7 +41,8 @@ std::string joinSurrogates(std::string_view json, const StopToken& stop) {
   return yaml;
 }
 
-/// Text that ends early on a stop. The parser scans all of a JSON object before its first event.
+/// A text buffer that ends early on a stop. It is needed because the parser scans a whole JSON
+/// object before it reports its first event.
 class StoppableText final : public std::stringbuf {
  public:
   StoppableText(const std::string& text, const StopToken& stop)
@@ -62,7 +64,7 @@ class Collector final : public YAML::EventHandler {
       : file_(file), text_(text), stop_(stop), visit_(visit) {}
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    // The parser makes empty documents without end out of some stray characters.
+    // Some stray characters make the parser report empty documents for ever.
     if (mark.pos == documentStart_) refuse(mark);
     documentStart_ = mark.pos;
   }
@@ -106,7 +108,7 @@ class Collector final : public YAML::EventHandler {
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     if (expecting_ == Expecting::Map || expecting_ == Expecting::Nothing) return;
     if (expecting_ == Expecting::Value) return addValues(mark, {});
-    // The parser keeps no spelling of a null, but to a vocabulary these are four different words.
+    // The parser doesn't say how a null was spelt, but in a vocabulary these are different words.
     const std::string_view source = text_.substr(std::min<std::size_t>(mark.pos, text_.size()));
     for (const char* spelling : {"null", "Null", "NULL", "~"}) {
       if (source.starts_with(spelling)) return OnScalar(mark, "", anchor, spelling);

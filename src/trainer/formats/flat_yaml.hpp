@@ -1,3 +1,5 @@
+// This file reads the simple YAML or JSON mappings that configs and vocabularies use.
+
 #pragma once
 
 #include <cstdint>
@@ -10,17 +12,17 @@
 
 namespace fermata::trainer {
 
-inline constexpr std::size_t kLargestFlatYaml = 64 << 20;  ///< In bytes.
+inline constexpr std::size_t kLargestFlatYaml = 64 << 20;  ///< The largest file, in bytes.
 
 struct YamlEntry {
   std::string key;
-  std::vector<std::string> values;  ///< One for a scalar, and none for null.
+  std::vector<std::string> values;  ///< A scalar has one value, and null has none.
   std::uint64_t line = 0;
 };
 
-/// Reads a YAML or JSON mapping whose values are scalars or lists of scalars, which is what configs
-/// and vocabularies are. All text stays as it was written, a key spelt `null` too. Throws
-/// `Stopped`, or an `InputError` that names the file and line.
+/// Reads a YAML or JSON mapping whose values are scalars or lists of scalars. All text stays as it
+/// was written, even a key that is spelt `null`. Throws `Stopped`, or an `InputError` that names
+/// the file and line.
 void readFlatYaml(const Path& file, const StopToken& stop,
                   const std::function<void(const YamlEntry&)>& visit);
 

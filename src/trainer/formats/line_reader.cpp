@@ -29,7 +29,7 @@ class PlainText final : public Decompressor {
   RestartPoint point_;
 };
 
-/// What a file that starts so is, if it can't be our kind of text.
+/// Recognises an unsupported format by the file's first bytes. Returns its description, or null.
 const char* foreignFormat(std::string_view start) {
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) return "UTF-16";
   if (start.starts_with("\xFD\x37zXZ")) return "compressed with xz";
@@ -38,12 +38,12 @@ const char* foreignFormat(std::string_view start) {
   return nullptr;
 }
 
-/// pzstd starts its files with a frame that is to be skipped.
+/// Also accepts a skippable frame, because pzstd starts its files with one.
 bool isZstd(std::string_view start) {
   return start.starts_with("\x28\xB5\x2F\xFD") || start.find("\x2A\x4D\x18") == 1;
 }
 
-/// A loop without an early exit is vectorised.
+/// Returns whether `test` is true for any index. The loop has no early exit, so that it vectorises.
 template <class Test>
 bool holdsAnywhere(std::size_t size, Test test) {
   unsigned char any = 0;
@@ -61,7 +61,7 @@ LineReader::LineReader(const Path& file, LineOptions options)
       count_(options_.start.lines) {}
 
 void LineReader::open(const StopToken& stop) {
-  // A short first line is no reason to wait for more of a stream.
+  // If the first line is already complete, don't wait for more bytes from a stream.
   std::string_view start = input_.peek(stop);
   if (start.find('\n') == std::string_view::npos) start = input_.peek(stop, 4);
   start = start.substr(0, 16);
@@ -122,13 +122,13 @@ bool LineReader::next(std::string& line, const StopToken& stop) {
 
 double LineReader::share() const {
   if (input_.size() == 0) return 0;
-  // Of plain text, what is buffered has not been read.
+  // For plain text, bytes that are still in the buffer don't count as read.
   const std::uint64_t done = input_.offset() - (input_.offset() == end_ ? unread_.size() : 0);
   return static_cast<double>(done) / static_cast<double>(input_.size());
 }
 
 void LineReader::clean(std::string& line) const {
-  // Files that were joined have a mark wherever one of them began.
+  // Concatenated files have a byte-order mark wherever one of the original files began.
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
   while (line.ends_with('\r')) line.pop_back();

@@ -1,3 +1,5 @@
+// This file reads lines of text, compressed or not, and can resume from a saved position.
+
 #pragma once
 
 #include <cstddef>
@@ -11,7 +13,7 @@
 
 namespace fermata::trainer {
 
-/// A place between two lines of a file.
+/// A position between two lines of a file, from which another reader can continue.
 struct Bookmark {
   RestartPoint point;
   std::uint64_t textOffset = 0;
@@ -20,27 +22,28 @@ struct Bookmark {
 
 struct LineOptions {
   std::size_t longestLine = 1 << 20;
-  bool needsFinalNewline = false;  ///< Without one, the last line is `CutShort`.
+  bool needsFinalNewline = false;  ///< If set, a last line without a newline throws `CutShort`.
   Bookmark start;
 };
 
-/// Reads UTF-8 text from a file or a stream: plain, gzip or zstd. Only LF ends a line; a CR before
-/// it and a byte-order mark are dropped. Every fault is an `InputError` that names the file.
+/// Reads UTF-8 text from a file or a stream: plain, gzip or zstd. Only LF ends a line. A CR before
+/// the LF and a byte-order mark are dropped. Every error is an `InputError` that names the file.
 class LineReader {
  public:
   explicit LineReader(const Path& file, LineOptions options = {});
 
-  /// False, with `line` empty, at the end of the file. Throws `Stopped`.
+  /// Reads the next line. At the end of the file, returns false with `line` empty. Throws
+  /// `Stopped`.
   bool next(std::string& line, const StopToken& stop);
 
   const Path& file() const { return file_; }
-  /// The lines read so far.
+  /// Returns the number of lines read so far.
   std::uint64_t count() const { return count_; }
-  /// Of a file's bytes, the share that has been read.
+  /// Returns the fraction of the file's bytes that has been read.
   double share() const;
   /// Whether `next` would wait for a stream's writer.
   bool isIdle() const { return unread_.empty() && input_.isIdle(); }
-  /// Only after a call of `next`.
+  /// Returns the current position. `next` must have been called at least once.
   Bookmark bookmark() const { return {text_->restartPoint(), end_ - unread_.size(), count_}; }
 
  private:
@@ -57,7 +60,7 @@ class LineReader {
   std::uint64_t count_;
 };
 
-/// Drops blanks at both ends, and makes each run of spaces one.
+/// Removes spaces and tabs at both ends, and replaces each run of spaces by a single space.
 void tidySpaces(std::string& sentence);
 
 }  // namespace fermata::trainer

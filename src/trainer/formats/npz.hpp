@@ -1,3 +1,6 @@
+// This file reads and writes NumPy's npz format, which is a zip file of `.npy` arrays. Array names
+// in this interface don't include the `.npy` extension.
+
 #pragma once
 
 #include <cstdint>
@@ -9,11 +12,10 @@
 #include "fermata/file_system.hpp"
 #include "fermata/stop.hpp"
 
-// NumPy's npz: a zip file of `.npy` arrays. Names here lack that ending.
 namespace fermata::trainer {
 
 struct ArrayForm {
-  std::string type;  ///< As NumPy spells it: "<f4", say.
+  std::string type;  ///< The element type in NumPy's notation, such as "<f4".
   std::vector<std::uint64_t> shape;
 
   std::string describe() const;
@@ -26,13 +28,13 @@ inline ArrayForm floatMatrix(std::uint64_t rows, std::uint64_t cols) {
 
 using ByteVisitor = std::function<void(Bytes)>;
 
-/// Writes without compressing, seeking or copying, and the same bytes for the same arrays.
+/// Writes an npz file without compressing, seeking or copying. The same arrays give the same bytes.
 class NpzWriter {
  public:
   explicit NpzWriter(ByteSink& sink) : sink_(sink) {}
 
-  /// `content` shows the array's bytes to its argument, in order. It is called twice, since a
-  /// member's CRC stands before its data.
+  /// `content` must pass the array's bytes to its argument, in order. It is called twice, because a
+  /// zip member's CRC comes before its data.
   void add(const std::string& name, const ArrayForm& form,
            const std::function<void(const ByteVisitor&)>& content);
   void add(const std::string& name, const ArrayForm& form, Bytes content);
@@ -47,16 +49,17 @@ class NpzWriter {
   std::string directory_;
 };
 
-/// Throws `Stopped`, what the file system throws, or an `InputError` that names the file.
+/// Reads an npz file. Throws `Stopped`, the file system's errors, or an `InputError` that names the
+/// file.
 class NpzReader {
  public:
   NpzReader(FileSystem& files, const Path& file, const StopToken& stop);
   ~NpzReader();
 
   bool has(const std::string& name) const;
-  /// Shows the bytes of an array, which must have the form `expected`, in order.
+  /// Passes the bytes of an array to `visit`, in order. Its type and shape must match `expected`.
   void read(const std::string& name, const ArrayForm& expected, const ByteVisitor& visit);
-  /// An array of bytes, up to its first NUL.
+  /// Returns an array of bytes as text, up to its first NUL.
   std::string readText(const std::string& name);
   /// Reads every member, and so checks its CRC.
   void verify();

@@ -1,3 +1,5 @@
+// This file reads npz files with libzip, and checks each array's header and CRC.
+
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 #include <zip.h>
@@ -11,7 +13,7 @@
 
 namespace fermata::trainer {
 
-/// libzip, reading through the file-system seam.
+/// A libzip archive that reads through our `FileSystem` interface.
 class NpzReader::Archive {
  public:
   Archive(FileSystem& files, const Path& path, StopToken stop)
@@ -26,7 +28,7 @@ class NpzReader::Archive {
 
   zip_t* get() const { return zip_.get(); }
 
-  /// Throws what made a read fail, if anything did. Otherwise the file itself is at fault.
+  /// Rethrows the exception that made a read fail, if there was one. Otherwise reports a bad file.
   [[noreturn]] void fail(std::string_view why) {
     if (interruption_) std::rethrow_exception(std::exchange(interruption_, nullptr));
     throw InputError(fmt::format("cannot load '{}': {}", path_.string(), why));
@@ -41,7 +43,7 @@ class NpzReader::Archive {
     auto& archive = *static_cast<Archive*>(self);
     try {
       return archive.obey(command, data, size);
-    } catch (...) {  // No exception may pass through C.
+    } catch (...) {  // An exception must not pass through libzip's C code.
       archive.interruption_ = std::current_exception();
       ::zip_error_set(&archive.sourceError_, ZIP_ER_CANCELLED, 0);
       return -1;
@@ -104,7 +106,7 @@ class NpzReader::Member {
     if (!preamble.starts_with("\x93NUMPY\1")) fail("not an array in NumPy's format 1");
     const auto byteAt = [&](int i) { return static_cast<unsigned char>(preamble[i]); };
     std::string fields = readExactly(byteAt(8) + 256 * byteAt(9));
-    // With brackets for its tuple, this Python literal is YAML.
+    // This Python literal becomes valid YAML once its tuple has square brackets.
     std::replace(fields.begin(), fields.end(), '(', '[');
     std::replace(fields.begin(), fields.end(), ')', ']');
     try {

@@ -1,5 +1,6 @@
-// The zip libraries either seek back to patch a header, which a checksum computed on the way rules
-// out, or put a descriptor after the data, at which Marian's reader stops. Hence these few records.
+// This file writes the few zip records of an npz file itself, because no zip library fits. They
+// either seek back to patch a header, which is impossible when a checksum is computed during the
+// write, or they put a descriptor after the data, at which Marian's reader stops.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <libdeflate.h>
@@ -16,8 +17,8 @@ constexpr std::uint64_t kMax32 = 0xFFFFFFFF;
 constexpr std::uint64_t kPlainVersion = 20;
 constexpr std::uint64_t kZip64Version = 45;
 
-/// Little-endian fields. A value that is too large becomes all ones, which tells a reader to look
-/// in the zip64 record.
+/// Builds a record of little-endian fields. A value that is too large is written as all ones, which
+/// tells a reader to look in the zip64 record.
 class Record {
  public:
   Record& u16(std::uint64_t value) { return field(std::min(value, kMax16), 2); }
@@ -48,7 +49,7 @@ std::string npyHeader(const ArrayForm& form) {
   return Record().text("\x93NUMPY").u16(1).u16(fields.size()).text(fields).str();
 }
 
-/// The extra field that holds those of `values` that 32 bits can't.
+/// Returns the zip64 extra field, which holds those of `values` that don't fit in 32 bits.
 std::string zip64Field(std::initializer_list<std::uint64_t> values) {
   Record large;
   for (const std::uint64_t value : values) {
@@ -81,8 +82,8 @@ void NpzWriter::add(const std::string& name, const ArrayForm& form,
   measure(bytesOf(header));
   content(measure);
 
-  // Both of a member's records hold: the version needed, no flags, no compression, the start of
-  // 1980, the CRC, the size twice, and the name's length.
+  // A member's local and central records share these fields: the version needed, no flags, no
+  // compression, a date at the start of 1980, the CRC, the size twice, and the name's length.
   const std::string file = name + ".npy";
   const std::string localExtra = zip64Field({size, size});
   const std::string centralExtra = zip64Field({size, size, offset_});

@@ -8,13 +8,13 @@
 namespace fermata::trainer {
 namespace {
 
-/// zstd can be entered only between frames.
+/// Decompresses zstd. Reading can restart only at the boundary between two frames.
 class Zstd final : public Decompressor {
  public:
   Zstd(InputFile& input, const RestartPoint& start)
       : input_(input), point_(start), textOffset_(start.textOffset) {
     if (!context_) throw std::bad_alloc();
-    // Also takes what `zstd --long` makes. Memory is used only as far as the file asks for it.
+    // Also accept the output of `zstd --long`. Only as much memory is used as the file needs.
     ::ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax,
                              ::ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
     if (start.fileOffset > 0) input_.seek(start.fileOffset);
@@ -51,7 +51,8 @@ class Zstd final : public Decompressor {
   RestartPoint point_;
   std::uint64_t textOffset_;
   bool inFrame_ = false;
-  bool filled_ = false;  // So there may be more to come without more input.
+  // If the last call filled `text_`, more output may come without more input.
+  bool filled_ = false;
   std::vector<char> text_ = std::vector<char>(::ZSTD_DStreamOutSize());
 };
 

@@ -9,7 +9,7 @@ void Arena::reset(std::size_t expected) {
   used_ = 0;
   peak_ = std::max(peak_, expected);
   if (peak_ <= block_.size()) return;
-  block_ = {};  // First, so that the old and the new never exist together.
+  block_ = {};  // Free the old block first, so that the two never exist together.
   block_ = {backend_, peak_ + peak_ / kHeadroom};
 }
 

@@ -1,3 +1,5 @@
+// This file allocates the activations of a pass, so that a typical step allocates no device memory.
+
 #pragma once
 
 #include <cstddef>
@@ -7,25 +9,25 @@
 
 namespace fermata::trainer {
 
-/// The memory of one pass, handed out from one block like a stack. What doesn't fit is allocated on
-/// its own, and the block has grown by the next pass: only a batch larger than all before
-/// allocates.
+/// Hands out the memory of one pass from a single block, like a stack. Whatever doesn't fit is
+/// allocated separately, and the block grows before the next pass. So only a batch that is larger
+/// than all earlier ones allocates.
 class Arena {
  public:
-  /// The block grows by one part in this many beyond what is needed.
+  /// When the block grows, it gets 1 / `kHeadroom` more than is needed.
   static constexpr std::size_t kHeadroom = 16;
-  /// What a pass may need, if the block is to stay within `bytes`.
+  /// Returns how much a pass may use if the block must stay within `bytes`.
   static std::size_t usableOf(std::size_t bytes) { return bytes / (kHeadroom + 1) * kHeadroom; }
 
   explicit Arena(kernels::Backend& backend) : backend_(backend) {}
 
-  /// Takes back everything, for a new pass that will need about `expected` bytes.
+  /// Makes all memory available again, for a new pass that will need about `expected` bytes.
   void reset(std::size_t expected = 0);
 
   /// Gives all memory back to the back end.
   void release();
 
-  /// Uninitialised.
+  /// Returns uninitialised memory for `size` elements.
   template <class T>
   T* array(std::size_t size) {
     return static_cast<T*>(take(size * sizeof(T)));
@@ -39,7 +41,7 @@ class Arena {
     return matrix(other.rows, other.cols, other.type);
   }
 
-  /// Takes back, when it ends, all that was handed out while it lived.
+  /// When a scope ends, the arena reclaims all memory that it handed out during the scope.
   class Scope {
    public:
     explicit Scope(Arena& arena)
@@ -63,7 +65,7 @@ class Arena {
   kernels::Backend& backend_;
   kernels::Buffer<std::byte> block_;
   std::vector<kernels::Buffer<std::byte>> extras_;
-  std::size_t used_ = 0;  // Counts the extras too.
+  std::size_t used_ = 0;  // This includes the bytes in `extras_`.
   std::size_t peak_ = 0;
 };
 

@@ -5,7 +5,7 @@
 namespace fermata::trainer {
 
 PairCost batchCostOf(const ModelConfig& config) {
-  // In floats for each token.
+  // The sizes below are in floats for each token.
   const std::uint64_t row = config.width + 2;
   const std::uint64_t hidden = config.feedForwardWidth;
   const auto rowsOf = [&](const std::string& steps) {

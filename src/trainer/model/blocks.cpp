@@ -11,11 +11,11 @@ using kernels::Type;
 constexpr Linear::Bias kBiasInProduct = Linear::Bias::InProduct;
 constexpr Linear::Bias kBiasLater = Linear::Bias::LeftToNextOperation;
 
-/// Keys and values, side by side, that the steps of a search share. The memory serves the next
-/// search too.
+/// The key-value cache that the steps of a search share. Each row has a key followed by a value.
+/// The next search reuses the memory.
 class RowCache {
  public:
-  /// Makes room for `more` rows after the first `kept`, and returns those.
+  /// Makes room for `more` rows after the first `kept` rows, and returns the new rows.
   Matrix extend(const Pass& pass, int kept, int more, int cols) {
     rows_ = {memory_.data(), kept + more, cols, cols, pass.precision};
     if (rows_.bytes() > memory_.size()) {
@@ -35,8 +35,8 @@ class RowCache {
   Matrix rows_;
 };
 
-/// What both kinds of attention do once they have their queries, and their keys beside their
-/// values.
+/// The part that self-attention and cross-attention share. It starts from the projected queries,
+/// and from one matrix that has the keys beside the values.
 class Attention : public Block {
  public:
   const Parameter& lastBias() const final { return output_.bias(); }
@@ -87,7 +87,7 @@ class Attention : public Block {
     const Parameter &q, &k, &v;
   };
 
-  /// After `attend`. Sets `dQ` and `dKeyValues`.
+  /// Computes `dQ` and `dKeyValues`. Call it after `attend`.
   void attendBackward(const Pass& pass, const Matrix& dy, const Matrix& dQ,
                       const Matrix& dKeyValues, const Biases& biases) {
     const Matrix dOut = pass.arena.like(attend_.out);
@@ -155,7 +155,7 @@ class CrossAttention final : public Attention {
     const Matrix q = query_.forward(pass, x);
     if (!pass.history)
       return attend(pass, pass.crossPairs, q, keyValues_.forward(pass, pass.memory));
-    if (pass.history->cached == 0)  // A search makes the source's keys and values once.
+    if (pass.history->cached == 0)  // A search projects the source only in its first step.
       keyValues_.project(pass, pass.memory, cache_.extend(pass, 0, pass.memory.rows, 2 * width_));
     return attend(pass, pass.crossPairs, q, cache_.rows());
   }
@@ -175,9 +175,9 @@ class CrossAttention final : public Attention {
   Matrix x_;
 };
 
-// The activated rows are the widest. In float32, where memory runs out first, they are computed
-// again for the backward pass. In bfloat16, where that would be a tenth of all traffic, they are
-// kept.
+// The rows after the activation function are the widest. In float32, where memory runs out first,
+// the backward pass recomputes them. In bfloat16 they are kept, because recomputing them would be a
+// tenth of all memory traffic.
 class FeedForward final : public Block {
  public:
   FeedForward(LayerContext& context, const std::string& prefix, const ModelConfig& config)

@@ -9,12 +9,13 @@ namespace {
 using kernels::roundUpTo;
 using kernels::WeightTile;
 
-/// Tiles work on four weights at a time, so only columns that are a multiple of that are joined.
+/// Kernels access a tile four weights at a time, so tensors are joined only if their number of
+/// columns is a multiple of four.
 constexpr int kTileUnit = 4;
-/// 256 bytes of bfloat16, at which cuBLASLt has its quickest kernels.
+/// This many bfloat16 elements are 256 bytes, the alignment that cuBLASLt's fastest kernels need.
 constexpr int kAlignment = 128;
 
-/// Tensors that lie side by side.
+/// Tensors that are stored side by side, as one matrix.
 struct Panel {
   std::vector<std::size_t> members;
   int rows = 0;
@@ -39,7 +40,8 @@ std::vector<Panel> panelsOf(std::span<Parameter* const> tensors) {
   return panels;
 }
 
-/// For weights that are consecutive in both layouts. The last tile may reach into their padding.
+/// Adds tiles for weights that are consecutive in both layouts. The last tile may extend into their
+/// padding.
 void addDenseTiles(std::vector<WeightTile>& tiles, std::size_t saved, std::size_t compute,
                    std::size_t size) {
   for (std::size_t done = 0; done < size; done += WeightTile::kMostWeights) {

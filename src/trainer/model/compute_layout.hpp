@@ -1,3 +1,5 @@
+// This file places the model's tensors in the arrays of gradients and of rounded weights.
+
 #pragma once
 
 #include <cstddef>
@@ -8,20 +10,21 @@
 
 namespace fermata::trainer {
 
-/// Where tensors lie among the gradients and the rounded weights. See `Parameters`.
+/// The position of each tensor in the compute layout. `Parameters` explains the two layouts.
 struct ComputeLayout {
   struct Place {
     std::size_t offset;
     int stride;
   };
 
-  /// The tensors must have their offsets in the saved layout.
+  /// Each tensor's offset in the saved layout must already be set.
   explicit ComputeLayout(std::span<Parameter* const> tensors);
 
-  std::vector<Place> places;  ///< One for each tensor.
+  std::vector<Place> places;  ///< There is one place for each tensor.
   std::vector<kernels::WeightTile> tiles;
   std::size_t size = 0;
-  std::size_t summedSize = 0;  ///< Of the tensors whose gradients no product sets. They come first.
+  /// The total size of the tensors whose gradients are only added to, not set. They come first.
+  std::size_t summedSize = 0;
 };
 
 }  // namespace fermata::trainer

@@ -8,7 +8,7 @@ namespace fermata::trainer {
 
 Footprint footprintOf(const ModelConfig& config, kernels::Type precision) {
   const bool float32 = precision == kernels::Type::Float32;
-  // In bytes for each token.
+  // The sizes below are in bytes for each token.
   const std::uint64_t row = sizeOf(precision) * config.width;
   const std::uint64_t hidden = sizeOf(precision) * config.feedForwardWidth;
   const auto has = [](const std::string& steps, char step) -> std::uint64_t {
@@ -18,7 +18,8 @@ Footprint footprintOf(const ModelConfig& config, kernels::Type precision) {
     return has(steps, 'n') * (row + sizeof(kernels::AddAndNorm::Moments));
   };
 
-  // Steps overwrite their input, but for a norm, and a dropout of the next residual.
+  // Most steps work in place. A norm needs new memory, and so does dropout on an input that is also
+  // the next residual.
   const std::uint64_t result = row + normIn(config.postprocess) + normIn(config.preprocess) +
                                (config.preprocess.starts_with('d') ? row : 0);
   const std::uint64_t attended = row + (float32 ? 0 : sizeof(float) * config.heads) + result;
@@ -30,8 +31,8 @@ Footprint footprintOf(const ModelConfig& config, kernels::Type precision) {
   const std::uint64_t ends = row + normIn(config.postprocessEmbedding) +
                              normIn(config.postprocessTop) +
                              2 * row * has(config.postprocessTop, 'a') + kIndexArrays;
-  // The backward pass has two running gradients, and those of one block and one connection.
-  // A norm that takes in the residual needs none of its own.
+  // The backward pass holds two running gradients, plus those of one block and one connection. A
+  // norm that is fused with the residual addition needs no gradient of its own.
   const std::string steps = config.postprocess + config.preprocess;
   const std::uint64_t connection =
       row * (has(steps, 'd') + has(steps, 'n') - (steps.find("an") != std::string::npos ? 1 : 0));

@@ -1,3 +1,7 @@
+// This file computes an upper bound on the arena memory of a training pass. It doesn't include
+// weights or optimizer state. The bound decides how a batch is split into micro-batches, whereas
+// `batch_cost.hpp` decides which pairs are in the batch.
+
 #pragma once
 
 #include <cstdint>
@@ -6,8 +10,6 @@
 #include "trainer/data/batching.hpp"
 #include "trainer/model/model_config.hpp"
 
-// What a pass of training takes from its arena, at the most. Weights and optimizer state are apart.
-// This decides how a batch is split, and `batch_cost.hpp` what is in it.
 namespace fermata::trainer {
 
 Footprint footprintOf(const ModelConfig& config, kernels::Type precision);

@@ -18,7 +18,8 @@ Linear::Linear(LayerContext& context, const std::string& prefix, std::string_vie
   }
 }
 
-// Only the rounded weights lie side by side. Those in float32 are in the saved layout.
+// Only the rounded weights are stored side by side, so only bfloat16 can use a single product. The
+// float32 weights are in the saved layout.
 template <class Use>
 void Linear::forProducts(const Matrix& y, std::size_t firstPart, Use use) const {
   const int step = y.type == kernels::Type::Bfloat16 ? y.cols : out_;

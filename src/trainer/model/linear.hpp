@@ -1,3 +1,5 @@
+// This file declares the fully connected layer that attention and feed-forward blocks are built on.
+
 #pragma once
 
 #include <string>
@@ -8,11 +10,12 @@
 
 namespace fermata::trainer {
 
-/// y = x W + b. It has a part for each letter L of its suffixes, with the tensors PREFIX_WL and
-/// PREFIX_bL, and their results lie side by side. In bfloat16, one product makes them all.
+/// Computes y = x W + b. The layer has one part for each letter L of its suffixes, with the tensors
+/// PREFIX_WL and PREFIX_bL, and the parts' results are side by side in y. In bfloat16, one product
+/// computes all of them.
 ///
-/// The bias's gradient is always left to the operation that makes the gradient of y, which saves a
-/// pass over that.
+/// The bias's gradient is always left to the operation that computes the gradient of y, which saves
+/// one pass over that matrix.
 class Linear {
  public:
   enum class Bias { InProduct, LeftToNextOperation };
@@ -23,11 +26,11 @@ class Linear {
 
   const Parameter& bias(std::size_t part = 0) const { return *parts_[part].bias; }
 
-  /// Into new memory.
+  /// Computes all the parts, and returns them in new memory from the arena.
   Matrix forward(const Pass& pass, const Matrix& x) const;
-  /// Makes as many parts as `y` has room for, from `firstPart` on.
+  /// Computes as many parts as `y` has columns for, from `firstPart` on.
   void project(const Pass& pass, const Matrix& x, const Matrix& y, std::size_t firstPart = 0) const;
-  /// Sets `dx`, or adds to it.
+  /// Computes the weights' gradient and `dx`. It adds to `dx` if `accumulate` is true.
   void backward(const Pass& pass, const Matrix& x, const Matrix& dy, const Matrix& dx,
                 bool accumulate) const;
 

@@ -1,3 +1,5 @@
+// This file holds the settings for the model's architecture and for its regularisation.
+
 #pragma once
 
 #include <string>
@@ -6,7 +8,7 @@
 
 namespace fermata::trainer {
 
-/// What a set of weights means. It can't change during a run.
+/// The architecture, which gives a set of weights its meaning. It can't change during a run.
 struct ModelConfig {
   int sourceVocabulary = 0;
   int targetVocabulary = 0;
@@ -17,7 +19,7 @@ struct ModelConfig {
   int decoderDepth = 0;
   kernels::Activation activation = kernels::Activation::Swish;
 
-  /// Steps in order: d for dropout, a to add the residual, n to normalise.
+  /// These four strings list steps in order: d for dropout, a to add the residual, n to normalise.
   std::string preprocess;
   std::string postprocess = "dan";
   std::string postprocessEmbedding = "d";
@@ -25,7 +27,7 @@ struct ModelConfig {
 
   bool tieOutput = false;  ///< The output layer uses the target embeddings.
   bool tieSource = false;  ///< Source and target share their embeddings.
-  bool tieAll = false;     ///< Both.
+  bool tieAll = false;     ///< Both `tieOutput` and `tieSource` apply.
 
   bool sharesEmbeddings() const { return tieSource || tieAll; }
 };

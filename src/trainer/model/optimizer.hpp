@@ -1,3 +1,5 @@
+// This file declares the optimizer, and the state of it that a checkpoint saves.
+
 #pragma once
 
 #include <array>
@@ -11,24 +13,25 @@ struct OptimizerConfig {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
-  double clipNorm = 0;   ///< Of the gradient of the summed loss. 0 for no clipping.
-  double smoothing = 0;  ///< The rate of the weights' moving average. 0 for none.
+  /// The limit on the norm of the summed loss's gradient, or 0 for no clipping.
+  double clipNorm = 0;
+  double smoothing = 0;  ///< The rate of the weights' moving average, or 0 for no average.
 };
 
 /// Adam with clipping and exponential smoothing. The arrays are in the saved layout.
 struct Optimizer {
-  /// Allocates the state, for the caller to reset or load.
+  /// Allocates the state. The caller must then reset it or load it.
   Optimizer(Parameters& optimised, const OptimizerConfig& settings);
 
-  /// Starts from the present weights. Throws `Stopped`.
+  /// Starts afresh from the current weights. Throws `Stopped`.
   void reset();
   void resetAverage();
 
-  /// Never interrupted.
+  /// Updates the weights from their gradients. A stop never interrupts this.
   void apply(const Step& step, double gradientNorm);
 
   bool smooths() const { return config.smoothing > 0; }
-  /// The weights to translate with.
+  /// Returns the averaged weights if smoothing is on, and the current weights otherwise.
   const float* weightsToTranslateWith() const {
     return smooths() ? average.data() : parameters.values();
   }
@@ -37,8 +40,8 @@ struct Optimizer {
   OptimizerConfig config;
   kernels::Buffer<float> moment1;
   kernels::Buffer<float> moment2;
-  kernels::Buffer<float> average;       ///< Empty without smoothing.
-  std::array<double, 2> corrections{};  ///< 1 − βᵗ for each moment.
+  kernels::Buffer<float> average;       ///< This is empty if smoothing is off.
+  std::array<double, 2> corrections{};  ///< The bias correction 1 − βᵗ of each moment.
 };
 
 }  // namespace fermata::trainer

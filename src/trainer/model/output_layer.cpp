@@ -11,7 +11,8 @@ Output::Output(LayerContext& context, const Parameter& targetEmbeddings)
           context.config.tieOutput || context.config.tieAll ? targetEmbeddings.name
                                                             : "decoder_ff_logit_out_Wt",
           context.config.targetVocabulary, context.config.width, Initial::Embedding,
-          // The backward pass starts here, before any embedding adds to a tied gradient.
+          // The backward pass starts here, so this layer sets a tied gradient before any embedding
+          // adds to it.
           {.gradientIsSet = true, .paddedRows = strideOfLogits(context.config.targetVocabulary)})),
       bias_(context.parameters.declare("decoder_ff_logit_out_b", 1, weight_.value.rows,
                                        Initial::Zeros,
@@ -21,7 +22,7 @@ Output::Output(LayerContext& context, const Parameter& targetEmbeddings)
 template <class Use>
 void Output::forLogits(const Pass& pass, const Matrix& y, Use use) const {
   const kernels::Type type = pass.training ? pass.precision : kernels::Type::Float32;
-  // The saved layout pads the bias as far as the compute layout does.
+  // The saved layout pads the bias as far as the compute layout does, so either copy will do.
   const void* bias = type == kernels::Type::Float32 ? bias_.value.data : bias_.operand.data;
   const int rounds = (y.rows + mostRows(type) - 1) / mostRows(type);
   const int step = (y.rows + rounds - 1) / rounds;

@@ -57,8 +57,8 @@ void Parameters::allocate(bool withGradients) {
 void Parameters::pointAt(const float* weights) {
   if (std::exchange(inUse_, weights) != weights) operandsAreStale_ = true;
   for (auto& [name, parameter] : byName_) {
-    parameter.value.data =
-        const_cast<float*>(weights) + parameter.offset;  // Passes only read them.
+    // Passes only read the weights.
+    parameter.value.data = const_cast<float*>(weights) + parameter.offset;
     if (precision_ == kernels::Type::Float32) parameter.operand = parameter.value;
   }
 }

@@ -1,3 +1,5 @@
+// This file owns the model's weights and gradients, and defines how they are laid out in memory.
+
 #pragma once
 
 #include <cstdint>
@@ -11,37 +13,41 @@ namespace fermata::trainer {
 
 enum class Initial { Zeros, Ones, Glorot, Embedding };
 
-/// How a tensor lies in the compute layout.
+/// Says how a tensor is placed in the compute layout.
 struct Placement {
-  /// Whether an update's first product sets the gradient. Otherwise all add to it, from zero.
+  /// Whether an update's first product sets the gradient. Otherwise the gradient is zeroed first,
+  /// and every operation adds to it.
   bool gradientIsSet = false;
-  /// Tensors with one name here lie side by side as one matrix, in the order of their declarations.
+  /// Tensors with the same name here are stored side by side as one matrix, in the order in which
+  /// they were declared.
   std::string joinedAs;
-  int paddedRows = 0;  ///< These two are 0 for no padding.
+  int paddedRows = 0;  ///< This and `paddedCols` are 0 if there is no padding.
   int paddedCols = 0;
 };
 
 struct Parameter {
   std::string name;
-  kernels::Matrix value;     ///< In float32, in the saved layout.
-  kernels::Matrix operand;   ///< For products: `value`, or its rounded copy with the padding.
-  kernels::Matrix gradient;  ///< In float32, in the compute layout, and shaped like `operand`.
+  kernels::Matrix value;     ///< The weights in float32, in the saved layout.
+  kernels::Matrix operand;   ///< What products read: `value`, or its rounded and padded copy.
+  kernels::Matrix gradient;  ///< It is float32, in the compute layout, and shaped like `operand`.
   Initial initial = Initial::Zeros;
   Placement placement;
-  std::size_t offset = 0;  ///< In the saved layout.
+  std::size_t offset = 0;  ///< The offset in the saved layout.
 };
 
-/// A model's weights and gradients, each in one array.
+/// Holds a model's weights in one array, and its gradients in another.
 ///
-/// The weights have the *saved layout*, that of Marian's optimizer file, so that state is saved as
-/// it lies: tensors sorted by name, each padded to 64 floats. The gradients have the *compute
-/// layout*, which suits large products, and is the same on every device and in either precision. In
-/// bfloat16, a rounded copy of the weights has it too. That copy is no part of the state.
+/// The weights use the *saved layout*: tensors are sorted by name, and each is padded to 64 floats.
+/// Marian's optimizer file has this layout, so state is saved without rearranging. The gradients
+/// use the *compute layout*, which suits large products, and is the same on every device and in
+/// either precision. In bfloat16, a rounded copy of the weights uses it too. That copy is never
+/// saved.
 class Parameters {
  public:
   static constexpr int kPadding = 64;
 
-  /// A stretch of whole paddings of a flat array, for operations that take matrices.
+  /// Views a flat array as a matrix, for operations that need one. `size` must be a multiple of
+  /// `kPadding`.
   static kernels::Matrix asMatrix(float* flat, std::size_t size) {
     return {flat, static_cast<int>(size / kPadding), kPadding};
   }
@@ -50,15 +56,16 @@ class Parameters {
   Parameters(kernels::Backend& backend, kernels::Type precision)
       : backend_(backend), precision_(precision) {}
 
-  /// Before `allocate`. Declaring a name again gives the same tensor, with the new placement, which
-  /// is how weights are tied. The reference stays valid.
+  /// Adds a tensor. Call it before `allocate`. Declaring a name again returns the same tensor with
+  /// the new placement, which is how weights are tied. The reference stays valid.
   const Parameter& declare(const std::string& name, int rows, int cols, Initial initial,
                            const Placement& placement = {});
-  /// A model that only translates has no gradients. These three throw `Stopped`.
+  /// Allocates the declared tensors. A model that only translates needs no gradients. Throws
+  /// `Stopped`.
   void allocate(bool withGradients);
-  /// Sets every weight.
+  /// Gives every weight its initial value. Throws `Stopped`.
   void initialise(std::uint64_t seed);
-  /// Comes before each pass, and rounds the weights again if they have changed.
+  /// Rounds the weights again if they have changed. Call it before each pass. Throws `Stopped`.
   void refreshOperands();
 
   /// Zeroes the gradients that no product sets.
@@ -68,23 +75,24 @@ class Parameters {
   kernels::Backend& backend() const { return backend_; }
   kernels::Type precision() const { return precision_; }
 
-  /// In the saved layout, with padding.
+  /// Returns the number of floats in the saved layout, including padding.
   std::size_t size() const { return values_.size(); }
   const float* values() const { return values_.data(); }
-  /// For writing, up to the next pass.
+  /// Returns the weights for writing. Don't write through the pointer once the next pass has begun.
   float* valuesToChange() {
     operandsAreStale_ = true;
     return values_.data();
   }
 
-  /// In the compute layout, whose padding stays zero.
+  /// Returns the number of floats in the compute layout, including padding, which stays zero.
   std::size_t gradientsSize() const { return gradients_.size(); }
   float* gradients() const { return gradients_.data(); }
 
-  /// Completes `adam` with the arrays that this owns, and launches it.
+  /// Fills in the arrays of `adam` that this object owns, and launches it.
   void update(kernels::Adam adam);
 
-  /// While it lives, the model reads other weights of the same layout, such as an average.
+  /// While this object exists, the model reads other weights of the same layout, such as an
+  /// average.
   class Substitute {
    public:
     Substitute(Parameters& parameters, const float* weights) : parameters_(parameters) {
@@ -111,7 +119,7 @@ class Parameters {
   std::size_t summedSize_ = 0;  // The gradients that no product sets come first.
   kernels::Buffer<kernels::Bfloat16> rounded_;
   kernels::Buffer<kernels::WeightTile> tiles_;
-  const float* inUse_ = nullptr;  // `values()`, or a substitute.
+  const float* inUse_ = nullptr;  // This is `values()`, or the weights of a `Substitute`.
   bool operandsAreStale_ = true;
 };
 

@@ -1,3 +1,7 @@
+// This file defines the context that every layer is given. A layer's `forward` keeps what its
+// `backward` needs. `backward` adds to the gradients of the layer's weights, or may set them if
+// `firstMicroBatch` is true. All matrices live in the pass's arena.
+
 #pragma once
 
 #include <cstdint>
@@ -8,9 +12,6 @@
 #include "trainer/model/model_config.hpp"
 #include "trainer/model/parameters.hpp"
 
-// What every layer is given. A layer's `forward` keeps what its `backward` needs, and `backward`
-// adds to the gradients of its weights, or may set them in a `firstMicroBatch`. All matrices live
-// in the pass's arena.
 namespace fermata::trainer {
 
 using kernels::Matrix;
@@ -21,7 +22,7 @@ struct DropoutSite {
   std::uint32_t threshold;
 };
 
-/// For constructing layers.
+/// What a layer needs when it is constructed.
 struct LayerContext {
   const ModelConfig& config;
   const Regularisation& regularisation;
@@ -33,32 +34,33 @@ struct LayerContext {
   }
 };
 
-/// One kind of attention within a slice.
+/// The query and key pairs of one kind of attention within a micro-batch.
 struct Pairs {
   kernels::SequenceOffsets offsets;
   std::size_t count;
   std::uint64_t countBefore;
 };
 
-/// What makes a pass one of training.
+/// The settings that only a training pass has.
 struct Training {
   std::uint64_t seed;
   std::uint64_t update;
-  bool marianNormGradient = false;  ///< See `LayerNormBackward::scaleLast`.
+  bool marianNormGradient = false;  ///< See `kernels::AddAndNormBackward::scaleLast`.
 };
 
-/// For a step of a search, in which each row is one hypothesis's newest position.
+/// The past of each hypothesis in a search step, where a row is one hypothesis's newest position.
 struct History {
   const std::int32_t* rows;  ///< For each hypothesis, the cached rows of its positions so far.
   int length;
-  int cached;  ///< The rows that earlier steps have cached. This step's go after them.
+  /// The number of rows that earlier steps have cached. This step's rows go after them.
+  int cached;
 };
 
-/// For running the encoder or the decoder on one slice.
+/// Everything needed to run the encoder or the decoder on one micro-batch.
 struct Pass {
   kernels::Backend& backend;
   Arena& arena;
-  kernels::Type precision;  ///< Of all activations and their gradients.
+  kernels::Type precision;  ///< The type of all activations and their gradients.
   std::optional<Training> training;
 
   int rows;
@@ -67,14 +69,15 @@ struct Pass {
   const std::int32_t* positions;
   const float* positionSignals;
   kernels::Segments segments{};
-  kernels::Dropout
-      wordDropout{};  ///< A word that is dropped embeds as zeros, and keeps its position.
+  /// A dropped word has a zero embedding, and keeps its position.
+  kernels::Dropout wordDropout{};
   Pairs selfPairs;
 
-  /// In an update's first slice, a product sets its weight's gradient, which saves clearing it.
+  /// In an update's first micro-batch, a product sets its weight's gradient instead of adding to
+  /// it, which saves clearing the gradient.
   bool firstMicroBatch = false;
 
-  /// For the decoder alone: the encoder's output, and where its gradient is summed.
+  /// Only the decoder uses these. `memory` is the encoder's output, and `dMemory` is its gradient.
   Pairs crossPairs{};
   Matrix memory{};
   Matrix dMemory{};

@@ -93,7 +93,8 @@ Matrix ResidualConnection::backward(const Pass& pass, Matrix dy, const Parameter
   return dy;
 }
 
-/// The addend's gradient is that of the sum, which therefore goes where the bypass keeps that.
+/// The addend has the same gradient as the sum, so the sum's gradient is written directly to the
+/// place where `bypass` keeps the addend's.
 Matrix ResidualConnection::backwardThrough(const Stage& stage, const Pass& pass, Matrix dy,
                                            float* dBias, Bypass& bypass) {
   const kernels::AddAndNorm& op = stage.op;

@@ -1,3 +1,5 @@
+// This file runs the dropout, residual additions and layer norms between the model's blocks.
+
 #pragma once
 
 #include <string>
@@ -7,8 +9,8 @@
 
 namespace fermata::trainer {
 
-/// The steps before or after a block, spelt as Marian spells them: d for dropout, a to add the
-/// residual, and n for layer norm, each at most once.
+/// The steps before or after a block, in Marian's notation: d for dropout, a to add the residual,
+/// and n for layer norm. Each may appear at most once.
 struct SublayerSteps {
   /// The norm's tensors are PREFIX_ln_scaleSUFFIX and PREFIX_ln_biasSUFFIX.
   SublayerSteps(LayerContext& context, std::string steps, const std::string& prefix,
@@ -20,47 +22,49 @@ struct SublayerSteps {
   const Parameter* shift = nullptr;
 };
 
-/// All that lies between two blocks: the first one's last bias, the steps after it, and the steps
-/// before the second. The second one's residual branches off between those two sets of steps.
+/// Everything between two blocks: the first block's last bias, the steps after the first block, and
+/// the steps before the second. The second block's residual branches off between those two sets.
 ///
-/// It runs them in as few operations as it can. Post-norm, with "dan" and "", and pre-norm, with
-/// "da" and "n", each take one `AddAndNorm`.
+/// The steps are fused into as few operations as possible. Post-norm, with "dan" and "", and
+/// pre-norm, with "da" and "n", each take one `AddAndNorm`.
 class ResidualConnection {
  public:
-  /// What the second set of steps leads to. On top of a stack, its "a" adds the embeddings.
+  /// Says what follows the second set of steps. At the top of a stack, "a" adds the embeddings.
   enum class Next { Block, Top };
 
   ResidualConnection(const SublayerSteps& after, const SublayerSteps& before, Next next);
 
-  /// What passes the blocks by: activations on the way up, and their gradients on the way down.
+  /// The matrices that skip the blocks: activations in the forward pass, and their gradients in the
+  /// backward pass.
   struct Bypass {
     Matrix residual;
-    Matrix embedded;  ///< Null unless the top adds them.
-    /// On the way down: whether `residual` holds a gradient that has yet to join the main one.
+    Matrix embedded;  ///< This is null unless the top of the stack adds the embeddings.
+    /// In the backward pass, whether `residual` holds a gradient not yet added to the main one.
     bool pending = false;
   };
 
-  /// It may overwrite `x`, unless that is `bypass.embedded`. `bias` may be null.
+  /// Runs the steps. It may overwrite `x`, unless `x` is `bypass.embedded`. `bias` may be null.
   Matrix forward(const Pass& pass, Matrix x, const Parameter* bias, Bypass& bypass);
-  /// Returns the gradient of x, which may lie in `dy` or in `bypass`.
+  /// Returns the gradient of x, which may be stored in `dy` or in `bypass`.
   Matrix backward(const Pass& pass, Matrix dy, const Parameter* bias, Bypass& bypass) const;
 
-  /// Whether the next block's input is its residual too. The block can then add its gradient to the
-  /// residual's as it makes it.
+  /// Whether the next block's input is also its residual. That block can then add its input's
+  /// gradient directly to the residual's.
   bool outputIsResidual() const { return stages_.back().branch == Branch::AtOutput; }
 
  private:
   enum class Addend { None, Residual, Embedded };
   enum class Branch { None, BeforeNorm, AtOutput };
 
-  /// Any of dropout, an addition and a norm, in that order. It is one operation.
+  /// One fused operation: dropout, an addition and a norm, in that order. Each is optional.
   struct Stage {
     DropoutSite dropout{};
     Addend addend = Addend::None;
     const Parameter* scale = nullptr;
     const Parameter* shift = nullptr;
-    Branch branch = Branch::None;  // Where the next residual leaves it.
-    kernels::AddAndNorm op{};      // Of the last pass. Without a norm, only its first half counts.
+    Branch branch = Branch::None;  // Where the next residual branches off.
+    // The last pass's operation. Without a norm, only its `firstHalf` is used.
+    kernels::AddAndNorm op{};
   };
 
   void append(const SublayerSteps& steps, Addend addend);

@@ -64,8 +64,8 @@ void Stack::forget() {
   for (const auto& block : blocks_) block->forget();
 }
 
-// The gradient of each block's input is carried down in `dy`, or together with the residual's if
-// the two are one. All else is temporary.
+// The gradient of each block's input is passed down in `dy`, or added to the residual's gradient if
+// the input is the residual. All other memory is temporary.
 void Stack::backward(const Pass& pass, const Matrix& dy) {
   const Arena::Scope scope(pass.arena);
   ResidualConnection::Bypass bypass{pass.arena.like(dy),

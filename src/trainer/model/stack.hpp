@@ -1,3 +1,5 @@
+// This file assembles blocks into an encoder or a decoder.
+
 #pragma once
 
 #include <memory>
@@ -19,19 +21,20 @@ class Stack {
   const Parameter& embeddings() const { return embeddings_; }
 
   Matrix forward(const Pass& pass);
-  /// Overwrites `dy`.
+  /// Runs the backward pass, and overwrites `dy`.
   void backward(const Pass& pass, const Matrix& dy);
-  /// Frees what searches have cached.
+  /// Frees the keys and values that searches have cached.
   void forget();
 
  private:
   std::string name_;
   const Parameter& embeddings_;
   bool topAddsEmbeddings_;
-  DropoutSite embeddingDropout_{};  // If it is done as they are looked up.
+  DropoutSite embeddingDropout_{};  // This is set if dropout is fused with the lookup.
   kernels::Embed embed_{};
   std::vector<std::unique_ptr<Block>> blocks_;
-  std::vector<ResidualConnection> connections_;  // One more than there are blocks.
+  // There is one more connection than there are blocks.
+  std::vector<ResidualConnection> connections_;
 };
 
 }  // namespace fermata::trainer

@@ -32,8 +32,8 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
 
 void Transformer::queueGradients(std::span<const MicroBatch> microBatches,
                                  const Training& training) {
-  backend_.launch(
-      kernels::Zero{totals_.data(), totals_.size()});  // The loss, and the squared norm.
+  // These are the loss and the gradient's squared norm.
+  backend_.launch(kernels::Zero{totals_.data(), totals_.size()});
   if (microBatches.empty()) {
     backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.gradientsSize()});
   } else {
@@ -203,8 +203,8 @@ void Transformer::releaseWorkspace() {
   layers_.decoder.forget();
 }
 
-/// Sines fill the first half of each row and cosines the second, at wavelengths from 2π to 10000 ×
-/// 2π.
+/// Returns the table of position encodings. Sines fill the first half of each row and cosines the
+/// second, at wavelengths from 2π to 10000 × 2π.
 const float* Transformer::positionSignals(int positions) {
   const std::size_t width = config_.width;
   if (positions * width > positionSignals_.size()) {

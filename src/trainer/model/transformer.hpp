@@ -1,3 +1,5 @@
+// This file declares the whole translation model, with its passes for training, scoring and search.
+
 #pragma once
 
 #include <cstdint>
@@ -11,7 +13,7 @@
 
 namespace fermata::trainer {
 
-/// Sums over all the labels of a batch.
+/// The loss, summed over all the labels of a batch, and the norm of its gradient.
 struct BatchResult {
   double loss = 0;
   double gradientNorm = 0;
@@ -19,18 +21,19 @@ struct BatchResult {
 
 /// One step of a search. Its hypotheses are in the order of their sentences.
 struct SearchStep {
-  std::vector<std::int32_t> hypotheses;  ///< How many each sentence has, perhaps none.
-  std::vector<Token> words;              ///< The last of each hypothesis.
-  /// For each hypothesis, one row for each step so far, this one included. Rows count through the
-  /// hypotheses of all steps.
+  /// The number of hypotheses of each sentence, which may be 0.
+  std::vector<std::int32_t> hypotheses;
+  std::vector<Token> words;  ///< The last word of each hypothesis.
+  /// For each hypothesis, its cache row at each step so far, including this one. Rows are numbered
+  /// consecutively through the hypotheses of all steps.
   std::vector<std::int32_t> history;
 };
 
-/// Marian's Transformer, on any back end. All that computes throws `Stopped`.
+/// Marian's Transformer, on any back end. Every method that computes may throw `Stopped`.
 class Transformer {
  public:
-  /// The weights are left for the caller to initialise or load. Without `regularisation`, the model
-  /// can't be trained. The back end must take the `precision`, which is that of the activations.
+  /// The caller must then initialise or load the weights. Without `regularisation`, the model can't
+  /// be trained. `precision` is the type of the activations, and the back end must support it.
   Transformer(kernels::Backend& backend, const ModelConfig& config,
               const std::optional<Regularisation>& regularisation,
               kernels::Type precision = kernels::Type::Float32);
@@ -40,25 +43,27 @@ class Transformer {
   Parameters& parameters() { return parameters_; }
   const Parameters& parameters() const { return parameters_; }
 
-  /// Sets the gradients to those of the batch's summed loss, and changes nothing else that is
-  /// saved. The slices must have segments if the back end needs them.
+  /// Sets the gradients to those of the batch's summed loss, and changes no other saved state. The
+  /// micro-batches must have segments if the back end needs them.
   BatchResult computeGradients(std::span<const MicroBatch> batch, const Training& training);
-  /// The same in two parts, for gradients that are summed with others' in between. The first gives
-  /// the loss.
+  /// Does the first half of `computeGradients`, and returns the loss. The caller can then sum the
+  /// gradients over several replicas before it calls `gradientNorm`.
   double computeShare(std::span<const MicroBatch> microBatches, const Training& training);
-  /// Call it once after `computeShare`: a second call would add the squares again.
+  /// Returns the gradient's norm. Call it only once after `computeShare`, because a second call
+  /// would add the squares again.
   double gradientNorm();
 
-  /// The natural log of the probability of each label.
+  /// Returns the natural log of the probability of each label.
   std::vector<float> score(const MicroBatch& microBatch);
 
   /// Encodes the sources of `microBatch`, for the steps that follow. Any other call ends the
   /// search.
   void beginSearch(const MicroBatch& microBatch);
-  /// The `count` likeliest next words of each hypothesis. See `kernels::TopK`.
+  /// Returns the `count` likeliest next words of each hypothesis. See `kernels::TopK`.
   std::vector<kernels::RankedWord> continueSearch(const SearchStep& step, Token banned, int count);
 
-  /// Frees all but the weights and gradients, so that training and validation needn't fit together.
+  /// Frees all memory except the weights and gradients, so that training and validation don't have
+  /// to fit in memory together.
   void releaseWorkspace();
 
  private:

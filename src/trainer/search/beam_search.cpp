@@ -7,7 +7,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// An order in which NaN comes last.
+/// Compares two scores. NaN is worse than any number.
 bool isBetter(float a, float b) { return std::isnan(b) ? !std::isnan(a) : a > b; }
 
 /// The search for one sentence.
@@ -18,7 +18,8 @@ class Beam {
     (sourceLength > 1 ? live_ : ended_).emplace_back();
   }
 
-  /// Lists the live hypotheses, whose rows follow the `cached` ones and those already in `step`.
+  /// Adds the live hypotheses to `step`. Their rows follow the `cached` rows and those already in
+  /// `step`.
   void addTo(SearchStep& step, std::int32_t cached) {
     step.hypotheses.push_back(static_cast<std::int32_t>(live_.size()));
     for (Hypothesis& hypothesis : live_) {
@@ -70,7 +71,7 @@ class Beam {
 
  private:
   struct Hypothesis : Translation {
-    std::vector<std::int32_t> rows;  // Of its positions, in the model's cache.
+    std::vector<std::int32_t> rows;  // The row of each of its positions in the model's cache.
   };
 
   const SearchConfig* config_;
@@ -105,7 +106,7 @@ std::vector<std::vector<Translation>> beamSearch(Transformer& model,
     cached += static_cast<std::int32_t>(step.words.size());
 
     const std::vector<kernels::RankedWord> ranked = model.continueSearch(step, banned, count);
-    stop.throwIfStopped();  // After one, the device's results are undefined.
+    stop.throwIfStopped();  // After a stop, the device's results are undefined.
     std::span<const kernels::RankedWord> rest = ranked;
     for (Beam& beam : beams) beam.extend(rest, count);
   }

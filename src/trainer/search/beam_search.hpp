@@ -1,3 +1,5 @@
+// This file translates a batch of sentences with beam search.
+
 #pragma once
 
 #include <span>
@@ -11,21 +13,24 @@ struct SearchConfig {
   int beamSize = 1;
   double normalize = 0;  ///< Scores are divided by the length to this power.
   double wordPenalty = 0;
-  double maxLengthFactor = 3;  ///< Times the length of the source.
+  double maxLengthFactor = 3;  ///< A translation is at most this many times as long as its source.
   bool allowUnknown = false;
 };
 
 struct Translation {
-  std::vector<Token> words;  ///< Without the end token.
+  std::vector<Token> words;  ///< The end token is not included.
   float logProbability = 0;
-  float score = 0;  ///< With the penalty and normalised, by a length that counts the end token.
+  /// The log probability after the word penalty and length normalisation. The length includes the
+  /// end token.
+  float score = 0;
 };
 
-/// How many source tokens a batch may have, for the search to cache at most 512 MiB.
+/// Returns how many source tokens a batch may have, if the search is to cache at most 512 MiB.
 std::size_t mostTokensToSearch(const ModelConfig& model, const SearchConfig& config);
 
-/// For each pair's source, up to a beam of translations, best first. As in Marian, a hypothesis
-/// that ends takes its place in the beam with it. An empty source has one, empty. Throws `Stopped`.
+/// Returns up to `beamSize` translations of each pair's source, best first. As in Marian, the beam
+/// shrinks by one whenever a hypothesis ends. An empty source has one empty translation. Throws
+/// `Stopped`.
 std::vector<std::vector<Translation>> beamSearch(Transformer& model,
                                                  std::span<const SentencePair> pairs,
                                                  const SearchConfig& config, const StopToken& stop);

@@ -26,7 +26,7 @@ TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularie
   std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
     return tokens_[a][0].size() < tokens_[b][0].size();
   });
-  constexpr std::size_t kMostTokens = 8192;  // Bounds the memory of one pass.
+  constexpr std::size_t kMostTokens = 8192;  // This limits the memory of one pass.
   std::array<std::size_t, 2> tokens{};
   for (const std::size_t place : order) {
     const auto& [source, target] = tokens_[place];
@@ -50,7 +50,7 @@ std::vector<SentencePair> TestSet::pairsOf(const Group& group) const {
 std::vector<std::vector<float>> TestSet::score(Transformer& model, const Group& group,
                                                const StopToken& stop) const {
   const std::vector<float> all = model.score(packBatch(pairsOf(group), 1, stop).microBatches.at(0));
-  stop.throwIfStopped();  // After one, the device's results are undefined.
+  stop.throwIfStopped();  // After a stop, the device's results are undefined.
   std::vector<std::vector<float>> scores;
   std::span<const float> rest = all;
   for (const std::size_t place : group) {

@@ -1,3 +1,5 @@
+// This file batches a set of sentences for validation, scoring or translation.
+
 #pragma once
 
 #include <array>
@@ -10,21 +12,22 @@
 
 namespace fermata::trainer {
 
-/// Sentences to be scored or translated, in batches of like lengths. None is ever skipped.
+/// Sentences to be scored or translated, in batches of similar lengths. None is ever skipped.
 class TestSet {
  public:
-  /// The places of its sentences in the set.
+  /// One batch, given as the indices of its sentences in the set.
   using Group = std::vector<std::size_t>;
 
   struct Limits {
-    int length;     ///< Sentences are cut to this many tokens, with the end token.
-    int sentences;  ///< These two are of a group, which has at least one sentence.
+    int length;  ///< Sentences are cropped to this many tokens, including the end token.
+    /// This and `sourceTokens` limit a group, which always has at least one sentence.
+    int sentences;
     std::size_t sourceTokens = SIZE_MAX;
   };
 
   struct Cut {
     std::size_t place;
-    int side;  ///< The first that was too long.
+    int side;  ///< The first side that was too long: 0 for the source, or 1 for the target.
   };
 
   /// Throws `Stopped`.
@@ -35,10 +38,11 @@ class TestSet {
   const std::array<std::vector<Token>, 2>& tokens(std::size_t place) const {
     return tokens_[place];
   }
-  /// The pairs that were cut.
+  /// Returns the pairs that were cropped.
   const std::vector<Cut>& cropped() const { return cropped_; }
 
-  /// For each sentence of `group`: the log of each target token's probability, and translations.
+  /// For each sentence of `group`, `score` returns the log probability of each target token, and
+  /// `translate` returns the translations.
   std::vector<std::vector<float>> score(Transformer& model, const Group& group,
                                         const StopToken& stop) const;
   std::vector<std::vector<Translation>> translate(Transformer& model, const Group& group,

@@ -190,7 +190,7 @@ TEST_F(Batching, TheOrderChangesWithSeedAndEpochUnlessShufflingIsOff) {
   EXPECT_EQ(*std::max_element(order.begin(), order.begin() + 20), 19) << "windows keep their place";
 }
 
-// As when corpora of ten domains are joined, and a pool holds a tenth of them.
+// This imitates ten concatenated corpora from different domains, of which a pool holds a tenth.
 TEST_F(Batching, EachStretchOfAnEpochDrawsOnAllOfTheCorpusAndKeepsNoNeighbours) {
   constexpr int kMany = 40'000;
   prepare(kMany, 20);

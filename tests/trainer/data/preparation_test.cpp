@@ -21,7 +21,7 @@ class Preparing : public testing::Test {
 
   Preparation preparation() { return {*files, folder, config, vocabularies, reporter}; }
 
-  /// A line for each pair: its tokens as digits, with the end tokens.
+  /// Returns a line for each pair, with its tokens as digits, including the end tokens.
   std::string prepared(const StopToken& stop = {}) {
     const Corpus corpus = preparation().open(stop);
     std::vector<std::uint32_t> all(corpus.blocks());
@@ -52,7 +52,8 @@ class Preparing : public testing::Test {
     return message;
   }
 
-  /// Long lines, of which `maxLength` keeps three words, so that there is much text and few tokens.
+  /// Makes long lines, of which `maxLength` keeps three words, so there is much text but few
+  /// tokens.
   std::string giveMuch(int lines) {
     config.crop = true;
     std::string text;

@@ -1,4 +1,4 @@
-// A program of its own, since it replaces the global operator new.
+// This test is a separate program, because it replaces the global operator new.
 #include <gtest/gtest.h>
 
 #include <atomic>

@@ -8,7 +8,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// Three tensors of one random shape, which may be joined, and otherwise are padded.
+/// Makes three tensors of the same random shape. They are either joined or padded.
 void declareThree(std::deque<Parameter>& tensors, std::size_t& savedSize, std::mt19937& random) {
   const int rows = random() % 3 == 0 ? 1 : 1 + static_cast<int>(random() % 40);
   const int cols = static_cast<int>((1 + random() % 330) * (random() % 3 == 0 ? 1 : 4));

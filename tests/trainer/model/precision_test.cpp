@@ -1,4 +1,4 @@
-// The whole model on a GPU, in each precision, against the CPU.
+// These tests compare the whole model on a GPU, in each precision, with the CPU.
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -15,7 +15,7 @@ namespace {
 
 using test::ModelRig;
 
-/// ‖ours − exact‖ / ‖exact‖
+/// Returns the relative error ‖ours − exact‖ / ‖exact‖.
 double relativeError(std::span<const float> ours, std::span<const float> exact) {
   double error = 0;
   double size = 0;
@@ -28,7 +28,7 @@ double relativeError(std::span<const float> ours, std::span<const float> exact) 
 
 class WholeModel : public test::OnDevice {
  protected:
-  /// No product may be of another type than the test's.
+  /// Creates a model on the GPU, where every product must have the test's precision.
   static std::unique_ptr<ModelRig> onGpu(const ModelConfig& config, ModelRig::Text text) {
     auto rig = std::make_unique<ModelRig>(kernels::cuda::open({.fp16 = inBfloat16()}, {}), config,
                                           text, GetParam().precision);
@@ -45,7 +45,8 @@ class WholeModel : public test::OnDevice {
                                      int microBatches) {
     const auto gpu = onGpu(config, text);
     const bool relu = config.activation == kernels::Activation::Relu;
-    // Float32's limit has no room for even one unit that the two devices put on different sides.
+    // The float32 tolerance is too tight for even one ReLU unit that is active on one device and
+    // not on the other.
     if (relu && !inBfloat16()) gpu->avoidKinks(5);
     ModelRig cpu(kernels::cpu::makeBackend(1, {}), config, text);
     cpu.weights = gpu->weights;
@@ -89,8 +90,8 @@ TEST_P(WholeModel, HasTheCpusGradientsPreNormUntiedAndDelayed) {
   expectTheCpusGradients(preNorm({37, 130, 96, 136, 3, 2, 2}), {7, 90}, 3);
 }
 
-// Most of its error is from the few units that rounding moves across the kink. That noise shrinks
-// as a batch grows, so this one has 1,000 words, as a small real one does.
+// Most of this test's error comes from the few units that rounding moves across ReLU's kink. That
+// noise shrinks as a batch grows, so this batch has 1,000 words, like a small real one.
 TEST_P(WholeModel, HasTheCpusGradientsWithReluAndWideHeads) {
   ModelConfig config{1001, 1001, 128, 256, 1, 2, 2, kernels::Activation::Relu};
   config.tieAll = true;
@@ -112,7 +113,7 @@ TEST_P(WholeModel, ScoresAsTheCpuDoesAndSearchesAsItScores) {
   const auto gpu = onGpu(config, {5, 4});
   ModelRig cpu(kernels::cpu::makeBackend(1, {}), config, {5, 4});
   cpu.weights = gpu->weights;
-  const double limit = inBfloat16() ? 0.03 : 1e-4;  // For one word.
+  const double limit = inBfloat16() ? 0.03 : 1e-4;  // This is the tolerance for one word.
   EXPECT_THAT(gpu->score(), testing::Pointwise(testing::FloatNear(limit), cpu.score()));
 
   const auto beams = beamSearch(gpu->model, gpu->pairs, {.beamSize = 3}, {});
@@ -131,7 +132,8 @@ TEST_P(WholeModel, ScoresAsTheCpuDoesAndSearchesAsItScores) {
   }
 }
 
-// A resume rounds the weights anew, where an undisturbed run has the copy that Adam wrote.
+// A resumed run rounds the weights again, whereas an uninterrupted run uses the copy that Adam
+// wrote.
 TEST_P(WholeModel, ProductsSeeTheWeightsThatAnUpdateALoadOrASubstituteLeft) {
   const auto rig = onGpu({21, 21, 32, 40, 1, 1, 1}, {4});
   Parameters& parameters = rig->model.parameters();

@@ -18,10 +18,10 @@ using Rig = test::ModelRig;
 
 const ModelConfig kSmall{11, 11, 8, 12, 2, 2, 2};
 
-/// Every weight of every tensor, with all dropouts on.
+/// Checks the gradient of every weight of every tensor, with all dropouts on.
 void checkGradients(const ModelConfig& config) {
   Rig rig(config, 3);
-  // No difference gives the slope at relu's kink.
+  // A finite difference can't give the slope at ReLU's kink.
   if (config.activation == kernels::Activation::Relu) rig.avoidKinks(1.5F);
   rig.compute();
   const std::vector<float> gradients = rig.gradients();
@@ -59,7 +59,7 @@ TEST(Gradients, MatchFiniteDifferencesWithUnusualSteps) {
   checkGradients(config);
 }
 
-// The steps are grouped into operations in a way of their own for each spelling.
+// Each combination of steps is fused into operations differently.
 TEST(Gradients, MatchFiniteDifferencesAlongRandomDirectionsWithAnySteps) {
   std::mt19937 random(1);
   const auto someOf = [&](std::string messages) {
@@ -94,7 +94,8 @@ TEST(Gradients, MatchFiniteDifferencesAlongRandomDirectionsWithAnySteps) {
   }
 }
 
-/// Large enough that every operation is cut into pieces, and the logits into rounds.
+/// These sizes are large enough that every operation is split into pieces, and the logits into
+/// several ranges of rows.
 const ModelConfig kWide{300, 300, 144, 272, 4, 1, 1};
 
 TEST(Transformer, GivesTheSameBitsOnAnyNumberOfThreads) {

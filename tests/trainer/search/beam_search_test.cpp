@@ -11,7 +11,7 @@ namespace {
 
 class BeamSearch : public testing::Test {
  protected:
-  /// Pre-norm, on which Marian's decoder is no guide.
+  /// The model is pre-norm, for which Marian's decoder can't serve as a reference.
   static ModelConfig preNorm() {
     ModelConfig config{5, 5, 16, 24, 2, 2, 2};
     config.preprocess = config.postprocessTop = "n";
