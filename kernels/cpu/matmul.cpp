@@ -25,18 +25,18 @@ Extent startOf(int index, const Extent& whole, const Extent& part, int depth) {
 Extent blockFor(const Extent& size, int cellCols, int threads) {
   constexpr int kBlocksForEachThread = 6;
   constexpr int kLeastWork = 1 << 19;  // This many multiplications take about ten microseconds.
-  constexpr int kCellRows = Multiplier::kCellRows;
   const int depth = std::min(size.depth, Multiplier::kBlockDepth);
   Extent most{Multiplier::kBlockRows, Multiplier::blockCols(depth), depth};
   for (;;) {
-    const Extent block{evenPart(size.rows, most.rows, kCellRows),
+    const Extent block{evenPart(size.rows, most.rows, Multiplier::kCellRows),
                        evenPart(size.cols, most.cols, cellCols), depth};
     const bool enough = threads == 1 || countOf(size, block) >= kBlocksForEachThread * threads;
     if (enough || block.rows * block.cols * depth < kLeastWork) return block;
-    if (block.cols > cellCols && (block.cols >= 8 * block.rows || block.rows == kCellRows)) {
+    if (block.cols > cellCols &&
+        (block.cols >= 8 * block.rows || block.rows == Multiplier::kCellRows)) {
       most.cols = roundUp(block.cols / 2, cellCols);
-    } else if (block.rows > kCellRows) {
-      most.rows = roundUp(block.rows / 2, kCellRows);
+    } else if (block.rows > Multiplier::kCellRows) {
+      most.rows = roundUp(block.rows / 2, Multiplier::kCellRows);
     } else {
       return block;
     }

@@ -16,13 +16,11 @@
 namespace fermata::kernels::cpu {
 namespace {
 
-constexpr int kCellRows = Multiplier::kCellRows;
-
 // A step is the part of a block's depth whose copy of a fits in the L2 cache. One extra cache line
 // of padding keeps rows and strips from competing for the same cache sets.
 constexpr int kStepDepth = 256;
 constexpr int kRowOfA = kStepDepth + kLine;
-constexpr int kCellOfA = kCellRows * kRowOfA;
+constexpr int kCellOfA = Multiplier::kCellRows * kRowOfA;
 int stripOfB(const Product& step, int cellCols) { return step.size.depth * cellCols + kLine; }
 
 /// Returns the depth of one kernel call. With AVX2, a call's part of b should stay in the L1 cache
@@ -32,8 +30,8 @@ int depthOfCall(int cellCols) { return cellCols < 64 ? kStepDepth / 2 : kStepDep
 
 // One huge page holds the copy of a, an edge cell, and the copy of b.
 constexpr int kEdgeAt = Multiplier::kBlockRows * kRowOfA;
-constexpr int kBAt = kEdgeAt + kCellRows * 64;
-constexpr std::size_t kBytes = std::size_t{2} << 20;
+constexpr int kBAt = kEdgeAt + Multiplier::kCellRows * 64;
+constexpr std::size_t kPackBytes = std::size_t{2} << 20;
 
 /// Each stride needs its own generated kernels, so only strides of whole cache lines get any. A
 /// model's widths are such strides.
@@ -45,8 +43,8 @@ bool readsAInPlace(const Product& product) {
 /// Copying b isn't worth it if only one or two cells read the copy, as when translating a single
 /// sentence.
 bool readsBInPlace(const Product& product, int cellCols) {
-  return product.size.rows <= 2 * kCellRows && !product.b.transposed && isRound(product.b.stride) &&
-         product.size.cols % cellCols == 0;
+  return product.size.rows <= 2 * Multiplier::kCellRows && !product.b.transposed &&
+         isRound(product.b.stride) && product.size.cols % cellCols == 0;
 }
 
 FERMATA_ELEMENT void addBias(const Product& cell) {
@@ -88,10 +86,10 @@ FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, Op
     a = column.a.data;
     rowOfA = column.a.stride;
   }
-  const xsmm::Shape shape{.rows = kCellRows,
+  const xsmm::Shape shape{.rows = Multiplier::kCellRows,
                           .cols = cellCols,
                           .depth = column.size.depth,
-                          .aStride = transposed ? kCellRows : static_cast<int>(rowOfA),
+                          .aStride = transposed ? Multiplier::kCellRows : static_cast<int>(rowOfA),
                           .bStride = static_cast<int>(b.stride),
                           .cStride = static_cast<int>(column.cStride),
                           .transposeA = transposed,
@@ -100,11 +98,11 @@ FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, Op
   const xsmm::Kernel whole = regular ? xsmm::kernelFor(shape) : nullptr;
 
   Product cell = column;
-  for (int row = 0; row < column.size.rows; row += kCellRows) {
-    cell.size.rows = std::min(kCellRows, column.size.rows - row);
+  for (int row = 0; row < column.size.rows; row += Multiplier::kCellRows) {
+    cell.size.rows = std::min(Multiplier::kCellRows, column.size.rows - row);
     cell.c = column.c + row * column.cStride;
     if (ahead > 0) prefetch(cell, cellCols, cellCols + ahead);
-    if (regular && cell.size.rows == kCellRows) {
+    if (regular && cell.size.rows == Multiplier::kCellRows) {
       whole(b.data, a + row * rowOfA, cell.c);
     } else {
       multiplyEdge(shape, a + row * rowOfA, b.data, cell, edge);
@@ -118,7 +116,7 @@ FERMATA_VECTORISED void multiplyColumn(const Product& column, const float* a, Op
 static_assert(Multiplier::kCellRows == 12, "copyStrips has a case for each width");
 
 Multiplier::Multiplier(int cellCols) : cellCols_(cellCols) {
-  if (cellCols > 0) memory_ = allocateMemory(kBytes);
+  if (cellCols > 0) memory_ = allocateMemory(kPackBytes);
 }
 
 void Multiplier::multiply(const Product& product) {

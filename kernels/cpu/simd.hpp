@@ -21,16 +21,16 @@ namespace fermata::kernels::cpu {
 /// into sixteen interleaved lanes, which are then combined pairwise.
 template <class Term, class Combine>
 FERMATA_ELEMENT float reduce(std::size_t size, float identity, Term term, Combine combine) {
-  constexpr std::size_t kLanes = 16;
-  std::array<float, kLanes> lanes;
+  constexpr std::size_t kSumLanes = 16;
+  std::array<float, kSumLanes> lanes;
   lanes.fill(identity);
   std::size_t done = 0;
-  for (; done + kLanes <= size; done += kLanes) {
+  for (; done + kSumLanes <= size; done += kSumLanes) {
 #pragma omp simd
-    for (std::size_t i = 0; i < kLanes; ++i) lanes[i] = combine(lanes[i], term(done + i));
+    for (std::size_t i = 0; i < kSumLanes; ++i) lanes[i] = combine(lanes[i], term(done + i));
   }
   for (std::size_t i = 0; done + i < size; ++i) lanes[i] = combine(lanes[i], term(done + i));
-  for (std::size_t half = kLanes / 2; half > 0; half /= 2) {
+  for (std::size_t half = kSumLanes / 2; half > 0; half /= 2) {
     for (std::size_t i = 0; i < half; ++i) lanes[i] = combine(lanes[i], lanes[i + half]);
   }
   return lanes[0];

@@ -20,10 +20,11 @@ FERMATA_VECTORISED void addEachRow(Matrix in, int begin, int end, float* sums) {
 }
 
 FERMATA_VECTORISED double totalOf(const float* x, std::size_t size, bool squares) {
-  constexpr std::size_t kRun = 1024;  // A float sum of this many terms loses little precision.
+  constexpr std::size_t kFloatTerms =
+      1024;  // A float sum of this many terms loses little precision.
   double total = 0;
-  for (std::size_t done = 0; done < size; done += kRun) {
-    const std::size_t count = std::min(kRun, size - done);
+  for (std::size_t done = 0; done < size; done += kFloatTerms) {
+    const std::size_t count = std::min(kFloatTerms, size - done);
     total += squares ? dot(x + done, x + done, count) : sum(x + done, count);
   }
   return total;

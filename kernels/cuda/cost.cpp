@@ -81,14 +81,14 @@ Cost costOf(const Operation& operation) { return std::visit(CostOf{}, operation)
 std::chrono::nanoseconds estimateTime(const Cost& cost, int multiprocessors) {
   // These rates are for one multiprocessor in one nanosecond. According to their data sheets, GPUs
   // from the T4 to the H100 are within a factor of three of them.
-  constexpr double kBytes = 15;
+  constexpr double kBytesMoved = 15;
   constexpr double kFloat32Flops = 300;
   constexpr double kBfloat16Flops = 3000;
   constexpr double kLaunchNanoseconds = 3000;
 
   const double arithmetic =
       cost.flops / (cost.type == Type::Float32 ? kFloat32Flops : kBfloat16Flops);
-  const double work = std::max(cost.bytes / kBytes, arithmetic) / multiprocessors;
+  const double work = std::max(cost.bytes / kBytesMoved, arithmetic) / multiprocessors;
   return std::chrono::nanoseconds(static_cast<std::int64_t>(kLaunchNanoseconds + work));
 }
 

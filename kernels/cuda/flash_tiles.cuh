@@ -99,7 +99,7 @@ template <int kWidth>
 struct Tile {
   /// The padding spreads any eight rows over all memory banks.
   static constexpr int kStride = kWidth + 8;
-  static constexpr int kRounds = kWidth / 16;
+  static constexpr int kCopyRounds = kWidth / 16;
   static constexpr int kLanesPerRow = kWidth / 8;
 
   static std::size_t bytes(int rows) { return rows * kStride * sizeof(Bfloat16); }
@@ -119,7 +119,7 @@ struct Tile {
   /// Starts copying `from` into the tile. Rows past the end of `from` become 0.
   FERMATA_DEVICE void fetch(const Rows& from) const {
 #pragma unroll
-    for (int round = 0; round < kRounds; ++round) {
+    for (int round = 0; round < kCopyRounds; ++round) {
       const int row = movedRow(round);
       if (row < from.count) {
         startCopy(at(row, movedColumn()), from.at(row, movedColumn()));
@@ -131,7 +131,7 @@ struct Tile {
 
   FERMATA_DEVICE void copyTo(const Rows& to) const {
 #pragma unroll
-    for (int round = 0; round < kRounds; ++round) {
+    for (int round = 0; round < kCopyRounds; ++round) {
       const int row = movedRow(round);
       if (row < to.count) store(to.at(row, movedColumn()), load(at(row, movedColumn())));
     }

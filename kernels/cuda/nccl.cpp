@@ -43,14 +43,14 @@ class NcclCopier final : public PeerCopier {
   }
 
  private:
-  static constexpr const char* kDoing = "sharing through NCCL";
+  static constexpr const char* kSharingByNccl = "sharing through NCCL";
 
   void check(ncclResult_t result, std::size_t gpu, const char* doing) const {
     if (result != ncclSuccess) gpus_[gpu]->device().fail(doing, explain_(result));
   }
 
   void enqueue(std::span<const PeerCopy> copies) const {
-    check(groupStart_(), 0, kDoing);
+    check(groupStart_(), 0, kSharingByNccl);
     ncclResult_t result = ncclSuccess;
     for (const auto& [sender, from, receiver, to, size] : copies) {
       if (result == ncclSuccess) {
@@ -63,7 +63,7 @@ class NcclCopier final : public PeerCopier {
       }
     }
     const ncclResult_t ended = groupEnd_();
-    check(result != ncclSuccess ? result : ended, 0, kDoing);
+    check(result != ncclSuccess ? result : ended, 0, kSharingByNccl);
   }
 
   /// Polls each GPU in turn. Blocking on one GPU would hide a fault in another that it waits for.
@@ -80,8 +80,8 @@ class NcclCopier final : public PeerCopier {
         gpus_[gpu]->device().enter();
         done = gpus_[gpu]->stream().isEmpty() && done;
         ncclResult_t state = ncclSuccess;
-        check(asyncError_(comms_[gpu], &state), gpu, kDoing);
-        check(state, gpu, kDoing);
+        check(asyncError_(comms_[gpu], &state), gpu, kSharingByNccl);
+        check(state, gpu, kSharingByNccl);
       }
     }
   }

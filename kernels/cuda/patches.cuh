@@ -13,9 +13,9 @@ namespace fermata::kernels::cuda {
 /// The number of rows that a thread loads before it uses the first.
 inline constexpr int kRowsAtOnce = 4;
 
-template <int kRounds>
+template <int kPatchRounds>
 struct Patch {
-  static constexpr int kRows = kRounds * kRowsAtOnce * kWarps;
+  static constexpr int kRows = kPatchRounds * kRowsAtOnce * kWarps;
 
   static LaunchShape shapeFor(const Matrix& matrix) {
     return {dim3(divideUp(matrix.cols, kWarpColumns), divideUp(matrix.rows, kRows))};
@@ -23,8 +23,9 @@ struct Patch {
   /// Calls `use(first, count)` for each range of rows that one grid can cover.
   template <class Use>
   static void forGrids(int rows, Use use) {
-    constexpr int kMost = kMostBlocksDown * kRows;
-    for (int first = 0; first < rows; first += kMost) use(first, std::min(kMost, rows - first));
+    constexpr int kGridRows = kMostBlocksDown * kRows;
+    for (int first = 0; first < rows; first += kGridRows)
+      use(first, std::min(kGridRows, rows - first));
   }
   static FERMATA_DEVICE int firstColumn() { return static_cast<int>(blockIdx.x) * kWarpColumns; }
   static FERMATA_DEVICE int column() { return firstColumn() + 8 * lane(); }
@@ -34,7 +35,7 @@ struct Patch {
   template <class Fetch, class Use>
   static FERMATA_DEVICE void forRows(int rows, Fetch fetch, Use use) {
 #pragma unroll 1
-    for (int round = 0; round < kRounds; ++round) {
+    for (int round = 0; round < kPatchRounds; ++round) {
       const int first = part() * kRows + (round * kWarps + warp()) * kRowsAtOnce;
       decltype(fetch(0)) fetched[kRowsAtOnce];
 #pragma unroll

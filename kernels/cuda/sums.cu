@@ -11,9 +11,9 @@ namespace {
 
 /// A list of column sums, as long as fits in a kernel's 4 KB of parameters.
 struct Jobs {
-  static constexpr int kMost = 128;
-  PartSums sums[kMost];
-  int firstBlock[kMost];
+  static constexpr int kMaxJobs = 128;
+  PartSums sums[kMaxJobs];
+  int firstBlock[kMaxJobs];
   int count;
 };
 
@@ -22,7 +22,7 @@ FERMATA_KERNEL(kThreads) addParts(const __grid_constant__ Jobs jobs) {
   FERMATA_SHARED(byWarp, float[kWarps][kLanes]);
   const int block = static_cast<int>(blockIdx.x);
   int job = 0;
-  for (int step = Jobs::kMost / 2; step > 0; step /= 2) {
+  for (int step = Jobs::kMaxJobs / 2; step > 0; step /= 2) {
     if (job + step < jobs.count && jobs.firstBlock[job + step] <= block) job += step;
   }
   const PartSums sums = jobs.sums[job];
@@ -100,7 +100,7 @@ void addLater(Queue& queue, std::initializer_list<PartSums> sums) {
     if (next.target == nullptr) continue;
     // Two jobs in one launch must not add to the same target.
     const auto clashes = [&](const PartSums& other) { return other.target == next.target; };
-    if (waiting.size() == Jobs::kMost || std::any_of(waiting.begin(), waiting.end(), clashes))
+    if (waiting.size() == Jobs::kMaxJobs || std::any_of(waiting.begin(), waiting.end(), clashes))
       run(queue, FinishSums{});
     waiting.push_back(next);
   }

@@ -10,7 +10,7 @@ namespace fermata::trainer {
 // until the result is below `size` (cycle walking) gives a permutation of [0, size).
 std::uint64_t permuted(const kernels::RandomStream& stream, std::uint64_t size,
                        std::uint64_t index) {
-  constexpr std::uint64_t kRounds = 6;
+  constexpr std::uint64_t kFeistelRounds = 6;
   // With fewer bits, six rounds make some orders likelier than others.
   constexpr int kFewestBits = 3;
   const int halfBits = std::max(kFewestBits, (static_cast<int>(std::bit_width(size - 1)) + 1) / 2);
@@ -18,7 +18,7 @@ std::uint64_t permuted(const kernels::RandomStream& stream, std::uint64_t size,
   do {
     std::uint64_t left = index >> halfBits;
     std::uint64_t right = index & mask;
-    for (std::uint64_t round = 0; round < kRounds; ++round) {
+    for (std::uint64_t round = 0; round < kFeistelRounds; ++round) {
       const std::uint64_t noise = kernels::randomBlock(stream, (round << 32) | right).v[0];
       left = std::exchange(right, (left + noise) & mask);
     }

@@ -20,10 +20,10 @@ void Arena::release() {
 }
 
 void* Arena::take(std::size_t bytes) {
-  constexpr int kAlignment = 256;
+  constexpr int kArenaAlignment = 256;
   if (bytes == 0) return nullptr;
   const std::size_t start = used_;
-  used_ += kernels::roundUpTo(bytes, kAlignment);
+  used_ += kernels::roundUpTo(bytes, kArenaAlignment);
   peak_ = std::max(peak_, used_);
   if (used_ <= block_.size()) return block_.data() + start;
   return extras_.emplace_back(backend_, bytes).data();

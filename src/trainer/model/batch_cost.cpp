@@ -23,13 +23,13 @@ PairCost batchCostOf(const ModelConfig& config) {
 
   const std::uint64_t encoders = config.encoderDepth;
   const std::uint64_t decoders = config.decoderDepth;
-  constexpr std::uint64_t kBytes = sizeof(float);
-  return {
-      .perSourceToken =
-          kBytes * (encoders * (selfAttention + feedForward) + decoders * keysAndValues + once),
-      .perTargetToken = kBytes * (decoders * (selfAttention + crossAttention + feedForward) + once),
-      .perSourcePair = kBytes * config.heads * (encoders + 1),
-      .perTargetPair = kBytes * config.heads * (decoders + 1)};
+  constexpr std::uint64_t kFloatBytes = sizeof(float);
+  return {.perSourceToken = kFloatBytes * (encoders * (selfAttention + feedForward) +
+                                           decoders * keysAndValues + once),
+          .perTargetToken =
+              kFloatBytes * (decoders * (selfAttention + crossAttention + feedForward) + once),
+          .perSourcePair = kFloatBytes * config.heads * (encoders + 1),
+          .perTargetPair = kFloatBytes * config.heads * (decoders + 1)};
 }
 
 std::uint64_t costToFill(const ModelConfig& config, std::uint64_t workspace) {

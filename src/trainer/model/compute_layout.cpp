@@ -11,9 +11,9 @@ using kernels::WeightTile;
 
 /// Kernels access a tile four weights at a time, so tensors are joined only if their number of
 /// columns is a multiple of four.
-constexpr int kTileUnit = 4;
+constexpr int kTileVector = 4;
 /// This many bfloat16 elements are 256 bytes, the alignment that cuBLASLt's fastest kernels need.
-constexpr int kAlignment = 128;
+constexpr int kPanelAlignment = 128;
 
 /// Tensors that are stored side by side, as one matrix.
 struct Panel {
@@ -29,7 +29,7 @@ std::vector<Panel> panelsOf(std::span<Parameter* const> tensors) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const auto& [gradientIsSet, joinedAs, paddedRows, paddedCols] = tensors[i]->placement;
     const kernels::Matrix& value = tensors[i]->value;
-    const bool joins = !joinedAs.empty() && value.cols % kTileUnit == 0;
+    const bool joins = !joinedAs.empty() && value.cols % kTileVector == 0;
     const std::size_t number =
         joins ? numbers.try_emplace(joinedAs, panels.size()).first->second : panels.size();
     if (number == panels.size())
@@ -47,7 +47,7 @@ void addDenseTiles(std::vector<WeightTile>& tiles, std::size_t saved, std::size_
   for (std::size_t done = 0; done < size; done += WeightTile::kMostWeights) {
     const auto count =
         static_cast<int>(std::min<std::size_t>(WeightTile::kMostWeights, size - done));
-    const int whole = roundUpTo(count, kTileUnit);
+    const int whole = roundUpTo(count, kTileVector);
     tiles.push_back({saved + done, compute + done, whole, whole, whole});
   }
 }
@@ -82,7 +82,7 @@ ComputeLayout::ComputeLayout(std::span<Parameter* const> tensors) : places(tenso
       addTiles(tiles, *tensors[member], places[member]);
       offset += tensors[member]->value.cols;
     }
-    size += roundUpTo(static_cast<std::size_t>(panel.rows) * panel.cols, kAlignment);
+    size += roundUpTo(static_cast<std::size_t>(panel.rows) * panel.cols, kPanelAlignment);
     if (!panel.gradientIsSet) summedSize = size;
   }
 }
