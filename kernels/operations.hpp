@@ -250,7 +250,7 @@ struct CrossEntropy {
 /// uses, they are consecutive. In the compute layout, which gradients and rounded weights use, they
 /// are rows of a matrix. All five numbers are multiples of 4.
 struct alignas(16) WeightTile {
-  static constexpr int kMostWeights = 1024;
+  static constexpr int kMaxWeights = 1024;
 
   std::size_t saved;    ///< The offset of the first weight in the saved layout.
   std::size_t compute;  ///< The offset of the first weight in the compute layout.

@@ -33,10 +33,10 @@ SegmentOffsets appendSegments(std::span<const std::int32_t> tokens,
   for (int begin = 0, end = 0; begin < count; begin = end) {
     const std::int32_t token = tokenAt(begin);
     while (end < count && tokenAt(end) == token) ++end;
-    const bool whole = end - begin <= Segment::kMostRows;
+    const bool whole = end - begin <= Segment::kMaxRows;
     const int firstPart = offsets.partCount;
-    for (int first = begin; first < end; first += Segment::kMostRows) {
-      arrays.insert(arrays.end(), {token, first, std::min(end, first + Segment::kMostRows),
+    for (int first = begin; first < end; first += Segment::kMaxRows) {
+      arrays.insert(arrays.end(), {token, first, std::min(end, first + Segment::kMaxRows),
                                    whole ? Segment::kWhole : offsets.partCount++});
       ++offsets.segmentCount;
     }

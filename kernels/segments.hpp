@@ -12,7 +12,7 @@ namespace fermata::kernels {
 
 /// Some of one token's rows, which `sortedRows` lists from `begin` to `end`.
 struct Segment {
-  static constexpr int kMostRows = 32;
+  static constexpr int kMaxRows = 32;
   static constexpr int kWhole = -1;
 
   std::int32_t token, begin, end;

@@ -36,7 +36,7 @@ void run(ThreadPool& pool, const Adam& op) {
   const auto updateTiles = [&](std::size_t begin, std::size_t end) {
     for (std::size_t i = begin; i < end; ++i) update(op, op.tiles.data[i]);
   };
-  pool.forPieces(op.tiles.count, ThreadPool::kPieceElements / WeightTile::kMostWeights, updateTiles,
+  pool.forPieces(op.tiles.count, ThreadPool::kPieceElements / WeightTile::kMaxWeights, updateTiles,
                  ThreadPool::OnStop::Finish);
 }
 

@@ -18,11 +18,11 @@ void addColumns(const Matrix& in, int begin, int end, float* sums);
 /// each group, and is stored in the thread pool's scratch memory.
 template <class Body>
 Matrix sumGroupsOfRows(ThreadPool& pool, int rows, int width, const Body& body) {
-  constexpr int kMostGroups = 128;
-  const int step = std::max(16, (rows + kMostGroups - 1) / kMostGroups);
+  constexpr int kMaxGroups = 128;
+  const int step = std::max(16, (rows + kMaxGroups - 1) / kMaxGroups);
   // Reserve space for the largest possible number of groups, so that a smaller batch never needs
   // more scratch memory than a larger one did.
-  const std::size_t room = std::min(kMostGroups, (rows + 15) / 16);
+  const std::size_t room = std::min(kMaxGroups, (rows + 15) / 16);
   const Matrix partials{pool.scratch(room * width), (rows + step - 1) / step, width};
   pool.forPieces(rows, step, [&](int begin, int end) {
     float* partial = partials.row(begin / step);

@@ -13,13 +13,13 @@ namespace {
 /// log Σ eˣ − target · x, and its gradient is softmax(x) − target.
 FERMATA_VECTORISED float lossAndGradient(float* x, std::size_t size, int label, float smoothing) {
   const float spread = smoothing / static_cast<float>(size);
-  const float aimedAt = (1 - smoothing) * x[label] + spread * sum(x, size);
+  const float targetLogit = (1 - smoothing) * x[label] + spread * sum(x, size);
   const SoftmaxSums sums = exponentiate(x, size);
   const float share = 1 / sums.total;
 #pragma omp simd
   for (std::size_t i = 0; i < size; ++i) x[i] = x[i] * share - spread;
   x[label] -= 1 - smoothing;
-  return (sums.largest - aimedAt) + std::log(sums.total);
+  return (sums.largest - targetLogit) + std::log(sums.total);
 }
 
 }  // namespace

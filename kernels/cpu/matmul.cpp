@@ -44,8 +44,8 @@ Extent blockFor(const Extent& size, int cellCols, int threads) {
 }
 
 /// The blocks of one product for one range of its depth. A range past the end has no blocks.
-struct DepthStretch {
-  DepthStretch(const Product& whole, const Extent& each, int number)
+struct DepthPanel {
+  DepthPanel(const Product& whole, const Extent& each, int number)
       : product(whole),
         block(each),
         depth(number * each.depth),
@@ -69,18 +69,18 @@ void multiplyInBlocks(ThreadPool& pool, Multipliers& multipliers, const Product&
   const Extent secondBlock =
       second.size.depth > 0 ? blockFor(second.size, cellCols, pool.threads()) : Extent{};
   for (int number = 0;; ++number) {
-    const DepthStretch one(first, firstBlock, number);
-    const DepthStretch other(second, secondBlock, number);
+    const DepthPanel one(first, firstBlock, number);
+    const DepthPanel other(second, secondBlock, number);
     if (one.blocks + other.blocks == 0) return;
-    for (Multiplier& multiplier : multipliers) multiplier.forget();
+    for (Multiplier& multiplier : multipliers) multiplier.clearCopy();
     // oneTBB splits a range in half, so give each product one half, even if that leaves some pieces
     // empty.
     const int half = std::max(one.blocks, other.blocks);
     const bool both = one.blocks > 0 && other.blocks > 0;
     pool.forPieces(both ? 2 * half : half, 1, [&](int piece, int /*end*/) {
-      const DepthStretch& stretch = piece < half && one.blocks > 0 ? one : other;
-      if (piece % half < stretch.blocks)
-        multipliers[ThreadPool::thread()].multiplyBlock(stretch.at(piece % half));
+      const DepthPanel& panel = piece < half && one.blocks > 0 ? one : other;
+      if (piece % half < panel.blocks)
+        multipliers[ThreadPool::thread()].multiplyBlock(panel.at(piece % half));
     });
   }
 }

@@ -125,7 +125,7 @@ void Multiplier::multiply(const Product& product) {
   const Extent block{kBlockRows, blockCols(size.depth), kBlockDepth};
   for (int depth = 0; depth < size.depth; depth += block.depth) {
     for (int col = 0; col < size.cols; col += block.cols) {
-      forget();
+      clearCopy();
       for (int row = 0; row < size.rows; row += block.rows) {
         multiplyBlock(product.part({row, col, depth}, block));
       }

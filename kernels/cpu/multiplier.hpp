@@ -32,9 +32,9 @@ class alignas(64) Multiplier {
   void multiply(const Product& product);
 
   /// Computes one block with libxsmm, so `usesBlas` must be false. The copy of b is kept for the
-  /// next block, until `forget` is called.
+  /// next block, until `clearCopy` is called.
   void multiplyBlock(const Product& block);
-  void forget() { copied_ = {}; }
+  void clearCopy() { copied_ = {}; }
 
  private:
   void copyB(const Product& step, float* to) const;

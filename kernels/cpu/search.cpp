@@ -32,11 +32,11 @@ FERMATA_VECTORISED void attendRowToHistory(const AttendToHistory& op, int row) {
 
 constexpr int kWordsAtOnce = 32;
 
-/// Returns whether all `kWordsAtOnce` numbers at `x` are below `bar`. A NaN is not below.
-FERMATA_ELEMENT bool allBelow(const float* x, float bar) {
+/// Returns whether all `kWordsAtOnce` numbers at `x` are below `cutoff`. A NaN is not below.
+FERMATA_ELEMENT bool allBelow(const float* x, float cutoff) {
   int below = 0;
 #pragma omp simd reduction(+ : below)
-  for (int i = 0; i < kWordsAtOnce; ++i) below += x[i] < bar ? 1 : 0;
+  for (int i = 0; i < kWordsAtOnce; ++i) below += x[i] < cutoff ? 1 : 0;
   return below == kWordsAtOnce;
 }
 
@@ -47,19 +47,19 @@ FERMATA_VECTORISED void rankRow(const TopK& op, int row) {
 
   // This is an insertion sort. Most words are below the threshold, and never enter it.
   int filled = 0;
-  float bar = -INFINITY;
+  float cutoff = -INFINITY;
   for (std::int32_t word = 0; word < op.logits.cols; ++word) {
     while (word % kWordsAtOnce == 0 && word + kWordsAtOnce < op.logits.cols &&
-           allBelow(x + word, bar))
+           allBelow(x + word, cutoff))
       word += kWordsAtOnce;
-    if (x[word] < bar || word == op.banned) continue;
+    if (x[word] < cutoff || word == op.banned) continue;
     const std::uint64_t rank = rankOf(x[word], word);
     if (filled == op.count && rank < rankAt(filled - 1)) continue;
     filled = std::min(filled + 1, op.count);
     int place = filled - 1;
     for (; place > 0 && rankAt(place - 1) < rank; --place) best[place] = best[place - 1];
     best[place].word = word;
-    if (filled == op.count) bar = x[best[filled - 1].word];
+    if (filled == op.count) cutoff = x[best[filled - 1].word];
   }
 
   const float largest = largestOf(x, op.logits.cols);

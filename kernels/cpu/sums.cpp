@@ -20,11 +20,10 @@ FERMATA_VECTORISED void addEachRow(Matrix in, int begin, int end, float* sums) {
 }
 
 FERMATA_VECTORISED double totalOf(const float* x, std::size_t size, bool squares) {
-  constexpr std::size_t kFloatTerms =
-      1024;  // A float sum of this many terms loses little precision.
+  constexpr std::size_t kSumRun = 1024;  // A float sum of this many terms loses little precision.
   double total = 0;
-  for (std::size_t done = 0; done < size; done += kFloatTerms) {
-    const std::size_t count = std::min(kFloatTerms, size - done);
+  for (std::size_t done = 0; done < size; done += kSumRun) {
+    const std::size_t count = std::min(kSumRun, size - done);
     total += squares ? dot(x + done, x + done, count) : sum(x + done, count);
   }
   return total;

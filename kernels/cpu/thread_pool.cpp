@@ -43,12 +43,12 @@ struct ThreadPool::Arena {
   explicit Arena(int threads) : arena(threads) {
     detail::requireRoomForTbb();
     if (threads > availableCores()) {
-      permission.emplace(tbb::global_control::max_allowed_parallelism, threads);
+      allowance.emplace(tbb::global_control::max_allowed_parallelism, threads);
     }
     if (threads > 1) arena.initialize();
   }
 
-  std::optional<tbb::global_control> permission;  // This allows more threads than there are cores.
+  std::optional<tbb::global_control> allowance;  // This allows more threads than there are cores.
   tbb::task_arena arena;
 };
 
@@ -67,11 +67,11 @@ float* ThreadPool::scratch(std::size_t size) {
 }
 
 void ThreadPool::runPieces(std::size_t pieces, Call call, const void* context, OnStop onStop) {
-  const bool heed = onStop == OnStop::Abandon;
+  const bool checksStop = onStop == OnStop::Abandon;
   const auto runRange = [&](const tbb::blocked_range<std::size_t>& range) {
     [[maybe_unused]] const FloatMode mode;
     for (std::size_t piece = range.begin(); piece != range.end(); ++piece) {
-      if (heed && stop_.stopRequested()) return;
+      if (checksStop && stop_.stopRequested()) return;
       call(context, piece);
     }
   };
@@ -87,7 +87,7 @@ void ThreadPool::runPieces(std::size_t pieces, Call call, const void* context, O
     threadInPool = 0;
     runRange(all);
   }
-  if (heed) stop_.throwIfStopped();
+  if (checksStop) stop_.throwIfStopped();
 }
 
 }  // namespace fermata::kernels::cpu

@@ -5,17 +5,17 @@ namespace fermata::kernels::cuda {
 
 namespace {
 
-[[noreturn]] void lack() { throw NoGpu("this program was built without CUDA"); }
+[[noreturn]] void throwNoCuda() { throw NoGpu("this program was built without CUDA"); }
 
 }  // namespace
 
 std::unique_ptr<Backend> open(const Config& /*config*/, const StopToken& /*stop*/,
                               const LogSink& /*log*/) {
-  lack();
+  throwNoCuda();
 }
 
-int countGpus() { lack(); }
+int countGpus() { throwNoCuda(); }
 
-std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> /*gpus*/) { lack(); }
+std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> /*gpus*/) { throwNoCuda(); }
 
 }  // namespace fermata::kernels::cuda

@@ -33,11 +33,11 @@ FERMATA_KERNEL(kThreads)
 activate(Activate op) {
   const int col = Forward::column();
   if (col >= op.in.cols) return;
-  const Eight bias = loadVector<T>(op.bias, col, op.in.cols);
+  const Vec8 bias = loadVector<T>(op.bias, col, op.in.cols);
   Forward::forRows(
       op.in.rows, [&](int row) { return load(Place<T>(op.in, row, col)); },
       [&](int row, const Packed<T>& in) {
-        Eight x = unpack(in);
+        Vec8 x = unpack(in);
 #pragma unroll
         for (int i = 0; i < 8; ++i) x[i] = Function::value(x[i] + bias[i]);
         store(Place<T>(op.out, row, col), pack<T>(dropped<T>(op.dropout, row, col, op.in.cols, x)));
@@ -46,30 +46,30 @@ activate(Activate op) {
 
 template <class T, class Function>
 FERMATA_KERNEL(kThreads, kRagged<T> ? 1 : 2)
-activateBackward(Activate op, Matrix gradient, PartSums sums) {
+activateBackward(Activate op, Matrix gradient, PartialSums sums) {
   struct Fetched {
     Packed<T> in, gradient;
   };
   const Matrix& in = op.in;
   const int col = Backward::column();
-  Eight dBias;
+  Vec8 dBias;
   if (col < in.cols) {
-    const Eight bias = loadVector<T>(op.bias, col, in.cols);
+    const Vec8 bias = loadVector<T>(op.bias, col, in.cols);
     Backward::forRows(
         in.rows,
         [&](int row) {
           return Fetched{load(Place<T>(in, row, col)), load(Place<T>(gradient, row, col))};
         },
         [&](int row, const Fetched& fetched) {
-          const Eight x = unpack(fetched.in);
-          Eight d = dropped<T>(op.dropout, row, col, in.cols, unpack(fetched.gradient));
+          const Vec8 x = unpack(fetched.in);
+          Vec8 d = dropped<T>(op.dropout, row, col, in.cols, unpack(fetched.gradient));
 #pragma unroll
           for (int i = 0; i < 8; ++i) d[i] *= Function::slope(x[i] + bias[i]);
           store(Place<T>(gradient, row, col), pack<T>(d));
           dBias += d;
         });
   }
-  if (sums.target != nullptr) writePart(sums, Backward::part(), Backward::firstColumn(), dBias);
+  if (sums.target != nullptr) writePartial(sums, Backward::part(), Backward::firstColumn(), dBias);
 }
 
 Activate rowsOf(const Activate& op, int first, int count) {
@@ -97,9 +97,9 @@ void run(Queue& queue, const ActivateBackward& op) {
     Backward::forGrids(op.gradient.rows, [&](int first, int count) {
       const Matrix gradient = op.gradient.rowRange(first, count);
       const LaunchShape shape = Backward::shapeFor(gradient);
-      const PartSums sums = newSums(queue, shape.grid.y, gradient.cols, op.dBias);
+      const PartialSums sums = newPartials(queue, shape.grid.y, gradient.cols, op.dBias);
       launch(queue, kernel, shape, rowsOf(op.forward, first, count), gradient, sums);
-      addLater(queue, {sums});
+      deferSums(queue, {sums});
     });
   });
 }

@@ -7,15 +7,15 @@
 namespace fermata::kernels::cuda {
 namespace {
 
-static_assert(WeightTile::kMostWeights == 4 * kThreads);
+static_assert(WeightTile::kMaxWeights == 4 * kThreads);
 
-struct alignas(16) Four {
+struct alignas(16) Vec4 {
   float values[4];
 };
 
-FERMATA_DEVICE Four loadFour(const float* from) { return *reinterpret_cast<const Four*>(from); }
-FERMATA_DEVICE void storeFour(float* to, const Four& x) { *reinterpret_cast<Four*>(to) = x; }
-FERMATA_DEVICE void storeFour(Bfloat16* to, const Four& x) {
+FERMATA_DEVICE Vec4 loadVec4(const float* from) { return *reinterpret_cast<const Vec4*>(from); }
+FERMATA_DEVICE void storeVec4(float* to, const Vec4& x) { *reinterpret_cast<Vec4*>(to) = x; }
+FERMATA_DEVICE void storeVec4(Bfloat16* to, const Vec4& x) {
   const float* w = x.values;
   *reinterpret_cast<uint2*>(to) = {pairOf(w[0], w[1]), pairOf(w[2], w[3])};
 }
@@ -25,29 +25,29 @@ FERMATA_KERNEL(kThreads) adam(Adam op) {
   if (4 * thread() >= tile.size) return;
   const std::size_t saved = tile.saved + 4 * thread();
   const std::size_t compute = tile.computeOffsetOf(4 * thread());
-  const Four gradients = loadFour(op.gradients + compute);
-  Four weights = loadFour(op.weights + saved);
-  Four moment1 = loadFour(op.moment1 + saved);
-  Four moment2 = loadFour(op.moment2 + saved);
-  Four average = op.average != nullptr ? loadFour(op.average + saved) : Four{};
+  const Vec4 gradients = loadVec4(op.gradients + compute);
+  Vec4 weights = loadVec4(op.weights + saved);
+  Vec4 moment1 = loadVec4(op.moment1 + saved);
+  Vec4 moment2 = loadVec4(op.moment2 + saved);
+  Vec4 average = op.average != nullptr ? loadVec4(op.average + saved) : Vec4{};
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     weights.values[i] -=
         adamStep(op.factors, gradients.values[i], moment1.values[i], moment2.values[i]);
     average.values[i] = movedAverage(op.factors, average.values[i], weights.values[i]);
   }
-  storeFour(op.weights + saved, weights);
-  storeFour(op.moment1 + saved, moment1);
-  storeFour(op.moment2 + saved, moment2);
-  if (op.average != nullptr) storeFour(op.average + saved, average);
-  if (op.rounded != nullptr) storeFour(op.rounded + compute, weights);
+  storeVec4(op.weights + saved, weights);
+  storeVec4(op.moment1 + saved, moment1);
+  storeVec4(op.moment2 + saved, moment2);
+  if (op.average != nullptr) storeVec4(op.average + saved, average);
+  if (op.rounded != nullptr) storeVec4(op.rounded + compute, weights);
 }
 
 FERMATA_KERNEL(kThreads) roundWeights(RoundWeights op) {
   const WeightTile tile = op.tiles.data[blockIdx.x];
   if (4 * thread() >= tile.size) return;
-  storeFour(op.rounded + tile.computeOffsetOf(4 * thread()),
-            loadFour(op.weights + tile.saved + 4 * thread()));
+  storeVec4(op.rounded + tile.computeOffsetOf(4 * thread()),
+            loadVec4(op.weights + tile.saved + 4 * thread()));
 }
 
 }  // namespace

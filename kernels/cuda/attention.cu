@@ -16,13 +16,13 @@ namespace {
 struct BlockHead : Head {
   FERMATA_DEVICE explicit BlockHead(const Attend& op) : Head(op, static_cast<int>(blockIdx.x)) {}
 
-  FERMATA_DEVICE Window byQuery(const Matrix& matrix) const {
+  FERMATA_DEVICE MatrixView byQuery(const Matrix& matrix) const {
     return {queryRows(matrix), matrix.stride};
   }
-  FERMATA_DEVICE Window byKey(const Matrix& matrix) const {
+  FERMATA_DEVICE MatrixView byKey(const Matrix& matrix) const {
     return {keyRows(matrix), matrix.stride};
   }
-  FERMATA_DEVICE Window byPair(float* all) const { return {all + firstPair, keys}; }
+  FERMATA_DEVICE MatrixView byPair(float* all) const { return {all + firstPair, keys}; }
 
   FERMATA_DEVICE float kept(const Dropout& dropout, int query, int key) const {
     if (!dropout.active()) return 1;
@@ -35,7 +35,7 @@ struct BlockHead : Head {
 LaunchShape shapeForHeads(const Attend& op, const Matrix& rows) {
   const int sentences = op.offsets.sentences;
   const unsigned bands = divideUp(rows.rows, std::size_t{kBand} * std::max(sentences, 1));
-  return {dim3(sentences * op.heads, std::min<unsigned>(bands, kMostBlocksDown))};
+  return {dim3(sentences * op.heads, std::min<unsigned>(bands, kMaxGridYZ))};
 }
 
 template <class Body>
@@ -47,8 +47,8 @@ FERMATA_DEVICE void forBands(int rows, Body body) {
 }
 
 /// Sums the gradient rows that this block has written, as its part of the bias's gradient.
-FERMATA_DEVICE void sumBands(const Attend& op, const BlockHead& h, Window gradient, int rows,
-                             const PartSums& sums) {
+FERMATA_DEVICE void sumBands(const Attend& op, const BlockHead& h, MatrixView gradient, int rows,
+                             const PartialSums& sums) {
   float* part = sums.part(static_cast<int>(blockIdx.x / op.heads * gridDim.y + blockIdx.y));
   for (int col = thread(); col < h.width; col += kThreads) {
     float sum = 0;
@@ -66,7 +66,7 @@ FERMATA_DEVICE void softmax(const Attend& op, const BlockHead& h, int query) {
   const int visible = h.causal ? query + 1 : h.keys;
   float largest = -FLT_MAX;
   for (int key = lane(); key < visible; key += kLanes) largest = fmaxf(largest, x[key]);
-  largest = overWarp(largest, Larger{});
+  largest = warpReduce(largest, Max{});
   const auto power = [&](int key) { return exponential(x[key] - largest); };
   const float share = 1 / sumByWarp(visible, power);
   for (int key = lane(); key < h.keys; key += kLanes) {
@@ -102,7 +102,7 @@ FERMATA_KERNEL(kThreads, 3) attendInBands(Attend op) {
 }
 
 /// Computes dKept = dOut × vᵀ, then dScores, which stays in `scratch`, then dQ = dScores × k.
-FERMATA_KERNEL(kThreads, 3) queryGradients(AttendBackward op, PartSums dBiasQ) {
+FERMATA_KERNEL(kThreads, 3) queryGradients(AttendBackward op, PartialSums dBiasQ) {
   FERMATA_SHARED(tiles, Tiles);
   const Attend& f = op.forward;
   const BlockHead h(f);
@@ -119,12 +119,13 @@ FERMATA_KERNEL(kThreads, 3) queryGradients(AttendBackward op, PartSums dBiasQ) {
 
 /// Computes dK = dScoresᵀ × q and dV = keptᵀ × dOut. Both sum over all queries, so they need this
 /// second kernel.
-FERMATA_KERNEL(kThreads, 3) keyGradients(AttendBackward op, PartSums dBiasK, PartSums dBiasV) {
+FERMATA_KERNEL(kThreads, 3)
+keyGradients(AttendBackward op, PartialSums dBiasK, PartialSums dBiasV) {
   FERMATA_SHARED(tiles, Tiles);
   const Attend& f = op.forward;
   const BlockHead h(f);
   forBands(h.keys, [&](Range band) {
-    const Window work = h.byPair(f.scratch);
+    const MatrixView work = h.byPair(f.scratch);
     multiply<Transpose::A>(tiles, band, h.width, h.queries, h.scale, work, h.byQuery(f.q),
                            h.byKey(op.dK));
     // The band's columns of dScores are no longer needed, so reuse them for the kept weights.
@@ -153,14 +154,14 @@ void run(Queue& queue, const AttendBackward& op) {
   const LaunchShape byQuery = shapeForHeads(forward, forward.q);
   const LaunchShape byKey = shapeForHeads(forward, forward.k);
   const auto sumsFor = [&](const LaunchShape& shape, float* target) {
-    return newSums(queue, forward.offsets.sentences * shape.grid.y, forward.q.cols, target);
+    return newPartials(queue, forward.offsets.sentences * shape.grid.y, forward.q.cols, target);
   };
-  const PartSums dBiasQ = sumsFor(byQuery, op.dBiasQ);
-  const PartSums dBiasK = sumsFor(byKey, op.dBiasK);
-  const PartSums dBiasV = sumsFor(byKey, op.dBiasV);
+  const PartialSums dBiasQ = sumsFor(byQuery, op.dBiasQ);
+  const PartialSums dBiasK = sumsFor(byKey, op.dBiasK);
+  const PartialSums dBiasV = sumsFor(byKey, op.dBiasV);
   launch(queue, queryGradients, byQuery, op, dBiasQ);
   launch(queue, keyGradients, byKey, op, dBiasK, dBiasV);
-  addLater(queue, {dBiasQ, dBiasK, dBiasV});
+  deferSums(queue, {dBiasQ, dBiasK, dBiasV});
 }
 
 }  // namespace fermata::kernels::cuda

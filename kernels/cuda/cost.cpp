@@ -8,7 +8,7 @@ namespace {
 double bytesOf(const Matrix& matrix) { return static_cast<double>(matrix.bytes()); }
 double floatBytes(std::size_t count) { return static_cast<double>(count * sizeof(float)); }
 double weightsIn(const WeightTiles& tiles) {
-  return static_cast<double>(tiles.count) * WeightTile::kMostWeights;
+  return static_cast<double>(tiles.count) * WeightTile::kMaxWeights;
 }
 
 /// Counts the arithmetic of `products` dot products for each pair of a query and a key. The host

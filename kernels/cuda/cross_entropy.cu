@@ -31,7 +31,7 @@ struct RowSums {
   }
 
   /// Adds the first `words` of the eight logits, and ignores the rest.
-  FERMATA_DEVICE void add(Eight x, int words) {
+  FERMATA_DEVICE void add(Vec8 x, int words) {
     if (words >= 8) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) logits += x[i];
@@ -51,9 +51,9 @@ struct RowSums {
   }
 
   FERMATA_DEVICE void joinLanes() {
-    raiseTo(overWarp(largest, Larger{}));
-    exponentials = overWarp(exponentials);
-    logits = overWarp(logits);
+    raiseTo(warpReduce(largest, Max{}));
+    exponentials = warpReduce(exponentials);
+    logits = warpReduce(logits);
   }
 };
 
@@ -69,7 +69,7 @@ template <class T>
 FERMATA_DEVICE Softmax finishRow(const CrossEntropy& op, int row, int label, RowSums sums) {
   FERMATA_SHARED(byWarp, float[3][kRowWarps]);
   const bool reports = thread() == 0;
-  const float aimedAt = reports ? widen(*op.logits.at<T>(row, label)) : 0.0F;
+  const float targetLogit = reports ? widen(*op.logits.at<T>(row, label)) : 0.0F;
   sums.joinLanes();
   if (lane() == 0) {
     byWarp[0][warp()] = sums.largest;
@@ -83,13 +83,13 @@ FERMATA_DEVICE Softmax finishRow(const CrossEntropy& op, int row, int label, Row
   sums.joinLanes();
   const float logSum = sums.largest + logf(sums.exponentials);
   const float mean = sums.logits / static_cast<float>(op.vocabulary);
-  if (reports) op.losses[row] = logSum - (1 - op.smoothing) * aimedAt - op.smoothing * mean;
+  if (reports) op.losses[row] = logSum - (1 - op.smoothing) * targetLogit - op.smoothing * mean;
   if (std::is_same_v<T, float>) return {sums.largest, 1 / sums.exponentials};
   return {logSum, 1};
 }
 
-FERMATA_DEVICE Eight gradientOf(const CrossEntropy& op, Eight x, int col, int label,
-                                Softmax softmax) {
+FERMATA_DEVICE Vec8 gradientOf(const CrossEntropy& op, Vec8 x, int col, int label,
+                               Softmax softmax) {
   const float spread = op.smoothing / static_cast<float>(op.vocabulary);
 #pragma unroll
   for (int i = 0; i < 8; ++i)
@@ -118,7 +118,7 @@ readRowTwice(CrossEntropy op) {
   const Softmax softmax = finishRow<T>(op, row, label, sums);
 #pragma unroll 4
   for (int col = columnInRound(0); col < op.logits.cols; col += kRoundColumns) {
-    const Eight x = unpack(load(Place<T>(op.logits, row, col)));
+    const Vec8 x = unpack(load(Place<T>(op.logits, row, col)));
     store(Place<T>(op.logits, row, col), pack<T>(gradientOf(op, x, col, label, softmax)));
   }
 }
@@ -127,10 +127,10 @@ readRowTwice(CrossEntropy op) {
 /// logits. It starts loading each piece of the next row as soon as that piece's registers are free.
 template <class T>
 FERMATA_KERNEL(kRowThreads, 1)
-holdRow(CrossEntropy op, PartSums bias) {
+holdRow(CrossEntropy op, PartialSums bias) {
   const int step = static_cast<int>(gridDim.x);
   Packed<T> held[kHeldRounds<T>];
-  Eight dBias[kHeldRounds<T>];
+  Vec8 dBias[kHeldRounds<T>];
 #pragma unroll
   for (int r = 0; r < kHeldRounds<T>; ++r) {
     if (columnInRound(r) < op.logits.cols)
@@ -148,7 +148,7 @@ holdRow(CrossEntropy op, PartSums bias) {
 #pragma unroll
     for (int r = 0; r < kHeldRounds<T>; ++r) {
       if (columnInRound(r) >= op.logits.cols) break;
-      const Eight gradient = gradientOf(op, unpack(held[r]), columnInRound(r), label, softmax);
+      const Vec8 gradient = gradientOf(op, unpack(held[r]), columnInRound(r), label, softmax);
       if (row + step < op.logits.rows)
         held[r] = load(Place<T>(op.logits, row + step, columnInRound(r)));
       store(Place<T>(op.logits, row, columnInRound(r)), pack<T>(gradient));
@@ -168,9 +168,9 @@ void run(Queue& queue, const CrossEntropy& op) {
   withTypeOf(op.logits, [&]<class T>(T) {
     if (op.dBias != nullptr && op.logits.cols <= kHeldRounds<T> * kRoundColumns) {
       const unsigned blocks = std::min(op.logits.rows, kHoldingBlocks);
-      const PartSums bias = newSums(queue, blocks, op.logits.cols, op.dBias);
+      const PartialSums bias = newPartials(queue, blocks, op.logits.cols, op.dBias);
       launch(queue, holdRow<T>, {blocks, kRowThreads}, op, bias);
-      addLater(queue, {bias});
+      deferSums(queue, {bias});
     } else {
       launch(queue, readRowTwice<T>, {dim3(op.logits.rows), kRowThreads}, op);
       if (op.dBias != nullptr) run(queue, AddRows{op.logits, op.dBias});

@@ -47,7 +47,7 @@ class CudaBackend final : public Gpu {
     blas_.emplace(device_, queue_.stream().get(), fp16);
     stop_.throwIfStopped();
     const cudaDeviceProp properties = device_.properties();
-    make_ = properties.name;
+    name_ = properties.name;
     capacity_ = properties.totalGlobalMem;
     multiprocessors_ = properties.multiProcessorCount;
     whyNotTensorCores_ = whyNotTensorCores(device_, properties);
@@ -59,7 +59,7 @@ class CudaBackend final : public Gpu {
   Device& device() override { return device_; }
   Queue& queue() override { return queue_; }
 
-  std::string kind() const override { return make_; }
+  std::string kind() const override { return name_; }
   std::size_t capacity() const override { return capacity_; }
 
   std::string whyNotBfloat16(const LayerSizes& sizes) const override {
@@ -70,8 +70,8 @@ class CudaBackend final : public Gpu {
     const int head = sizes.width / sizes.heads;
     if (head != 32 && head != 64 && head != 128)
       return refusal("attention heads of width 32, 64 or 128", head);
-    if (sizes.width > kMostNormColumns)
-      return refusal("a model of width " + std::to_string(kMostNormColumns) + " at most",
+    if (sizes.width > kMaxNormColumns)
+      return refusal("a model of width " + std::to_string(kMaxNormColumns) + " at most",
                      sizes.width);
     if (sizes.feedForwardWidth % 8 != 0)
       return refusal("a feed-forward width that is a multiple of 8", sizes.feedForwardWidth);
@@ -144,7 +144,7 @@ class CudaBackend final : public Gpu {
   Transfers reads_;  // This is separate, so that a save shares no buffer with a running step.
   std::optional<Blas> blas_;
   std::optional<BlasLt> blasLt_;
-  std::string make_;
+  std::string name_;
   std::string whyNotTensorCores_;
   int multiprocessors_ = 1;
   std::size_t capacity_ = 0;

@@ -36,7 +36,7 @@ void copyBias(Queue& queue, const float* bias, const Matrix& to);
 
 /// The widest row that a warp can hold in registers. Only float32 rows may be wider, and `runWide`
 /// normalises those.
-inline constexpr int kMostNormColumns = 1024;
+inline constexpr int kMaxNormColumns = 1024;
 void runWide(Queue& queue, const AddAndNorm& op);
 void runWide(Queue& queue, const AddAndNormBackward& op);
 
@@ -47,9 +47,9 @@ void runFlash(Queue& queue, const AttendBackward& op);
 const void* flashKernel();
 
 /// Allocates memory for the first stage of a column sum. The result is empty if `target` is null.
-PartSums newSums(Queue& queue, unsigned parts, int cols, float* target);
+PartialSums newPartials(Queue& queue, unsigned parts, int cols, float* target);
 /// Registers partial sums for `FinishSums` to add up. Call it after launching the kernel that
 /// writes them.
-void addLater(Queue& queue, std::initializer_list<PartSums> sums);
+void deferSums(Queue& queue, std::initializer_list<PartialSums> sums);
 
 }  // namespace fermata::kernels::cuda

@@ -15,7 +15,7 @@ dropAndAdd(DropAndAdd op) {
   const int left = first + 8 <= op.in.size() ? 8 : static_cast<int>(op.in.size() - first);
   const auto mine = [&](const Matrix& matrix) { return static_cast<T*>(matrix.data) + first; };
 
-  Eight x = unpack(loadUpTo<T>(mine(op.in), left));
+  Vec8 x = unpack(loadUpTo<T>(mine(op.in), left));
   if (op.bias != nullptr) {
     const int col = static_cast<int>(first % op.in.cols);
 #pragma unroll

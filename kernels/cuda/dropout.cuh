@@ -50,7 +50,7 @@ FERMATA_DEVICE std::uint32_t keptBits(const Dropout& dropout, std::uint64_t firs
 
 /// Applies dropout to the eight elements at (`row`, `col`) of a matrix with `cols` columns.
 template <class T>
-FERMATA_DEVICE Eight dropped(const Dropout& dropout, int row, int col, int cols, Eight x) {
+FERMATA_DEVICE Vec8 dropped(const Dropout& dropout, int row, int col, int cols, Vec8 x) {
   if (!dropout.active()) return x;
   const std::uint64_t element = dropout.firstElement + static_cast<std::uint64_t>(row) * cols + col;
   if (kRagged<T> && element % 8 != 0) {

@@ -16,12 +16,12 @@ inline constexpr int kWarpColumns = 8 * kLanes;
 template <class T>
 inline constexpr bool kRagged = std::is_same_v<T, float>;
 
-struct Eight {
+struct Vec8 {
   float values[8] = {};
 
   FERMATA_DEVICE float& operator[](int i) { return values[i]; }
   FERMATA_DEVICE float operator[](int i) const { return values[i]; }
-  FERMATA_DEVICE Eight& operator+=(const Eight& other) {
+  FERMATA_DEVICE Vec8& operator+=(const Vec8& other) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) values[i] += other[i];
     return *this;
@@ -30,7 +30,7 @@ struct Eight {
 
 /// Eight elements in the form that they have in memory.
 template <class T>
-using Packed = std::conditional_t<std::is_same_v<T, float>, Eight, uint4>;
+using Packed = std::conditional_t<std::is_same_v<T, float>, Vec8, uint4>;
 
 FERMATA_DEVICE float lowOf(std::uint32_t pair) { return __uint_as_float(pair << 16); }
 FERMATA_DEVICE float highOf(std::uint32_t pair) { return __uint_as_float(pair & 0xFFFF0000); }
@@ -42,13 +42,13 @@ FERMATA_DEVICE void narrow(Bfloat16* to, float x) {
   to->bits = static_cast<std::uint16_t>(pairOf(x, 0));
 }
 
-FERMATA_DEVICE Eight unpack(const Eight& x) { return x; }
-FERMATA_DEVICE Eight unpack(const uint4& p) {
+FERMATA_DEVICE Vec8 unpack(const Vec8& x) { return x; }
+FERMATA_DEVICE Vec8 unpack(const uint4& p) {
   return {{lowOf(p.x), highOf(p.x), lowOf(p.y), highOf(p.y), lowOf(p.z), highOf(p.z), lowOf(p.w),
            highOf(p.w)}};
 }
 template <class T>
-FERMATA_DEVICE Packed<T> pack(const Eight& x) {
+FERMATA_DEVICE Packed<T> pack(const Vec8& x) {
   if constexpr (std::is_same_v<T, float>) {
     return x;
   } else {
@@ -59,12 +59,12 @@ FERMATA_DEVICE Packed<T> pack(const Eight& x) {
 FERMATA_DEVICE uint4 load(const Bfloat16* from) { return *reinterpret_cast<const uint4*>(from); }
 FERMATA_DEVICE void store(Bfloat16* to, const uint4& p) { *reinterpret_cast<uint4*>(to) = p; }
 
-FERMATA_DEVICE Eight load(const float* from) {
+FERMATA_DEVICE Vec8 load(const float* from) {
   const float4 a = reinterpret_cast<const float4*>(from)[0];
   const float4 b = reinterpret_cast<const float4*>(from)[1];
   return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
 }
-FERMATA_DEVICE void store(float* to, const Eight& x) {
+FERMATA_DEVICE void store(float* to, const Vec8& x) {
   reinterpret_cast<float4*>(to)[0] = {x[0], x[1], x[2], x[3]};
   reinterpret_cast<float4*>(to)[1] = {x[4], x[5], x[6], x[7]};
 }
@@ -79,7 +79,7 @@ template <class T, class Element>
 FERMATA_DEVICE Packed<Element> loadUpTo(const Element* from, int left) {
   if constexpr (kRagged<T>) {
     if (!fitsVectors(from, left)) {
-      Eight x;
+      Vec8 x;
 #pragma unroll
       for (int i = 0; i < 8; ++i) x[i] = i < left ? from[i] : 0.0F;
       return x;
@@ -122,16 +122,17 @@ FERMATA_DEVICE void store(Place<T> to, const Packed<T>& x) {
 
 /// Loads eight elements from a vector of `cols` floats, such as a bias.
 template <class T>
-FERMATA_DEVICE Eight loadVector(const float* vector, int col, int cols) {
+FERMATA_DEVICE Vec8 loadVector(const float* vector, int col, int cols) {
   return loadUpTo<T>(vector + col, cols - col);
 }
 
 /// Sums the values of the block's warps in order, for the `kWarpColumns` columns from `firstColumn`
 /// on, and writes them to row `part` of `sums`. The whole block must call it.
-FERMATA_DEVICE void writePart(const PartSums& sums, int part, int firstColumn, const Eight& mine) {
+FERMATA_DEVICE void writePartial(const PartialSums& sums, int part, int firstColumn,
+                                 const Vec8& mine) {
   static_assert(kThreads == kWarpColumns);
-  FERMATA_SHARED(room, float4[kWarps * kWarpColumns / 4]);
-  auto* byWarp = reinterpret_cast<float*>(room);
+  FERMATA_SHARED(shared, float4[kWarps * kWarpColumns / 4]);
+  auto* byWarp = reinterpret_cast<float*>(shared);
   store(byWarp + thread() * 8, mine);
   __syncthreads();
   float sum = 0;

@@ -16,11 +16,11 @@ FERMATA_DEVICE int column() { return static_cast<int>(blockIdx.y) * kWarpColumns
 
 /// `loadRow` and `storeRow` access this thread's columns in one row of a table.
 template <class T>
-FERMATA_DEVICE Eight loadRow(const float* table, int row, int cols) {
+FERMATA_DEVICE Vec8 loadRow(const float* table, int row, int cols) {
   return loadUpTo<T>(table + (static_cast<std::size_t>(row) * cols + column()), cols - column());
 }
 template <class T>
-FERMATA_DEVICE void storeRow(float* table, int row, int cols, const Eight& x) {
+FERMATA_DEVICE void storeRow(float* table, int row, int cols, const Vec8& x) {
   storeUpTo<T>(table + (static_cast<std::size_t>(row) * cols + column()), cols - column(), x);
 }
 
@@ -30,16 +30,16 @@ embed(Embed op) {
   const int row = rowOfWarp(), cols = op.out.cols;
   if (row >= op.out.rows || column() >= cols) return;
   const int token = op.tokens[row];
-  Eight x = loadRow<T>(op.signals, op.positions[row], cols);
-  const Eight word = token == kNoToken ? Eight{} : loadRow<T>(op.table, token, cols);
+  Vec8 x = loadRow<T>(op.signals, op.positions[row], cols);
+  const Vec8 word = token == kNoToken ? Vec8{} : loadRow<T>(op.table, token, cols);
 #pragma unroll
   for (int i = 0; i < 8; ++i) x[i] += op.scale * word[i];
   store(Place<T>(op.out, row, column()), pack<T>(dropped<T>(op.dropout, row, column(), cols, x)));
 }
 
 template <class T>
-FERMATA_DEVICE void addToTable(const EmbedBackward& op, int token, const Eight& sum) {
-  Eight x = loadRow<T>(op.dTable, token, op.dOut.cols);
+FERMATA_DEVICE void addToTable(const EmbedBackward& op, int token, const Vec8& sum) {
+  Vec8 x = loadRow<T>(op.dTable, token, op.dOut.cols);
 #pragma unroll
   for (int i = 0; i < 8; ++i) x[i] += op.forward.scale * sum[i];
   storeRow<T>(op.dTable, token, op.dOut.cols, x);
@@ -51,7 +51,7 @@ sumSegments(EmbedBackward op, float* parts) {
   const int cols = op.dOut.cols;
   if (rowOfWarp() >= op.rows.segmentCount || column() >= cols) return;
   const Segment segment = op.rows.segments[rowOfWarp()];
-  Eight sum;
+  Vec8 sum;
 #pragma unroll 4
   for (int i = segment.begin; i < segment.end; ++i) {
     const int row = op.rows.sortedRows[i];
@@ -71,7 +71,7 @@ FERMATA_KERNEL(kThreads)
 joinSegments(EmbedBackward op, const float* parts) {
   if (rowOfWarp() >= op.rows.joinCount || column() >= op.dOut.cols) return;
   const Segment join = op.rows.joins[rowOfWarp()];
-  Eight sum;
+  Vec8 sum;
 #pragma unroll 8
   for (int part = join.begin; part < join.end; ++part) sum += loadRow<T>(parts, part, op.dOut.cols);
   addToTable<T>(op, join.token, sum);

@@ -21,7 +21,7 @@ struct RunningSoftmax {
     for (int h = 0; h < 2; ++h) {
       const float* x = scores.values + 2 * h;
       const float top =
-          fmaxf(largest[h], overWarp<4>(fmaxf(fmaxf(x[0], x[1]), fmaxf(x[4], x[5])), Larger{}));
+          fmaxf(largest[h], warpReduce<4>(fmaxf(fmaxf(x[0], x[1]), fmaxf(x[4], x[5])), Max{}));
       shrink[h] = exp2f(largest[h] - top);
       largest[h] = top;
       total[h] *= shrink[h];
@@ -80,7 +80,7 @@ attend(Attend op, float scale) {
   float factors[2];
 #pragma unroll
   for (int h = 0; h < 2; ++h) {
-    const float total = overWarp<4>(softmax.total[h]);
+    const float total = warpReduce<4>(softmax.total[h]);
     factors[h] = head.keys == 0 ? 0.0F : (kDropout ? op.dropout.gain() : 1.0F) / total;
     const int query = firstQuery + Square::row(2 * h);
     if (query < head.queries && lane() % 4 == 0) {

@@ -16,7 +16,7 @@ namespace {
 struct Work {
   AttendBackward op;
   float scale;
-  PartSums dBiasQ, dBiasK, dBiasV;
+  PartialSums dBiasQ, dBiasK, dBiasV;
   bool doQueries, doKeys;
   /// Passes the means from the first launch to the second. Its layout is that of `logSums`.
   float* means;
@@ -64,7 +64,7 @@ class Block {
     });
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      totals[h].mean = overWarp<4>(means[h]);
+      totals[h].mean = warpReduce<4>(means[h]);
       const int row = firstRowOfWarp() + Square::row(2 * h), query = head_.tileStart + row;
       if (lane() % 4 != 0) continue;
       totals_[row] = totals[h];
@@ -156,7 +156,8 @@ class Block {
   }
 
   /// Copies a tile to global memory. One warp also sums its rows, for the bias's gradient.
-  FERMATA_DEVICE void finish(HeadTile tile, const Rows& to, const PartSums& sums, int adder) const {
+  FERMATA_DEVICE void finish(HeadTile tile, const Rows& to, const PartialSums& sums,
+                             int adder) const {
     tile.copyTo(to);
     if (sums.target == nullptr || warp() != least(adder, tileRows() / 16 - 1)) return;
     const int rows = least(to.count, tileRows());
@@ -194,7 +195,7 @@ void launchBackward(Queue& queue, const AttendBackward& op) {
   LaunchShape shape = shapeFor(forward);
   const int rows = shape.threads / 2;
   const auto sumsFor = [&](float* target) {
-    return newSums(queue, shape.grid.y * shape.grid.z, op.dQ.cols, target);
+    return newPartials(queue, shape.grid.y * shape.grid.z, op.dQ.cols, target);
   };
   Work work{op, scaleOf(forward), sumsFor(op.dBiasQ), sumsFor(op.dBiasK), sumsFor(op.dBiasV)};
   const auto launchHalves = [&](bool queries, bool keys) {
@@ -212,7 +213,7 @@ void launchBackward(Queue& queue, const AttendBackward& op) {
     launchHalves(true, false);
     launchHalves(false, true);
   }
-  addLater(queue, {work.dBiasQ, work.dBiasK, work.dBiasV});
+  deferSums(queue, {work.dBiasQ, work.dBiasK, work.dBiasV});
 }
 
 }  // namespace

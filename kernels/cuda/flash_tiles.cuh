@@ -16,7 +16,7 @@
 
 namespace fermata::kernels::cuda::flash {
 
-inline constexpr int kMostTileRows = 64;
+inline constexpr int kMaxTileRows = 64;
 /// The block size to declare in the launch bounds. It leaves each thread the registers it needs.
 inline constexpr int kBoundThreads = 256;
 
@@ -140,8 +140,7 @@ struct Tile {
   FERMATA_DEVICE Strip<Fragment, kWidth> stripOfWarp() const {
     Strip<Fragment, kWidth> strip;
 #pragma unroll
-    for (int p = 0; p < kWidth / 16; ++p)
-      strip.parts[p] = loadQuarters(rowOfLane(firstRowOfWarp(), p));
+    for (int p = 0; p < kWidth / 16; ++p) strip.parts[p] = ldmatrix(rowOfLane(firstRowOfWarp(), p));
     return strip;
   }
 
@@ -165,7 +164,7 @@ struct Tile {
     Square sums;
 #pragma unroll
     for (int p = 0; p < kWidth / 16; ++p) {
-      const Fragment b = loadQuarters(rowOfLane(row, p));
+      const Fragment b = ldmatrix(rowOfLane(row, p));
       multiplyAdd(sums.values, strip.parts[p], b.pairs[0], b.pairs[2]);
       multiplyAdd(sums.values + 4, strip.parts[p], b.pairs[1], b.pairs[3]);
     }
@@ -178,7 +177,7 @@ struct Tile {
     const Fragment a = weights.rounded();
 #pragma unroll
     for (int p = 0; p < kWidth / 16; ++p) {
-      const Fragment b = loadQuartersTransposed(rowOfLane(row, p));
+      const Fragment b = ldmatrixTransposed(rowOfLane(row, p));
       multiplyAdd(sums.parts[p].values, a, b.pairs[0], b.pairs[1]);
       multiplyAdd(sums.parts[p].values + 4, a, b.pairs[2], b.pairs[3]);
     }
@@ -233,7 +232,7 @@ inline float scaleOf(const Attend& op) {
 /// Returns the shape of a launch. The caller must add the size of its shared memory.
 inline LaunchShape shapeFor(const Attend& op) {
   const int longest = std::max(op.offsets.longest, 1);
-  const unsigned rows = roundUpTo(divideUp(longest, divideUp(longest, kMostTileRows)), 16);
+  const unsigned rows = roundUpTo(divideUp(longest, divideUp(longest, kMaxTileRows)), 16);
   return {dim3(op.heads, divideUp(longest, rows), op.offsets.sentences),
           static_cast<int>(2 * rows)};
 }
@@ -241,9 +240,9 @@ inline LaunchShape shapeFor(const Attend& op) {
 /// Calls `use` with `op` for each range of its sentences that one grid can cover.
 template <class Use>
 void forGrids(const Attend& op, Use use) {
-  for (int first = 0; first < op.offsets.sentences; first += kMostBlocksDown) {
+  for (int first = 0; first < op.offsets.sentences; first += kMaxGridYZ) {
     Attend some = op;
-    some.offsets.sentences = std::min(kMostBlocksDown, op.offsets.sentences - first);
+    some.offsets.sentences = std::min(kMaxGridYZ, op.offsets.sentences - first);
     some.offsets.queryStarts += first;
     some.offsets.keyStarts += first;
     some.offsets.pairStarts += first;

@@ -23,10 +23,10 @@ FERMATA_DEVICE void startCopy(Bfloat16* to, const Bfloat16* from);
 
 /// Loads four 8 × 8 quarters from shared memory, one into each pair. Lane l points at row l % 8 of
 /// quarter l / 8. The whole warp must call this function, and the next two as well.
-FERMATA_DEVICE Fragment loadQuarters(const Bfloat16* row);
+FERMATA_DEVICE Fragment ldmatrix(const Bfloat16* row);
 
-/// Works like `loadQuarters`, but transposes each quarter.
-FERMATA_DEVICE Fragment loadQuartersTransposed(const Bfloat16* row);
+/// Works like `ldmatrix`, but transposes each quarter.
+FERMATA_DEVICE Fragment ldmatrixTransposed(const Bfloat16* row);
 
 /// Computes sums (16 × 8) += a (16 × 16) × b (16 × 8). A lane's sum i is in row lane / 4 + 8 × (i /
 /// 2) and column 2 × (lane % 4) + i % 2. Its `b0` and `b1` are in column lane / 4. `b0` starts at
@@ -64,7 +64,7 @@ FERMATA_DEVICE void startCopy(Bfloat16* to, const Bfloat16* from) {
 /// Waits for this thread's copies. Other threads see them after a barrier.
 FERMATA_DEVICE void awaitCopies() { FERMATA_PTX("cp.async.wait_all;" ::: "memory"); }
 
-FERMATA_DEVICE Fragment loadQuarters(const Bfloat16* row) {
+FERMATA_DEVICE Fragment ldmatrix(const Bfloat16* row) {
   Fragment x{};
   FERMATA_PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
               : "=r"(x.pairs[0]), "=r"(x.pairs[1]), "=r"(x.pairs[2]), "=r"(x.pairs[3])
@@ -73,7 +73,7 @@ FERMATA_DEVICE Fragment loadQuarters(const Bfloat16* row) {
   return x;
 }
 
-FERMATA_DEVICE Fragment loadQuartersTransposed(const Bfloat16* row) {
+FERMATA_DEVICE Fragment ldmatrixTransposed(const Bfloat16* row) {
   Fragment x{};
   FERMATA_PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
               : "=r"(x.pairs[0]), "=r"(x.pairs[1]), "=r"(x.pairs[2]), "=r"(x.pairs[3])

@@ -44,7 +44,7 @@ inline unsigned divideUp(std::size_t a, std::size_t b) {
 }
 
 /// CUDA's limit on a grid's y and z dimensions.
-inline constexpr int kMostBlocksDown = 65535;
+inline constexpr int kMaxGridYZ = 65535;
 
 struct LaunchShape {
   dim3 grid;

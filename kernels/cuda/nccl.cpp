@@ -68,12 +68,12 @@ class NcclCopier final : public PeerCopier {
 
   /// Polls each GPU in turn. Blocking on one GPU would hide a fault in another that it waits for.
   void await() const {
-    constexpr std::chrono::seconds kPatience{1};
+    constexpr std::chrono::seconds kStallTimeout{1};
     const auto start = std::chrono::steady_clock::now();
     for (bool done = false; !done; std::this_thread::yield()) {
       // A stalled connection reports no error, so give up some time after a stop.
-      if (gpus_[0]->stop().timeSinceStop() > kPatience &&
-          std::chrono::steady_clock::now() - start > kPatience)
+      if (gpus_[0]->stop().timeSinceStop() > kStallTimeout &&
+          std::chrono::steady_clock::now() - start > kStallTimeout)
         throw Stopped();
       done = true;
       for (std::size_t gpu = 0; gpu < gpus_.size(); ++gpu) {
@@ -114,16 +114,16 @@ std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> gpus) {
   auto copier = std::make_unique<NcclCopier>(gpus);
   // NCCL connects two GPUs at their first transfer, which is slow and can't be interrupted. So make
   // a small transfer now, while there is no progress to save.
-  std::vector<Buffer<float>> greetings;
-  greetings.reserve(gpus.size());
+  std::vector<Buffer<float>> warmUp;
+  warmUp.reserve(gpus.size());
   for (Backend* gpu : gpus) {
-    gpu->launch(Zero{greetings.emplace_back(*gpu, gpus.size()).data(), gpus.size()});
+    gpu->launch(Zero{warmUp.emplace_back(*gpu, gpus.size()).data(), gpus.size()});
   }
   std::vector<PeerCopy> copies;
   for (std::size_t from = 0; from < gpus.size(); ++from) {
     for (std::size_t to = 0; to < gpus.size(); ++to) {
       if (from != to)
-        copies.push_back({from, greetings[from].data() + from, to, greetings[to].data() + from, 1});
+        copies.push_back({from, warmUp[from].data() + from, to, warmUp[to].data() + from, 1});
     }
   }
   copier->copy(copies);

@@ -7,12 +7,12 @@
 namespace fermata::kernels::cuda {
 
 Queue::Queue(Device& device) : device_(device), stream_(device), scratch_(device) {
-  while (std::ssize(marks_) < kLead / kStretch + 1) marks_.push_back({Event(device)});
+  while (std::ssize(marks_) < kLead / kEventInterval + 1) marks_.push_back({Event(device)});
 }
 
 void Queue::makeRoom(Time estimate) {
   if (waitingSums_.empty()) scratch_.reset();
-  if (unmarked_ >= kStretch) {
+  if (unmarked_ >= kEventInterval) {
     Mark& newest = marks_[recorded_++ % marks_.size()];
     newest.event.record(stream_.get());
     marked_ += newest.work = std::exchange(unmarked_, {});

@@ -13,7 +13,7 @@
 namespace fermata::kernels::cuda {
 
 /// The first stage of a column sum: `count` rows of `cols` floats, one from each block of a kernel.
-struct PartSums {
+struct PartialSums {
   float* parts = nullptr;
   int count = 0;
   int cols = 0;
@@ -35,7 +35,7 @@ class Queue {
   /// The host waits only while at least this much work would be left in the queue.
   static constexpr Time kLead = std::chrono::milliseconds(3);
   /// There is at least this much work between one event and the next.
-  static constexpr Time kStretch = std::chrono::milliseconds(1);
+  static constexpr Time kEventInterval = std::chrono::milliseconds(1);
 
   explicit Queue(Device& device);
 
@@ -48,7 +48,7 @@ class Queue {
   /// Scratch memory stays valid until the operation has ended and no column sum is waiting.
   Scratch& scratch() { return scratch_; }
   /// Returns the column sums whose second stage hasn't been launched yet.
-  std::vector<PartSums>& waitingSums() { return waitingSums_; }
+  std::vector<PartialSums>& waitingSums() { return waitingSums_; }
 
  private:
   struct Mark {
@@ -64,7 +64,7 @@ class Queue {
   Time marked_{};    // The work before those marks that the host hasn't waited for yet.
   Time unmarked_{};  // The work after the last mark.
   Scratch scratch_;
-  std::vector<PartSums> waitingSums_;
+  std::vector<PartialSums> waitingSums_;
 };
 
 }  // namespace fermata::kernels::cuda

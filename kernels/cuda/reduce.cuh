@@ -16,7 +16,7 @@ struct Plus {
   }
 };
 
-struct Larger {
+struct Max {
   FERMATA_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
   FERMATA_DEVICE std::uint64_t operator()(std::uint64_t a, std::uint64_t b) const {
     return a > b ? a : b;
@@ -25,7 +25,7 @@ struct Larger {
 
 /// Reduces over the whole warp, or over each group of `kGroup` adjacent lanes.
 template <int kGroup = kLanes, class T, class Combine = Plus>
-FERMATA_DEVICE T overWarp(T value, Combine combine = {}) {
+FERMATA_DEVICE T warpReduce(T value, Combine combine = {}) {
 #pragma unroll
   for (int distance = kGroup / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
@@ -33,15 +33,15 @@ FERMATA_DEVICE T overWarp(T value, Combine combine = {}) {
   return value;
 }
 
-/// `room` must be shared memory that the kernel uses for nothing else, which saves a barrier.
+/// `shared` must be shared memory that the kernel uses for nothing else, which saves a barrier.
 template <class T, class Combine = Plus>
-FERMATA_DEVICE T overBlock(T (&room)[kWarps], T value, Combine combine = {}) {
-  value = overWarp(value, combine);
-  if (lane() == 0) room[warp()] = value;
+FERMATA_DEVICE T blockReduce(T (&shared)[kWarps], T value, Combine combine = {}) {
+  value = warpReduce(value, combine);
+  if (lane() == 0) shared[warp()] = value;
   __syncthreads();
-  value = room[0];
+  value = shared[0];
 #pragma unroll
-  for (int other = 1; other < kWarps; ++other) value = combine(value, room[other]);
+  for (int other = 1; other < kWarps; ++other) value = combine(value, shared[other]);
   return value;
 }
 
@@ -50,7 +50,7 @@ template <class Term>
 FERMATA_DEVICE float sumByWarp(int size, Term term) {
   float sum = 0;
   for (int i = lane(); i < size; i += kLanes) sum += term(i);
-  return overWarp(sum);
+  return warpReduce(sum);
 }
 
 }  // namespace fermata::kernels::cuda

@@ -24,7 +24,7 @@ struct Row {
       vectors[v] = inside ? load(Place<T>(matrix, row, columnOf(v))) : Packed<T>{};
     }
   }
-  FERMATA_DEVICE Eight operator[](int v) const { return unpack(vectors[v]); }
+  FERMATA_DEVICE Vec8 operator[](int v) const { return unpack(vectors[v]); }
 };
 
 template <class T, int kVectors>
@@ -35,7 +35,7 @@ addAndNorm(AddAndNorm op) {
   const int cols = op.in.cols;
   const Row<T, kVectors> in(op.in, row), residual(op.residual, row);
 
-  Eight x[kVectors];
+  Vec8 x[kVectors];
   float mean = 0;
 #pragma unroll
   for (int v = 0; v < kVectors; ++v) {
@@ -49,7 +49,7 @@ addAndNorm(AddAndNorm op) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) mean += x[v][i];
   }
-  mean = overWarp(mean) / static_cast<float>(cols);
+  mean = warpReduce(mean) / static_cast<float>(cols);
 
   float squares = 0;
 #pragma unroll
@@ -61,14 +61,14 @@ addAndNorm(AddAndNorm op) {
     }
   }
   const float inverseSigma =
-      1 / sqrtf(overWarp(squares) / static_cast<float>(cols) + AddAndNorm::kEpsilon);
+      1 / sqrtf(warpReduce(squares) / static_cast<float>(cols) + AddAndNorm::kEpsilon);
   if (lane() == 0) op.moments[row] = {mean, inverseSigma};
 
 #pragma unroll
   for (int v = 0; v < kVectors; ++v) {
     if (columnOf(v) >= cols) break;
-    const Eight scale = loadVector<T>(op.scale, columnOf(v), cols);
-    const Eight shift = loadVector<T>(op.shift, columnOf(v), cols);
+    const Vec8 scale = loadVector<T>(op.scale, columnOf(v), cols);
+    const Vec8 shift = loadVector<T>(op.shift, columnOf(v), cols);
 #pragma unroll
     for (int i = 0; i < 8; ++i) x[v][i] = (x[v][i] - mean) * inverseSigma * scale[i] + shift[i];
     store(Place<T>(op.out, row, columnOf(v)), pack<T>(x[v]));
@@ -76,7 +76,7 @@ addAndNorm(AddAndNorm op) {
 }
 
 struct VectorSums {
-  PartSums scale, shift, bias;
+  PartialSums scale, shift, bias;
 };
 
 /// A warp handles many rows, and keeps its column sums in registers. Few such warps fit on a
@@ -90,7 +90,7 @@ addAndNormBackward(AddAndNormBackward op, VectorSums sums) {
   const AddAndNorm& forward = op.forward;
   const int cols = op.dOut.cols;
   const int step = static_cast<int>(gridDim.x) * kWarps;
-  Eight dScale[kVectors], dShift[kVectors], dBias[kVectors];
+  Vec8 dScale[kVectors], dShift[kVectors], dBias[kVectors];
 
   int row = rowOfWarp();
   Row<T, kVectors> nextDOut(op.dOut, row), nextSum(forward.sum, row);
@@ -110,7 +110,7 @@ addAndNormBackward(AddAndNormBackward op, VectorSums sums) {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       if (columnOf(v) >= cols) break;
-      const Eight scale = loadVector<T>(forward.scale, columnOf(v), cols);
+      const Vec8 scale = loadVector<T>(forward.scale, columnOf(v), cols);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const float g = op.scaleLast ? dOut[v][i] : dOut[v][i] * scale[i];
@@ -120,14 +120,14 @@ addAndNormBackward(AddAndNormBackward op, VectorSums sums) {
         dShift[v][i] += dOut[v][i];
       }
     }
-    mean = overWarp(mean) / static_cast<float>(cols);
-    stretch = overWarp(stretch) / static_cast<float>(cols);
+    mean = warpReduce(mean) / static_cast<float>(cols);
+    stretch = warpReduce(stretch) / static_cast<float>(cols);
 
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       if (columnOf(v) >= cols) break;
-      const Eight scale = loadVector<T>(forward.scale, columnOf(v), cols);
-      Eight d = dResidual[v];
+      const Vec8 scale = loadVector<T>(forward.scale, columnOf(v), cols);
+      Vec8 d = dResidual[v];
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const float along = mean + normalised(v, i) * stretch;
@@ -145,22 +145,22 @@ addAndNormBackward(AddAndNormBackward op, VectorSums sums) {
   const int part = static_cast<int>(blockIdx.x);
 #pragma unroll
   for (int v = 0; v < kVectors; ++v) {
-    writePart(sums.scale, part, v * kWarpColumns, dScale[v]);
-    writePart(sums.shift, part, v * kWarpColumns, dShift[v]);
-    writePart(sums.bias, part, v * kWarpColumns, dBias[v]);
+    writePartial(sums.scale, part, v * kWarpColumns, dScale[v]);
+    writePartial(sums.shift, part, v * kWarpColumns, dShift[v]);
+    writePartial(sums.bias, part, v * kWarpColumns, dBias[v]);
   }
 }
 
 template <class Kernel>
 Kernel forWidth(int cols, Kernel one, Kernel two, Kernel four) {
-  static_assert(kMostNormColumns == 4 * kWarpColumns);
+  static_assert(kMaxNormColumns == 4 * kWarpColumns);
   return cols <= kWarpColumns ? one : cols <= 2 * kWarpColumns ? two : four;
 }
 
 }  // namespace
 
 void run(Queue& queue, const AddAndNorm& op) {
-  if (op.in.cols > kMostNormColumns) return runWide(queue, op);
+  if (op.in.cols > kMaxNormColumns) return runWide(queue, op);
   withTypeOf(op.in, [&]<class T>(T) {
     launch(queue, forWidth(op.in.cols, addAndNorm<T, 1>, addAndNorm<T, 2>, addAndNorm<T, 4>),
            warpPerRow(op.in.rows), op);
@@ -168,20 +168,20 @@ void run(Queue& queue, const AddAndNorm& op) {
 }
 
 void run(Queue& queue, const AddAndNormBackward& op) {
-  constexpr unsigned kMostBlocks = 264;  // Two blocks for each multiprocessor of an H100.
+  constexpr unsigned kMaxBlocks = 264;  // Two blocks for each multiprocessor of an H100.
   const int cols = op.dOut.cols;
-  if (cols > kMostNormColumns) return runWide(queue, op);
-  const unsigned blocks = std::min(divideUp(op.dOut.rows, kWarps), kMostBlocks);
-  const VectorSums sums{newSums(queue, blocks, cols, op.dScale),
-                        newSums(queue, blocks, cols, op.dShift),
-                        newSums(queue, blocks, cols, op.dBias)};
+  if (cols > kMaxNormColumns) return runWide(queue, op);
+  const unsigned blocks = std::min(divideUp(op.dOut.rows, kWarps), kMaxBlocks);
+  const VectorSums sums{newPartials(queue, blocks, cols, op.dScale),
+                        newPartials(queue, blocks, cols, op.dShift),
+                        newPartials(queue, blocks, cols, op.dBias)};
   withTypeOf(op.dOut, [&]<class T>(T) {
     launch(queue,
            forWidth(cols, addAndNormBackward<T, 1>, addAndNormBackward<T, 2>,
                     addAndNormBackward<T, 4>),
            {blocks}, op, sums);
   });
-  addLater(queue, {sums.scale, sums.shift, sums.bias});
+  deferSums(queue, {sums.scale, sums.shift, sums.bias});
 }
 
 }  // namespace fermata::kernels::cuda

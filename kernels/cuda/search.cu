@@ -33,7 +33,7 @@ attendToHistory(AttendToHistory op) {
     weights[i] = product / sqrtf(static_cast<float>(width));
     largest = fmaxf(largest, weights[i]);
   }
-  largest = overWarp(largest, Larger{});
+  largest = warpReduce(largest, Max{});
   const auto power = [&](int i) { return exponential(weights[i] - largest); };
   const float total = sumByWarp(length, power);
   for (int i = lane(); i < length; i += kLanes) weights[i] = power(i);
@@ -49,7 +49,7 @@ attendToHistory(AttendToHistory op) {
 
 /// A block handles one row, and reads it once for each word that it picks.
 FERMATA_KERNEL(kThreads) topK(TopK op) {
-  FERMATA_SHARED(room, float[2][kWarps]);
+  FERMATA_SHARED(shared, float[2][kWarps]);
   // The two arrays are used alternately, so that each round needs only one barrier.
   FERMATA_SHARED(ranks, std::uint64_t[2][kWarps]);
   const int size = op.logits.cols;
@@ -57,10 +57,10 @@ FERMATA_KERNEL(kThreads) topK(TopK op) {
 
   float largest = -FLT_MAX;
   for (int i = thread(); i < size; i += kThreads) largest = fmaxf(largest, x[i]);
-  largest = overBlock(room[0], largest, Larger{});
+  largest = blockReduce(shared[0], largest, Max{});
   float total = 0;
   for (int i = thread(); i < size; i += kThreads) total += exponential(x[i] - largest);
-  const float logTotal = logf(overBlock(room[1], total));
+  const float logTotal = logf(blockReduce(shared[1], total));
 
   std::uint64_t last = 0;
   for (int place = 0; place < op.count; ++place) {
@@ -69,7 +69,7 @@ FERMATA_KERNEL(kThreads) topK(TopK op) {
       const std::uint64_t rank = rankOf(x[i], i);
       if (i != op.banned && (place == 0 || rank < last) && rank > best) best = rank;
     }
-    last = overBlock(ranks[place % 2], best, Larger{});
+    last = blockReduce(ranks[place % 2], best, Max{});
     if (thread() == 0) {
       const std::int32_t word = wordOfRank(last);
       op.out[std::size_t{blockIdx.x} * op.count + place] = {word, x[word] - largest - logTotal};

@@ -12,7 +12,7 @@ namespace {
 /// A list of column sums, as long as fits in a kernel's 4 KB of parameters.
 struct Jobs {
   static constexpr int kMaxJobs = 128;
-  PartSums sums[kMaxJobs];
+  PartialSums sums[kMaxJobs];
   int firstBlock[kMaxJobs];
   int count;
 };
@@ -25,7 +25,7 @@ FERMATA_KERNEL(kThreads) addParts(const __grid_constant__ Jobs jobs) {
   for (int step = Jobs::kMaxJobs / 2; step > 0; step /= 2) {
     if (job + step < jobs.count && jobs.firstBlock[job + step] <= block) job += step;
   }
-  const PartSums sums = jobs.sums[job];
+  const PartialSums sums = jobs.sums[job];
   const int col = (block - jobs.firstBlock[job]) * kLanes + lane();
   float sum = 0;
   if (col < sums.cols) {
@@ -41,19 +41,19 @@ FERMATA_KERNEL(kThreads) addParts(const __grid_constant__ Jobs jobs) {
 
 template <class T>
 FERMATA_KERNEL(kThreads)
-addRows(Matrix in, PartSums sums) {
+addRows(Matrix in, PartialSums sums) {
   const int col = SummingPatch::column();
-  Eight sum;
+  Vec8 sum;
   SummingPatch::forRows(
       col < in.cols ? in.rows : 0, [&](int row) { return load(Place<T>(in, row, col)); },
       [&](int /*row*/, const Packed<T>& x) { sum += unpack(x); });
-  writePart(sums, SummingPatch::part(), SummingPatch::firstColumn(), sum);
+  writePartial(sums, SummingPatch::part(), SummingPatch::firstColumn(), sum);
 }
 
 /// Sums `x` over the block. Only thread 0 gets the result.
 FERMATA_DEVICE double sumOfBlock(double x) {
   FERMATA_SHARED(byWarp, double[kWarps]);
-  x = overWarp(x);
+  x = warpReduce(x);
   if (lane() == 0) byWarp[warp()] = x;
   __syncthreads();
   for (int w = 1; w < kWarps; ++w) x += byWarp[w];
@@ -88,34 +88,34 @@ FERMATA_KERNEL(kThreads) totalOfParts(const double* parts, int count, double* to
 
 }  // namespace
 
-PartSums newSums(Queue& queue, unsigned parts, int cols, float* target) {
+PartialSums newPartials(Queue& queue, unsigned parts, int cols, float* target) {
   if (target == nullptr) return {};
   return {queue.scratch().array<float>(std::size_t{parts} * cols), static_cast<int>(parts), cols,
           target};
 }
 
-void addLater(Queue& queue, std::initializer_list<PartSums> sums) {
-  std::vector<PartSums>& waiting = queue.waitingSums();
-  for (const PartSums& next : sums) {
+void deferSums(Queue& queue, std::initializer_list<PartialSums> sums) {
+  std::vector<PartialSums>& waiting = queue.waitingSums();
+  for (const PartialSums& next : sums) {
     if (next.target == nullptr) continue;
     // Two jobs in one launch must not add to the same target.
-    const auto clashes = [&](const PartSums& other) { return other.target == next.target; };
+    const auto clashes = [&](const PartialSums& other) { return other.target == next.target; };
     if (waiting.size() == Jobs::kMaxJobs || std::any_of(waiting.begin(), waiting.end(), clashes))
       run(queue, FinishSums{});
     waiting.push_back(next);
   }
   // Partial sums don't count towards the workspace, so limit how many can wait. Finishing them
   // early changes no bit of any sum.
-  constexpr std::size_t kMostWaitingFloats = 16 << 20;
+  constexpr std::size_t kMaxWaitingFloats = 16 << 20;
   std::size_t floats = 0;
-  for (const PartSums& job : waiting) floats += static_cast<std::size_t>(job.count) * job.cols;
-  if (floats > kMostWaitingFloats) run(queue, FinishSums{});
+  for (const PartialSums& job : waiting) floats += static_cast<std::size_t>(job.count) * job.cols;
+  if (floats > kMaxWaitingFloats) run(queue, FinishSums{});
 }
 
 void run(Queue& queue, const FinishSums& /*op*/) {
   Jobs jobs{};
   unsigned blocks = 0;
-  for (const PartSums& sums : queue.waitingSums()) {
+  for (const PartialSums& sums : queue.waitingSums()) {
     jobs.sums[jobs.count] = sums;
     jobs.firstBlock[jobs.count++] = static_cast<int>(blocks);
     blocks += divideUp(sums.cols, kLanes);
@@ -128,9 +128,9 @@ void run(Queue& queue, const AddRows& op) {
   SummingPatch::forGrids(op.in.rows, [&](int first, int count) {
     const Matrix in = op.in.rowRange(first, count);
     const LaunchShape shape = SummingPatch::shapeFor(in);
-    const PartSums sums = newSums(queue, shape.grid.y, in.cols, op.sums);
+    const PartialSums sums = newPartials(queue, shape.grid.y, in.cols, op.sums);
     withTypeOf(in, [&]<class T>(T) { launch(queue, addRows<T>, shape, in, sums); });
-    addLater(queue, {sums});
+    deferSums(queue, {sums});
   });
 }
 

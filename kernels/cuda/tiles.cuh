@@ -20,7 +20,7 @@ struct alignas(16) Tiles {
 };
 
 /// One sentence's part of a row-major matrix, which is small enough for an int to index.
-struct Window {
+struct MatrixView {
   float* data;
   int stride;
 
@@ -43,7 +43,7 @@ FERMATA_DEVICE void forRowsOfWarp(Range band, Body body) {
 /// Fills a tile from `source` or its transpose, with zeros past the ends. In both cases, adjacent
 /// lanes read adjacent elements of a row of `source`.
 template <bool kTranspose, class Tile>
-FERMATA_DEVICE void loadTile(Tile& tile, Window source, Range rows, Range cols) {
+FERMATA_DEVICE void loadTile(Tile& tile, MatrixView source, Range rows, Range cols) {
   const Range down = kTranspose ? cols : rows;
   const Range across = kTranspose ? rows : cols;
 #pragma unroll
@@ -62,8 +62,8 @@ enum class Transpose { Neither, A, B };
 /// earlier, and no thread returns before the whole block has read a and b. Each element of c is
 /// written by the thread that owns its row and column.
 template <Transpose kTranspose>
-FERMATA_DEVICE void multiply(Tiles& tiles, Range band, int cols, int depth, float scale, Window a,
-                             Window b, Window c) {
+FERMATA_DEVICE void multiply(Tiles& tiles, Range band, int cols, int depth, float scale,
+                             MatrixView a, MatrixView b, MatrixView c) {
   const int ownRow = warp() * kRowsPerWarp;
   for (int firstCol = 0; firstCol < cols; firstCol += kBand) {
     float sums[kRowsPerWarp] = {};

@@ -22,9 +22,9 @@ void Transfers::upload(std::span<const std::byte> from, void* to) {
     Slot& slot = slots_[uploads_++ % kSlots];
     slot.idle.wait();
     std::memcpy(slot.pinned.get(), from.data() + done, bytes);
-    stream_.copy(slot.pinned.get(), slot.landing.get(), bytes, cudaMemcpyHostToDevice);
+    stream_.copy(slot.pinned.get(), slot.staging.get(), bytes, cudaMemcpyHostToDevice);
     compute_.follow(stream_);
-    compute_.copy(slot.landing.get(), static_cast<std::byte*>(to) + done, bytes,
+    compute_.copy(slot.staging.get(), static_cast<std::byte*>(to) + done, bytes,
                   cudaMemcpyDeviceToDevice);
     slot.idle.record(compute_.get());
   }

@@ -31,7 +31,7 @@ class Transfers {
  private:
   struct Slot {
     Memory pinned;
-    Memory landing;  // Device memory in which an upload waits for its turn.
+    Memory staging;  // Device memory in which an upload waits for its turn.
     Event idle;      // Recorded after the device's last use of either buffer.
   };
 

@@ -48,22 +48,22 @@ FERMATA_KERNEL(kThreads) wideRowGradients(AddAndNormBackward op) {
 }
 
 FERMATA_KERNEL(kThreads, 2)
-wideVectorGradients(AddAndNormBackward op, PartSums scale, PartSums shift) {
+wideVectorGradients(AddAndNormBackward op, PartialSums scale, PartialSums shift) {
   const int col = SummingPatch::column();
-  Eight dScale, dShift;
+  Vec8 dScale, dShift;
   SummingPatch::forRows(
       col < op.dOut.cols ? op.dOut.rows : 0,
       [&](int row) { return load(Place<float>(op.dOut, row, col)); },
-      [&](int row, const Eight& dy) {
-        const Eight x = load(Place<float>(op.forward.sum, row, col));
+      [&](int row, const Vec8& dy) {
+        const Vec8 x = load(Place<float>(op.forward.sum, row, col));
         const AddAndNorm::Moments moments = op.forward.moments[row];
 #pragma unroll
         for (int i = 0; i < 8; ++i)
           dScale[i] += dy[i] * (x[i] - moments.mean) * moments.inverseSigma;
         dShift += dy;
       });
-  writePart(scale, SummingPatch::part(), SummingPatch::firstColumn(), dScale);
-  writePart(shift, SummingPatch::part(), SummingPatch::firstColumn(), dShift);
+  writePartial(scale, SummingPatch::part(), SummingPatch::firstColumn(), dScale);
+  writePartial(shift, SummingPatch::part(), SummingPatch::firstColumn(), dShift);
 }
 
 }  // namespace
@@ -75,11 +75,11 @@ void runWide(Queue& queue, const AddAndNorm& op) {
 
 void runWide(Queue& queue, const AddAndNormBackward& op) {
   const LaunchShape shape = SummingPatch::shapeFor(op.dOut);
-  const PartSums scale = newSums(queue, shape.grid.y, op.dOut.cols, op.dScale);
-  const PartSums shift = newSums(queue, shape.grid.y, op.dOut.cols, op.dShift);
+  const PartialSums scale = newPartials(queue, shape.grid.y, op.dOut.cols, op.dScale);
+  const PartialSums shift = newPartials(queue, shape.grid.y, op.dOut.cols, op.dShift);
   // This must run before `dOut` is overwritten.
   launch(queue, wideVectorGradients, shape, op, scale, shift);
-  addLater(queue, {scale, shift});
+  deferSums(queue, {scale, shift});
   launch(queue, wideRowGradients, warpPerRow(op.dOut.rows), op);
   const bool hasDIn = op.dIn.data != nullptr;
   if (hasDIn) run(queue, DropAndAdd{.in = op.dSum, .dropout = op.forward.dropout, .out = op.dIn});

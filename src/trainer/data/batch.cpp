@@ -94,11 +94,11 @@ class MicroBatchPacker {
 
 }  // namespace
 
-std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t taker,
-                                    std::size_t takers) {
-  const std::size_t each = microBatches.size() / takers;
-  const std::size_t over = microBatches.size() % takers;
-  return microBatches.subspan(taker * each + std::min(taker, over), each + (taker < over ? 1 : 0));
+std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t shard,
+                                    std::size_t shards) {
+  const std::size_t each = microBatches.size() / shards;
+  const std::size_t over = microBatches.size() % shards;
+  return microBatches.subspan(shard * each + std::min(shard, over), each + (shard < over ? 1 : 0));
 }
 
 Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const StopToken& stop,

@@ -54,10 +54,10 @@ struct Batch {
   BatchSize size;
 };
 
-/// Returns the micro-batches for number `taker` of `takers` ranks or devices. If they don't divide
+/// Returns the micro-batches for number `shard` of `shards` ranks or devices. If they don't divide
 /// evenly, the first ranks or devices get one more.
-std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t taker,
-                                    std::size_t takers);
+std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t shard,
+                                    std::size_t shards);
 
 /// Splits `pairs` into `microBatches` parts of nearly equal work, or fewer if there are fewer
 /// pairs. Set `withSegments` to train on a back end that needs segments. Throws `Stopped`, or

@@ -53,8 +53,8 @@ std::vector<BatchPlan> planBatches(const std::vector<PackedPair>& pairs,
 
 /// Returns the smallest number of micro-batches with which each one fits in memory.
 std::uint64_t microBatchesToFit(std::span<const PackedPair> pairs, const BatchingConfig& config) {
-  const std::uint64_t room = config.microBatchBytes;
-  if (room == 0) return 1;
+  const std::uint64_t budget = config.microBatchBytes;
+  if (budget == 0) return 1;
   const auto& [each, perLogitRow, mostLogitRows] = config.footprint;
   std::uint64_t bytes = 0;
   std::uint64_t allLogits = 0;
@@ -63,8 +63,8 @@ std::uint64_t microBatchesToFit(std::span<const PackedPair> pairs, const Batchin
     allLogits += perLogitRow * pair.targetLength;
   }
   // A small micro-batch holds all its logits at once, and a large one holds a fixed number of rows.
-  const std::uint64_t besideLogits = room - std::min(perLogitRow * mostLogitRows, room / 4 * 3);
-  return std::min((bytes + allLogits - 1) / room, (bytes - 1) / besideLogits) + 1;
+  const std::uint64_t besideLogits = budget - std::min(perLogitRow * mostLogitRows, budget / 4 * 3);
+  return std::min((bytes + allLogits - 1) / budget, (bytes - 1) / besideLogits) + 1;
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ class Stream {
     while (!end_ && wanted > 0 && blocks.size() < kBlocksAtATime) {
       TextBlock& block = blocks.emplace_back();
       try {
-        if (!block.fill(reader_, stop, std::min(wanted, TextBlock::kMostPairs))) {
+        if (!block.fill(reader_, stop, std::min(wanted, TextBlock::kMaxPairs))) {
           end_.emplace(StreamEnded::How::Cleanly, "The input has ended");
         }
       } catch (const CutShort& cut) {

@@ -5,7 +5,7 @@
 namespace fermata::trainer {
 
 bool TextBlock::fill(PairReader& reader, const StopToken& stop, std::size_t most) {
-  for (TextPair pair; lines.size() < most && text.size() < kMostBytes;) {
+  for (TextPair pair; lines.size() < most && text.size() < kMaxBytes;) {
     if (!reader.next(pair, stop)) return false;
     if (pair[0].empty() && pair[1].empty()) {
       ++blank;

@@ -13,15 +13,15 @@ namespace fermata::trainer {
 /// Consecutive sentence pairs that are hashed, encoded and stored together. Where a block ends
 /// depends only on the sentences, not on the format of their files.
 struct TextBlock {
-  static constexpr std::size_t kMostPairs = 256;
-  static constexpr std::size_t kMostBytes = 1 << 18;
+  static constexpr std::size_t kMaxPairs = 256;
+  static constexpr std::size_t kMaxBytes = 1 << 18;
 
   std::string text;                  ///< Sources and targets alternate, and each ends with an LF.
   std::vector<std::uint64_t> lines;  ///< The line number of each pair.
   std::uint64_t blank = 0;  ///< The number of pairs left out because both sides were empty.
 
   /// Adds pairs until the block is full or has `most` pairs. Returns false if the text ends first.
-  bool fill(PairReader& reader, const StopToken& stop, std::size_t most = kMostPairs);
+  bool fill(PairReader& reader, const StopToken& stop, std::size_t most = kMaxPairs);
 };
 
 /// Records how far a pass over the files has got, so that another process can continue from there.

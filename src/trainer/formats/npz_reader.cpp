@@ -19,7 +19,7 @@ class NpzReader::Archive {
   Archive(FileSystem& files, const Path& path, StopToken stop)
       : path_(path), stop_(std::move(stop)), file_(files.open(path)), size_(file_->size()) {
     ::zip_error_init(&sourceError_);
-    zip_source_t* source = ::zip_source_function_create(serve, this, nullptr);
+    zip_source_t* source = ::zip_source_function_create(callback, this, nullptr);
     if (source == nullptr) throw std::bad_alloc();
     zip_.reset(::zip_open_from_source(source, ZIP_RDONLY, nullptr));
     if (!zip_) ::zip_source_free(source);
@@ -39,10 +39,10 @@ class NpzReader::Archive {
     void operator()(zip_t* zip) const { ::zip_discard(zip); }
   };
 
-  static zip_int64_t serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+  static zip_int64_t callback(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
     auto& archive = *static_cast<Archive*>(self);
     try {
-      return archive.obey(command, data, size);
+      return archive.handle(command, data, size);
     } catch (...) {  // An exception must not pass through libzip's C code.
       archive.interruption_ = std::current_exception();
       ::zip_error_set(&archive.sourceError_, ZIP_ER_CANCELLED, 0);
@@ -50,7 +50,7 @@ class NpzReader::Archive {
     }
   }
 
-  zip_int64_t obey(zip_source_cmd_t command, void* data, zip_uint64_t size) {
+  zip_int64_t handle(zip_source_cmd_t command, void* data, zip_uint64_t size) {
     switch (command) {
       case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
       case ZIP_SOURCE_OPEN: offset_ = 0; return 0;

@@ -44,9 +44,8 @@ std::string npyHeader(const ArrayForm& form) {
       fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", form.type,
                   fmt::join(form.shape, ", "), form.shape.size() == 1 ? "," : "");
   constexpr std::size_t kPreamble = 10;
-  constexpr std::size_t kNpyAlignment = 64;
-  fields.append(kNpyAlignment - 1 - (kPreamble + fields.size()) % kNpyAlignment, ' ')
-      .push_back('\n');
+  constexpr std::size_t kNpyAlign = 64;
+  fields.append(kNpyAlign - 1 - (kPreamble + fields.size()) % kNpyAlign, ' ').push_back('\n');
   return Record().text("\x93NUMPY").u16(1).u16(fields.size()).text(fields).str();
 }
 

@@ -40,7 +40,7 @@ class RowCache {
 class Attention : public Block {
  public:
   const Parameter& lastBias() const final { return output_.bias(); }
-  void forget() final { cache_ = {}; }
+  void clearCache() final { cache_ = {}; }
 
  protected:
   Attention(LayerContext& context, const std::string& prefix)

@@ -20,7 +20,7 @@ class Block {
   /// Sets `dx`, or adds to it if `accumulate` is true. `dx` may be `dy`.
   virtual void backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) = 0;
   /// Frees the keys and values that searches have cached.
-  virtual void forget() {}
+  virtual void clearCache() {}
 };
 
 std::unique_ptr<Block> makeSelfAttention(LayerContext& context, const std::string& prefix);

@@ -44,9 +44,9 @@ std::vector<Panel> panelsOf(std::span<Parameter* const> tensors) {
 /// padding.
 void addDenseTiles(std::vector<WeightTile>& tiles, std::size_t saved, std::size_t compute,
                    std::size_t size) {
-  for (std::size_t done = 0; done < size; done += WeightTile::kMostWeights) {
+  for (std::size_t done = 0; done < size; done += WeightTile::kMaxWeights) {
     const auto count =
-        static_cast<int>(std::min<std::size_t>(WeightTile::kMostWeights, size - done));
+        static_cast<int>(std::min<std::size_t>(WeightTile::kMaxWeights, size - done));
     const int whole = roundUpTo(count, kTileVector);
     tiles.push_back({saved + done, compute + done, whole, whole, whole});
   }
@@ -56,7 +56,7 @@ void addTiles(std::vector<WeightTile>& tiles, const Parameter& tensor, ComputeLa
   const kernels::Matrix& value = tensor.value;
   if (value.rows == 1 || value.cols == place.stride)
     return addDenseTiles(tiles, tensor.offset, place.offset, value.size());
-  const int step = std::max(1, WeightTile::kMostWeights / value.cols);
+  const int step = std::max(1, WeightTile::kMaxWeights / value.cols);
   for (int row = 0; row < value.rows; row += step) {
     const std::size_t saved = tensor.offset + static_cast<std::size_t>(row) * value.cols;
     const std::size_t compute = place.offset + static_cast<std::size_t>(row) * place.stride;

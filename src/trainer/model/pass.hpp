@@ -67,7 +67,7 @@ struct Pass {
   std::uint64_t rowsBefore;
   std::int32_t* tokens;
   const std::int32_t* positions;
-  const float* positionSignals;
+  const float* positionEncodings;
   kernels::Segments segments{};
   /// A dropped word has a zero embedding, and keeps its position.
   kernels::Dropout wordDropout{};

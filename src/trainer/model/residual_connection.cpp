@@ -6,9 +6,9 @@ namespace fermata::trainer {
 
 SublayerSteps::SublayerSteps(LayerContext& context, std::string steps, const std::string& prefix,
                              const std::string& suffix)
-    : messages(std::move(steps)), dropout(context.newDropoutSite(context.regularisation.dropout)) {
-  if (dropout.threshold == 0) std::erase(messages, 'd');
-  if (messages.find('n') == std::string::npos) return;
+    : letters(std::move(steps)), dropout(context.newDropoutSite(context.regularisation.dropout)) {
+  if (dropout.threshold == 0) std::erase(letters, 'd');
+  if (letters.find('n') == std::string::npos) return;
   const int width = context.config.width;
   scale = &context.parameters.declare(prefix + "_ln_scale" + suffix, 1, width, Initial::Ones);
   shift = &context.parameters.declare(prefix + "_ln_bias" + suffix, 1, width, Initial::Zeros);
@@ -22,7 +22,7 @@ ResidualConnection::ResidualConnection(const SublayerSteps& after, const Sublaye
 }
 
 void ResidualConnection::append(const SublayerSteps& steps, Addend addend) {
-  for (const char letter : steps.messages) {
+  for (const char letter : steps.letters) {
     const Stage& last = stages_.back();
     const bool takesNorm = last.scale == nullptr;
     const bool takesAddend =

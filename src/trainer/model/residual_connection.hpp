@@ -16,7 +16,7 @@ struct SublayerSteps {
   SublayerSteps(LayerContext& context, std::string steps, const std::string& prefix,
                 const std::string& suffix);
 
-  std::string messages;
+  std::string letters;
   DropoutSite dropout;
   const Parameter* scale = nullptr;
   const Parameter* shift = nullptr;

@@ -16,9 +16,9 @@ Stack::Stack(LayerContext& context, Kind kind)
   const ModelConfig& config = context.config;
   SublayerSteps after(context, config.postprocessEmbedding, name_ + "_emb", "_pre");
   const SublayerSteps top(context, config.postprocessTop, name_ + "_top", "");
-  if (after.messages.starts_with('d') && !topAddsEmbeddings_) {
+  if (after.letters.starts_with('d') && !topAddsEmbeddings_) {
     embeddingDropout_ = after.dropout;
-    after.messages.erase(0, 1);
+    after.letters.erase(0, 1);
   }
 
   const auto add = [&](std::unique_ptr<Block> block, const std::string& normPrefix) {
@@ -43,7 +43,7 @@ Matrix Stack::forward(const Pass& pass) {
   embed_ = {embeddings_.value.floats(),
             pass.tokens,
             std::sqrt(static_cast<float>(width)) * pass.wordDropout.gain(),
-            pass.positionSignals,
+            pass.positionEncodings,
             pass.positions,
             pass.dropout(embeddingDropout_, pass.rowsBefore * width),
             pass.arena.matrix(pass.rows, width, pass.precision)};
@@ -60,8 +60,8 @@ Matrix Stack::forward(const Pass& pass) {
   return x;
 }
 
-void Stack::forget() {
-  for (const auto& block : blocks_) block->forget();
+void Stack::clearCache() {
+  for (const auto& block : blocks_) block->clearCache();
 }
 
 // The gradient of each block's input is passed down in `dy`, or added to the residual's gradient if

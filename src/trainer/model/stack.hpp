@@ -24,7 +24,7 @@ class Stack {
   /// Runs the backward pass, and overwrites `dy`.
   void backward(const Pass& pass, const Matrix& dy);
   /// Frees the keys and values that searches have cached.
-  void forget();
+  void clearCache();
 
  private:
   std::string name_;

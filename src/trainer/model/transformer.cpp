@@ -84,7 +84,7 @@ Transformer::Passes Transformer::place(const MicroBatch& microBatch,
   parameters_.refreshOperands();
   std::int32_t* arrays = upload(microBatch.arrays);
   const float* signals =
-      positionSignals(std::max(microBatch.source.longest, microBatch.target.longest));
+      positionEncodings(std::max(microBatch.source.longest, microBatch.target.longest));
 
   const auto pairsOf = [&](const MicroBatch::Pairs& pairs, const MicroBatch::Side& queries,
                            const MicroBatch::Side& keys, bool causal) {
@@ -103,7 +103,7 @@ Transformer::Passes Transformer::place(const MicroBatch& microBatch,
                 .rowsBefore = side.rowsBefore,
                 .tokens = arrays + side.tokens,
                 .positions = arrays + side.positions,
-                .positionSignals = signals,
+                .positionEncodings = signals,
                 .segments = side.segments ? side.segments->in(arrays) : kernels::Segments{},
                 .selfPairs = pairsOf(pairs, side, side, causal)};
   };
@@ -184,7 +184,7 @@ std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& s
                   .rows = rows,
                   .tokens = words + tokens,
                   .positions = words + positions,
-                  .positionSignals = positionSignals(length),
+                  .positionEncodings = positionEncodings(length),
                   .crossPairs = {{static_cast<int>(sentences), longest, words + starts[0],
                                   words + starts[1], words + starts[2]},
                                  static_cast<std::size_t>(pairStarts.back())},
@@ -200,14 +200,14 @@ std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& s
 
 void Transformer::releaseWorkspace() {
   arena_.release();
-  layers_.decoder.forget();
+  layers_.decoder.clearCache();
 }
 
 /// Returns the table of position encodings. Sines fill the first half of each row and cosines the
 /// second, at wavelengths from 2π to 10000 × 2π.
-const float* Transformer::positionSignals(int positions) {
+const float* Transformer::positionEncodings(int positions) {
   const std::size_t width = config_.width;
-  if (positions * width > positionSignals_.size()) {
+  if (positions * width > positionEncodings_.size()) {
     const std::size_t half = width / 2;
     const std::size_t rows = std::bit_ceil(static_cast<std::size_t>(positions));
     std::vector<float> table(rows * width);
@@ -219,10 +219,10 @@ const float* Transformer::positionSignals(int positions) {
         table[position * width + half + i] = static_cast<float>(std::cos(angle));
       }
     }
-    positionSignals_ = {backend_, table.size()};
-    backend_.upload(std::as_bytes(std::span(table)), positionSignals_.data());
+    positionEncodings_ = {backend_, table.size()};
+    backend_.upload(std::as_bytes(std::span(table)), positionEncodings_.data());
   }
-  return positionSignals_.data();
+  return positionEncodings_.data();
 }
 
 }  // namespace fermata::trainer

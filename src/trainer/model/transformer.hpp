@@ -78,14 +78,14 @@ class Transformer {
   Passes place(const MicroBatch& microBatch, const std::optional<Training>& training);
   std::int32_t* upload(std::span<const std::int32_t> words);
   void addMicroBatch(const MicroBatch& microBatch, const Training& training, bool first);
-  const float* positionSignals(int positions);
+  const float* positionEncodings(int positions);
 
   kernels::Backend& backend_;
   ModelConfig config_;
   Footprint footprint_;
   Parameters parameters_;
   Arena arena_;
-  kernels::Buffer<float> positionSignals_;
+  kernels::Buffer<float> positionEncodings_;
   kernels::Buffer<double> totals_;
 
   struct Search {

@@ -26,13 +26,13 @@ TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularie
   std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
     return tokens_[a][0].size() < tokens_[b][0].size();
   });
-  constexpr std::size_t kMostTokens = 8192;  // This limits the memory of one pass.
+  constexpr std::size_t kMaxTokens = 8192;  // This limits the memory of one pass.
   std::array<std::size_t, 2> tokens{};
   for (const std::size_t place : order) {
     const auto& [source, target] = tokens_[place];
     tokens = {tokens[0] + source.size(), tokens[1] + target.size()};
     if (groups_.empty() || std::ssize(groups_.back()) == limits.sentences ||
-        tokens[0] > limits.sourceTokens || tokens[0] + tokens[1] > kMostTokens) {
+        tokens[0] > limits.sourceTokens || tokens[0] + tokens[1] > kMaxTokens) {
       groups_.emplace_back();
       tokens = {source.size(), target.size()};
     }

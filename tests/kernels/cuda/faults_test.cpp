@@ -182,7 +182,7 @@ TEST_F(GpuRun, RunningOutOfMemoryInAStepLeavesTheLastCheckpoint) {
 }
 
 #if __has_include(<nccl.h>)
-TEST_F(GpuRun, AStopGetsOutOfALinkThatHasStalledAndSaves) {
+TEST_F(GpuRun, AStopGetsOutOfAPeerCopyThatHasStalledAndSaves) {
   using test::operator+;
   const auto onTwo = [&](const char* folder) {
     return arguments(folder, 2) + test::words("-d 0 1");

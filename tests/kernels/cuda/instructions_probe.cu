@@ -15,8 +15,8 @@ FERMATA_KERNEL(kLanes) probe(const Bfloat16* squares, ProbedLane* lanes) {
   __syncthreads();
 
   const Bfloat16* row = shared + lane() % 16 * 16 + lane() / 16 * 8;
-  const Fragment a = loadQuarters(row);
-  const Fragment b = loadQuartersTransposed(row + kProbedElements / 2);
+  const Fragment a = ldmatrix(row);
+  const Fragment b = ldmatrixTransposed(row + kProbedElements / 2);
   ProbedLane& mine = lanes[blockIdx.x * kLanes + lane()];
   for (int p = 0; p < 4; ++p) {
     mine.plain[p] = a.pairs[p];

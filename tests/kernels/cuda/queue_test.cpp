@@ -34,7 +34,7 @@ TEST_F(GpuQueue, TheHostStaysAFewMillisecondsAheadWhetherOperationsAreShortOrLon
     const Queue::Time each = estimateTime(costOf(op), 132);
     for (int launched = 1; launched * each < 8 * (Queue::kLead + each); ++launched) {
       gpu->launch(op);
-      ASSERT_LE(counts().queued * each, Queue::kLead + 2 * (Queue::kStretch + each)) << size;
+      ASSERT_LE(counts().queued * each, Queue::kLead + 2 * (Queue::kEventInterval + each)) << size;
       ASSERT_GE(counts().queued * each, std::min(launched * each, Queue::kLead + each)) << size;
     }
   }

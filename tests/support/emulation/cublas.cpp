@@ -56,7 +56,7 @@ void* __wrap_dlopen(const char* name, int flags) {
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "an emulated error"; }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   if (beginCall() != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
   openblas_set_num_threads(1);
   *handle = new cublasContext;
@@ -65,7 +65,7 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   delete handle;
   --counts().resources;
   return failingAs(CUBLAS_STATUS_NOT_INITIALIZED);
@@ -82,7 +82,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
                             cudaDataType Btype, int ldb, const void* beta, void* C,
                             cudaDataType Ctype, int ldc, cublasComputeType_t computeType,
                             cublasGemmAlgo_t /*algo*/) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   if (beginCall() != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
   const bool half = computeType == CUBLAS_COMPUTE_32F_FAST_16F;
   require(Atype == CUDA_R_32F && Btype == CUDA_R_32F && Ctype == CUDA_R_32F &&

@@ -99,7 +99,7 @@ extern "C" {
 const char* cublasLtGetStatusString(cublasStatus_t /*status*/) { return "an emulated error"; }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* lightHandle) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   if (beginCall() != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
   *lightHandle = new cublasLtContext;
   ++counts().resources;
@@ -107,7 +107,7 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t* lightHandle) {
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   delete lightHandle;
   --counts().resources;
   return beginCall() == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_INITIALIZED;
@@ -181,7 +181,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*lightHandle*/, cublasLtMatmulDe
                               const void* C, cublasLtMatrixLayout_t Cdesc, void* D,
                               cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t* algo,
                               void* workspace, size_t workspaceSizeInBytes, cudaStream_t stream) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   if (beginCall() != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
   const auto product = contentOf<Description>(computeDesc);
   const auto algorithm = contentOf<Algorithm>(algo);

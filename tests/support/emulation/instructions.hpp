@@ -26,8 +26,8 @@ inline Fragment loadMatrix(const Bfloat16* row, bool transposed) {
   emulation::executeInWarp(mine);
   return std::bit_cast<Fragment>(mine.result);
 }
-inline Fragment loadQuarters(const Bfloat16* row) { return loadMatrix(row, false); }
-inline Fragment loadQuartersTransposed(const Bfloat16* row) { return loadMatrix(row, true); }
+inline Fragment ldmatrix(const Bfloat16* row) { return loadMatrix(row, false); }
+inline Fragment ldmatrixTransposed(const Bfloat16* row) { return loadMatrix(row, true); }
 
 inline void multiplyAdd(float* sums, const Fragment& a, std::uint32_t b0, std::uint32_t b1) {
   emulation::MultiplyAdd mine{

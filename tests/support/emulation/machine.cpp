@@ -55,7 +55,7 @@ int& currentDevice() {
   return present;
 }
 
-std::unique_lock<std::recursive_mutex> takeTurn() {
+std::unique_lock<std::recursive_mutex> lockMachine() {
   static std::recursive_mutex mutex;
   return std::unique_lock(mutex);
 }

@@ -63,7 +63,7 @@ Counts& counts();
 int& currentDevice();
 
 /// Returns the lock that is held during each call of the runtime or cuBLAS.
-std::unique_lock<std::recursive_mutex> takeTurn();
+std::unique_lock<std::recursive_mutex> lockMachine();
 
 /// Resets the emulation to what a new process on `next` would find. All resources must have been
 /// freed.

@@ -45,7 +45,7 @@ ncclResult_t beginNcclCall() {
 
 ncclResult_t addHalf(std::vector<Half>& halves, void* memory, std::size_t count,
                      ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   require(group.open, "one thread's calls for several GPUs are in a group");
   require(type == ncclFloat && stream->device == comm->device &&
               holds(Space::Device, memory, count * sizeof(float), comm->device),
@@ -80,7 +80,7 @@ extern "C" {
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "an emulated error"; }
 
 ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   require(std::ssize(std::set(devlist, devlist + ndev)) == ndev, "no GPU is in NCCL twice");
   if (const ncclResult_t result = beginNcclCall(); result != ncclSuccess) return result;
   for (int rank = 0; rank < ndev; ++rank) comm[rank] = new ncclComm{rank, devlist[rank]};
@@ -89,7 +89,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   require(!counts().stalled, "a communicator that has stalled is aborted");
   delete comm;
   --counts().resources;
@@ -97,7 +97,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   counts().stalled = false;
   return ncclCommDestroy(comm);
 }
@@ -115,7 +115,7 @@ ncclResult_t ncclGroupStart() {
 }
 
 ncclResult_t ncclGroupEnd() {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   Group ended = std::exchange(group, {});
   require(ended.open, "only a group that was started is ended");
   if (beginNcclCall() != ncclSuccess || ended.failed) return ncclUnhandledCudaError;

@@ -29,7 +29,7 @@ namespace {
 
 template <class Body>
 cudaError_t unlessFailing(Body body) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   const cudaError_t status = beginCall();
   return status != cudaSuccess ? status : body();
 }
@@ -47,7 +47,7 @@ cudaError_t allocateInto(void** result, Space space, std::size_t bytes) {
 }
 
 cudaError_t freeFrom(Space space, void* memory) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   return memory == nullptr || deallocate(space, memory) ? beginCall() : cudaErrorInvalidValue;
 }
 
@@ -66,7 +66,7 @@ bool isWithinLimits(dim3 grid, dim3 block) {
 }  // namespace
 
 cudaError_t beginCall() {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   if (counts().calls == machine().hangingCall) {
     std::fputs("The emulated GPU hangs\n", stderr);
     while (true) ::pause();
@@ -122,7 +122,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= machine().gpus) return cudaErrorInvalidDevice;
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   currentDevice() = device;
   counts().selectedGpus |= 1 << device;
   return beginCall();
@@ -151,7 +151,7 @@ cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attr, int v
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   *total = machine().memory;
   *free = *total - allocatedBytes();
   return beginCall();
@@ -169,7 +169,7 @@ cudaError_t cudaFreeHost(void* ptr) { return freeFrom(Space::Pinned, ptr); }
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   require(holds(kind == cudaMemcpyHostToDevice ? Space::Pinned : Space::Device, src, count) &&
               holds(kind == cudaMemcpyDeviceToHost ? Space::Pinned : Space::Device, dst, count),
           "a copy stays within device or pinned allocations, as its direction says");
@@ -194,7 +194,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/)
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   destroyStream(idOf(stream));
   delete stream;
   --counts().resources;
@@ -202,14 +202,14 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   runUntil(endOf(idOf(stream)));
   return beginCall();
 }
 
 // A stream with queued work is never reported as empty the first time that it is asked.
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   const Mark end = endOf(idOf(stream));
   const bool empty = reached(end) && !counts().stalled;
   if (std::exchange(stream->asked, !empty)) runUntil(end);
@@ -235,7 +235,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   delete event;
   --counts().resources;
   return beginCall();
@@ -253,7 +253,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  const auto turn = takeTurn();
+  const auto lock = lockMachine();
   runUntil(event->mark);
   return beginCall();
 }

@@ -44,7 +44,7 @@ std::array<std::uint64_t, kWarpSize> offers;
 
 /// Context switches take most of the emulation's time, so each lane switches directly to the next
 /// lane instead of going through the host.
-void handOn() {
+void switchToNext() {
   previous = std::exchange(running, running->next);
   position.thread = running->index;
   fiber from = std::move(running->halted).resume();
@@ -53,7 +53,7 @@ void handOn() {
 
 void haltAt(Halt halt) {
   running->halt = halt;
-  handOn();
+  switchToNext();
 }
 
 fiber serveForEver(fiber&& from) {
@@ -103,7 +103,7 @@ void runWarp(std::span<Thread> lanes) {
   inOrder(lanes.size(), [&](std::size_t lane) { last = last->next = &lanes[lane]; });
   last->next = &host;
   for (;;) {
-    handOn();
+    switchToNext();
     const Halt halt = commonHalt(lanes);
     if (halt.kind != Halt::Kind::Exchange) return;
     require(lanes.size() == kWarpSize, "only a whole warp exchanges");

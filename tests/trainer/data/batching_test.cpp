@@ -41,7 +41,7 @@ TEST(Permutation, MakesEveryOrderAboutEquallyLikely) {
   for (const auto& entry : counts) EXPECT_NEAR(entry.second, 1000, 130);
 }
 
-TEST(Batch, SentencesLieEndToEndAndSlicesKnowWhatCameBefore) {
+TEST(Batch, SentencesAreConsecutiveAndMicroBatchesKnowWhatCameBefore) {
   const std::vector<Token> two{5, 0};
   const std::vector<Token> three{6, 7, 0};
   const std::vector<SentencePair> pairs{{two, three}, {three, two}, {two, three}};
@@ -63,7 +63,7 @@ TEST(Batch, SentencesLieEndToEndAndSlicesKnowWhatCameBefore) {
   EXPECT_EQ(packBatch(pairs, 10, {}).microBatches.size(), 3U);
 }
 
-TEST(Batch, SlicesHaveNearlyEqualWorkAndEveryPairFallsToOneTaker) {
+TEST(Batch, MicroBatchesHaveNearlyEqualWorkAndEveryPairIsInOneShard) {
   std::mt19937 random(1);
   const std::vector<Token> longest(30, 1);
   for (int round = 0; round < 300; ++round) {
@@ -75,11 +75,11 @@ TEST(Batch, SlicesHaveNearlyEqualWorkAndEveryPairFallsToOneTaker) {
       tokens += static_cast<int>(pair.source.size() + 2 * pair.target.size());
     }
     const Batch batch = packBatch(pairs, static_cast<int>(1 + random() % 8), {});
-    const std::size_t takers = 1 + random() % 5;
+    const std::size_t shards = 1 + random() % 5;
     const MicroBatch* next = batch.microBatches.data();
     std::size_t sentences = 0;
-    for (std::size_t taker = 0; taker < takers; ++taker) {
-      for (const MicroBatch& microBatch : shareOf(batch.microBatches, taker, takers)) {
+    for (std::size_t shard = 0; shard < shards; ++shard) {
+      for (const MicroBatch& microBatch : shareOf(batch.microBatches, shard, shards)) {
         ASSERT_TRUE(&microBatch == next++ && microBatch.sentences > 0);
         EXPECT_NEAR(microBatch.source.rows + 2 * microBatch.target.rows,
                     1.0 * tokens / batch.microBatches.size(), 90);
@@ -233,7 +233,7 @@ TEST_F(Batching, AWindowIsSortedByLength) {
   EXPECT_THAT(order, ElementsAre(0, 5, 1, 6, 2, 7, 3, 8, 4, 9, 10, 15));
 }
 
-TEST_F(Batching, BothFillingAWindowAndAssemblingABatchHeedAStop) {
+TEST_F(Batching, BothFillingAWindowAndAssemblingABatchCheckTheStopFlag) {
   StopSource stop;
   const BatchSource<Batch> source = batchesOf(*corpus, {}, 1);
   const std::optional<Window<Batch>> window = source(0, 0, stop.token());

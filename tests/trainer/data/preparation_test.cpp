@@ -194,7 +194,7 @@ TEST_F(Preparing, AFailureOrPowerCutAtAnyCallEndsInTheSameCorpus) {
   EXPECT_THAT(log, testing::Not(HasSubstr("Preparing"))) << "what was finished is durable";
 }
 
-TEST_F(Preparing, DamageIsNeverTrainedOnAndIsMendedByTheNextStart) {
+TEST_F(Preparing, DamageIsNeverTrainedOnAndIsRepairedByTheNextStart) {
   const std::string expected = giveMuch(600);
   prepared();
   test::flipBit(piecePath(folder, 0), 100);

@@ -112,7 +112,7 @@ TEST_F(Npz, DamageIsAnInputErrorAndNeverWrongData) {
   }
 }
 
-TEST_F(Npz, ReadingHeedsAStop) {
+TEST_F(Npz, ReadingChecksTheStopFlag) {
   writeOneArray();
   StopSource stop;
   NpzReader reader(FileSystem::posix(), file, stop.token());

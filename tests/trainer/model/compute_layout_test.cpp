@@ -35,7 +35,7 @@ TEST(ComputeLayout, TilesTakeEachWeightToItsOwnPlaceOnceForAnySizes) {
     std::vector<std::size_t> placeOf(savedSize, SIZE_MAX);
     std::vector<bool> taken(layout.size);
     for (const kernels::WeightTile& tile : layout.tiles) {
-      ASSERT_LE(tile.size, kernels::WeightTile::kMostWeights);
+      ASSERT_LE(tile.size, kernels::WeightTile::kMaxWeights);
       ASSERT_EQ((tile.saved | tile.compute | tile.size | tile.cols | tile.stride) % 4, 0U);
       for (int i = 0; i < tile.size; ++i) {
         const std::size_t place = tile.computeOffsetOf(i);

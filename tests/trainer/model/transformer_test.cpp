@@ -62,9 +62,9 @@ TEST(Gradients, MatchFiniteDifferencesWithUnusualSteps) {
 // Each combination of steps is fused into operations differently.
 TEST(Gradients, MatchFiniteDifferencesAlongRandomDirectionsWithAnySteps) {
   std::mt19937 random(1);
-  const auto someOf = [&](std::string messages) {
-    std::shuffle(messages.begin(), messages.end(), random);
-    return messages.substr(0, random() % (messages.size() + 1));
+  const auto someOf = [&](std::string letters) {
+    std::shuffle(letters.begin(), letters.end(), random);
+    return letters.substr(0, random() % (letters.size() + 1));
   };
   for (int round = 0; round < 200; ++round) {
     ModelConfig config{11, 11, round % 2 == 0 ? 8 : 10, 12, 2, 1, 2};
