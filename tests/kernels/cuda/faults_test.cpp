@@ -195,7 +195,7 @@ TEST_F(GpuRun, AStopGetsOutOfAPeerCopyThatHasStalledAndSaves) {
   auto running = std::async(std::launch::async,
                             [&] { return test::InProcess().run(onTwo("run"), stop, nullptr); });
   const auto hasStalled = [] {
-    const auto turn = emulation::takeTurn();
+    const auto lock = emulation::lockMachine();
     return counts().stalled;
   };
   while (!hasStalled()) std::this_thread::sleep_for(std::chrono::milliseconds(1));

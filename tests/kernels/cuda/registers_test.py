@@ -1,4 +1,4 @@
-"""Checks that the kernels stay within their budgets of registers and spills, which decide their speed.
+"""Checks the budgets of registers and spills, which decide the speed of the kernels.
 
 Its arguments are the folder of the headers of Random123, and the command that starts nvcc.
 """
