@@ -78,11 +78,6 @@ struct Dropout {
     return draw < threshold ? 0.0F : kept;
   }
 
-  /// Returns the factor for draw `number`, whose bits are in `word`.
-  FERMATA_ELEMENT float factorFrom(std::uint32_t word, std::uint64_t number) const {
-    return factor(number % 2 == 0 ? word % kLevels : word / kLevels);
-  }
-
   /// Returns the same dropout for an operation that starts `elements` elements later.
   FERMATA_ELEMENT Dropout after(std::uint64_t elements) const {
     return {stream, threshold, firstElement + elements};
@@ -92,7 +87,8 @@ struct Dropout {
   FERMATA_ELEMENT float factorAt(std::uint64_t element) const {
     const std::uint64_t number = firstElement + element;
     const RandomBlock block = randomBlock(stream, number / kPerBlock);
-    return factorFrom(wordOf(block, number % kPerBlock / 2), number);
+    const std::uint32_t word = wordOf(block, number % kPerBlock / 2);
+    return factor(number % 2 == 0 ? word % kLevels : word / kLevels);
   }
 };
 

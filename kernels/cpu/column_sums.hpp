@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/thread_pool.hpp"
-#include "kernels/operations.hpp"
+#include "kernels/matrix.hpp"
 
 namespace fermata::kernels::cpu {
 

@@ -49,8 +49,8 @@ class ThreadPool {
 
   /// Runs `forPieces` over the elements of an array.
   template <class Body>
-  void forElements(std::size_t size, const Body& body, OnStop onStop = OnStop::Abandon) {
-    forPieces(size, kPieceElements, body, onStop);
+  void forElements(std::size_t size, const Body& body) {
+    forPieces(size, kPieceElements, body);
   }
 
   /// Runs `forPieces` over the rows of a matrix.

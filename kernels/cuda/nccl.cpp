@@ -6,7 +6,6 @@
 
 #include <nccl.h>
 
-#include <algorithm>
 #include <thread>
 #include <vector>
 

@@ -23,9 +23,9 @@ struct Patch {
   /// Calls `use(first, count)` for each range of rows that one grid can cover.
   template <class Use>
   static void forGrids(int rows, Use use) {
-    constexpr int kPerGrid = kMaxGridYZ * kRows;
-    for (int first = 0; first < rows; first += kPerGrid)
-      use(first, std::min(kPerGrid, rows - first));
+    constexpr int kGridRows = kMaxGridYZ * kRows;
+    for (int first = 0; first < rows; first += kGridRows)
+      use(first, std::min(kGridRows, rows - first));
   }
   static FERMATA_DEVICE int firstColumn() { return static_cast<int>(blockIdx.x) * kWarpColumns; }
   static FERMATA_DEVICE int column() { return firstColumn() + 8 * lane(); }

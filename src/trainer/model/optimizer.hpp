@@ -1,4 +1,4 @@
-// This file declares the optimizer, and the state of it that a checkpoint saves.
+// This file declares the optimizer, whose state is saved in each checkpoint.
 
 #pragma once
 

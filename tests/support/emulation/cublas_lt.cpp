@@ -4,7 +4,6 @@
 #include <cublasLt.h>
 
 #include <cstring>
-#include <new>
 
 #include "support/emulation/machine.hpp"
 #include "support/emulation/runtime.hpp"
