@@ -1,4 +1,4 @@
-// Compiles the listing on several processes in docs/embedding.md, which must match it.
+// Compiles the listing on several processes in docs/guides/embedding.md, which must match it.
 // tests/schedule/peers_test.cpp runs its like on threads.
 #include <mpi.h>
 

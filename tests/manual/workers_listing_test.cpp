@@ -1,4 +1,4 @@
-// Runs the listings on workers and leases in docs/embedding.md, which must match them.
+// Runs the listings on workers and leases in docs/guides/embedding.md, which must match them.
 #include <gmock/gmock.h>
 
 #include "fermata/fermata.hpp"
