@@ -49,7 +49,7 @@ if(TARGET fermata_program)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs
           DESTINATION ${data_folder})
   install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
-          DESTINATION ${data_folder})
+                ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md DESTINATION ${data_folder})
   install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/make_numbers.py DESTINATION ${data_folder}/scripts)
 endif()
 
