@@ -159,6 +159,7 @@ fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
 
 fermata_add_script(Manual.ListingsAndLinks manual manual/manual_test.py ${PROJECT_BINARY_DIR} Text)
 fermata_add_script(Manual.Commands manual manual/manual_test.py ${PROJECT_BINARY_DIR} Commands)
+fermata_add_script(Manual.Quickstarts manual manual/manual_test.py ${PROJECT_BINARY_DIR} Quickstarts)
 if(TARGET MPI::MPI_CXX)
   add_library(mpi_listing OBJECT manual/mpi_listing.cpp)
   target_link_libraries(mpi_listing PRIVATE fermata::fermata MPI::MPI_CXX)

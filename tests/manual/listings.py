@@ -1,11 +1,11 @@
-"""The code blocks of the README and the docs, for the tests that compile or run them."""
+"""The code blocks of the manual's pages, for the tests that compile or run them."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @dataclass

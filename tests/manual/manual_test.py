@@ -61,6 +61,31 @@ for step in range(int(weights.read_text()) if weights.exists() else 0, int(sys.a
 os._exit(0)
 """
 
+# Stands for timeout(1). It sends SIGTERM at the first line of progress, and not at a guessed time.
+TIMEOUT = """\
+#!/usr/bin/env python3
+import subprocess, sys
+assert sys.argv[1] == "--preserve-status" and float(sys.argv[2]) > 0
+job = subprocess.Popen(sys.argv[3:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+for line in job.stdout:
+    print(line, end="")
+    if "Update 100:" in line or ": Up. 100 :" in line:
+        job.terminate()
+sys.exit(job.wait())
+"""
+
+# Stands for scripts/setup. It gives a quickstart only the target that it asks for.
+SETUP = """\
+#!/bin/sh -e
+mkdir -p build/examples
+case $FERMATA_TARGET in
+  fermata_program) ln -s "$BUILD/fermata" build ;;
+  *) ln -s "$BUILD/examples/$FERMATA_TARGET" build/examples ;;
+esac
+"""
+
+QUICKSTARTS = [ROOT / "docs/quickstart-own-loop.md", ROOT / "docs/quickstart-translation.md"]
+
 
 def runner_of(listing):
     return next((file for words, file in RUN_ELSEWHERE.items() if words in listing.text), None)
@@ -100,6 +125,21 @@ class Text(unittest.TestCase):
         for listing in listings("sh"):
             for script in re.findall(r"^(scripts/[\w-]+)", listing.text, re.MULTILINE):
                 self.assertIn(script, checks, listing)
+
+    def test_the_readme_links_to_every_page(self):
+        readme = PAGES[0].read_text()
+        for page in PAGES[1:]:
+            self.assertIn(f"]({page.relative_to(ROOT)})", readme)
+
+    def test_the_recovery_guide_is_headed_by_the_programs_own_messages(self):
+        files = [file for top in ("src", "kernels") for file in ROOT.glob(f"{top}/**/*.[ch]pp")]
+        source = re.sub(r'"\s*\n\s*"', "", "".join(file.read_text() for file in files))
+        guide = (ROOT / "docs/guides/recovering.md").read_text()
+        headings = re.findall(r"^### (.*)", guide, re.MULTILINE)
+        self.assertTrue(headings)
+        for message in re.findall(r"`(.*?)`", "".join(headings)):
+            for words in message.split(" ... "):
+                self.assertTrue(words in source, words)
 
     def test_every_link_leads_somewhere(self):
         for page in [*PAGES, ROOT / "CHANGELOG.md"]:
@@ -190,15 +230,67 @@ class Commands(unittest.TestCase):
         return [isolate]
 
     def run_listing(self, listing):
-        if listing.text.startswith("fermata decode"):
+        if listing.text.startswith(("fermata decode", "fermata score", "fermata status")):
             self.run_command("fermata -c my.yml -v vocab.spm vocab.spm")
         for command in listing.commands():
             with self.subTest(command):
                 self.run_command(command)
 
 
+class Quickstarts(unittest.TestCase):
+    """A page's listings run in order, in a folder that has only files of the repository."""
+
+    def follow(self, page):
+        """Gives all that the commands print."""
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        folder = Path(scratch.name)
+        (folder / "configs").symlink_to(ROOT / "configs")
+        for name, text in ("bin/timeout", TIMEOUT), ("scripts/setup", SETUP):
+            (folder / name).parent.mkdir()
+            (folder / name).write_text(text)
+            (folder / name).chmod(0o755)
+        shutil.copy(ROOT / "scripts/make_numbers.py", folder / "scripts")
+        script = "".join(listing.text for listing in listings("sh") if listing.page == page)
+        result = subprocess.run(
+            ["bash", "-e", "-o", "pipefail", "-c", script],
+            cwd=folder,
+            env={
+                **os.environ,
+                "BUILD": str(BUILD),
+                "CUDA_VISIBLE_DEVICES": "",
+                "PATH": f"{folder}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self.assertEqual(result.returncode, 0, result.stdout)
+        return result.stdout
+
+    def expect_as_shown(self, page, *texts):
+        output = self.follow(page)
+        shown = "".join(listing.text for listing in listings("") if listing.page == page)
+        for text in "status 143\n", *texts, "identical\n":
+            self.assertIn(text, shown)
+            self.assertIn(text, output)
+
+    def test_a_loop_of_ones_own_stops_resumes_and_ends_with_the_same_bits(self):
+        self.expect_as_shown(QUICKSTARTS[0], "Update 1000000: y = 2.99")
+
+    def test_a_translation_model_stops_resumes_and_translates(self):
+        self.expect_as_shown(
+            QUICKSTARTS[1],
+            "numbers/model.npz is stopped: stopped by SIGTERM\n",
+            "Resuming at update ",
+            "drei hundert zwei und vierzig\n",
+        )
+
+
 for number, listing in enumerate(listings("sh")):
-    if not runner_of(listing) and not listing.text.startswith("scripts/"):
+    is_a_check = listing.text.startswith(("scripts/", ".ci/run"))
+    if not runner_of(listing) and not is_a_check and listing.page not in QUICKSTARTS:
         name = f"test_{listing.page.stem}_{number}"
         setattr(Commands, name, lambda self, listing=listing: self.run_listing(listing))
 
