@@ -139,7 +139,8 @@ class Text(unittest.TestCase):
         self.assertTrue(headings)
         for message in re.findall(r"`(.*?)`", "".join(headings)):
             for words in message.split(" ... "):
-                self.assertTrue(words in source, words)
+                with self.subTest(words):
+                    self.assertTrue(words in source)
 
     def test_every_link_leads_somewhere(self):
         for page in [*PAGES, ROOT / "CHANGELOG.md"]:
