@@ -40,25 +40,9 @@ function(fermata_add_suite name)
   fermata_compile_quickly(${name})
 endfunction()
 
-fermata_add_tests(component SOURCES
-  checkpoint/cluster_test.cpp
-  checkpoint/faults_test.cpp
-  checkpoint/host_process_test.cpp
-  checkpoint/ownership_test.cpp
-  checkpoint/store_test.cpp
-  manual/workers_listing_test.cpp
-  prefetch/prefetch_test.cpp
-  schedule/background_test.cpp
-  schedule/hosts_test.cpp
-  schedule/peers_test.cpp
-  schedule/quantities_test.cpp
-  schedule/schedule_test.cpp
-  schedule/scheduler_test.cpp
-  stop/limits_test.cpp
-  stop/signals_test.cpp
-  stop/stop_test.cpp
-  workers/resources_test.cpp
-  workers/worker_group_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS
+     stop/*.cpp prefetch/*.cpp checkpoint/*.cpp schedule/*.cpp workers/*.cpp system/manual/*_test.cpp)
+fermata_add_tests(component SOURCES ${sources})
 
 # Runs a file of Python tests with some arguments.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
@@ -69,16 +53,21 @@ endfunction()
 
 get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
 foreach(example ${examples})
-  fermata_add_script(Example.${example} component examples/preemption_test.py $<TARGET_FILE:${example}>)
+  fermata_add_script(Example.${example} component system/manual/examples_test.py $<TARGET_FILE:${example}>)
   # It is started dozens of times, and ThreadSanitizer would wait a second at each exit.
   set_property(TEST Example.${example} PROPERTY ENVIRONMENT TSAN_OPTIONS=atexit_sleep_ms=0)
 endforeach()
 
 if(NOT FERMATA_SANITIZE) # Python can't load a sanitized module.
-  add_library(c_interface MODULE binding/c_interface.cpp)
+  add_library(c_interface MODULE system/interop/c_interface.cpp)
   target_link_libraries(c_interface PRIVATE fermata::fermata)
   fermata_compile_quickly(c_interface)
-  fermata_add_script(Binding.FromPython component binding/binding_test.py $<TARGET_FILE:c_interface>)
+  fermata_add_script(Binding.FromPython component system/interop/binding_test.py $<TARGET_FILE:c_interface>)
+endif()
+
+fermata_add_script(Layout.FollowsTheDesign component system/layout_test.py)
+if(TARGET fermata_program)
+  fermata_add_script(Tools.ServeAnyHost component tools/any_host_test.py ${PROJECT_BINARY_DIR})
 endif()
 
 if(NOT FERMATA_BUILD_TRAINER)
@@ -120,48 +109,23 @@ if(FERMATA_SANITIZE MATCHES "fuzzer")
   target_link_libraries(fuzzer PRIVATE trainer_support fermata_no_cuda -fsanitize=fuzzer)
 endif()
 
-fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda SOURCES
-  trainer/fuzz/targets_test.cpp
-  trainer/commands/options_test.cpp
-  trainer/commands/round_trip_test.cpp
-  trainer/data/batching_test.cpp
-  trainer/data/preparation_test.cpp
-  trainer/data/vocabulary_test.cpp
-  trainer/formats/line_reader_test.cpp
-  trainer/formats/npz_test.cpp
-  trainer/model/compute_layout_test.cpp
-  trainer/model/transformer_test.cpp
-  trainer/parallel/all_reduce_test.cpp
-  trainer/parallel/rank_group_test.cpp
-  trainer/search/beam_search_test.cpp
-  trainer/train/faults_test.cpp
-  trainer/train/learning_test.cpp
-  trainer/state/publisher_test.cpp
-  trainer/train/resume_test.cpp
-  trainer/state/user_mistakes_test.cpp
-  trainer/train/validation_test.cpp
-  trainer/validation/bleu_chrf_test.cpp)
+# The other tests in trainer/ run on the CPU alone. Those in ranks/ use the trainer's support code.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS trainer/*_test.cpp ranks/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(exact_resume|marian|ranks|allocation|precision|gpu)_test.cpp$")
+fermata_add_tests(trainer LIBRARIES fuzz_targets trainer_support fermata_no_cuda SOURCES ${sources})
 
 fermata_add_tests(allocation LIBRARIES trainer_support fermata_no_cuda SOURCES
   trainer/model/allocation_test.cpp)
 
-fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES
-  tools/drill_test.cpp
-  system/program/limits_test.cpp
-  system/program/mpi_test.cpp
-  system/program/outputs_test.cpp
-  tools/run_test.cpp
-  system/program/shared_machine_test.cpp
-  system/program/signals_test.cpp
-  system/program/statuses_test.cpp
-  system/program/streams_test.cpp
-  system/program/tools_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS system/program/*.cpp tools/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(preemption|gpu_choice)_test.cpp$")
+fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES ${sources})
 
-fermata_add_script(Manual.ListingsAndLinks manual manual/manual_test.py ${PROJECT_BINARY_DIR} Text)
-fermata_add_script(Manual.Commands manual manual/manual_test.py ${PROJECT_BINARY_DIR} Commands)
-fermata_add_script(Manual.Quickstarts manual manual/manual_test.py ${PROJECT_BINARY_DIR} Quickstarts)
+fermata_add_script(Manual.ListingsAndLinks manual system/manual/manual_test.py ${PROJECT_BINARY_DIR} Text)
+fermata_add_script(Manual.Commands manual system/manual/manual_test.py ${PROJECT_BINARY_DIR} Commands)
+fermata_add_script(Manual.Quickstarts manual system/manual/manual_test.py ${PROJECT_BINARY_DIR} Quickstarts)
 if(TARGET MPI::MPI_CXX)
-  add_library(mpi_listing OBJECT manual/mpi_listing.cpp)
+  add_library(mpi_listing OBJECT system/manual/mpi_listing.cpp)
   target_link_libraries(mpi_listing PRIVATE fermata::fermata MPI::MPI_CXX)
 endif()
 

@@ -12,8 +12,8 @@ namespace fermata {
 inline Path resolved(Path path) {
   namespace fs = std::filesystem;
   std::error_code error;
-  constexpr int kMostLinks = 40;  // As the kernel has it.
-  for (int links = 0; links < kMostLinks && fs::is_symlink(path, error); ++links)
+  constexpr int kMaxLinks = 40;  // As the kernel has it.
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(path, error); ++links)
     path = directoryOf(path) / fs::read_symlink(path, error);
   const Path canonical = fs::weakly_canonical(fs::absolute(path, error), error);
   return error ? path : canonical;

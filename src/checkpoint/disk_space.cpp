@@ -23,11 +23,11 @@ void CheckpointStore::warnOfLackOfSpace(std::uint64_t checkpointBytes,
                                         inMegabytes(limit.rlim_cur));
   }
 
-  constexpr std::size_t kMostAtOnce = 3;  // The two that are kept, and the one being written.
+  constexpr std::size_t kMaxAtOnce = 3;  // The two that are kept, and the one being written.
   const std::optional<std::uint64_t> free = fileSystem().freeSpace(directory_);
-  if (!free || *free >= kMostAtOnce * checkpointBytes) return;
+  if (!free || *free >= kMaxAtOnce * checkpointBytes) return;
   // A third generation is dropped before the next save, which frees its space.
-  const std::size_t toCome = kMostAtOnce - std::min(generations().size(), kMostAtOnce);
+  const std::size_t toCome = kMaxAtOnce - std::min(generations().size(), kMaxAtOnce);
   if (*free >= toCome * checkpointBytes) return;
   const std::string save = *free < checkpointBytes ? "Saving" : "A later save";
   options_.log(LogLevel::Warning, save + " will fail: '" + directory_.string() + "' has " +

@@ -20,9 +20,9 @@ class RecordingSink final : public ByteSink {
 
   void append(Bytes bytes) override {
     // In pieces that are still in the cache when they are copied to the file.
-    constexpr std::size_t kPiece = 1 << 20;
-    for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
-      const Bytes piece = bytes.subspan(done, std::min(kPiece, bytes.size() - done));
+    constexpr std::size_t kCachedBytes = 1 << 20;
+    for (std::size_t done = 0; done < bytes.size(); done += kCachedBytes) {
+      const Bytes piece = bytes.subspan(done, std::min(kCachedBytes, bytes.size() - done));
       checksum_.append(piece);
       try {
         file_.append(piece);
@@ -87,8 +87,8 @@ void Draft::requireFree(const std::string& name) const {
 /// Waiting for each file in turn would leave the disk idle between them.
 FileRecord Draft::writeUnsynced(const std::string& name,
                                 const std::function<void(ByteSink&)>& produce) {
-  constexpr std::size_t kMostOpen = 32;
-  syncAllBut(kMostOpen - 1);
+  constexpr std::size_t kMaxOpen = 32;
+  syncAllBut(kMaxOpen - 1);
   auto file = store_.fileSystem().create(generation_.directory / name);
   RecordingSink sink(*file);
   produce(sink);

@@ -19,11 +19,11 @@ std::string manifestSealOf(std::string_view body) {
 /// A file name is bytes. yaml-cpp reads those back as they are, but its emitter would replace any
 /// that aren't well-formed text.
 std::string quotedName(std::string_view name) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
+  constexpr std::string_view kHexDigits = "0123456789abcdef";
   std::string text = "\"";
   for (const unsigned char byte : name) {
     if (byte < 0x20 || byte == 0x7F || byte == '"' || byte == '\\') {
-      text += {'\\', 'x', kDigits[byte / 16], kDigits[byte % 16]};
+      text += {'\\', 'x', kHexDigits[byte / 16], kHexDigits[byte % 16]};
     } else {
       text += static_cast<char>(byte);
     }

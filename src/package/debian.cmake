@@ -15,13 +15,14 @@ set(CPACK_DEBIAN_LIBRARY_DESCRIPTION
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME fermata)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SECTION science)
 if(FERMATA_BUILD_TRAINER)
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS libopenblas0-pthread)
+  set(program_depends libopenblas0-pthread)
 endif()
 set(CPACK_DEBIAN_PROGRAM_DESCRIPTION
     "A Transformer translation trainer with Marian's options and files, and the manual.")
 if(library_type STREQUAL "SHARED_LIBRARY")
-  string(APPEND CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS ", libfermata-dev (= ${PROJECT_VERSION})")
+  list(APPEND program_depends "libfermata-dev (= ${PROJECT_VERSION})")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}/src)
 endif()
+list(JOIN program_depends ", " CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS)
 
 include(CPack)

@@ -9,9 +9,9 @@
 namespace fermata {
 namespace {
 
-/// Takes the last character of `text` if it is one of `messages`.
-bool takeSuffix(std::string_view& text, std::string_view messages) {
-  if (text.empty() || messages.find(text.back()) == std::string_view::npos) return false;
+/// Takes the last character of `text` if it is one of `letters`.
+bool takeSuffix(std::string_view& text, std::string_view letters) {
+  if (text.empty() || letters.find(text.back()) == std::string_view::npos) return false;
   text.remove_suffix(1);
   return true;
 }

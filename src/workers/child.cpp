@@ -189,13 +189,13 @@ void Child::hear(WorkerResult& result) {
 /// Empties the pipe once, so that a flood can't keep a stop from being seen.
 void Child::collectOutput(std::string& output) {
   if (output_.get() < 0) return;
-  constexpr std::size_t kMostKept = std::size_t{1} << 28;
+  constexpr std::size_t kMaxKept = std::size_t{1} << 28;
   std::array<char, 1 << 16> buffer{};
   for (int round = 0; round < 16; ++round) {
     const ssize_t count = ::read(output_.get(), buffer.data(), buffer.size());
     if (count == 0) ::epoll_ctl(events_.get(), EPOLL_CTL_DEL, output_.get(), nullptr);
     if (count <= 0) return;
-    if (output.size() < kMostKept) output.append(buffer.data(), count);
+    if (output.size() < kMaxKept) output.append(buffer.data(), count);
   }
 }
 

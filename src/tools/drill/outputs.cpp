@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "fermata/checksum.hpp"
+#include "fermata/last_run.hpp"
 
 namespace fermata::tools {
 namespace {
@@ -31,6 +32,27 @@ std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Pa
   return named;
 }
 
+/// The files in `folder` and below, by the paths under which they are compared. A stop changes the
+/// numbers of a store's checkpoints, so only its newest counts, and is called "latest".
+std::map<Path, Path> filesBelow(const Path& folder) {
+  std::map<Path, Path> files;
+  const bool isStore = fs::exists(folder / CheckpointStore::kLockName);
+  const auto generations = isStore ? CheckpointStore(folder, {}, {.readOnly = true}).generations()
+                                   : std::vector<Generation>();
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    const bool isStoresOwn = name == CheckpointStore::kLockName || name == LastRun::kFileName ||
+                             (name.starts_with('0') && entry.is_directory());
+    if (isStoresOwn && !generations.empty()) continue;
+    if (entry.is_regular_file()) files[entry] = entry;
+    if (entry.is_directory() && !entry.is_symlink()) files.merge(filesBelow(entry));
+  }
+  if (generations.empty()) return files;
+  for (const auto& [name, record] : generations.front().files)
+    files[folder / "latest" / name] = generations.front().path(name);
+  return files;
+}
+
 }  // namespace
 
 FileMarks glanceAt(const Path& folder) {
@@ -52,8 +74,8 @@ std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder
   if (!config.compare.empty()) return config.compare;
   std::vector<Path> outputs = namedOutputs(config.command, folder);
   if (!outputs.empty()) return outputs;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    if (isComparable(entry)) outputs.push_back(entry.path().lexically_relative(folder));
+  for (const auto& [path, file] : filesBelow(folder)) {
+    if (isComparable(file)) outputs.push_back(path.lexically_relative(folder));
   }
   if (!outputs.empty()) return outputs;
   throw InputError(fmt::format("the command left no file to compare in '{}'", folder.string()));
@@ -61,15 +83,16 @@ std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder
 
 FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop) {
   FileMarks checksums;
-  const auto add = [&](const Path& file) {
+  const auto add = [&](const Path& path, const Path& file) {
     if (fs::is_regular_file(file))
-      checksums[file.lexically_relative(folder)] = checksumOfFile(FileSystem::posix(), file, stop);
+      checksums[path.lexically_relative(folder)] = checksumOfFile(FileSystem::posix(), file, stop);
   };
+  const std::map<Path, Path> all = filesBelow(folder);
   for (const Path& name : outputs) {
-    add(folder / name);
-    if (!fs::is_directory(folder / name)) continue;
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder / name))
-      add(entry);
+    const Path path = folder / name;
+    add(path, all.contains(path) ? all.at(path) : path);
+    if (!fs::is_directory(path)) continue;
+    for (const auto& [below, file] : filesBelow(path)) add(below, file);
   }
   return checksums;
 }

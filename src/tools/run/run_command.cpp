@@ -50,7 +50,7 @@ const OptionGroup kLauncherOptions{
         {"quiet", Flag, "", "false", "Log nothing but errors"},
     }};
 
-constexpr int kMostCopies = 10'000;
+constexpr int kMaxCopies = 10'000;
 
 struct WorkerCommand {
   Options options;
@@ -120,7 +120,7 @@ Resources capacityOf(const Options& options) {
 }
 
 std::size_t copiesOf(const WorkerCommand& command) {
-  return command.options.integer("copies", 1, kMostCopies);
+  return command.options.integer("copies", 1, kMaxCopies);
 }
 
 /// How much each command's workers get. Those that ask for nothing share what the others leave.

@@ -23,7 +23,7 @@ class SourceReader {
 
   bool next(TextPair& pair, const StopToken& stop) {
     const bool found = lines_.next(pair[0], stop);
-    tidySpaces(pair[0]);
+    normaliseSpaces(pair[0]);
     return found;
   }
   double share() const { return lines_.share(); }

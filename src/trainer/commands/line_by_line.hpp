@@ -120,7 +120,7 @@ class LineByLine {
     for (std::size_t place = 0; place < pairs; ++place)
       stats.addPair({set.tokens(place)[0], set.tokens(place)[1]}, place + 1);
     try {
-      stats.judgeFit(files, vocabularies, reporter_);
+      stats.checkVocabularyFit(files, vocabularies, reporter_);
     } catch (const InputError& misfit) {
       // Nothing is at stake but the output, which the user will see.
       reporter_.warn(misfit.what());

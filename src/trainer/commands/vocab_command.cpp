@@ -40,7 +40,7 @@ void runVocab(const Options& options, const StopToken& stop, const Reporter& rep
       LineReader reader(file);
       for (std::string line; reader.next(line, stop);) {
         std::replace(line.begin(), line.end(), '\t', ' ');  // Text for --tsv will do too.
-        tidySpaces(line);
+        normaliseSpaces(line);
         visit(line);
         if (reader.count() % 4096 == 0) reporter.progress("Reading", reader.share());
       }

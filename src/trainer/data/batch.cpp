@@ -94,7 +94,7 @@ class MicroBatchPacker {
 
 }  // namespace
 
-std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t shard,
+std::span<const MicroBatch> shardOf(std::span<const MicroBatch> microBatches, std::size_t shard,
                                     std::size_t shards) {
   const std::size_t each = microBatches.size() / shards;
   const std::size_t over = microBatches.size() % shards;

@@ -56,7 +56,7 @@ struct Batch {
 
 /// Returns the micro-batches for number `shard` of `shards` ranks or devices. If they don't divide
 /// evenly, the first ranks or devices get one more.
-std::span<const MicroBatch> shareOf(std::span<const MicroBatch> microBatches, std::size_t shard,
+std::span<const MicroBatch> shardOf(std::span<const MicroBatch> microBatches, std::size_t shard,
                                     std::size_t shards);
 
 /// Splits `pairs` into `microBatches` parts of nearly equal work, or fewer if there are fewer

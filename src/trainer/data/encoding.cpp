@@ -76,8 +76,8 @@ std::string CorpusStats::describe(const CorpusConfig& config) const {
       fmt::group_digits(empty), fmt::group_digits(tooLong), config.maxLength);
 }
 
-void CorpusStats::judgeFit(const TextFiles& files, const Vocabularies& vocabularies,
-                           const Reporter& reporter) const {
+void CorpusStats::checkVocabularyFit(const TextFiles& files, const Vocabularies& vocabularies,
+                                     const Reporter& reporter) const {
   constexpr std::uint64_t kEnoughToJudge = 100;
   std::vector<std::string> warnings;
   for (const int i : {0, 1}) {

@@ -40,8 +40,8 @@ struct CorpusStats {
   /// Returns a summary for the log, such as "9 sentence pairs, ...; skipped ...".
   std::string describe(const CorpusConfig& config) const;
   /// Warns if a vocabulary fits its text badly, and throws `InputError` if it hardly fits at all.
-  void judgeFit(const TextFiles& files, const Vocabularies& vocabularies,
-                const Reporter& reporter) const;
+  void checkVocabularyFit(const TextFiles& files, const Vocabularies& vocabularies,
+                          const Reporter& reporter) const;
 };
 
 struct EncodedBlock {

@@ -27,7 +27,7 @@ PairReader::PairReader(const TextFiles& files, const std::vector<Bookmark>& star
 
 bool PairReader::next(TextPair& pair, const StopToken& stop) {
   if (!(readers_.size() == 1 ? nextFields(pair, stop) : nextLines(pair, stop))) return false;
-  for (std::string& sentence : pair) tidySpaces(sentence);
+  for (std::string& sentence : pair) normaliseSpaces(sentence);
   return true;
 }
 

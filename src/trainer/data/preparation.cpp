@@ -48,8 +48,8 @@ class PieceMaker {
     }
     pending_.position = std::move(after);
 
-    constexpr std::uint64_t kLargest = 32 << 20;  // A stop can sync this much in a moment.
-    if (piece_->bytes() >= kLargest || backoff_.isDue()) commit();
+    constexpr std::uint64_t kLargestPiece = 32 << 20;  // A stop can sync this much in a moment.
+    if (piece_->bytes() >= kLargestPiece || backoff_.isDue()) commit();
   }
 
   void commit() {
@@ -200,7 +200,7 @@ Corpus Preparation::open(const StopToken& stop) {
       throw InputError(fmt::format("there is no pair to train on in {}: {}",
                                    config_.files.describe(), index_.stats.describe(config_)));
     }
-    index_.stats.judgeFit(config_.files, vocabularies_, reporter_);
+    index_.stats.checkVocabularyFit(config_.files, vocabularies_, reporter_);
   };
   try {
     saving(complete);

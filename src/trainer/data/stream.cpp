@@ -40,7 +40,7 @@ class Stream {
       if (first) throw;
       throw StreamEnded(StreamEnded::How::BadLine, fault.what());
     }
-    if (first) stats_.judgeFit(corpus_.files, vocabularies_, reporter_);
+    if (first) stats_.checkVocabularyFit(corpus_.files, vocabularies_, reporter_);
     logStats();
     if (pairs.empty()) throw StreamEnded(end_->how, end_->what());
 

@@ -81,8 +81,8 @@ class WordVocabulary final : public Vocabulary {
   }
 
   void add(const std::string& word, Token id, std::uint64_t line) {
-    if (id < 0 || id >= kLargest) {
-      throw errorAt(file_, line, fmt::format("'{}' needs an id from 0 to {}", word, kLargest - 1));
+    if (id < 0 || id >= kMaxSize) {
+      throw errorAt(file_, line, fmt::format("'{}' needs an id from 0 to {}", word, kMaxSize - 1));
     }
     words_.resize(std::max<std::size_t>(words_.size(), id + 1));
     if (words_[id] != nullptr) throw errorAt(file_, line, fmt::format("id {} is given twice", id));

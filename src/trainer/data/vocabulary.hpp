@@ -22,7 +22,7 @@ class Vocabulary {
  public:
   static constexpr Token kEnd = 0;      ///< `</s>`
   static constexpr Token kUnknown = 1;  ///< `<unk>`
-  static constexpr int kLargest = 1 << 24;
+  static constexpr int kMaxSize = 1 << 24;
 
   /// Chooses the format by the file's extension: `.spm` for SentencePiece; `.yml`, `.yaml` or
   /// `.json` for a mapping from token to id; otherwise one token on each line. A `size` above 0

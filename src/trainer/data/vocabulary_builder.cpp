@@ -68,7 +68,7 @@ std::vector<std::string> commonestWords(const Path& file, const Sentences& sente
     stop.throwIfStopped();
     return std::tie(b->second, a->first) < std::tie(a->second, b->first);
   });
-  ranked.resize(std::min<std::size_t>(ranked.size(), (most > 0 ? most : Vocabulary::kLargest) - 2));
+  ranked.resize(std::min<std::size_t>(ranked.size(), (most > 0 ? most : Vocabulary::kMaxSize) - 2));
   for (const auto* entry : ranked) words.emplace_back(entry->first);
   return words;
 }
@@ -77,7 +77,7 @@ std::vector<std::string> commonestWords(const Path& file, const Sentences& sente
 std::string formatWords(const Path& file, const std::vector<std::string>& words,
                         const StopToken& stop) {
   const bool json = file.extension() == ".json";
-  constexpr std::string_view kEnd = "\n}\n";
+  constexpr std::string_view kJsonEnding = "\n}\n";
   std::string content = json ? "{\n" : "";
   for (std::size_t id = 0; id < words.size(); ++id) {
     stop.throwIfStopped();
@@ -92,14 +92,14 @@ std::string formatWords(const Path& file, const std::vector<std::string>& words,
     } else {
       content += fmt::format("{}: {}\n", key, id);
     }
-    if (content.size() + kEnd.size() > kLargestFlatYaml) {
+    if (content.size() + kJsonEnding.size() > kLargestFlatYaml) {
       throw InputError(fmt::format(
           "'{}' would have {} words, and only {} fit into the 64 MiB that YAML or JSON may have. "
           "Give it a size, or another ending",
           file.string(), words.size(), id));
     }
   }
-  return json ? content.append(kEnd) : content;
+  return json ? content.append(kJsonEnding) : content;
 }
 
 class SampledSentences final : public sentencepiece::SentenceIterator {
@@ -137,7 +137,7 @@ std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecip
       "--num_threads=16 "
       "--minloglevel=2 {}",
       recipe.size > 0 ? recipe.size : 32000, recipe.sentencePieceOptions);
-  tidySpaces(options);
+  normaliseSpaces(options);
   const auto train = [&] {
     std::string model;
     const auto status = sentencepiece::SentencePieceTrainer::Train(options, &sample, &model);

@@ -144,7 +144,7 @@ void LineReader::clean(std::string& line) const {
   }
 }
 
-void tidySpaces(std::string& sentence) {
+void normaliseSpaces(std::string& sentence) {
   sentence.erase(sentence.find_last_not_of(" \t") + 1).erase(0, sentence.find_first_not_of(" \t"));
   const auto doubled = [](char a, char b) { return (a | b) == ' ' && (a & b) == ' '; };
   const char* text = sentence.c_str();

@@ -61,6 +61,6 @@ class LineReader {
 };
 
 /// Removes spaces and tabs at both ends, and replaces each run of spaces by a single space.
-void tidySpaces(std::string& sentence);
+void normaliseSpaces(std::string& sentence);
 
 }  // namespace fermata::trainer

@@ -14,15 +14,15 @@
 
 namespace fermata::trainer {
 
-struct ArrayForm {
+struct ArraySpec {
   std::string type;  ///< The element type in NumPy's notation, such as "<f4".
   std::vector<std::uint64_t> shape;
 
   std::string describe() const;
-  bool operator==(const ArrayForm&) const = default;
+  bool operator==(const ArraySpec&) const = default;
 };
 
-inline ArrayForm floatMatrix(std::uint64_t rows, std::uint64_t cols) {
+inline ArraySpec floatMatrix(std::uint64_t rows, std::uint64_t cols) {
   return {"<f4", {rows, cols}};
 }
 
@@ -35,9 +35,9 @@ class NpzWriter {
 
   /// `content` must pass the array's bytes to its argument, in order. It is called twice, because a
   /// zip member's CRC comes before its data.
-  void add(const std::string& name, const ArrayForm& form,
+  void add(const std::string& name, const ArraySpec& form,
            const std::function<void(const ByteVisitor&)>& content);
-  void add(const std::string& name, const ArrayForm& form, Bytes content);
+  void add(const std::string& name, const ArraySpec& form, Bytes content);
   void finish();
 
  private:
@@ -58,7 +58,7 @@ class NpzReader {
 
   bool has(const std::string& name) const;
   /// Passes the bytes of an array to `visit`, in order. Its type and shape must match `expected`.
-  void read(const std::string& name, const ArrayForm& expected, const ByteVisitor& visit);
+  void read(const std::string& name, const ArraySpec& expected, const ByteVisitor& visit);
   /// Returns an array of bytes as text, up to its first NUL.
   std::string readText(const std::string& name);
   /// Reads every member, and so checks its CRC.

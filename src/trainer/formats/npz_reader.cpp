@@ -101,7 +101,7 @@ class NpzReader::Member {
 
   [[noreturn]] void fail(std::string_view why) { archive_.fail(fmt::format("{}: {}", name_, why)); }
 
-  ArrayForm readHeader() {
+  ArraySpec readHeader() {
     const std::string preamble = readExactly(10);
     if (!preamble.starts_with("\x93NUMPY\1")) fail("not an array in NumPy's format 1");
     const auto byteAt = [&](int i) { return static_cast<unsigned char>(preamble[i]); };
@@ -161,9 +161,9 @@ bool NpzReader::has(const std::string& name) const {
   return ::zip_name_locate(archive_->get(), (name + ".npy").c_str(), 0) >= 0;
 }
 
-void NpzReader::read(const std::string& name, const ArrayForm& expected, const ByteVisitor& visit) {
+void NpzReader::read(const std::string& name, const ArraySpec& expected, const ByteVisitor& visit) {
   Member member(*archive_, name + ".npy");
-  if (const ArrayForm form = member.readHeader(); form != expected) {
+  if (const ArraySpec form = member.readHeader(); form != expected) {
     archive_->fail(fmt::format("{} is {}, but the model needs {}", name, form.describe(),
                                expected.describe()));
   }

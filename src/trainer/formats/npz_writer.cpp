@@ -39,7 +39,7 @@ class Record {
   std::string bytes_;
 };
 
-std::string npyHeader(const ArrayForm& form) {
+std::string npyHeader(const ArraySpec& form) {
   std::string fields =
       fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", form.type,
                   fmt::join(form.shape, ", "), form.shape.size() == 1 ? "," : "");
@@ -61,7 +61,7 @@ std::string zip64Field(std::initializer_list<std::uint64_t> values) {
 
 }  // namespace
 
-std::string ArrayForm::describe() const {
+std::string ArraySpec::describe() const {
   return fmt::format("{} [{}]", type == "<f4" ? "float32" : type, fmt::join(shape, ", "));
 }
 
@@ -70,7 +70,7 @@ void NpzWriter::emit(Bytes bytes) {
   offset_ += bytes.size();
 }
 
-void NpzWriter::add(const std::string& name, const ArrayForm& form,
+void NpzWriter::add(const std::string& name, const ArraySpec& form,
                     const std::function<void(const ByteVisitor&)>& content) {
   const std::string header = npyHeader(form);
   std::uint32_t crc = 0;
@@ -103,7 +103,7 @@ void NpzWriter::add(const std::string& name, const ArrayForm& form,
   content([this](Bytes bytes) { emit(bytes); });
 }
 
-void NpzWriter::add(const std::string& name, const ArrayForm& form, Bytes content) {
+void NpzWriter::add(const std::string& name, const ArraySpec& form, Bytes content) {
   add(name, form, [&](const ByteVisitor& visit) { visit(content); });
 }
 

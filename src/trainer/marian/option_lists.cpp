@@ -12,27 +12,29 @@
 namespace fermata::trainer {
 namespace {
 
-/// They are for other kinds of model, refine an option that is refused, or concern Marian's own use
-/// of memory, disks and GPUs. From `allow-unk` on, they do matter to the commands that have them.
-constexpr std::string_view kIdleOptions =
-    "check-nan cost-scaling data-weighting-type dec-cell dec-cell-base-depth "
-    "dec-cell-high-depth dim-rnn dropout-rnn embedding-normalization enc-cell enc-cell-depth "
-    "enc-type factor-weight factors-combine fp16-fallback-to-fp32 grad-dropping-momentum "
-    "grad-dropping-warmup gradient-checkpointing guided-alignment-cost guided-alignment-weight "
-    "layer-normalization log-time-zone lr-decay-freq lr-decay-repeat-warmup "
-    "lr-decay-reset-optimizer lr-decay-start lr-decay-strategy mini-batch-fit-step "
-    "mini-batch-round-up model-mmap multi-loss-type multi-node-overlap quantize-biases "
-    "quantize-log-based "
-    "quantize-optimization-steps quantize-range quiet-validation separator-symbol sharding skip "
-    "skip-cost sqlite sqlite-drop stat-freq sync-freq transformer-aan-activation "
-    "transformer-aan-depth transformer-aan-nogate transformer-alibi-shift "
-    "transformer-alibi-trainable transformer-dim-aan transformer-guided-alignment-layer "
-    "transformer-rnn-projection "
-    "allow-unk no-nccl beam-size data-threads dropout-src dropout-trg max-length-factor "
-    "maxi-batch-sort "
-    "mini-batch-words quiet-translation seed transformer-dropout transformer-dropout-attention "
-    "transformer-dropout-ffn word-penalty";
+/// Each row has a reason, and the options that can't affect the result for that reason.
+constexpr std::pair<std::string_view, std::string_view> kIdleOptions[] = {
+    {"They are for other kinds of model",
+     "dec-cell dec-cell-base-depth dec-cell-high-depth dim-rnn dropout-rnn enc-cell enc-cell-depth "
+     "enc-type layer-normalization skip transformer-aan-activation transformer-aan-depth "
+     "transformer-aan-nogate transformer-dim-aan transformer-rnn-projection"},
+    {"They refine an option that is refused",
+     "data-weighting-type embedding-normalization factor-weight factors-combine "
+     "grad-dropping-momentum grad-dropping-warmup guided-alignment-cost guided-alignment-weight "
+     "lr-decay-freq lr-decay-repeat-warmup lr-decay-reset-optimizer lr-decay-start "
+     "lr-decay-strategy multi-loss-type multi-node-overlap quantize-biases quantize-log-based "
+     "quantize-optimization-steps quantize-range separator-symbol transformer-alibi-shift "
+     "transformer-alibi-trainable transformer-guided-alignment-layer"},
+    {"They concern Marian's own memory, disks, GPUs and log",
+     "check-nan cost-scaling fp16-fallback-to-fp32 gradient-checkpointing log-time-zone "
+     "mini-batch-fit-step mini-batch-round-up model-mmap quiet-validation sharding skip-cost "
+     "sqlite sqlite-drop stat-freq sync-freq"},
+    {"They matter only to the commands that have them",
+     "allow-unk beam-size data-threads dropout-src dropout-trg max-length-factor maxi-batch-sort "
+     "mini-batch-words no-nccl quiet-translation seed transformer-dropout "
+     "transformer-dropout-attention transformer-dropout-ffn word-penalty"}};
 
+/// Each row has the `harmless` values, and the options that are refused with any other value.
 constexpr std::pair<std::string_view, std::string_view> kLackedOptions[] = {
     {"false",
      "alibi allow-special authors best-deep check-gradient-nan cite embedding-fix-src "
@@ -114,17 +116,17 @@ std::string asGiven(const GivenOption& option) {
 const std::map<std::string_view, MarianOption>& marianOptions() {
   static const auto kAll = [] {
     std::map<std::string_view, MarianOption> all;
-    forEachWord(kIdleOptions, [&](std::string_view name) { all[name].idle = true; });
-    for (const auto& row : kLackedOptions) {
+    for (const auto& row : kIdleOptions)
+      forEachWord(row.second, [&](std::string_view name) { all[name].whyIdle = row.first; });
+    for (const auto& row : kLackedOptions)
       forEachWord(row.second, [&](std::string_view name) { all[name].harmless = row.first; });
-    }
     return all;
   }();
   return kAll;
 }
 
 const MarianOption* findMarianOption(std::string_view name) {
-  static const MarianOption kOfAnotherModel{.idle = true};
+  static const MarianOption kOfAnotherModel{kIdleOptions[0].first};
   if (name.starts_with("bert-") || name.starts_with("comet-") || name.starts_with("ulr-"))
     return &kOfAnotherModel;
   const auto found = marianOptions().find(name);
@@ -151,8 +153,8 @@ Options withMarianOptions(const Options& options, const GivenOptions& more, Word
   }
   for (const auto& [name, option] : marians) {
     const MarianOption& known = *findMarianOption(name);
-    if (known.idle) idle.push_back(name);
-    if (!known.idle && !isHarmless(option, known.harmless, result))
+    if (!known.whyIdle.empty()) idle.push_back(name);
+    if (known.whyIdle.empty() && !isHarmless(option, known.harmless, result))
       refused.push_back(asGiven(option));
   }
   if (refused.empty()) return result;

@@ -8,7 +8,7 @@
 namespace fermata::trainer {
 
 struct MarianOption {
-  bool idle = false;  ///< No value of this option can affect the result.
+  std::string_view whyIdle;  ///< Why no value can affect the result. It is empty if a value can.
   /// Otherwise the values that ask for nothing, separated by "|". "=NAME" is that option's value.
   std::string_view harmless;
 };

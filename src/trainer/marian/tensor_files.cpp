@@ -15,7 +15,7 @@ const std::string kCorrections = "adam_denoms";
 const std::string kWeights = "master_parameters";
 const std::string kAverage = "exp_smoothing";
 
-const ArrayForm kCorrectionsForm{"<f8", {1, 2}};
+const ArraySpec kCorrectionsSpec{"<f8", {1, 2}};
 
 /// What Marian can vary and Fermata doesn't. Marian and the tools around it expect to find them.
 constexpr const char* kFixedOptions = R"(type: transformer
@@ -177,7 +177,7 @@ void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer) {
   if (optimizer.smooths()) write(kAverage, optimizer.average.data());
   write(kMoment1, optimizer.moment1.data());
   write(kMoment2, optimizer.moment2.data());
-  file.add(kCorrections, kCorrectionsForm, std::as_bytes(std::span(optimizer.corrections)));
+  file.add(kCorrections, kCorrectionsSpec, std::as_bytes(std::span(optimizer.corrections)));
   write(kWeights, parameters.values());
   file.finish();
 }
@@ -192,7 +192,7 @@ void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
   read(kMoment2, optimizer.moment2.data());
   if (file.has(kCorrections)) {
     auto* to = reinterpret_cast<std::byte*>(optimizer.corrections.data());
-    file.read(kCorrections, kCorrectionsForm,
+    file.read(kCorrections, kCorrectionsSpec,
               [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
   } else {
     optimizer.corrections = {1 - std::pow(optimizer.config.beta1, updates),

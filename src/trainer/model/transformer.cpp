@@ -61,8 +61,8 @@ BatchResult Transformer::computeGradients(std::span<const MicroBatch> batch,
   return awaitTotals();
 }
 
-double Transformer::computeShare(std::span<const MicroBatch> microBatches,
-                                 const Training& training) {
+double Transformer::computeLocalGradients(std::span<const MicroBatch> microBatches,
+                                          const Training& training) {
   queueGradients(microBatches, training);
   return awaitTotals().loss;
 }

@@ -48,9 +48,9 @@ class Transformer {
   BatchResult computeGradients(std::span<const MicroBatch> batch, const Training& training);
   /// Does the first half of `computeGradients`, and returns the loss. The caller can then sum the
   /// gradients over several replicas before it calls `gradientNorm`.
-  double computeShare(std::span<const MicroBatch> microBatches, const Training& training);
-  /// Returns the gradient's norm. Call it only once after `computeShare`, because a second call
-  /// would add the squares again.
+  double computeLocalGradients(std::span<const MicroBatch> microBatches, const Training& training);
+  /// Returns the gradient's norm. Call it only once after `computeLocalGradients`, because a second
+  /// call would add the squares again.
   double gradientNorm();
 
   /// Returns the natural log of the probability of each label.

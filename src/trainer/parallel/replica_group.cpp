@@ -55,8 +55,8 @@ void ReplicaGroup::broadcastState() {
 double ReplicaGroup::computeOnEach(std::span<const MicroBatch> microBatches,
                                    const Training& training) {
   const auto computeOn = [&](std::size_t device) {
-    return replicas_[device].model.computeShare(shareOf(microBatches, device, replicas_.size()),
-                                                training);
+    return replicas_[device].model.computeLocalGradients(
+        shardOf(microBatches, device, replicas_.size()), training);
   };
   std::vector<std::future<double>> losses;
   losses.reserve(replicas_.size());

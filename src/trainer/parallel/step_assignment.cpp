@@ -8,14 +8,14 @@ std::span<const MicroBatch> sendAssignments(Communicator& ranks, const Batch& ba
                                             const Step& step, const Training& training) {
   const int count = ranks.rankInfo().ranks;
   for (int rank = 1; rank < count; ++rank) {
-    const std::span<const MicroBatch> share = shareOf(batch.microBatches, rank, count);
+    const std::span<const MicroBatch> share = shardOf(batch.microBatches, rank, count);
     MessageWriter message;
     message.value(step).value(training).value(share.size());
     for (const MicroBatch& part : share) message.value<MicroBatchLayout>(part).list(part.arrays);
     ranks.send(rank, kAssignmentTag, message.buffer());
   }
   ranks.flush();
-  return shareOf(batch.microBatches, Communicator::kLeader, count);
+  return shardOf(batch.microBatches, Communicator::kLeader, count);
 }
 
 StepAssignment receiveAssignment(Communicator& ranks) {

@@ -18,10 +18,11 @@ class StoppableSink final : public ByteSink {
   std::string checksum() const { return checksum_.hex(); }
 
   void append(Bytes bytes) override {
-    constexpr std::size_t kPiece = 1 << 20;
-    for (std::size_t done = 0; done < bytes.size(); done += kPiece) {
+    constexpr std::size_t kBytesBetweenStopChecks = 1 << 20;
+    for (std::size_t done = 0; done < bytes.size(); done += kBytesBetweenStopChecks) {
       stop_.throwIfStopped();
-      const Bytes piece = bytes.subspan(done, std::min(kPiece, bytes.size() - done));
+      const Bytes piece =
+          bytes.subspan(done, std::min(kBytesBetweenStopChecks, bytes.size() - done));
       checksum_.append(piece);
       if (sink_ != nullptr) sink_->append(piece);
     }

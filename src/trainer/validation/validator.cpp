@@ -49,7 +49,7 @@ Validator::Validator(const ValidationConfig& config, const std::vector<TextPair>
     stats.addPair({source, target}, place + 1);
   }
   checksum_ = checksum.hex();
-  stats.judgeFit(config.files, vocabularies, reporter);
+  stats.checkVocabularyFit(config.files, vocabularies, reporter);
   if (!set_.cropped().empty()) {
     reporter.warn(
         fmt::format("{} validation pairs are cut to --valid-max-length {}, the first in line {}",

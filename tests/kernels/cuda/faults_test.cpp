@@ -192,8 +192,9 @@ TEST_F(GpuRun, AStopGetsOutOfAPeerCopyThatHasStalledAndSaves) {
   // The last NCCL group is the one that copies the second update's sums back.
   reboot({.gpus = 2, .stallingGroup = counts().groups - 1});
   StopSource stop;
+  RankGroup alone(stop);
   auto running = std::async(std::launch::async,
-                            [&] { return test::InProcess().run(onTwo("run"), stop, nullptr); });
+                            [&] { return test::InProcess().run(onTwo("run"), stop, alone); });
   const auto hasStalled = [] {
     const auto lock = emulation::lockMachine();
     return counts().stalled;

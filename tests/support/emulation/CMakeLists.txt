@@ -16,18 +16,9 @@ endif()
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "${options}" SKIP_UNITY_BUILD_INCLUSION ON)
 
-add_library(emulation OBJECT
-  cublas.cpp
-  cublas_lt.cpp
-  machine.cpp
-  device_memory.cpp
-  nccl.cpp
-  runtime.cpp
-  shared_memory.cpp
-  streams.cpp
-  threads.cpp
-  warp_matrix.cpp
-  ${kernels})
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "_test.cpp$")
+add_library(emulation OBJECT ${sources} ${kernels})
 target_include_directories(emulation PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_include_directories(emulation SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIR})
 target_link_libraries(emulation PUBLIC fermata_cuda_host Boost::context ${OPENBLAS_LIBRARY})

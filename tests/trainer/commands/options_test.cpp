@@ -232,7 +232,7 @@ TEST(Options, ADumpIsAConfigForTheSameRun) {
 }
 
 TEST(Options, TheManualNamesEveryOptionOfMarianThatIsKnown) {
-  const std::string manual = test::slurp(test::sourcePath("docs/marian.md"));
+  const std::string manual = test::slurp(test::sourcePath("docs/reference/marian-options.md"));
   for (const auto& [name, option] : marianOptions())
     EXPECT_THAT(manual, HasSubstr("`" + std::string(name) + "`"));
 }
@@ -240,7 +240,7 @@ TEST(Options, TheManualNamesEveryOptionOfMarianThatIsKnown) {
 TEST(Options, TheShippedConfigsAreValid) {
   for (const std::string& name : test::namesIn(test::sourcePath("configs"))) {
     if (name == "kubernetes.yaml" || name == "slurm.sbatch")
-      continue;  // tests/schedulers has those.
+      continue;  // tests/system/clusters has those.
     EXPECT_TRUE(settingsOf({"-c", test::sourcePath("configs") / name}).train.overwrite) << name;
   }
 }

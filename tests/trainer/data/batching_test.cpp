@@ -79,7 +79,7 @@ TEST(Batch, MicroBatchesHaveNearlyEqualWorkAndEveryPairIsInOneShard) {
     const MicroBatch* next = batch.microBatches.data();
     std::size_t sentences = 0;
     for (std::size_t shard = 0; shard < shards; ++shard) {
-      for (const MicroBatch& microBatch : shareOf(batch.microBatches, shard, shards)) {
+      for (const MicroBatch& microBatch : shardOf(batch.microBatches, shard, shards)) {
         ASSERT_TRUE(&microBatch == next++ && microBatch.sentences > 0);
         EXPECT_NEAR(microBatch.source.rows + 2 * microBatch.target.rows,
                     1.0 * tokens / batch.microBatches.size(), 90);
@@ -91,7 +91,7 @@ TEST(Batch, MicroBatchesHaveNearlyEqualWorkAndEveryPairIsInOneShard) {
 }
 
 TEST(Records, HoldAnyTokenAndLength) {
-  const std::vector<Token> edges{0, 32767, 32768, 65535, 65536, Vocabulary::kLargest - 1};
+  const std::vector<Token> edges{0, 32767, 32768, 65535, 65536, Vocabulary::kMaxSize - 1};
   const std::vector<Token> lengthy(40'000, 40'000);
   Records records;
   appendRecord(records, {edges, lengthy});

@@ -35,7 +35,7 @@ class SparseFile final : public ByteSink {
 
 class Npz : public testing::Test {
  protected:
-  std::string read(const std::string& name, const ArrayForm& form) {
+  std::string read(const std::string& name, const ArraySpec& form) {
     std::string bytes;
     NpzReader(FileSystem::posix(), file, {}).read(name, form, [&](Bytes more) {
       bytes.append(reinterpret_cast<const char*>(more.data()), more.size());
@@ -56,11 +56,11 @@ class Npz : public testing::Test {
 
 TEST_F(Npz, AnyBytesReadBackExactly) {
   std::mt19937 random(1);
-  std::map<std::string, std::pair<ArrayForm, std::string>> arrays;
+  std::map<std::string, std::pair<ArraySpec, std::string>> arrays;
   SparseFile sink(file);
   NpzWriter writer(sink);
   for (int i = 0; i < 30; ++i) {
-    const ArrayForm form = floatMatrix(1 + random() % 20, i == 0 ? 300'000 : 1 + random() % 200);
+    const ArraySpec form = floatMatrix(1 + random() % 20, i == 0 ? 300'000 : 1 + random() % 200);
     std::string bytes(form.shape[0] * form.shape[1] * 4, '\0');
     for (char& byte : bytes) byte = static_cast<char>(random());
     writer.add("t" + std::to_string(i), form, bytesOf(bytes));

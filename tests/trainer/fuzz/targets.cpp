@@ -161,16 +161,16 @@ Seeds corpusSeeds() {
 
 bool fuzzAmount(std::string_view input) {
   const bool isTime = accepts("'", [&] {
-    const std::chrono::milliseconds time = trainer::parseDuration(input);
-    demand(time.count() >= 0 && trainer::parseDuration(std::to_string(time.count()) + "ms") == time,
+    const std::chrono::milliseconds time = parseDuration(input);
+    demand(time.count() >= 0 && parseDuration(std::to_string(time.count()) + "ms") == time,
            "a time doesn't read back");
   });
   const bool isAmount = accepts("'", [&] {
-    const Amount amount = trainer::parseAmount(input);
+    const Amount amount = parseAmount(input);
     demand(amount.count < (std::uint64_t{1} << 53), "an amount is out of range");
-    demand(trainer::parseAmount(std::to_string(amount.count) +
-                                "ute"[static_cast<int>(amount.unit)]) == amount,
-           "an amount doesn't read back");
+    demand(
+        parseAmount(std::to_string(amount.count) + "ute"[static_cast<int>(amount.unit)]) == amount,
+        "an amount doesn't read back");
   });
   return isTime || isAmount;
 }

@@ -2,6 +2,7 @@
 
 #include "support/in_process.hpp"
 #include "trainer/state/model_status.hpp"
+#include "trainer/state/training_state.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -48,7 +48,7 @@ const OptionGroup kSentencePieceOptions{
     }};
 
 int vocabularySize(const Options& options, std::string_view name, std::size_t index) {
-  const int wanted = options.integer(name, 0, Vocabulary::kLargest, index);
+  const int wanted = options.integer(name, 0, Vocabulary::kMaxSize, index);
   if (wanted == 1) throw options.error(name, "must leave room for </s> and <unk>");
   return wanted;
 }
@@ -111,7 +111,7 @@ void readDataOptions(const Options& options, Settings& settings) {
   }
   train.acceptNewData = options.flag("no-restore-corpus");
 
-  const int dataThreads = options.integer("data-threads", 0, kMostThreads);
+  const int dataThreads = options.integer("data-threads", 0, kMaxThreads);
   train.corpus.threads = dataThreads > 0 ? dataThreads : settings.threads;
   train.corpus.maxLength = options.size("max-length", 2);
   train.corpus.crop = options.flag("max-length-crop");

@@ -33,7 +33,7 @@ const OptionGroup kRankOptions{
 
 namespace {
 
-constexpr int kMostGpus = 1024;
+constexpr int kMaxGpus = 1024;
 
 bool asksForHalfPrecision(const Options& options) {
   if (!options.has("precision")) return options.flag("fp16");
@@ -49,7 +49,7 @@ bool asksForHalfPrecision(const Options& options) {
 std::vector<int> listedGpus(const Options& options) {
   std::vector<int> gpus;
   while (gpus.size() < options.list("devices", 1, SIZE_MAX).size()) {
-    const int gpu = options.integer("devices", 0, kMostGpus - 1, gpus.size());
+    const int gpu = options.integer("devices", 0, kMaxGpus - 1, gpus.size());
     if (std::ranges::count(gpus, gpu) > 0)
       throw options.error("devices", fmt::format("lists GPU {} twice", gpu));
     gpus.push_back(gpu);
@@ -60,13 +60,13 @@ std::vector<int> listedGpus(const Options& options) {
 }  // namespace
 
 int cpuThreads(const Options& options) {
-  const int threads = options.integer("cpu-threads", 0, kMostThreads);
+  const int threads = options.integer("cpu-threads", 0, kMaxThreads);
   return threads > 0 ? threads : static_cast<int>(availableResources().cpus.size());
 }
 
 DeviceChoice deviceChoice(const Options& options, Words& remarks) {
   const bool fp16 = asksForHalfPrecision(options);
-  if (options.integer("cpu-threads", 0, kMostThreads) > 0) {
+  if (options.integer("cpu-threads", 0, kMaxThreads) > 0) {
     if (options.has("devices")) {
       remarks.emplace_back(
           "--devices has no effect, since a --cpu-threads above 0 selects the CPU");

@@ -23,7 +23,7 @@ std::function<int(Invocation&)> withGeneralOptions(void (*body)(const Options&, 
 
 // device_options.cpp
 extern const OptionGroup kDeviceOptions, kRankOptions;
-inline constexpr int kMostThreads = 4096;
+inline constexpr int kMaxThreads = 4096;
 int cpuThreads(const Options& options);
 DeviceChoice deviceChoice(const Options& options, Words& remarks);
 RankConfig rankConfig(const Options& options, Words& remarks);

@@ -65,7 +65,7 @@ class Outside(unittest.TestCase):
 
     def expect_a_safe_host(self, program):
         self.assertNotRegex(run("ldd", program), TRAINERS_LIBRARIES)
-        run(sys.executable, ROOT / "tests/examples/preemption_test.py", program)
+        run(sys.executable, ROOT / "tests/system/manual/examples_test.py", program)
 
     def build_host(self, listing, *options):
         (self.folder / "CMakeLists.txt").write_text(

@@ -15,7 +15,7 @@ import sacrebleu
 import yaml
 from listings import listing_with
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 FERMATA = ROOT / os.environ.get("FERMATA_BUILD_DIR", "build") / "fermata"
 RECIPE = ["-c", ROOT / "configs/demo.yml", "--cpu-threads", "2"]
 MARIAN_TRAIN = "import pymarian, sys; pymarian.Trainer(sys.argv[1]).train()"

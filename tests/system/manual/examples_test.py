@@ -1,4 +1,4 @@
-"""Preempts an example with real signals. Usage: preemption_test.py PROGRAM [unittest's arguments]
+"""Preempts an example with real signals. Usage: examples_test.py PROGRAM [unittest's arguments]
 
 Each example takes a folder and a number of updates, logs every 100th and saves every 1,000th.
 """

@@ -17,16 +17,16 @@ BUILD = Path(sys.argv.pop(1)).resolve()
 
 # Listings that need more than a build, by words of theirs, and the test that runs each.
 RUN_ELSEWHERE = {
-    "sbatch ": "tests/schedulers/job_files_test.py",
-    "opustrainer-train ": "tests/peers/peers_test.py",
-    "python examples/ray_tune.py": "tests/schedulers/ray_test.py",
-    "cmake --install": "tests/package/package_test.py",
-    "--target install": "tests/package/package_test.py",
-    "cpack ": "tests/package/package_test.py",
-    "pkg-config --cflags": "tests/package/package_test.py",
-    "find_package(fermata": "tests/package/package_test.py",
-    "FetchContent_Declare": "tests/package/package_test.py",
-    "add_subdirectory(fermata": "tests/package/package_test.py",
+    "sbatch ": "tests/system/clusters/job_files_test.py",
+    "opustrainer-train ": "tests/system/interop/peers_test.py",
+    "python examples/ray_tune.py": "tests/system/clusters/ray_test.py",
+    "cmake --install": "tests/system/package/package_test.py",
+    "--target install": "tests/system/package/package_test.py",
+    "cpack ": "tests/system/package/package_test.py",
+    "pkg-config --cflags": "tests/system/package/package_test.py",
+    "find_package(fermata": "tests/system/package/package_test.py",
+    "FetchContent_Declare": "tests/system/package/package_test.py",
+    "add_subdirectory(fermata": "tests/system/package/package_test.py",
 }
 
 MPI_ON_LOOPBACK = {
@@ -97,7 +97,7 @@ def unindented(text):
 
 class Text(unittest.TestCase):
     def test_every_listing_of_code_or_a_format_is_part_of_a_file_that_a_test_uses(self):
-        patterns = ["examples/*.cpp", "tests/manual/*.cpp", "tests/samples/**/*.yml"]
+        patterns = ["examples/*.cpp", "tests/system/manual/*.cpp", "tests/samples/**/*.yml"]
         files = [
             unindented(file.read_text()) for pattern in patterns for file in ROOT.glob(pattern)
         ]

@@ -1,10 +1,39 @@
-// Runs the listings on workers and leases in docs/guides/embedding.md, which must match them.
+// Runs the listings on time limits, workers and leases in docs/guides/embedding.md, which must
+// match them.
 #include <gmock/gmock.h>
 
 #include "fermata/fermata.hpp"
 #include "support/scratch.hpp"
 
 namespace {
+
+TEST(Manual, TheListingOnTimeLimitsStopsBeforeSlurmDoesAndRecordsWhy) {
+  const fermata::test::Scratch scratch;
+  fermata::StopSource stop;
+  fermata::CheckpointStore store(scratch / "store", stop.token());
+  ::setenv("SLURM_JOB_END_TIME", std::to_string(std::time(nullptr) + 2).c_str(), 1);
+  const std::uint64_t stateBytes = 5;
+
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  if (const auto left = fermata::timeLeftInSlurm())
+    deadline = std::chrono::steady_clock::now() + *left;
+  fermata::TimeLimitPlanner planner(deadline, stop);
+  fermata::RunRecorder recorder(store, &planner);
+  store.warnOfLackOfSpace(stateBytes, stateBytes);
+  planner.expectSave(stateBytes, recorder.earlier().saveTime);
+  recorder.recordStart();
+
+  ::unsetenv("SLURM_JOB_END_TIME");
+  EXPECT_EQ(fermata::RunRecorder(store).earlier().process, ::getpid());
+  planner.noteUpdate();
+  planner.noteSave(std::chrono::milliseconds(700));
+  EXPECT_TRUE(stop.takeSaveRequest()) << "no save had been timed";
+  EXPECT_FALSE(stop.token().sleepFor(std::chrono::minutes(1)));
+  recorder.recordEnd(stop.token().reason());
+  const fermata::LastRun last = fermata::RunRecorder(store).earlier();
+  EXPECT_EQ(last.ending, "stopped by the time limit");
+  EXPECT_EQ(last.saveTime.count(), 700);
+}
 
 TEST(Manual, TheListingOnWorkersRuns) {
   const fermata::test::Scratch scratch;

@@ -1,0 +1,56 @@
+"""Tries drill, run and status on the examples. Its argument is the build folder."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+BUILD = Path(sys.argv.pop(1)).resolve()
+SCHEDULED, OWN_LOOP = BUILD / "examples/fit_curve", BUILD / "examples/ten_lines"
+
+
+class Tools(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def fermata(self, *words, status=0):
+        command = [BUILD / "fermata", *words]
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        return result.stdout + result.stderr
+
+    def test_status_follows_a_host_that_run_starts_and_stops(self):
+        command = [BUILD / "fermata", "run", "--", SCHEDULED, "store", str(10**15)]
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE) as launcher:
+            try:
+                next(line for line in launcher.stdout if line.startswith(b"Update "))
+                self.assertIn("store is running: its lock is held", self.fermata("status", "store"))
+            finally:
+                launcher.terminate()
+                launcher.communicate()
+        self.assertEqual(launcher.returncode, 143)
+        report = json.loads(self.fermata("status", "--json", "store"))
+        self.assertEqual((report["state"], report["verified"]), ("stopped", True))
+        end = report["update"] + 5
+        self.fermata("run", "--", SCHEDULED, "store", str(end))
+        self.assertRegex(self.fermata("status", "store"), f"is finished.*\nSaved at update {end},")
+
+    def test_status_verifies_the_store_of_a_host_that_keeps_its_own_loop(self):
+        self.assertIn("is not a checkpoint store", self.fermata("status", ".", status=2))
+        self.fermata("run", "--", OWN_LOOP, "store", "10")
+        self.assertRegex(self.fermata("status", "store"), "is idle.*\n.*00000001' verifies")
+        (self.folder / "store/00000001/model").write_text("other")
+        self.assertIn("is damaged", self.fermata("status", "store", status=1))
+
+    def test_a_drill_compares_the_newest_checkpoints_of_stores(self):
+        report = self.fermata("drill", "--signals", "8", "--", SCHEDULED, "{dir}", "30000")
+        self.assertIn("latest/state is identical", report)
+        by_folder = 'case {dir} in *round*) n=3001;; *) n=3000;; esac; exec "$0" {dir}/store $n'
+        report = self.fermata("drill", "--", "sh", "-c", by_folder, SCHEDULED, status=1)
+        self.assertIn("store/latest/state DIFFERS", report)
+
+
+if __name__ == "__main__":
+    unittest.main()
