@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/cpu_operations.hpp"
-#include "kernels/cpu/dropout.hpp"
+#include "kernels/cpu/dropout_mask.hpp"
 #include "kernels/cpu/softmax.hpp"
 #include "kernels/head.hpp"
 

@@ -1,7 +1,7 @@
 // This file computes dropout, with an optional bias and residual, and the dropout of whole words.
 // Masks are never stored: the backward pass generates them again.
 
-#include "kernels/cpu/dropout.hpp"
+#include "kernels/cpu/dropout_mask.hpp"
 
 #include <algorithm>
 #include <array>

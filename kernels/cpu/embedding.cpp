@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "kernels/cpu/cpu_operations.hpp"
-#include "kernels/cpu/dropout.hpp"
+#include "kernels/cpu/dropout_mask.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace fermata::kernels::cpu {

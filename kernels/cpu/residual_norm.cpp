@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/column_sums.hpp"
 #include "kernels/cpu/cpu_operations.hpp"
-#include "kernels/cpu/dropout.hpp"
+#include "kernels/cpu/dropout_mask.hpp"
 #include "kernels/cpu/simd.hpp"
 
 namespace fermata::kernels::cpu {

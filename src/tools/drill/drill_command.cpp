@@ -19,24 +19,21 @@ using enum OptionKind;
 
 const OptionGroup kDrillOptions{
     "Options",
-    {
-        kHelpOption,
-        {"compare", Texts, "PATH...", nullptr,
-         "Files or folders within {dir} that must come out the same"},
-        {"signals", Value, "N", "20", "How many to send", 'n'},
-        {"kill-share", Value, "P", "0.25", "The share of them that are SIGKILL"},
-        {"seed", Value, "N", "1", "Seed of their kinds and moments"},
-        {"whole-tree", Flag, "", "false",
-         "Signal the command's descendants too, as Slurm does in a step"},
-        {"grace", Value, "TIME", "10", "The seconds from SIGTERM to SIGKILL that a stop must meet"},
-        {"stop-status", Value, "N", "143",
-         "The status of a stop. With 'signal', it may also die of the SIGTERM"},
-        {"dir", File, "DIR", ".",
-         "Where the drill makes its folder: best on the disk that the job will use"},
-        {"keep", Flag, "", "false",
-         "Keep that folder, with runs and logs, even if the drill passes"},
-        {"json", Flag, "", "false", "Print one JSON object"},
-    }};
+    {kHelpOption,
+     {"compare", Texts, "PATH...", nullptr,
+      "Files or folders within {dir} that must come out the same"},
+     {"signals", Value, "N", "20", "How many to send", 'n'},
+     {"kill-share", Value, "P", "0.25", "The share of them that are SIGKILL"},
+     {"seed", Value, "N", "1", "Seed of their kinds and moments"},
+     {"whole-tree", Flag, "", "false",
+      "Signal the command's descendants too, as Slurm does in a step"},
+     {"grace", Value, "TIME", "10", "The seconds from SIGTERM to SIGKILL that a stop must meet"},
+     {"stop-status", Value, "N", "143",
+      "The status of a stop. With 'signal', it may also die of the SIGTERM"},
+     {"dir", File, "DIR", ".",
+      "Where the drill makes its folder: best on the disk that the job will use"},
+     {"keep", Flag, "", "false", "Keep that folder, with runs and logs, even if the drill passes"},
+     {"json", Flag, "", "false", "Print one JSON object"}}};
 
 std::vector<Path> comparedPaths(const Options& options) {
   if (!options.has("compare")) return {};

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 
 #include "fermata/workers.hpp"
 #include "tools/run/signal_relay.hpp"
+#include "workers/cpu_mask.hpp"
 
 namespace fermata::tools {
 namespace {
@@ -200,13 +200,7 @@ class Launcher {
 
 bool mayUseCpu(int cpu) {
   // The system tells only by trying, so a thread of no other use does.
-  const auto tryIt = [cpu] {
-    std::vector<cpu_set_t> mask(cpu / CPU_SETSIZE + 1);
-    const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
-    CPU_SET_S(cpu, bytes, mask.data());
-    return ::sched_setaffinity(0, bytes, mask.data()) == 0;
-  };
-  return std::async(std::launch::async, tryIt).get();
+  return std::async(std::launch::async, [cpu] { return detail::CpuMask({cpu}).apply(); }).get();
 }
 
 int launch(const LaunchConfig& config, StopSource& stop, const Reporter& reporter) {

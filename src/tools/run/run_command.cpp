@@ -22,33 +22,29 @@ using enum OptionKind;
 
 const OptionGroup kWorkerOptions{
     "For each command. The first one's are the others' defaults",
-    {
-        {"copies", Value, "N", "1", "How many workers run the command", 'n'},
-        {"cpus", Value, "N", nullptr, "CPUs for each. By default an equal share, and at least one"},
-        {"gpus", Value, "N", nullptr,
-         "GPUs for each. By default an equal share, and at least one if there are any"},
-        {"output", File, "FILE", nullptr,
-         "Append both outputs of each to this file, as in logs/{worker}.log", 'o'},
-        {"wrap", Text, "COMMAND", "",
-         "Run each inside this tool, as in 'valgrind -q' or 'perf record -o {worker}.data'"},
-    }};
+    {{"copies", Value, "N", "1", "How many workers run the command", 'n'},
+     {"cpus", Value, "N", nullptr, "CPUs for each. By default an equal share, and at least one"},
+     {"gpus", Value, "N", nullptr,
+      "GPUs for each. By default an equal share, and at least one if there are any"},
+     {"output", File, "FILE", nullptr,
+      "Append both outputs of each to this file, as in logs/{worker}.log", 'o'},
+     {"wrap", Text, "COMMAND", "",
+      "Run each inside this tool, as in 'valgrind -q' or 'perf record -o {worker}.data'"}}};
 
 const OptionGroup kLauncherOptions{
     "For all",
-    {
-        kHelpOption,
-        {"cpu-list", Values, "LIST", nullptr,
-         "The CPUs to lease out, as in 0-3,8. By default what affinity and cgroup allow"},
-        {"gpu-list", Values, "LIST", nullptr,
-         "The GPUs, as in 0,1. By default those of CUDA_VISIBLE_DEVICES, or all"},
-        {"grace", Value, "TIME", "25", "After a stop, kill what still runs this much later"},
-        {"stop-signal", Value, "NAME", nullptr,
-         "Stop workers by TERM, INT, HUP, USR1 or USR2, whichever signal came. mpirun needs USR2"},
-        {"fail-fast", Flag, "", "false", "Stop all workers once one has failed"},
-        {"stop-exit-code", Value, "N", nullptr,
-         "The status of a stop: the workers' too, beside 128 + the signal"},
-        {"quiet", Flag, "", "false", "Log nothing but errors"},
-    }};
+    {kHelpOption,
+     {"cpu-list", Values, "LIST", nullptr,
+      "The CPUs to lease out, as in 0-3,8. By default what affinity and cgroup allow"},
+     {"gpu-list", Values, "LIST", nullptr,
+      "The GPUs, as in 0,1. By default those of CUDA_VISIBLE_DEVICES, or all"},
+     {"grace", Value, "TIME", "25", "After a stop, kill what still runs this much later"},
+     {"stop-signal", Value, "NAME", nullptr,
+      "Stop workers by TERM, INT, HUP, USR1 or USR2, whichever signal came. mpirun needs USR2"},
+     {"fail-fast", Flag, "", "false", "Stop all workers once one has failed"},
+     {"stop-exit-code", Value, "N", nullptr,
+      "The status of a stop: the workers' too, beside 128 + the signal"},
+     {"quiet", Flag, "", "false", "Log nothing but errors"}}};
 
 constexpr int kMaxCopies = 10'000;
 

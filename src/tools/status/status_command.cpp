@@ -14,11 +14,9 @@ using enum OptionKind;
 
 const OptionGroup kStatusOptions{
     "Options",
-    {
-        kHelpOption,
-        {"model", File, "PATH", nullptr, "The same as MODEL or FOLDER", 'm'},
-        {"json", Flag, "", "false", "Print one JSON object"},
-    }};
+    {kHelpOption,
+     {"model", File, "PATH", nullptr, "The same as MODEL or FOLDER", 'm'},
+     {"json", Flag, "", "false", "Print one JSON object"}}};
 
 std::string statusAsText(const Path& path, const RunStatus& status) {
   std::string text = fmt::format("{} is {}: {}\n", printable(path.string()), status.state,

@@ -8,13 +8,11 @@ namespace {
 
 const OptionGroup kDecodeOptions{
     "Model and input",
-    {
-        {"models", Files, "FILE.npz", nullptr, "The model, from Fermata or Marian", 'm'},
-        {"model", File, "FILE.npz", nullptr, "The same"},
-        {"input", Files, "FILE", "stdin", "Text, one sentence a line: plain, gzip or zstd", 'i'},
-        {"n-best", Flag, "", "false",
-         "Print the whole beam, as LINE ||| TEXT ||| F0= LOGP ||| SCORE"},
-    }};
+    {{"models", Files, "FILE.npz", nullptr, "The model, from Fermata or Marian", 'm'},
+     {"model", File, "FILE.npz", nullptr, "The same"},
+     {"input", Files, "FILE", "stdin", "Text, one sentence a line: plain, gzip or zstd", 'i'},
+     {"n-best", Flag, "", "false",
+      "Print the whole beam, as LINE ||| TEXT ||| F0= LOGP ||| SCORE"}}};
 
 /// Reads source sentences as pairs whose targets are empty.
 class SourceReader {

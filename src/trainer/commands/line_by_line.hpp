@@ -18,21 +18,17 @@ using enum OptionKind;
 
 inline const OptionGroup kTextOptions{
     "Text",
-    {
-        {"vocabs", Files, "SRC TRG", nullptr, "The vocabularies that it was trained with", 'v'},
-        {"output", File, "FILE", "stdout", "Where to print", 'o'},
-        {"max-length", Value, "N", "1000", "Refuse a sentence of more tokens, counting </s>"},
-        {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
-        {"mini-batch", Value, "N", "32", "Sentences that are computed together"},
-        {"maxi-batch", Value, "N", "100", "Batches whose sentences are sorted by length together"},
-    }};
+    {{"vocabs", Files, "SRC TRG", nullptr, "The vocabularies that it was trained with", 'v'},
+     {"output", File, "FILE", "stdout", "Where to print", 'o'},
+     {"max-length", Value, "N", "1000", "Refuse a sentence of more tokens, counting </s>"},
+     {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
+     {"mini-batch", Value, "N", "32", "Sentences that are computed together"},
+     {"maxi-batch", Value, "N", "100", "Batches whose sentences are sorted by length together"}}};
 
 inline const OptionGroup kIdleTextOptions{
     "Without effect",
-    {
-        {"workspace", Value, "MB", nullptr, "Memory is taken as batches need it", 'w'},
-        {"dim-vocabs", Values, "N N", nullptr, "The sizes are those of the model"},
-    },
+    {{"workspace", Value, "MB", nullptr, "Memory is taken as batches need it", 'w'},
+     {"dim-vocabs", Values, "N N", nullptr, "The sizes are those of the model"}},
     /*idle=*/true};
 
 inline constexpr const char* kTrainedModelHelp = R"(

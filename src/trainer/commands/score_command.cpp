@@ -9,15 +9,12 @@ namespace {
 
 const OptionGroup kScoreOptions{
     "Model and input",
-    {
-        {"model", File, "FILE.npz", nullptr, "The model, from Fermata or Marian", 'm'},
-        {"models", Files, "FILE.npz", nullptr, "The same"},
-        {"train-sets", Files, "SRC TRG", nullptr, "The pairs to score", 't'},
-        {"tsv", Flag, "", "false",
-         "They are in one file, or on standard input, with a tab between"},
-        {"word-scores", Flag, "", "false", "Print each token's score too"},
-        {"normalize", Value, "[X]", "0", "Divide by the length to this power (bare: 1)", 'n', "1"},
-    }};
+    {{"model", File, "FILE.npz", nullptr, "The model, from Fermata or Marian", 'm'},
+     {"models", Files, "FILE.npz", nullptr, "The same"},
+     {"train-sets", Files, "SRC TRG", nullptr, "The pairs to score", 't'},
+     {"tsv", Flag, "", "false", "They are in one file, or on standard input, with a tab between"},
+     {"word-scores", Flag, "", "false", "Print each token's score too"},
+     {"normalize", Value, "[X]", "0", "Divide by the length to this power (bare: 1)", 'n', "1"}}};
 
 void runScore(const Options& options, const StopToken& stop, const Reporter& reporter) {
   const double normalize = options.real("normalize", Range::NotNegative);

@@ -18,12 +18,10 @@ using enum OptionKind;
 
 const OptionGroup kIdleTrainOptions{
     "Without effect",
-    {
-        {"sync-sgd", Flag, "", nullptr, "Updates are always synchronous"},
-        {"shuffle-in-ram", Flag, "", nullptr, "A shuffle always takes bounded memory"},
-        {"tempdir", File, "DIR", nullptr,
-         "The prepared corpus lies beside the model, to outlive the node", 'T'},
-    },
+    {{"sync-sgd", Flag, "", nullptr, "Updates are always synchronous"},
+     {"shuffle-in-ram", Flag, "", nullptr, "A shuffle always takes bounded memory"},
+     {"tempdir", File, "DIR", nullptr,
+      "The prepared corpus lies beside the model, to outlive the node", 'T'}},
     /*idle=*/true};
 
 constexpr const char* kTrainIntroduction =

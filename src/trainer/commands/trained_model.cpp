@@ -4,7 +4,6 @@
 #include "trainer/commands/options/option_groups.hpp"
 #include "trainer/marian/option_lists.hpp"
 #include "trainer/marian/tensor_files.hpp"
-#include "trainer/parallel/precision.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -50,7 +49,7 @@ TrainedModel::TrainedModel(const Options& options, const StopToken& stop,
 
   devices_ = openDevices(choice, cpuThreads(options), {}, stop, reporter.log);
   model_.emplace(*devices_.backends[0], config, std::nullopt,
-                 choosePrecision(devices_, config, reporter.log));
+                 devices_.choosePrecision(config, reporter.log));
   readWholeModelFile(weights, model_->parameters());
 }
 

@@ -13,13 +13,11 @@ using enum OptionKind;
 
 const OptionGroup kVocabOptions{
     "Files",
-    {
-        {"input", Files, "FILE...", "stdin", "Text, one sentence a line: plain, gzip or zstd", 'i'},
-        {"output", File, "FILE", "stdout",
-         "A .spm, .yml, .json or plain vocabulary. stdout gets YAML", 'o'},
-        {"max-size", Value, "N", "0", "Tokens to keep. 0 keeps every word, or makes 32,000 pieces",
-         'm'},
-    }};
+    {{"input", Files, "FILE...", "stdin", "Text, one sentence a line: plain, gzip or zstd", 'i'},
+     {"output", File, "FILE", "stdout", "A .spm, .yml, .json or plain vocabulary. stdout gets YAML",
+      'o'},
+     {"max-size", Value, "N", "0", "Tokens to keep. 0 keeps every word, or makes 32,000 pieces",
+      'm'}}};
 
 void runVocab(const Options& options, const StopToken& stop, const Reporter& reporter) {
   VocabularyRecipe recipe = vocabularyRecipe(options);

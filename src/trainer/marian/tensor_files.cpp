@@ -64,6 +64,11 @@ void readFloats(NpzReader& file, kernels::Backend& backend, const std::string& n
   });
 }
 
+void readToHost(NpzReader& file, const std::string& name, const ArraySpec& spec, void* data) {
+  auto* to = static_cast<std::byte*>(data);
+  file.read(name, spec, [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+}
+
 void readTensor(NpzReader& model, Parameters& parameters, const Parameter& tensor) {
   readFloats(model, parameters.backend(), tensor.name, parameters.valuesToChange() + tensor.offset,
              tensor.value.rows, tensor.value.cols);
@@ -145,9 +150,7 @@ bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters
   const auto load = [](NpzReader& file, const std::string& name, std::size_t rows,
                        std::size_t cols) {
     std::vector<float> values(rows * cols);
-    auto* to = reinterpret_cast<std::byte*>(values.data());
-    file.read(name, floatMatrix(rows, cols),
-              [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+    readToHost(file, name, floatMatrix(rows, cols), values.data());
     return values;
   };
   // A run in half precision has rounded the model's.
@@ -191,9 +194,7 @@ void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
   read(kMoment1, optimizer.moment1.data());
   read(kMoment2, optimizer.moment2.data());
   if (file.has(kCorrections)) {
-    auto* to = reinterpret_cast<std::byte*>(optimizer.corrections.data());
-    file.read(kCorrections, kCorrectionsSpec,
-              [&](Bytes bytes) { to = std::copy(bytes.begin(), bytes.end(), to); });
+    readToHost(file, kCorrections, kCorrectionsSpec, optimizer.corrections.data());
   } else {
     optimizer.corrections = {1 - std::pow(optimizer.config.beta1, updates),
                              1 - std::pow(optimizer.config.beta2, updates)};

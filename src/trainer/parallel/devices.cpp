@@ -17,6 +17,32 @@ void MissingGpu::refuseCpuFallback(const std::string& lastDevice) const {
   throw InputError(message);
 }
 
+kernels::Type Devices::choosePrecision(const ModelConfig& model, const LogSink& log) const {
+  std::string obstacle;
+  for (const auto& backend : backends) {
+    if (obstacle.empty())
+      obstacle = backend->whyNotBfloat16({model.width, model.feedForwardWidth, model.heads});
+  }
+  if (!fp16) {
+    if (obstacle.empty()) {
+      log(LogLevel::Info,
+          "Computing in float32; --fp16 would use bfloat16 on this card's tensor cores");
+    }
+    return kernels::Type::Float32;
+  }
+  if (obstacle.empty()) {
+    log(LogLevel::Info,
+        "--fp16: activations and products are bfloat16, on tensor cores. Weights, gradients, "
+        "optimizer state and files stay float32");
+    return kernels::Type::Bfloat16;
+  }
+  log(LogLevel::Warning,
+      fmt::format("--fp16: {}. So only the matrix products round their inputs for tensor cores, "
+                  "and activations and all else stay float32",
+                  obstacle));
+  return kernels::Type::Float32;
+}
+
 std::string Devices::describe(kernels::Type precision, int ranks) const {
   std::string text = backends[0]->kind();
   if (precision == kernels::Type::Bfloat16) text += ", in bfloat16";

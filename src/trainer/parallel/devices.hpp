@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "fermata/log.hpp"
 #include "kernels/peer_copier.hpp"
+#include "trainer/model/model_config.hpp"
 
 namespace fermata::trainer {
 
@@ -30,6 +32,9 @@ struct Devices {
   bool fp16 = false;                            ///< They are GPUs, and were opened for --fp16.
   std::optional<MissingGpu> missingGpu;
 
+  /// The type of a model's activations: bfloat16 if that was asked for and all the devices support
+  /// it. It logs the choice.
+  kernels::Type choosePrecision(const ModelConfig& model, const LogSink& log) const;
   /// "CPU, on 2 ranks" or "NVIDIA L4, in bfloat16", say. Runs that differ in this round
   /// differently.
   std::string describe(kernels::Type precision, int ranks) const;

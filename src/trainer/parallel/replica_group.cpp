@@ -3,7 +3,6 @@
 #include <cmath>
 #include <future>
 
-#include "trainer/parallel/precision.hpp"
 #include "trainer/parallel/tags.hpp"
 
 namespace fermata::trainer {
@@ -22,7 +21,7 @@ std::vector<float*> arraysOf(Replica& replica) {
 ReplicaGroup::ReplicaGroup(const Devices& devices, Communicator& ranks,
                            const Replica::Config& config, const LogSink& log)
     : devices_(devices), ranks_(ranks) {
-  const kernels::Type precision = choosePrecision(devices_, config.architecture, log);
+  const kernels::Type precision = devices_.choosePrecision(config.architecture, log);
   std::vector<const Parameters*> copies;
   for (const auto& backend : devices_.backends) {
     copies.push_back(&replicas_.emplace_back(*backend, config, precision).model.parameters());

@@ -8,7 +8,7 @@
 #include "trainer/parallel/device_all_reduce.hpp"
 #include "trainer/parallel/devices.hpp"
 #include "trainer/parallel/rank_collectives.hpp"
-#include "trainer/parallel/replica.hpp"
+#include "trainer/state/replica.hpp"
 
 namespace fermata::trainer {
 

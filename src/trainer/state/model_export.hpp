@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "trainer/parallel/replica.hpp"
+#include "trainer/state/replica.hpp"
 
 namespace fermata::trainer {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/parallel/replica.hpp"
+#include "trainer/state/replica.hpp"
 #include "trainer/state/training_state.hpp"
 #include "trainer/train/environment.hpp"
 
@@ -10,5 +10,15 @@ namespace fermata::trainer {
 /// `InputError`.
 void startAfresh(Replica& replica, const TrainingState& state, const TrainSettings& settings,
                  const Environment& env);
+
+// A scheduler repeats a command as it is. With --no-reload in it, each time slot would discard the
+// work of the one before. So the store records which command has started its run afresh.
+
+/// Throws `InputError` if the store has an unfinished run that these same options started afresh.
+/// Returns whether it has such a run that is finished.
+bool refuseToDiscardOwnRun(CheckpointStore& store, const TrainSettings& settings);
+
+/// Before a new run's first save. Throws `SaveError`.
+void noteFreshStart(CheckpointStore& store, const TrainSettings& settings);
 
 }  // namespace fermata::trainer

@@ -6,7 +6,7 @@
 #include "base/paths.hpp"
 #include "trainer/marian/file_names.hpp"
 #include "trainer/state/model_repair.hpp"
-#include "trainer/train/no_reload.hpp"
+#include "trainer/train/fresh_start.hpp"
 
 namespace fermata::trainer {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/parallel/replica.hpp"
+#include "trainer/state/replica.hpp"
 #include "trainer/state/training_state.hpp"
 #include "trainer/train/environment.hpp"
 #include "trainer/validation/validator.hpp"

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/parallel/replica.hpp"
 #include "trainer/state/publisher.hpp"
+#include "trainer/state/replica.hpp"
 #include "trainer/state/training_state.hpp"
 #include "trainer/train/environment.hpp"
 

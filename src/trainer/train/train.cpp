@@ -7,7 +7,6 @@
 #include "trainer/parallel/handshake.hpp"
 #include "trainer/train/follower.hpp"
 #include "trainer/train/fresh_start.hpp"
-#include "trainer/train/no_reload.hpp"
 #include "trainer/train/run_validation.hpp"
 #include "trainer/train/training_data.hpp"
 #include "trainer/train/training_loop.hpp"

@@ -56,4 +56,4 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
-#include "support/emulation/instructions.hpp"
+#include "support/emulation/emulated_instructions.hpp"

@@ -10,42 +10,38 @@ using enum OptionKind;
 
 const OptionGroup kDataOptions{
     "Data",
-    {
-        {"train-sets", Files, "SRC TRG", nullptr,
-         "Parallel text, one sentence a line: plain, gzip or zstd, in files or pipes", 't'},
-        {"tsv", Flag, "", "false",
-         "Each set is one file, with a tab in each line. -t defaults to stdin"},
-        {"vocabs", Files, "SRC TRG", nullptr,
-         ".spm, .yml, .yaml, .json, or one token a line. A missing one is built", 'v'},
-        {"dim-vocabs", Values, "N N", "0 0",
-         "Cut or pad word vocabularies; an .spm must match. 0 keeps a size"},
-        {"max-length", Value, "N", "50",
-         "Skip pairs with more tokens than this on a side, counting </s>"},
-        {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
-        {"mini-batch", Value, "N", "64", "Sentences in an update"},
-        {"mini-batch-words", Value, "N", "0",
-         "Instead, end a batch once it has more than N source tokens"},
-        {"mini-batch-fit", Flag, "", "false",
-         "Instead of either, make it as large as fits --workspace times delay times devices"},
-        {"workspace", Value, "MB", "2048",
-         "Memory for --mini-batch-fit. Below 0, what to leave of the device's", 'w'},
-        {"maxi-batch", Value, "N", "100", "Sort N times --mini-batch sentences by length together"},
-        {"maxi-batch-sort", Value, "SIDE", "trg", "Sort them by trg, src or none"},
-        {"shuffle", Value, "WHAT", "data", "data, batches (within each maxi-batch) or none"},
-        {"no-shuffle", Flag, "", nullptr, "The same as --shuffle none"},
-        {"no-restore-corpus", Flag, "", nullptr,
-         "If the data or its order has changed, resume at the start of the epoch"},
-        {"data-threads", Value, "N", "0",
-         "Threads to prepare data on. 0 takes as many as training does"},
-    }};
+    {{"train-sets", Files, "SRC TRG", nullptr,
+      "Parallel text, one sentence a line: plain, gzip or zstd, in files or pipes", 't'},
+     {"tsv", Flag, "", "false",
+      "Each set is one file, with a tab in each line. -t defaults to stdin"},
+     {"vocabs", Files, "SRC TRG", nullptr,
+      ".spm, .yml, .yaml, .json, or one token a line. A missing one is built", 'v'},
+     {"dim-vocabs", Values, "N N", "0 0",
+      "Cut or pad word vocabularies; an .spm must match. 0 keeps a size"},
+     {"max-length", Value, "N", "50",
+      "Skip pairs with more tokens than this on a side, counting </s>"},
+     {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
+     {"mini-batch", Value, "N", "64", "Sentences in an update"},
+     {"mini-batch-words", Value, "N", "0",
+      "Instead, end a batch once it has more than N source tokens"},
+     {"mini-batch-fit", Flag, "", "false",
+      "Instead of either, make it as large as fits --workspace times delay times devices"},
+     {"workspace", Value, "MB", "2048",
+      "Memory for --mini-batch-fit. Below 0, what to leave of the device's", 'w'},
+     {"maxi-batch", Value, "N", "100", "Sort N times --mini-batch sentences by length together"},
+     {"maxi-batch-sort", Value, "SIDE", "trg", "Sort them by trg, src or none"},
+     {"shuffle", Value, "WHAT", "data", "data, batches (within each maxi-batch) or none"},
+     {"no-shuffle", Flag, "", nullptr, "The same as --shuffle none"},
+     {"no-restore-corpus", Flag, "", nullptr,
+      "If the data or its order has changed, resume at the start of the epoch"},
+     {"data-threads", Value, "N", "0",
+      "Threads to prepare data on. 0 takes as many as training does"}}};
 
 const OptionGroup kSentencePieceOptions{
     "Building a .spm vocabulary",
-    {
-        {"sentencepiece-options", Arguments, "OPTIONS", "",
-         "For SentencePiece's trainer, as spm_train takes them"},
-        {"sentencepiece-max-lines", Value, "N", "2000000", "Lines to sample for it. 0 takes all"},
-    }};
+    {{"sentencepiece-options", Arguments, "OPTIONS", "",
+      "For SentencePiece's trainer, as spm_train takes them"},
+     {"sentencepiece-max-lines", Value, "N", "2000000", "Lines to sample for it. 0 takes all"}}};
 
 int vocabularySize(const Options& options, std::string_view name, std::size_t index) {
   const int wanted = options.integer(name, 0, Vocabulary::kMaxSize, index);

@@ -11,25 +11,21 @@ using enum OptionKind;
 
 const OptionGroup kDeviceOptions{
     "Device",
-    {
-        {"cpu-threads", Value, "N", "0",
-         "Use the CPU, with N threads. 0 takes a GPU, or else every core"},
-        {"devices", Values, "N...", nullptr,
-         "The GPUs to use, or all. By default 0 if there is one. --cpu-threads wins", 'd'},
-        {"fp16", Flag, "", "false", "On a GPU, compute in bfloat16. The state stays float32"},
-        {"precision", Values, "TYPE [TYPE]", nullptr,
-         "float16 or bfloat16 first is --fp16. float32 changes nothing"},
-    }};
+    {{"cpu-threads", Value, "N", "0",
+      "Use the CPU, with N threads. 0 takes a GPU, or else every core"},
+     {"devices", Values, "N...", nullptr,
+      "The GPUs to use, or all. By default 0 if there is one. --cpu-threads wins", 'd'},
+     {"fp16", Flag, "", "false", "On a GPU, compute in bfloat16. The state stays float32"},
+     {"precision", Values, "TYPE [TYPE]", nullptr,
+      "float16 or bfloat16 first is --fp16. float32 changes nothing"}}};
 
 const OptionGroup kRankOptions{
     "Several GPUs or ranks",
-    {
-        {"no-nccl", Flag, "", nullptr, "Pass gradients between GPUs through the host"},
-        {"no-mpi", Flag, "", nullptr,
-         "Be a run of its own, even as one of the ranks that mpirun or srun starts"},
-        {"rank-timeout", Value, "TIME", nullptr,
-         "Take a rank for dead once it has been silent this long, by default 60 s"},
-    }};
+    {{"no-nccl", Flag, "", nullptr, "Pass gradients between GPUs through the host"},
+     {"no-mpi", Flag, "", nullptr,
+      "Be a run of its own, even as one of the ranks that mpirun or srun starts"},
+     {"rank-timeout", Value, "TIME", nullptr,
+      "Take a rank for dead once it has been silent this long, by default 60 s"}}};
 
 namespace {
 

@@ -10,19 +10,16 @@ using enum OptionKind;
 
 const OptionGroup kGeneralOptions{
     "General",
-    {
-        kHelpOption,
-        {"version", Flag, "", nullptr, "Print the version and exit"},
-        {"config", Texts, "FILE...", nullptr,
-         "YAML files of options. Later ones win, and flags win over all", 'c'},
-        {"relative-paths", Flag, "", "false",
-         "Paths in a config file start from that file's folder"},
-        {"dump-config", Value, "[WHAT]", nullptr,
-         "Print the options as YAML and exit: full (when bare), minimal or expand", 0, "full"},
-        {"log", File, "FILE", "", "Append the log to this file too"},
-        {"log-level", Value, "LEVEL", "info", "trace, debug, info, warn, err, critical or off"},
-        {"quiet", Flag, "", "false", "Log nothing but errors to standard error"},
-    }};
+    {kHelpOption,
+     {"version", Flag, "", nullptr, "Print the version and exit"},
+     {"config", Texts, "FILE...", nullptr,
+      "YAML files of options. Later ones win, and flags win over all", 'c'},
+     {"relative-paths", Flag, "", "false", "Paths in a config file start from that file's folder"},
+     {"dump-config", Value, "[WHAT]", nullptr,
+      "Print the options as YAML and exit: full (when bare), minimal or expand", 0, "full"},
+     {"log", File, "FILE", "", "Append the log to this file too"},
+     {"log-level", Value, "LEVEL", "info", "trace, debug, info, warn, err, critical or off"},
+     {"quiet", Flag, "", "false", "Log nothing but errors to standard error"}}};
 
 LogConfig logConfig(const Options& options) {
   for (const char* log : {"log", "valid-log"}) {

@@ -9,36 +9,32 @@ using enum OptionKind;
 
 const OptionGroup kModelOptions{
     "Model",
-    {
-        {"type", Value, "TYPE", "transformer", "The only type there is"},
-        {"dim-emb", Value, "N", "512", "Width of embeddings and layers"},
-        {"enc-depth", Value, "N", "1", "Encoder layers"},
-        {"dec-depth", Value, "N", "1", "Decoder layers"},
-        {"transformer-heads", Value, "N", "8", "Attention heads"},
-        {"transformer-dim-ffn", Value, "N", "2048", "Width of the feed-forward layers"},
-        {"transformer-ffn-activation", Value, "NAME", "swish", "swish or relu"},
-        {"transformer-preprocess", Text, "STEPS", "",
-         "Before each sublayer: d for dropout, n for norm"},
-        {"transformer-postprocess", Text, "STEPS", "dan",
-         "After each sublayer: d, n, and a to add the residual"},
-        {"transformer-postprocess-emb", Text, "STEPS", "d", "After the embeddings: d, n"},
-        {"transformer-postprocess-top", Text, "STEPS", "", "After the last layer: d, a, n"},
-        {"tied-embeddings", Flag, "", "false", "Tie the output layer to the target embeddings"},
-        {"tied-embeddings-src", Flag, "", "false", "Tie source and target embeddings"},
-        {"tied-embeddings-all", Flag, "", "false", "Tie all three"},
-    }};
+    {{"type", Value, "TYPE", "transformer", "The only type there is"},
+     {"dim-emb", Value, "N", "512", "Width of embeddings and layers"},
+     {"enc-depth", Value, "N", "1", "Encoder layers"},
+     {"dec-depth", Value, "N", "1", "Decoder layers"},
+     {"transformer-heads", Value, "N", "8", "Attention heads"},
+     {"transformer-dim-ffn", Value, "N", "2048", "Width of the feed-forward layers"},
+     {"transformer-ffn-activation", Value, "NAME", "swish", "swish or relu"},
+     {"transformer-preprocess", Text, "STEPS", "",
+      "Before each sublayer: d for dropout, n for norm"},
+     {"transformer-postprocess", Text, "STEPS", "dan",
+      "After each sublayer: d, n, and a to add the residual"},
+     {"transformer-postprocess-emb", Text, "STEPS", "d", "After the embeddings: d, n"},
+     {"transformer-postprocess-top", Text, "STEPS", "", "After the last layer: d, a, n"},
+     {"tied-embeddings", Flag, "", "false", "Tie the output layer to the target embeddings"},
+     {"tied-embeddings-src", Flag, "", "false", "Tie source and target embeddings"},
+     {"tied-embeddings-all", Flag, "", "false", "Tie all three"}}};
 
 const OptionGroup kSearchOptions{
     "Translating",
-    {
-        {"beam-size", Value, "N", "12", "Hypotheses for each sentence", 'b'},
-        {"normalize", Value, "[X]", "0", "Divide scores by the length to this power (bare: 1)", 'n',
-         "1"},
-        {"word-penalty", Value, "X", "0", "Take this from a score for each token"},
-        {"max-length-factor", Value, "X", "3",
-         "End a translation at this many times the source's length"},
-        {"allow-unk", Flag, "", "false", "Let translations hold <unk>"},
-    }};
+    {{"beam-size", Value, "N", "12", "Hypotheses for each sentence", 'b'},
+     {"normalize", Value, "[X]", "0", "Divide scores by the length to this power (bare: 1)", 'n',
+      "1"},
+     {"word-penalty", Value, "X", "0", "Take this from a score for each token"},
+     {"max-length-factor", Value, "X", "3",
+      "End a translation at this many times the source's length"},
+     {"allow-unk", Flag, "", "false", "Let translations hold <unk>"}}};
 
 namespace {
 

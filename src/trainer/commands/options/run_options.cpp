@@ -13,16 +13,13 @@ using enum OptionKind;
 
 const OptionGroup kRunOptions{
     "The run",
-    {
-        {"model", File, "FILE.npz", "model.npz",
-         "The model to train. If it has a checkpoint, the run resumes", 'm'},
-        {"task", Value, "NAME", nullptr,
-         "Defaults for transformer-base or transformer-big, each also with -prenorm"},
-        {"pretrained-model", File, "FILE.npz", "", "Start a new run from this model's weights"},
-        {"no-reload", Flag, "", nullptr,
-         "Start afresh, in place of what is saved. Give it only once"},
-        {"seed", Value, "N", "0", "Seed of all that is random. 0 draws one, which a resume keeps"},
-    }};
+    {{"model", File, "FILE.npz", "model.npz",
+      "The model to train. If it has a checkpoint, the run resumes", 'm'},
+     {"task", Value, "NAME", nullptr,
+      "Defaults for transformer-base or transformer-big, each also with -prenorm"},
+     {"pretrained-model", File, "FILE.npz", "", "Start a new run from this model's weights"},
+     {"no-reload", Flag, "", nullptr, "Start afresh, in place of what is saved. Give it only once"},
+     {"seed", Value, "N", "0", "Seed of all that is random. 0 draws one, which a resume keeps"}}};
 
 namespace {
 

@@ -11,21 +11,18 @@ using enum OptionKind;
 
 const OptionGroup kScheduleOptions{
     "Ending, saving and logging",
-    {
-        {"after", Value, "AMOUNT,...", "0e", "End at the first of these. 0 for never", 'a'},
-        {"after-epochs", Value, "N", "0", "Also end after N epochs", 'e'},
-        {"after-batches", Value, "N", "0", "Also end after N updates"},
-        {"save-freq", Value, "AMOUNT,TIME", "10000u",
-         "Save this often, as in 5000u,10min. Without a time, also every 15min"},
-        {"overwrite", Flag, "", "false",
-         "Don't keep MODEL.iterN.npz at each AMOUNT of --save-freq"},
-        {"disp-freq", Value, "AMOUNT", "1000u", "Log the cost this often"},
-        {"disp-first", Value, "N", "0", "Also log each of the first N updates"},
-        {"cost-type", Value, "TYPE", "ce-sum",
-         "Log ce-sum, ce-mean-words, ce-mean (per sentence) or perplexity"},
-        {"disp-label-counts", Flag, "", "true", "Log ce-sum as cost per label times labels"},
-        {"lr-report", Flag, "", "false", "Log the learning rate"},
-    }};
+    {{"after", Value, "AMOUNT,...", "0e", "End at the first of these. 0 for never", 'a'},
+     {"after-epochs", Value, "N", "0", "Also end after N epochs", 'e'},
+     {"after-batches", Value, "N", "0", "Also end after N updates"},
+     {"save-freq", Value, "AMOUNT,TIME", "10000u",
+      "Save this often, as in 5000u,10min. Without a time, also every 15min"},
+     {"overwrite", Flag, "", "false", "Don't keep MODEL.iterN.npz at each AMOUNT of --save-freq"},
+     {"disp-freq", Value, "AMOUNT", "1000u", "Log the cost this often"},
+     {"disp-first", Value, "N", "0", "Also log each of the first N updates"},
+     {"cost-type", Value, "TYPE", "ce-sum",
+      "Log ce-sum, ce-mean-words, ce-mean (per sentence) or perplexity"},
+     {"disp-label-counts", Flag, "", "true", "Log ce-sum as cost per label times labels"},
+     {"lr-report", Flag, "", "false", "Log the learning rate"}}};
 
 namespace {
 

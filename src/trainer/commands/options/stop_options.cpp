@@ -12,24 +12,22 @@ using enum OptionKind;
 
 const OptionGroup kStopOptions{
     "Stopping",
-    {
-        {"sigterm", Value, "ACTION", nullptr,
-         "save-and-exit (the default), exit-immediately, save-and-continue or report"},
-        {"sigint", Value, "ACTION", nullptr, "As --sigterm. A second Ctrl-C exits without saving"},
-        {"sighup", Value, "ACTION", nullptr,
-         "As --sigterm. Under nohup it is ignored unless this is given"},
-        {"sigusr1", Value, "ACTION", nullptr, "As --sigterm, but save-and-continue by default"},
-        {"sigusr2", Value, "ACTION", nullptr, "As --sigterm"},
-        {"stop-exit-code", Value, "N", nullptr,
-         "The exit status after a stop, in place of 128 + the signal"},
-        {"time-limit", Value, "TIME", nullptr,
-         "Stop in time to have saved by then, or by Slurm's end time. 0 for neither"},
-        {"stop-file", File, "FILE", nullptr, "Save and stop once this file exists"},
-        {"stop-file-exit-code", Value, "N", nullptr,
-         "The exit status of a stop while that file exists, so that no scheduler restarts it"},
-        {"grace", Value, "TIME", nullptr,
-         "End within this time of a stop, with status 74 if the save can't make it"},
-    }};
+    {{"sigterm", Value, "ACTION", nullptr,
+      "save-and-exit (the default), exit-immediately, save-and-continue or report"},
+     {"sigint", Value, "ACTION", nullptr, "As --sigterm. A second Ctrl-C exits without saving"},
+     {"sighup", Value, "ACTION", nullptr,
+      "As --sigterm. Under nohup it is ignored unless this is given"},
+     {"sigusr1", Value, "ACTION", nullptr, "As --sigterm, but save-and-continue by default"},
+     {"sigusr2", Value, "ACTION", nullptr, "As --sigterm"},
+     {"stop-exit-code", Value, "N", nullptr,
+      "The exit status after a stop, in place of 128 + the signal"},
+     {"time-limit", Value, "TIME", nullptr,
+      "Stop in time to have saved by then, or by Slurm's end time. 0 for neither"},
+     {"stop-file", File, "FILE", nullptr, "Save and stop once this file exists"},
+     {"stop-file-exit-code", Value, "N", nullptr,
+      "The exit status of a stop while that file exists, so that no scheduler restarts it"},
+     {"grace", Value, "TIME", nullptr,
+      "End within this time of a stop, with status 74 if the save can't make it"}}};
 
 namespace {
 

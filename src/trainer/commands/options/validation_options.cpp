@@ -15,30 +15,28 @@ using enum OptionKind;
 
 const OptionGroup kValidationOptions{
     "Validation",
-    {
-        {"valid-sets", Files, "SRC TRG", nullptr, "Parallel text to validate on"},
-        {"valid-freq", Value, "AMOUNT", "10000u", "Validate this often, and at the end"},
-        {"valid-metrics", Values, "NAME...", "cross-entropy",
-         "cross-entropy, ce-sum, ce-mean-words, perplexity, bleu, bleu-detok, chrf, translation, "
-         "valid-script"},
-        {"early-stopping", Value, "N", "10",
-         "End after N validations without a new best. 0 for never"},
-        {"early-stopping-on", Value, "WHICH", "first", "Going by the first metric, or all, or any"},
-        {"keep-best", Flag, "", "false", "Keep each metric's best as MODEL.best-METRIC.npz"},
-        {"valid-reset-stalled", Flag, "", nullptr,
-         "On resume, count the stalls from 0: once for the same data"},
-        {"valid-reset-all", Flag, "", nullptr, "The same, and forget the best scores"},
-        {"valid-mini-batch", Value, "N", "32", "Sentences that are computed together"},
-        {"valid-max-length", Value, "N", "1000", "Cut longer sentences short"},
-        {"valid-translation-output", File, "FILE", "",
-         "Write the translations here. {E}, {U}, {B}, {T}: epoch, update, batch, labels"},
-        {"valid-script-path", File, "SCRIPT", "",
-         "Prints the score for the metrics translation and valid-script"},
-        {"valid-script-args", Texts, "ARG...", nullptr,
-         "Its arguments, before the file of translations"},
-        {"valid-log", File, "FILE", "", "Append the scores to this file too"},
-        {"quiet-translation", Flag, "", "false", "Don't log sample translations"},
-    }};
+    {{"valid-sets", Files, "SRC TRG", nullptr, "Parallel text to validate on"},
+     {"valid-freq", Value, "AMOUNT", "10000u", "Validate this often, and at the end"},
+     {"valid-metrics", Values, "NAME...", "cross-entropy",
+      "cross-entropy, ce-sum, ce-mean-words, perplexity, bleu, bleu-detok, chrf, translation, "
+      "valid-script"},
+     {"early-stopping", Value, "N", "10",
+      "End after N validations without a new best. 0 for never"},
+     {"early-stopping-on", Value, "WHICH", "first", "Going by the first metric, or all, or any"},
+     {"keep-best", Flag, "", "false", "Keep each metric's best as MODEL.best-METRIC.npz"},
+     {"valid-reset-stalled", Flag, "", nullptr,
+      "On resume, count the stalls from 0: once for the same data"},
+     {"valid-reset-all", Flag, "", nullptr, "The same, and forget the best scores"},
+     {"valid-mini-batch", Value, "N", "32", "Sentences that are computed together"},
+     {"valid-max-length", Value, "N", "1000", "Cut longer sentences short"},
+     {"valid-translation-output", File, "FILE", "",
+      "Write the translations here. {E}, {U}, {B}, {T}: epoch, update, batch, labels"},
+     {"valid-script-path", File, "SCRIPT", "",
+      "Prints the score for the metrics translation and valid-script"},
+     {"valid-script-args", Texts, "ARG...", nullptr,
+      "Its arguments, before the file of translations"},
+     {"valid-log", File, "FILE", "", "Append the scores to this file too"},
+     {"quiet-translation", Flag, "", "false", "Don't log sample translations"}}};
 
 namespace {
 
