@@ -34,8 +34,8 @@ with 143, and the same command then carries on, bit for bit.
 
 constexpr const char* kTrainClosing = R"(
 An AMOUNT is a number, perhaps with k, M or G, of updates (5000, 2ku) or target labels (1Gt);
---after and --save-freq also take epochs (10e). A TIME is in seconds, or has ms, s, min, h or d.
-A switch takes true or false, and is true when bare.
+--after, --save-freq and --valid-freq also take epochs (10e). A TIME is in seconds, or has ms, s,
+min, h or d. A switch takes true or false, and is true when bare.
 
 Exit status:
   0             Training is finished, or its stream has ended
