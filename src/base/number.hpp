@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,8 @@ std::optional<Number> parseNumber(std::string_view text, Base... base) {
   if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
   return number;
 }
+
+inline double secondsIn(std::chrono::duration<double> time) { return time.count(); }
 
 /// Spells `value` as printf's "%.*f" would in the C locale, or as its "%.*g".
 inline std::string formatNumber(double value, int precision,

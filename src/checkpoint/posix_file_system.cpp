@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
-#include <utility>
 
 #include "checkpoint/open_file.hpp"
 #include "checkpoint/posix_lock.hpp"

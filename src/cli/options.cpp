@@ -80,8 +80,8 @@ Options Options::with(const GivenOptions& more) const {
 }
 
 bool Options::isGiven(std::string_view name) const {
-  return has(name) && std::any_of(given_.begin(), given_.end(),
-                                  [&](const GivenOption& option) { return option.name == name; });
+  return has(name) && std::ranges::any_of(
+                          given_, [&](const GivenOption& option) { return option.name == name; });
 }
 
 std::string_view Options::lastGiven(std::string_view first, std::string_view second) const {
@@ -173,7 +173,7 @@ template std::uint64_t Options::integer(std::string_view, std::uint64_t, std::ui
 
 std::size_t Options::indexOfChoice(std::string_view name,
                                    const std::vector<const char*>& choices) const {
-  const auto found = std::find(choices.begin(), choices.end(), text(name));
+  const auto found = std::ranges::find(choices, text(name));
   if (found == choices.end()) {
     throw error(name, fmt::format("takes {}{}, not '{}'", choices.size() == 1 ? "only " : "one of ",
                                   fmt::join(choices, ", "), text(name)));

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
+#include "base/number.hpp"
 
 namespace fermata {
 
@@ -17,7 +18,7 @@ void ProgressLine::show(std::string_view task, double share) {
   }
   const Clock::time_point now = Clock::now();
   const Start& start = starts_.try_emplace(std::string(task), Start{now, share}).first->second;
-  const double seconds = std::chrono::duration<double>(now - start.time).count();
+  const double seconds = secondsIn(now - start.time);
   if (seconds < 0.5 || share <= start.share ||
       (visible_ && now - drawn_ < std::chrono::milliseconds(200)))
     return;

@@ -78,11 +78,10 @@ void Communicator::noteSilence(Clock::duration time) {
   for (auto at = silences_.begin(); at != silences_.end(); ++at) {
     at->second += time;
     if (at->second < timeout()) continue;
-    const double seconds = std::chrono::duration<double>(timeout()).count();
     note({kExitFailure,
           "rank " + std::to_string(at->first) + " is lost: nothing was heard of it for " +
-              options_.timeoutName + ", " + formatNumber(seconds, 6, std::chars_format::general) +
-              " s",
+              options_.timeoutName + ", " +
+              formatNumber(secondsIn(timeout()), 6, std::chars_format::general) + " s",
           true});
     silences_.erase(at);
     return;

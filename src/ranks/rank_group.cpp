@@ -1,7 +1,6 @@
 #include "fermata/rank_group.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "fermata/limits.hpp"
 

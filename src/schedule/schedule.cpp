@@ -20,7 +20,7 @@ double LearningRate::at(const Progress& progress) const {
 }
 
 bool Schedule::endsAt(const Progress& progress) const {
-  return std::any_of(endAfter.begin(), endAfter.end(), [&](const Amount& limit) {
+  return std::ranges::any_of(endAfter, [&](const Amount& limit) {
     return limit.count > 0 && progress.in(limit.unit) >= limit.count;
   });
 }

@@ -17,8 +17,6 @@ class Writer {
  public:
   Writer(JobBase& job, CheckpointStore* store, StopSource& stop, const LogSink& log,
          const std::optional<Progress>& saved);
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
   /// Lets a save finish, and logs its failure: another error is on its way to the host.
   ~Writer();
 

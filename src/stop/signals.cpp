@@ -50,8 +50,8 @@ std::atomic<int> immediateStatus{kStatusFromSignal};
 std::atomic<detail::StopState*> processState{nullptr};
 
 Slot* slotOf(int signal) noexcept {
-  const auto found = std::find_if(slots.begin(), slots.end(),
-                                  [&](const Slot& slot) { return slot.signal == signal; });
+  const auto found =
+      std::ranges::find_if(slots, [&](const Slot& slot) { return slot.signal == signal; });
   return found == slots.end() ? nullptr : &*found;
 }
 

@@ -64,9 +64,9 @@ std::vector<int> availableCpus(const Path& root) {
   const double quota = std::ceil(cgroupLimit(root, "cpu", quotaOf));
   if (quota >= static_cast<double>(cpus.size())) return cpus;
   // A quota names no CPUs. If all took the first, a node's containers would crowd onto those.
-  std::rotate(cpus.begin(), std::find(cpus.begin(), cpus.end(), ::sched_getcpu()), cpus.end());
+  std::rotate(cpus.begin(), std::ranges::find(cpus, ::sched_getcpu()), cpus.end());
   cpus.resize(static_cast<std::size_t>(quota));
-  std::sort(cpus.begin(), cpus.end());
+  std::ranges::sort(cpus);
   return cpus;
 }
 

@@ -86,8 +86,8 @@ class WorkerGroup::Impl {
   // All but `run` need the lock.
 
   bool allEnded() const {
-    return std::all_of(workers_.begin(), workers_.end(),
-                       [](const auto& entry) { return entry.second.state == State::Ended; });
+    return std::ranges::all_of(
+        workers_, [](const auto& entry) { return entry.second.state == State::Ended; });
   }
 
   void startPending() {

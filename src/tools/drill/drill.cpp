@@ -25,7 +25,7 @@ Path makeDrillFolder(const Path& parent) {
                                  std::generic_category().message(errno)));
   }
   const std::string absolute = fs::absolute(folder).lexically_normal();
-  const bool plain = std::all_of(absolute.begin(), absolute.end(), [](unsigned char character) {
+  const bool plain = std::ranges::all_of(absolute, [](unsigned char character) {
     return std::isalnum(character) != 0 ||
            std::string_view("/._-").find(static_cast<char>(character)) != std::string_view::npos;
   });
@@ -59,7 +59,7 @@ class Drill {
     }
     if (report_.broken.empty()) discard(home_);
     if (fs::exists(home_)) report_.kept = home_;
-    std::sort(report_.secondsToStop.begin(), report_.secondsToStop.end());
+    std::ranges::sort(report_.secondsToStop);
     return report_;
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/number.hpp"
 #include "cli/command_line.hpp"
 #include "cli/json.hpp"
 #include "cli/logger.hpp"
@@ -50,7 +51,7 @@ std::vector<Path> comparedPaths(const Options& options) {
 
 DrillConfig drillConfig(const Options& options, const Words& command) {
   if (command.empty()) throw InputError("give the command to drill after '--'; see --help");
-  if (std::none_of(command.begin(), command.end(), [](const std::string& word) {
+  if (std::ranges::none_of(command, [](const std::string& word) {
         return word.find(kFolderMark) != std::string::npos;
       })) {
     throw InputError(
@@ -144,7 +145,7 @@ int runDrill(Invocation& invocation) {
   const StopToken& stop = invocation.stop.token();
   const DrillConfig config = drillConfig(options, command);
   const DrillReport report = drill(config, stop, invocation.reporter);
-  const double grace = std::chrono::duration<double>(config.grace).count();
+  const double grace = secondsIn(config.grace);
   Printer("stdout", stop)
       .print(options.flag("json")
                  ? jsonObject([&](YAML::Emitter& out) { emitDrill(out, report, grace); })

@@ -9,6 +9,7 @@
 #include <future>
 #include <set>
 
+#include "base/number.hpp"
 #include "fermata/workers.hpp"
 #include "tools/run/signal_relay.hpp"
 #include "workers/cpu_mask.hpp"
@@ -102,8 +103,7 @@ class Launcher {
     if (const StopReason reason = stop_.token().reason();
         passedOn_.insert(signal).second && signal == reason.signal) {
       return reporter_.info(fmt::format("Stopping the workers by {}; they have {:g} s",
-                                        reason.name(),
-                                        std::chrono::duration<double>(config_.grace).count()));
+                                        reason.name(), secondsIn(config_.grace)));
     }
     if (config_.stopSignal != 0 && signal != SIGUSR1 && signal != SIGUSR2)
       signal = config_.stopSignal;

@@ -19,28 +19,22 @@ bool isFinished(const RunStatus& status, const std::optional<LastRun>& last) {
 }
 
 /// The progress in the newest sound generation, if a `Scheduler` has saved that.
-std::optional<Progress> newestProgress(CheckpointStore& store, const StoreReport& report) {
+std::optional<Progress> newestProgress(CheckpointStore& store, const StoreReport& report,
+                                       int attempts = 100) try {
   for (const Generation& generation : store.generations()) {
     const auto entry =
         std::ranges::find(report.generations, generation.id, &StoreReport::Entry::id);
     // A running host may have committed this one since the report was made.
     if (entry == report.generations.end() ? !report.inUse : !entry->usable) continue;
-    return generation.files.contains(detail::kSchedulerFile) ? savedProgress(generation)
-                                                             : std::nullopt;
+    if (!generation.files.contains(detail::kSchedulerFile)) break;
+    return savedProgress(generation);
   }
   return std::nullopt;
-}
-
-/// A host that saves often may drop a generation while it is being read. Then there is a newer one.
-std::optional<Progress> newestProgressOfLiveStore(CheckpointStore& store,
-                                                  const StoreReport& report) {
-  for (int attemptsLeft = 100;; --attemptsLeft) {
-    try {
-      return newestProgress(store, report);
-    } catch (const std::system_error& error) {
-      if (error.code() != std::errc::no_such_file_or_directory || attemptsLeft == 0) throw;
-    }
-  }
+} catch (const std::system_error& error) {
+  // A host that saves often may drop a generation while it is being read. Then there is a newer
+  // one.
+  if (error.code() != std::errc::no_such_file_or_directory || attempts == 1) throw;
+  return newestProgress(store, report, attempts - 1);
 }
 
 }  // namespace
@@ -82,7 +76,7 @@ RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& 
 
   RunStatus status{.checkpoints = report.generations};
   CheckpointStore store(folder, stop, {.fileSystem = &files, .readOnly = true});
-  if (const auto progress = newestProgressOfLiveStore(store, report)) status.saved = {*progress};
+  if (const auto progress = newestProgress(store, report)) status.saved = {*progress};
   const std::optional<LastRun> last = readLastRun(files, folder);
   status.decide(report, last);
   if (status.state == "stopped" && !status.saved && !last) {

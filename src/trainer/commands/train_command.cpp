@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 
+#include "base/number.hpp"
 #include "cli/printer.hpp"
 #include "cli/program.hpp"
 #include "kernels/cuda/cuda_errors.hpp"
@@ -45,10 +46,6 @@ Exit status:
   1             Any other failure
 )";
 
-double secondsSince(const StopToken& stop) {
-  return std::chrono::duration<double>(stop.timeSinceStop()).count();
-}
-
 /// `saved` is the update that was saved, or nothing if the stop came during start-up.
 void logStop(const Settings& settings, const StopToken& stop, std::optional<std::uint64_t> saved,
              const Reporter& reporter) {
@@ -59,8 +56,9 @@ void logStop(const Settings& settings, const StopToken& stop, std::optional<std:
                                 : "";
   reporter.info(fmt::format(
       "Stopped by {} with {}, in {:.2f} s; {}run the same command {}to resume", reason.name(),
-      saved ? fmt::format("update {} saved", *saved) : "nothing new to save", secondsSince(stop),
-      first, settings.train.startAfresh ? "without --no-reload " : ""));
+      saved ? fmt::format("update {} saved", *saved) : "nothing new to save",
+      secondsIn(stop.timeSinceStop()), first,
+      settings.train.startAfresh ? "without --no-reload " : ""));
 }
 
 /// A GPU's driver takes seconds to start and can't be interrupted. There is nothing to lose yet, so
@@ -92,8 +90,7 @@ class Grace {
           LogLevel::Error,
           fmt::format("the stop by {} can't meet --grace {:g} s, and ends after {:.2f} s. The last "
                       "whole checkpoint stands; run the same command to resume",
-                      stop.reason().name(), std::chrono::duration<double>(time).count(),
-                      secondsSince(stop)));
+                      stop.reason().name(), secondsIn(time), secondsIn(stop.timeSinceStop())));
     };
     const auto status = [settled = settled_] {
       return *settled >= 0 ? settled->load() : kExitSaveFailed;

@@ -86,9 +86,7 @@ Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<con
   held->pairs = std::move(pairs);
   held->records = std::move(records);
 
-  const kernels::RandomStream order{seed, kernels::Purpose::BatchOrder,
-                                    static_cast<std::uint32_t>(window.window),
-                                    static_cast<std::uint32_t>(window.epoch)};
+  const auto order = shuffleOf(kernels::Purpose::BatchOrder, seed, window.window, window.epoch);
   return {held->plans.size(), [=](std::size_t batch, const StopToken& building) {
             if (config.shuffle != Shuffle::None) batch = permuted(order, held->plans.size(), batch);
             const BatchPlan& plan = held->plans[batch];

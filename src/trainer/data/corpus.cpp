@@ -84,7 +84,7 @@ Records Corpus::read(std::span<const std::uint32_t> wanted, const StopToken& sto
     places.emplace_back(block, total);
     total += blocks_[block].entry.units;
   }
-  std::sort(places.begin(), places.end());
+  std::ranges::sort(places);
 
   Records records(total);
   std::unique_ptr<ReadableFile> file;

@@ -48,7 +48,7 @@ double percent(std::uint64_t part, std::uint64_t whole) {
 
 void CorpusStats::addPair(const SentencePair& pair, std::uint64_t line) {
   const auto sideOf = [&](std::span<const Token> tokens) {
-    const std::uint64_t unknown = std::count(tokens.begin(), tokens.end(), Vocabulary::kUnknown);
+    const std::uint64_t unknown = std::ranges::count(tokens, Vocabulary::kUnknown);
     return Side{tokens.size() - 1, unknown, line, unknown};
   };
   add({.pairs = 1, .sides = {sideOf(pair.source), sideOf(pair.target)}});
@@ -102,9 +102,9 @@ void encodeBlocks(const BlockSupply& supply, const CorpusConfig& config,
                   const Vocabularies& vocabularies, const StopToken& stop,
                   const std::function<void(EncodedBlock)>& take) {
   const auto source = [&](std::uint64_t epoch, std::uint64_t /*window*/,
-                          const StopToken& position) -> std::optional<Window<EncodedBlock>> {
+                          const StopToken& token) -> std::optional<Window<EncodedBlock>> {
     if (epoch > 0) return std::nullopt;
-    const auto blocks = std::make_shared<const std::vector<TextBlock>>(supply(position));
+    const auto blocks = std::make_shared<const std::vector<TextBlock>>(supply(token));
     if (blocks->empty()) return std::nullopt;
     return Window<EncodedBlock>{blocks->size(),
                                 [&, blocks](std::size_t i, const StopToken& encoding) {

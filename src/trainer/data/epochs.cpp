@@ -30,7 +30,7 @@ class Epochs {
     const std::vector<PackedPair>& all = pool_->pairs;
     const std::uint64_t first = begin % poolSize_;
     std::vector<PackedPair> pairs(std::min(config_.windowSize(), all.size() - first));
-    const kernels::RandomStream order = randomOrder(pool_->number, at.epoch);
+    const auto order = shuffleOf(kernels::Purpose::SentenceOrder, seed_, pool_->number, at.epoch);
     for (std::uint64_t i = 0; i < pairs.size(); ++i) {
       stop.throwIfStopped();
       pairs[i] = all[shuffles() ? permuted(order, all.size(), first + i) : first + i];
@@ -48,14 +48,9 @@ class Epochs {
 
   bool shuffles() const { return config_.shuffle == Shuffle::Data; }
 
-  kernels::RandomStream randomOrder(std::uint64_t site, std::uint64_t epoch) const {
-    return {seed_, kernels::Purpose::SentenceOrder, static_cast<std::uint32_t>(site),
-            static_cast<std::uint32_t>(epoch)};
-  }
-
   void orderBlocks(std::uint64_t epoch, const StopToken& stop) {
     constexpr std::uint64_t kSiteOfNoPool = (1U << 30) - 1;
-    const kernels::RandomStream order = randomOrder(kSiteOfNoPool, epoch);
+    const auto order = shuffleOf(kernels::Purpose::SentenceOrder, seed_, kSiteOfNoPool, epoch);
     blocks_.clear();
     starts_ = {0};
     for (std::uint64_t i = 0; i < corpus_.blocks(); ++i) {

@@ -6,9 +6,7 @@
 
 namespace fermata::trainer {
 
-bool TextFiles::isStream() const {
-  return std::any_of(paths.begin(), paths.end(), trainer::isStream);
-}
+bool TextFiles::isStream() const { return std::ranges::any_of(paths, trainer::isStream); }
 
 std::string TextFiles::describe() const {
   const std::string first = fmt::format("'{}'", paths.front().string());
@@ -36,7 +34,7 @@ bool PairReader::nextFields(TextPair& pair, const StopToken& stop) {
   if (!readers_[0].next(source, stop)) return false;
   target.clear();
   if (source.find_first_not_of(" \t") == std::string::npos) return true;
-  if (const auto fields = std::count(source.begin(), source.end(), '\t') + 1; fields != 2) {
+  if (const auto fields = std::ranges::count(source, '\t') + 1; fields != 2) {
     throw errorAt(
         readers_[0].file(), line(),
         fmt::format("the line has {} field{}, but --tsv needs 2: a source, a tab and a target",

@@ -1,9 +1,10 @@
-#include "trainer/data/sentencepiece_vocabulary.hpp"
-
+// A vocabulary that is a SentencePiece model, and splits raw text itself.
 #include <fmt/format.h>
 #include <sentencepiece_processor.h>
 
 #include <stdexcept>
+
+#include "trainer/data/vocabulary.hpp"
 
 namespace fermata::trainer {
 namespace {

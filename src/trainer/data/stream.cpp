@@ -76,9 +76,7 @@ class Stream {
   }
 
   void shuffle(std::vector<PackedPair>& pairs, Cursor at, const StopToken& stop) const {
-    const kernels::RandomStream order{seed_, kernels::Purpose::SentenceOrder,
-                                      static_cast<std::uint32_t>(at.window),
-                                      static_cast<std::uint32_t>(at.epoch)};
+    const auto order = shuffleOf(kernels::Purpose::SentenceOrder, seed_, at.window, at.epoch);
     const std::vector<PackedPair> read = pairs;
     for (std::size_t i = 0; i < pairs.size(); ++i) {
       stop.throwIfStopped();

@@ -10,7 +10,6 @@
 #include "base/number.hpp"
 #include "base/text.hpp"
 #include "fermata/checksum.hpp"
-#include "trainer/data/sentencepiece_vocabulary.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/line_reader.hpp"
 

@@ -48,13 +48,17 @@ class Vocabulary {
   /// Replaces line breaks by spaces. A model can produce a line break, for example from byte
   /// tokens, and that would shift all later lines of the output.
   static std::string asOneLine(std::string text) {
-    std::replace_if(
-        text.begin(), text.end(), [](char c) { return c == '\n' || c == '\r'; }, ' ');
+    std::ranges::replace_if(
+        text, [](char c) { return c == '\n' || c == '\r'; }, ' ');
     return text;
   }
 };
 
 /// Whether the file's extension is that of a mapping from token to id.
 bool isMappingFile(const Path& file);
+
+/// Implements `Vocabulary::load` for a SentencePiece model, given the content of its file.
+std::unique_ptr<Vocabulary> parseSentencePiece(const std::string& content, const Path& file,
+                                               int size);
 
 }  // namespace fermata::trainer

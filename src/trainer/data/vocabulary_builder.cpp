@@ -13,7 +13,6 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
-#include "trainer/data/sentencepiece_vocabulary.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/yaml_text.hpp"
 #include "workers/subprocess.hpp"
@@ -64,7 +63,7 @@ std::vector<std::string> commonestWords(const Path& file, const Sentences& sente
     reporter.warn(fmt::format("'{}' leaves out {} words that only a .yml vocabulary can hold",
                               file.string(), counts.size() - ranked.size()));
   }
-  std::sort(ranked.begin(), ranked.end(), [&](const auto* a, const auto* b) {
+  std::ranges::sort(ranked, [&](const auto* a, const auto* b) {
     stop.throwIfStopped();
     return std::tie(b->second, a->first) < std::tie(a->second, b->first);
   });

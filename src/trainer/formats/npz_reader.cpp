@@ -107,8 +107,8 @@ class NpzReader::Member {
     const auto byteAt = [&](int i) { return static_cast<unsigned char>(preamble[i]); };
     std::string fields = readExactly(byteAt(8) + 256 * byteAt(9));
     // This Python literal becomes valid YAML once its tuple has square brackets.
-    std::replace(fields.begin(), fields.end(), '(', '[');
-    std::replace(fields.begin(), fields.end(), ')', ']');
+    std::ranges::replace(fields, '(', '[');
+    std::ranges::replace(fields, ')', ']');
     try {
       const YAML::Node header = YAML::Load(fields);
       if (header["fortran_order"].as<bool>()) fail("stored in Fortran order");

@@ -41,8 +41,8 @@ void emitBestScores(YAML::Emitter& out, const BestScores& bestScores,
       << (config.metrics.empty() ? "" : config.metrics[0].name);
   out << "validators" << YAML::BeginMap;
   for (const auto& [name, score] : bestScores) {
-    const bool isCost = std::any_of(
-        config.metrics.begin(), config.metrics.end(),
+    const bool isCost = std::ranges::any_of(
+        config.metrics,
         [&, &name = name](const Metric& metric) { return metric.name == name && metric.isCost(); });
     out << name << YAML::BeginMap << "last-best"
         << score.best.value_or(isCost ? kNoBest : -kNoBest);

@@ -160,13 +160,12 @@ bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters
   const auto matches = [&](const std::string& array) {
     if (!optimizerFile.has(array)) return false;
     const std::vector<float> all = load(optimizerFile, array, 1, parameters.size());
-    return std::all_of(
-        parameters.byName().begin(), parameters.byName().end(), [&](const auto& entry) {
-          const auto& [name, parameter] = entry;
-          const std::vector<float> values =
-              load(model, name, parameter.value.rows, parameter.value.cols);
-          return std::equal(values.begin(), values.end(), &all[parameter.offset], close);
-        });
+    return std::ranges::all_of(parameters.byName(), [&](const auto& entry) {
+      const auto& [name, parameter] = entry;
+      const std::vector<float> values =
+          load(model, name, parameter.value.rows, parameter.value.cols);
+      return std::equal(values.begin(), values.end(), &all[parameter.offset], close);
+    });
   };
   return !optimizerFile.has(kWeights) || matches(kAverage) || matches(kWeights);
 }

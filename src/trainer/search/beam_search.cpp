@@ -43,10 +43,9 @@ class Beam {
           {i / count, ranked[i].word, live_[i / count].logProbability + ranked[i].logProbability});
     }
     ranked = ranked.subspan(candidates.size());
-    std::stable_sort(candidates.begin(), candidates.end(),
-                     [](const Candidate& a, const Candidate& b) {
-                       return isBetter(a.logProbability, b.logProbability);
-                     });
+    std::ranges::stable_sort(candidates, [](const Candidate& a, const Candidate& b) {
+      return isBetter(a.logProbability, b.logProbability);
+    });
     candidates.resize(std::min(candidates.size(), config_->beamSize - ended_.size()));
 
     const std::vector<Hypothesis> parents = std::exchange(live_, {});
@@ -64,8 +63,8 @@ class Beam {
 
   std::vector<Translation> translations() const {
     std::vector<Translation> all(ended_.begin(), ended_.end());
-    std::stable_sort(all.begin(), all.end(),
-                     [](const auto& a, const auto& b) { return isBetter(a.score, b.score); });
+    std::ranges::stable_sort(
+        all, [](const auto& a, const auto& b) { return isBetter(a.score, b.score); });
     return all;
   }
 

@@ -23,7 +23,7 @@ TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularie
 
   Group order(text.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+  std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) {
     return tokens_[a][0].size() < tokens_[b][0].size();
   });
   constexpr std::size_t kMaxTokens = 8192;  // This limits the memory of one pass.

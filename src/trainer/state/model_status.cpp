@@ -39,14 +39,9 @@ std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
   return std::nullopt;
 }
 
-/// Those of the model, optimizer and progress files that are not as a whole publish left them.
-std::vector<std::string> changedByHand(FileSystem& files, const Path& model,
-                                       const StoreReport& report, const StopToken& stop) {
-  PublishRecord published = readPublishRecord(files, storePath(model));
-  if (report.inUse || report.generations.empty() ||
-      report.generations[0].id != published.generation) {
-    return {};
-  }
+/// Those of the model, optimizer and progress files that are not as they were last published.
+std::vector<std::string> changedFiles(FileSystem& files, const Path& model, PublishRecord published,
+                                      const StopToken& stop) {
   FileChecksums found = Publisher(files, model, discardLog).checksums(stop);
   std::vector<std::string> changed(kStateFiles.begin(), kStateFiles.end());
   std::erase_if(changed,
@@ -54,23 +49,21 @@ std::vector<std::string> changedByHand(FileSystem& files, const Path& model,
   return changed;
 }
 
-/// A start goes on from a restored backup, so the later generations beside it don't count.
-void dropGenerationsAfterBackup(FileSystem& files, const Path& model, StoreReport& report,
-                                const StopToken& stop) {
-  if (report.inUse || report.generations.empty()) return;
-  PublishRecord published = readPublishRecord(files, storePath(model));
-  const std::vector<Generation> generations =
-      CheckpointStore(storePath(model), stop,
-                      {.fileSystem = &files, .readOnly = true, .keepRelative = true})
-          .generations();
-  if (generations.empty() || !published.overrules(generations.front())) return;
-  FileChecksums found = Publisher(files, model, discardLog).checksums(stop);
-  const auto isRestored = [&](const auto& name) {
-    return found[name] == published.checksums[name];
-  };
-  if (!std::ranges::all_of(kStateFiles, isRestored)) return;
-  std::erase_if(report.generations,
-                [&](const auto& entry) { return entry.id > published.generation; });
+/// Returns the files that the user has changed since a complete publish. A start goes on from a
+/// restored backup, so this also drops from `report` any later generations beside one.
+std::vector<std::string> findChangesByHand(FileSystem& files, const Path& model,
+                                           StoreReport& report, const StopToken& stop) {
+  if (report.inUse || report.generations.empty()) return {};
+  const PublishRecord published = readPublishRecord(files, storePath(model));
+  CheckpointStore store(storePath(model), stop,
+                        {.fileSystem = &files, .readOnly = true, .keepRelative = true});
+  const std::vector<Generation> all = store.generations();
+  if (!all.empty() && published.overrules(all.front()) &&
+      changedFiles(files, model, published, stop).empty())
+    std::erase_if(report.generations,
+                  [&](const auto& entry) { return entry.id > published.generation; });
+  if (report.generations.empty() || report.generations[0].id != published.generation) return {};
+  return changedFiles(files, model, published, stop);
 }
 
 }  // namespace
@@ -85,8 +78,7 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
                     model.string(), store.string()));
   }
   StoreReport report = hasStore ? inspectStore(files, store, stop, kDerivedFiles) : StoreReport{};
-  dropGenerationsAfterBackup(files, model, report, stop);
-  const std::vector<std::string> changed = changedByHand(files, model, report, stop);
+  const std::vector<std::string> changed = findChangesByHand(files, model, report, stop);
   const bool allChanged = changed.size() == kStateFiles.size();
   if (hasFiles && allChanged) report = {};  // Another set is in their place.
   RunStatus status{.checkpoints = report.generations, .isOfModel = true};
@@ -96,8 +88,8 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
     status.checkpoints.push_back(
         {file, files.exists(file) ? "it has changed since it was saved" : "it has been removed"});
   }
-  const auto sound = std::find_if(report.generations.begin(), report.generations.end(),
-                                  [](const auto& entry) { return entry.usable; });
+  const auto sound =
+      std::ranges::find_if(report.generations, [](const auto& entry) { return entry.usable; });
   std::optional<TrainingState> saved;
   // A run that saves often may have dropped that generation by now.
   if (report.inUse && hasFiles) {

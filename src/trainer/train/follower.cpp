@@ -1,8 +1,7 @@
 #include "trainer/train/follower.hpp"
 
-#include "trainer/parallel/handshake.hpp"
+#include "trainer/parallel/leader_messages.hpp"
 #include "trainer/parallel/replica_group.hpp"
-#include "trainer/parallel/step_assignment.hpp"
 
 namespace fermata::trainer {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "trainer/marian/file_names.hpp"
 #include "trainer/marian/tensor_files.hpp"
-#include "trainer/parallel/step_assignment.hpp"
+#include "trainer/parallel/leader_messages.hpp"
 #include "trainer/state/model_export.hpp"
 #include "trainer/state/set_aside.hpp"
 #include "trainer/train/run_validation.hpp"

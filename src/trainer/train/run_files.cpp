@@ -65,7 +65,7 @@ void RunFiles::dropUnusedStore() const {
   if (!storeIsNew || settings.readOnly) return;
   try {
     std::vector<std::string> names = env.files.list(store.directory());
-    if (std::any_of(names.begin(), names.end(), [](const auto& name) {
+    if (std::ranges::any_of(names, [](const auto& name) {
           return name != CheckpointStore::kLockName && name != LastRun::kFileName;
         })) {
       return;

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "trainer/marian/file_names.hpp"
-#include "trainer/parallel/handshake.hpp"
+#include "trainer/parallel/leader_messages.hpp"
 #include "trainer/train/follower.hpp"
 #include "trainer/train/fresh_start.hpp"
 #include "trainer/train/run_validation.hpp"

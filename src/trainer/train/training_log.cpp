@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "base/number.hpp"
 
 namespace fermata::trainer {
 
@@ -38,7 +39,7 @@ std::string TrainingLog::cost(const Progress& progress) const {
 
 std::string TrainingLog::takeLine(const Progress& progress, double nextLearningRate) {
   const Clock::time_point now = Clock::now();
-  const double seconds = std::chrono::duration<double>(now - timedSince_).count();
+  const double seconds = secondsIn(now - timedSince_);
   std::string line = fmt::format(
       "Ep. {} : Up. {} : Sen. {} : Cost {} : Time {:.2f}s : {:.2f} words/s : gNorm {:.4f}",
       progress.cursor.epoch + 1, progress.updates, fmt::group_digits(progress.samplesInEpoch),

@@ -63,7 +63,7 @@ Units sortedGrams(const Units& units, std::size_t n) {
   Units grams;
   for (std::size_t i = 0; i + n <= units.size(); ++i)
     grams.emplace_back(units[i].begin(), units[i + n - 1].end());
-  std::sort(grams.begin(), grams.end());
+  std::ranges::sort(grams);
   return grams;
 }
 

@@ -122,8 +122,7 @@ void Validator::runModel(Transformer& model, ValidationProgress& progress, const
     reporter_.progress(task, static_cast<double>(done) / static_cast<double>(groups.size()));
     afterGroup();
   };
-  const bool scores =
-      std::any_of(config_.metrics.begin(), config_.metrics.end(), std::mem_fn(&Metric::isCost));
+  const bool scores = std::ranges::any_of(config_.metrics, std::mem_fn(&Metric::isCost));
   while (scores && progress.scoredGroups < groups.size()) {
     for (const std::vector<float>& words : set_.score(model, groups[progress.scoredGroups], stop)) {
       progress.cost -= std::accumulate(words.begin(), words.end(), 0.0);

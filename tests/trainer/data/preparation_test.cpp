@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <numeric>
 #include "support/compressed_text.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/scratch.hpp"

@@ -9,7 +9,6 @@
 #include "support/compressed_text.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/scratch.hpp"
-#include "trainer/data/text_blocks.hpp"
 #include "trainer/data/vocabulary.hpp"
 #include "trainer/formats/npz.hpp"
 #include "trainer/state/publish_record.hpp"

@@ -7,6 +7,8 @@
 namespace fermata::trainer {
 namespace {
 
+using test::operator+;
+
 using test::InProcess;
 using test::stopBefore;
 using testing::ContainsRegex;

@@ -105,8 +105,7 @@ std::string scriptOf(const Options& options) {
 /// Makes a mistake in the path show now, and not hours later. A line for the shell can't be
 /// checked.
 void requireRunnableScript(const Options& options, const ValidationConfig& config) {
-  if (std::none_of(config.metrics.begin(), config.metrics.end(), std::mem_fn(&Metric::runsScript)))
-    return;
+  if (std::ranges::none_of(config.metrics, std::mem_fn(&Metric::runsScript))) return;
   const std::string& script = config.script.front();
   const bool isPath =
       script.find('/') != std::string::npos && script.find_first_of(" $~") == std::string::npos;

@@ -1,5 +1,6 @@
-// Makes sure, before training, that all ranks run the same release with the same options, and tells
-// them the sizes of the vocabularies. Only rank 0 reads files. All of this throws `Stopped`.
+// What rank 0 tells the other ranks, since it alone reads files and makes batches. A handshake
+// checks that all run the same release with the same options. After that, each step has an
+// assignment. Every call throws `Stopped`.
 #pragma once
 
 #include "fermata/communicator.hpp"
@@ -20,5 +21,17 @@ void receiveHandshake(Communicator& ranks, const Devices& devices, const std::st
                       ModelConfig& architecture, const LogSink& log);
 /// The reply to the handshake, once the rank has allocated the model.
 void reportReady(Communicator& ranks, kernels::Type precision);
+
+/// One rank's share of an update.
+struct StepAssignment {
+  Step step;
+  Training training{};
+  std::vector<MicroBatch> microBatches;
+};
+
+/// Returns the leader's own share, which is the whole batch if the leader is alone.
+std::span<const MicroBatch> sendAssignments(Communicator& ranks, const Batch& batch,
+                                            const Step& step, const Training& training);
+StepAssignment receiveAssignment(Communicator& ranks);
 
 }  // namespace fermata::trainer
