@@ -1,3 +1,5 @@
+// Computes the checksum that checkpoints use, which is XXH3-64.
+
 #pragma once
 
 #include <memory>
@@ -8,14 +10,14 @@
 
 namespace fermata {
 
-/// The checksum that checkpoints use, XXH3-64, over all that is appended. For one thread at a time.
+/// The checksum of all bytes that have been appended. One thread at a time may use it.
 class Checksum final : public ByteSink {
  public:
   Checksum();
   ~Checksum() override;
 
   void append(Bytes bytes) override;
-  /// Sixteen hexadecimal digits, as `xxhsum -H3` prints them.
+  /// Returns sixteen hexadecimal digits, as `xxhsum -H3` prints them.
   std::string hex() const;
 
  private:
@@ -23,8 +25,8 @@ class Checksum final : public ByteSink {
   std::unique_ptr<State> state_;
 };
 
-/// Any thread may call it. An I/O error may pass, so it tries three times. Throws `Stopped`, or
-/// what the file system throws.
+/// Returns the checksum of a file. An I/O error may be temporary, so it tries three times. Any
+/// thread may call it. Throws `Stopped`, or what the file system throws.
 std::string checksumOfFile(FileSystem& files, const Path& file, const StopToken& stop);
 
 }  // namespace fermata

@@ -23,7 +23,7 @@ struct RankInfo {
   int localRanks = 1;
 };
 
-/// Tells kinds of message apart. Those named here are Fermata's; a host takes its own from
+/// Identifies the kind of a message. The tags named here are Fermata's. A host makes its own with
 /// `hostTag`, counting from 0.
 enum class Tag { Heartbeat, Stop, Failure, Ballot, Verdict, Status, Shutdown };
 constexpr Tag hostTag(int number) { return static_cast<Tag>(16 + number); }
@@ -46,7 +46,7 @@ class Transport {
   virtual std::vector<Message> poll() = 0;
   /// Whether a message that was sent still needs `poll` to be called on this rank.
   virtual bool isSending() const { return false; }
-  /// All ranks call it or none does, once no message is under way.
+  /// Either all ranks call this or none does. They call it only when no message is in transit.
   virtual void close() {}
 };
 
@@ -54,18 +54,19 @@ class Transport {
 struct RankFailure {
   int status;
   std::string what;
-  bool lost = false;  ///< A rank can't be reached, so no wait for all of them would end.
+  bool lost = false;  ///< A rank can't be reached, so a wait for all ranks would never end.
 };
 
 struct RankOptions {
   /// A rank that sends no heartbeat for this long is lost. A rank that is only slow still sends it.
   std::chrono::milliseconds timeout = std::chrono::minutes(1);
-  std::string timeoutName = "the timeout";  ///< What the error message calls it.
+  std::string timeoutName = "the timeout";  ///< The name of `timeout` in the error message.
 };
 
-/// One rank's end of the messages. A thread of its own sends heartbeats and relays a stop, whatever
-/// the rank is doing. Rank 0 watches all others, and they watch rank 0. A `RankFailure` stops the
-/// `StopSource`, which is borrowed. One thread at a time may call it.
+/// Sends and receives the messages of one rank. A background thread sends heartbeats and relays a
+/// stop, whatever the rank is doing. Rank 0 watches all other ranks, and they watch rank 0. A
+/// `RankFailure` stops the `StopSource`, which is borrowed. One thread at a time may call the
+/// communicator.
 class Communicator {
  public:
   using Clock = std::chrono::steady_clock;
@@ -73,7 +74,7 @@ class Communicator {
 
   /// Makes the only rank of its run, which needs no transport and no thread.
   explicit Communicator(StopSource& stop);
-  /// Throws `std::system_error` if it can have no thread.
+  /// Throws `std::system_error` if it can't start its thread.
   Communicator(std::unique_ptr<Transport> transport, StopSource& stop, RankOptions options = {});
   ~Communicator() { stopWatching(); }
 
@@ -82,12 +83,12 @@ class Communicator {
   bool isAlone() const { return rankInfo_.ranks == 1; }
   const StopToken& stop() const { return stop_.token(); }
 
-  /// The first failure that this rank has heard of. Its `lost` tells whether any rank is lost.
+  /// Returns the first failure that this rank knows of. Its `lost` says whether any rank is lost.
   std::optional<RankFailure> failure();
-  /// The rank that this rank's stop came from, which may be itself.
+  /// Returns the rank that this rank's stop came from, which may be this rank.
   int originOfStop();
 
-  /// Sending never waits. A message never overtakes the news of a stop that came before it.
+  /// Sending never waits. If a stop came before the call, the receiver learns of the stop first.
   void send(int to, Tag tag, const MessageBuffer& buffer = {});
   void sendToOthers(Tag tag, const MessageBuffer& buffer = {});
   /// Reports this rank's error to the leader, where it becomes the `failure`.
@@ -96,7 +97,8 @@ class Communicator {
   /// Waits for a message. Once a stop has come, or the leader has ended the run, it waits for at
   /// most `patience`, and then throws `Stopped`.
   MessageBuffer receive(int from, Tag tag, Clock::duration patience = {});
-  /// Waits in the same way, until the messages that were sent no longer need this rank.
+  /// Waits until the messages that were sent no longer need this rank. `patience` works as in
+  /// `receive`.
   void flush(Clock::duration patience = {});
 
  protected:
@@ -116,7 +118,7 @@ class Communicator {
   void awaitUnlessEnding(const std::function<bool()>& done, Clock::duration patience);
   void watch();
 
-  // The caller of these holds `mutex_`.
+  // The caller of the functions below must hold `mutex_`.
   void transmit(int to, Tag tag, const MessageBuffer& buffer);
   void transmitToWatched(Tag tag, const MessageBuffer& buffer);
   void relayStop();
@@ -136,7 +138,7 @@ class Communicator {
   std::map<int, Clock::duration> silences_;  // How long each watched rank has been silent.
   std::optional<RankFailure> failure_;
   int originOfStop_ = rankInfo_.rank;
-  bool owesStop_ = true;  // The watched ranks are yet to be told of a stop.
+  bool owesStop_ = true;  // The watched ranks have not yet been told of a stop.
 
   StopSource stopOrEnd_;
   StopSource end_{StopToken()};

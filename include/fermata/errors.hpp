@@ -1,3 +1,5 @@
+// Defines the library's exceptions, and the exit status that each one leads to.
+
 #pragma once
 
 #include <exception>
@@ -5,27 +7,27 @@
 
 namespace fermata {
 
-/// Process exit statuses. A stop by signal gives 128 + the signal's number.
+/// These are the exit statuses of a process. A stop by a signal exits with 128 + its number.
 inline constexpr int kExitFinished = 0;
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitSaveFailed = 74;
 inline constexpr int kExitStopped = 143;
 
-/// Bad options or input. Nothing was changed.
+/// The options or the input are bad. Nothing was changed.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The state could not be saved. The previous checkpoint stands.
+/// The state could not be saved. The previous checkpoint is still valid.
 class SaveError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The run can't go on, but its state is sound. When a batch source, `compute` or `validate` throws
-/// it, the scheduler saves, and then passes it on.
+/// The run can't continue, but its state is valid. When a batch source, `compute` or `validate`
+/// throws this, the scheduler saves, and then throws it again.
 class Halted : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -36,21 +38,22 @@ class PeerFailed : public std::runtime_error {
  public:
   explicit PeerFailed(int exitStatus);
 
-  /// The one with which every rank should exit.
+  /// Returns the status with which every rank should exit.
   int exitStatus() const noexcept { return exitStatus_; }
 
  private:
   int exitStatus_;
 };
 
-/// Unwinds work that a stop has made pointless. It is no failure: let it pass.
+/// Unwinds work that a stop has made pointless. It is not a failure, so let it propagate.
 class Stopped : public std::exception {
  public:
   const char* what() const noexcept override { return "stopped"; }
 };
 
-/// The status with which a process that ends on `error` should exit. For `Stopped` it is
-/// `kExitStopped`; `StopReason::exitStatus` also tells the signals apart. Any thread may call it.
+/// Returns the exit status for a process that ends because of `error`. For `Stopped` that is
+/// `kExitStopped`; use `StopReason::exitStatus` to get the signal's own status. Any thread may call
+/// it.
 int exitStatusFor(const std::exception& error) noexcept;
 
 }  // namespace fermata

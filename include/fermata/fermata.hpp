@@ -1,3 +1,5 @@
+// Includes all of Fermata's public API.
+
 #pragma once
 
 #include "fermata/checkpoint.hpp"

@@ -1,3 +1,6 @@
+// Declares the file system that checkpoints are written through, and helpers that replace a file
+// atomically. A host or a test can supply its own `FileSystem`.
+
 #pragma once
 
 #include <cstddef>
@@ -19,8 +22,8 @@ using Bytes = std::span<const std::byte>;
 
 inline Bytes bytesOf(std::string_view text) { return std::as_bytes(std::span(text)); }
 
-/// Takes a file's content, from first byte to last, on one thread at a time. It keeps no reference
-/// to the bytes. `append` throws if they can't be written.
+/// Receives a file's content in order, on one thread at a time. It keeps no reference to the bytes.
+/// `append` throws if they can't be written.
 class ByteSink {
  public:
   virtual ~ByteSink() = default;
@@ -29,9 +32,9 @@ class ByteSink {
 
 class WritableFile : public ByteSink {
  public:
-  /// A hint that nothing more is appended, so that the disk can get on with the rest.
+  /// Hints that nothing more will be appended, so that the disk can start to write the rest.
   virtual void startSync() {}
-  /// Makes the content durable. The name becomes so only when its directory is synced.
+  /// Makes the content durable. The file's name is durable only once its directory is synced.
   virtual void sync() = 0;
 };
 
@@ -39,26 +42,27 @@ class ReadableFile {
  public:
   virtual ~ReadableFile() = default;
   virtual std::uint64_t size() = 0;
-  /// Returns the number of bytes read, which falls short only at the end of the file.
+  /// Returns the number of bytes read. That is less than asked for only at the end of the file.
   virtual std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) = 0;
 };
 
-/// Released when it is destroyed or its process dies. The child of a fork doesn't hold it.
+/// A lock that is released when it is destroyed or its process dies. The child of a fork doesn't
+/// hold it.
 class FileLock {
  public:
   virtual ~FileLock() = default;
-  /// Whether it keeps nobody out any more: its file was removed, another process has taken it
-  /// over, or this is the child of a fork.
+  /// Whether the lock has stopped protecting anything. That happens if its file was removed, if
+  /// another process has taken it over, or in the child of a fork.
   virtual bool isVoid() const { return false; }
 };
 
-/// Every call that checkpointing makes to the operating system, so that a test can fail any of them
-/// or lose what wasn't synced. Failures, of open files too, throw `std::system_error`, naming the
-/// path. Any thread may call the file system; an open file belongs to one thread at a time, and is
-/// closed when it is destroyed.
+/// Has every call that checkpointing makes to the operating system, so that a test can fail any
+/// call or lose data that wasn't synced. A failure, here or in an open file, throws a
+/// `std::system_error` that names the path. Any thread may call the file system. An open file
+/// belongs to one thread at a time, and is closed when it is destroyed.
 class FileSystem {
  public:
-  /// The real one. It lives as long as the process.
+  /// Returns the real file system, which lives as long as the process.
   static FileSystem& posix();
 
   virtual ~FileSystem() = default;
@@ -66,59 +70,63 @@ class FileSystem {
   /// Fails if the name is taken, so it never writes through a link.
   virtual std::unique_ptr<WritableFile> create(const Path& file) = 0;
   virtual std::unique_ptr<ReadableFile> open(const Path& file) = 0;
-  /// Makes durable the content of a file that somebody else has written.
+  /// Makes the content of a file durable, after other code has written it.
   virtual void syncFile(const Path& file) = 0;
   virtual bool exists(const Path& path) = 0;
-  /// The names in a directory, in no particular order.
+  /// Returns the names in a directory, in no particular order.
   virtual std::vector<std::string> list(const Path& directory) = 0;
 
-  /// The parent must exist. Does nothing if the directory does.
+  /// The parent must exist. Does nothing if the directory exists already.
   virtual void makeDirectory(const Path& directory) = 0;
   virtual void syncDirectory(const Path& directory) = 0;
   /// Replaces `to` atomically.
   virtual void rename(const Path& from, const Path& to) = 0;
-  /// Makes a hard link, or returns false where there can be none.
+  /// Makes a hard link, or returns false if the file system can't make one there.
   virtual bool link(const Path& from, const Path& to) = 0;
   /// Removes a file or an empty directory. Does nothing if there is none.
   virtual void remove(const Path& path) = 0;
 
-  /// Locks `file`, which it creates if need be, or returns null if somebody else holds the lock.
-  /// Where the file system has no locks, the error is `std::errc::no_lock_available`.
+  /// Locks `file`, and creates it if necessary. Returns null if somebody else holds the lock. If
+  /// the file system has no locks, the error is `std::errc::no_lock_available`.
   virtual std::unique_ptr<FileLock> tryLock(const Path& file) = 0;
 
-  /// Changes when the file is written to, if that can be told. It doesn't throw.
+  /// Returns a text that changes whenever the file is modified, if the file system can detect that.
+  /// It doesn't throw.
   virtual std::string stamp(const Path& /*file*/) { return {}; }
-  /// The bytes that can still be written in `directory`, if that is known. It doesn't throw.
+  /// Returns how many bytes can still be written in `directory`, if that is known. It doesn't
+  /// throw.
   virtual std::optional<std::uint64_t> freeSpace(const Path& /*directory*/) { return {}; }
 
   /// Whether `path` is a symbolic link. By default it asks the real file system. It doesn't throw.
   virtual bool isLink(const Path& path);
-  /// Nothing if the lock on `file` is free. Otherwise who holds it, as in "process 7 on node3", or
-  /// an empty text if that isn't known. It fails as `tryLock` does, which it calls by default. The
-  /// real one keeps no run out, and needs no right to write.
+  /// Returns who holds the lock on `file`, as in "process 7 on node3", or an empty text if the
+  /// holder is unknown. Returns nothing if the lock is free. It fails as `tryLock` does, and by
+  /// default it calls `tryLock`. On the real file system, it never blocks another run and needs no
+  /// permission to write.
   virtual std::optional<std::string> lockHolder(const Path& file);
-  /// In place of `tryLock`, where there are no locks: makes the last process's claim void. Null if
-  /// it can't.
+  /// Replaces `tryLock` on a file system without locks. It makes the previous process's claim void.
+  /// Returns null if it can't do that.
   virtual std::unique_ptr<FileLock> claim(const Path& /*file*/) { return nullptr; }
 };
 
 // Any thread may call the functions below. They throw what the file system throws.
 
-/// The whole of a small file. An I/O error may pass, so it tries three times.
+/// Returns the whole content of a small file. An I/O error may be temporary, so it tries three
+/// times.
 std::string readFile(FileSystem& files, const Path& file);
 
-/// What the name of a file ends in until it is in place.
+/// A file's name has this ending until the file is renamed into place.
 inline constexpr const char* kTemporaryEnding = ".fermata-tmp";
 
-/// These put a synced file in place of `to` with one rename, by way of `to` + `kTemporaryEnding`,
-/// which a failure removes. The caller syncs the directory. `linkIntoPlace` copies where it can't
-/// link. A copy throws `Stopped`.
+/// These functions replace `to` with a synced file, by one rename from `to` + `kTemporaryEnding`. A
+/// failure removes the temporary file. The caller must sync the directory. `linkIntoPlace` copies
+/// the file if it can't link it. Copying throws `Stopped` after a stop.
 void writeIntoPlace(FileSystem& files, std::string_view content, const Path& to);
 void copyIntoPlace(FileSystem& files, const Path& from, const Path& to, const StopToken& stop = {});
 void linkIntoPlace(FileSystem& files, const Path& syncedFile, const Path& to,
                    const StopToken& stop = {});
 
-/// The directory that holds `path`: "." for a bare name.
+/// Returns the directory that holds `path`, which is "." for a bare name.
 Path directoryOf(const Path& path);
 
 }  // namespace fermata

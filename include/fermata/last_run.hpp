@@ -1,6 +1,6 @@
 // Records in a store how the last process that used it ended, for `fermata status`.
 //
-// The record is the file last-run.yml. It is no part of a checkpoint, because a run's state must
+// The record is the file last-run.yml. It is not part of a checkpoint, because a run's state must
 // not show how often the run was stopped.
 #pragma once
 
@@ -22,7 +22,8 @@ struct LastRun {
   std::string ending;
   /// The time of the slowest save, for the next process's `TimeLimitPlanner`. 0 if it is unknown.
   std::chrono::milliseconds saveTime{0};
-  /// Set while a finished run is being trained further: the update at which it had finished.
+  /// The update at which the run had finished. It is set only while a finished run is being trained
+  /// further.
   std::optional<std::uint64_t> goesBeyond;
 
   /// Whether `ending` says that the run is finished.
@@ -31,9 +32,10 @@ struct LastRun {
   }
 };
 
-/// Returns nothing if the store has no sound record. Any thread may call it.
+/// Returns nothing if the store has no valid record. Any thread may call it.
 std::optional<LastRun> readLastRun(FileSystem& files, const Path& store);
-/// Writes the record as that of the calling process. A failure to write is ignored.
+/// Writes the record, with the host name and id of the calling process. A failure to write is
+/// ignored.
 void writeLastRun(FileSystem& files, const Path& store, const LastRun& record);
 
 /// Keeps the record up to date for this process. It borrows the store and the planner, and is for
@@ -47,7 +49,7 @@ class RunRecorder {
   const LastRun& earlier() const { return earlier_; }
   void setGoesBeyond(std::optional<std::uint64_t> update) { earlier_.goesBeyond = update; }
 
-  /// Call it before training. From then on, a kill shows as one. Only the first call writes.
+  /// Call it before training, so that the record can show a kill. Only the first call writes.
   void recordStart();
   bool hasStarted() const { return started_; }
 

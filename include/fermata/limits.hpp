@@ -1,3 +1,7 @@
+// Stops a run at a deadline or when a file appears, and limits the time that a stop may take.
+//
+// Each object here has a thread. Its constructor throws `std::system_error` if it can't start one.
+
 #pragma once
 
 #include <atomic>
@@ -10,8 +14,6 @@
 
 #include "fermata/stop.hpp"
 
-// Stops that no signal brings, and a bound on the time that a stop takes. Each object has a thread,
-// and its constructor throws `std::system_error` if there can be none.
 namespace fermata {
 // NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
@@ -19,25 +21,25 @@ namespace detail {
 class StopFileWatcher;
 }
 
-/// Whether the file exists, even if a network file system has cached that it doesn't. It may hang
-/// as that does. Any thread may call it.
+/// Whether the file exists, even if a network file system has cached that it doesn't. The call
+/// hangs if the file system hangs. Any thread may call it.
 bool stopFileExists(const std::filesystem::path& file) noexcept;
 
-/// Stops a source before a deadline, or when a file appears. It looks at the clock every 20 ms. It
-/// looks for the file twice a second, on a thread of its own, which is left behind if the file
-/// system hangs. A relative path survives a `chdir`.
+/// Stops a source before a deadline, or when a file appears. It checks the clock every 20 ms. It
+/// checks for the file twice a second, on a separate thread that is abandoned if the file system
+/// hangs. A relative path survives a `chdir`.
 class StopTriggers {
  public:
   using Clock = std::chrono::steady_clock;
 
   struct Options {
-    /// The stop comes then, or as much earlier as `reserve` has asked for.
+    /// The stop comes at this time, or earlier by the time given to `reserve`.
     std::optional<Clock::time_point> deadline = {};
-    std::filesystem::path file = {};  ///< May be empty.
+    std::filesystem::path file = {};  ///< The stop file. An empty path means that there is none.
   };
 
-  /// Borrows `stop`, and has stopped it on return if either already holds. It waits at most a
-  /// second to hear of the file.
+  /// Borrows `stop`. If the deadline has passed or the file exists, `stop` is stopped before this
+  /// returns. It waits at most a second for the first check of the file.
   StopTriggers(StopSource& stop, Options options);
   ~StopTriggers();
 
@@ -55,22 +57,23 @@ class StopTriggers {
   std::thread watcher_;
 };
 
-/// Ends the process, by `_exit`, if the guard still exists some time after a stop. That works
-/// whatever the other threads are stuck in, and is as safe for a checkpoint store as a kill.
+/// Ends the process with `_exit` if the guard still exists some time after a stop. That works even
+/// if the other threads are stuck. For a checkpoint store, it is as safe as a kill.
 class ExitGuard {
  public:
   struct Options {
-    /// From the stop to the end of the process. The guard acts a quarter of this earlier, and at
-    /// most a second, since the system needs time to end it.
+    /// The time allowed from the stop to the end of the process. The system needs time to end a
+    /// process, so the guard acts earlier: by a quarter of this time, but by at most a second.
     std::chrono::milliseconds grace{0};
-    /// Runs on the guard's thread, and must neither block nor throw.
+    /// Returns the exit status. It runs on the guard's thread, and must neither block nor throw.
     std::function<int()> status = [] { return kExitSaveFailed; };
-    /// For a last line in the log. It gets a thread of its own and 20 ms. It must not throw.
+    /// Can write a last line to the log. It runs on its own thread for at most 20 ms, and must not
+    /// throw.
     std::function<void()> lastWords = [] {};
   };
 
-  /// What the two functions refer to must outlive the guard. Throws `std::invalid_argument` unless
-  /// there is a grace.
+  /// Whatever the two functions in `options` refer to must outlive the guard. Throws
+  /// `std::invalid_argument` unless `grace` is above 0.
   ExitGuard(const StopToken& stop, Options options);
   ~ExitGuard();
 

@@ -1,3 +1,5 @@
+// Declares the sink through which the library logs. The host supplies it.
+
 #pragma once
 
 #include <functional>
@@ -7,9 +9,9 @@ namespace fermata {
 
 enum class LogLevel { Info, Warning, Error };
 
-/// Receives one line at a time, without a newline, which lasts until it returns. It must not throw.
-/// It is called on the thread that called into the library, and also on the writer's if a job saves
-/// in the background.
+/// Receives one line at a time, without a newline. The text is valid until the sink returns. The
+/// sink must not throw. It is called on the thread that called the library, and also on the
+/// writer's thread if a job saves in the background.
 using LogSink = std::function<void(LogLevel, std::string_view)>;
 
 /// The sink of a host that wants no log.

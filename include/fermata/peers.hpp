@@ -1,3 +1,5 @@
+// Declares how the processes of one run vote, so that they all stop at the same update.
+
 #pragma once
 
 #include <algorithm>
@@ -6,34 +8,38 @@
 
 namespace fermata {
 
-/// What a rank says in a vote. Only the scheduler knows what the marks mean, but for the first.
+/// One rank's vote. The first mark says whether the run ends. Only the scheduler knows what the
+/// other marks mean.
 struct Ballot {
   std::array<std::int32_t, 8> marks{};
 
   /// Whether the run is ending. Every later vote then ends it too.
   bool ends() const { return marks[0] != 0; }
   void end() { marks[0] = 1; }
-  /// Keeps the larger of each mark.
+  /// Sets each mark to the larger of its values in the two ballots.
   void merge(const Ballot& other) {
     std::transform(marks.begin(), marks.end(), other.marks.begin(), marks.begin(),
                    [](std::int32_t a, std::int32_t b) { return std::max(a, b); });
   }
 };
 
-/// How the processes of one run, its ranks, agree. One of them leads: it has the store. The host
-/// owns it, and the scheduler calls it on the thread that calls `run`.
+/// Lets the processes of one run, which are called ranks, reach agreement. One rank is the leader,
+/// and only it has the store. The host owns this object, and the scheduler calls it on the thread
+/// that calls `run`.
 ///
-/// A stop reaches the other ranks with the next vote. To spare them the rest of their `compute`,
-/// tell them of it sooner, by any means that ends in their `StopSource::requestStop`.
+/// A stop reaches the other ranks with the next vote. To interrupt their `compute` as well, tell
+/// them sooner, by any means that calls their `StopSource::requestStop`.
 class Peers {
  public:
   virtual ~Peers() = default;
 
-  /// Every rank calls it equally often, and all must get the same result: the ballots merged, as by
-  /// `MPI_Allreduce` with `MPI_MAX`. The leader may instead settle a vote as one that `ends`, at
-  /// any time and without the others' ballots, so that a stop need not wait for a slow rank.
+  /// Takes one vote. Every rank calls it equally often, and all must get the same result: the
+  /// merged ballots, as from `MPI_Allreduce` with `MPI_MAX`. The leader may instead decide at any
+  /// time that a vote `ends` the run, without the other ballots. So a stop need not wait for a slow
+  /// rank.
   ///
-  /// If a rank is lost, throw `Halted`: the leader then saves. There is no call after an exception.
+  /// If a rank is lost, throw `Halted`, and the leader then saves. After an exception, this is not
+  /// called again.
   virtual Ballot agree(const Ballot& mine) = 0;
 };
 

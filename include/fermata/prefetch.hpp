@@ -1,3 +1,5 @@
+// Builds batches in the background ahead of their use, and delivers them in a repeatable order.
+
 #pragma once
 
 #include <cstddef>
@@ -12,26 +14,27 @@
 
 namespace fermata {
 
-/// A place in the data: the next batch to be delivered. All three count from 0.
+/// A position in the data, which names the next batch to be delivered. All three numbers count from
+/// 0.
 struct Cursor {
   std::uint64_t epoch = 0;
   std::uint64_t window = 0;
-  std::uint64_t batch = 0;  ///< Within the window.
+  std::uint64_t batch = 0;  ///< The index of the batch within its window.
 
   bool operator==(const Cursor&) const = default;
 };
 
-/// A stretch of an epoch that is read, shuffled and sorted as one, and then cut into batches. Where
+/// A part of an epoch that is read, shuffled and sorted together, and then cut into batches. If
 /// batches are independent of each other, one window can be the whole epoch.
 template <class Batch>
 struct Window {
   std::size_t batches = 0;
-  /// Assembles one batch. Called on oneTBB's threads, several at once, so it should not block.
+  /// Builds one batch. It is called on several of oneTBB's threads at once, so it should not block.
   std::function<Batch(std::size_t batch, const StopToken&)> build = {};
 };
 
-/// Opens a window, or returns nothing past the epoch's last. Called in order on a thread of its
-/// own, so it may block, provided that it waits through the token.
+/// Opens a window, or returns nothing after the epoch's last window. It is called in order on its
+/// own thread. So it may block, provided that it uses the token's waits.
 ///
 /// For an exact resume, the batches must depend only on epoch, window and batch. Long loops here
 /// and in `build` should call `throwIfStopped`; whatever they return after a stop is discarded.
@@ -39,8 +42,9 @@ template <class Batch>
 using BatchSource = std::function<std::optional<Window<Batch>>(
     std::uint64_t epoch, std::uint64_t window, const StopToken&)>;
 
-/// The source of a host whose batches are independent: each epoch has `batchesPerEpoch`, which
-/// `build(epoch, batch)` makes. The source owns `build`, and calls it as it would `Window::build`.
+/// Makes a source for a host whose batches are independent. Each epoch has `batchesPerEpoch`
+/// batches, which `build(epoch, batch)` makes. The source owns `build`, and calls it under the same
+/// rules as `Window::build`.
 template <class Build, class Batch = std::invoke_result_t<const Build&, std::uint64_t, std::size_t>>
 BatchSource<Batch> indexedBatches(std::size_t batchesPerEpoch, Build build) {
   return [batchesPerEpoch, shared = std::make_shared<const Build>(std::move(build))](
@@ -55,13 +59,13 @@ BatchSource<Batch> indexedBatches(std::size_t batchesPerEpoch, Build build) {
 }
 
 struct PrefetchOptions {
-  std::size_t capacity = 16;  ///< The most batches that are built or being built ahead.
-  int threads = 0;            ///< The most that build at once; 0 for each CPU that may be used.
+  std::size_t capacity = 16;  ///< At most this many batches are ready or being built.
+  int threads = 0;  ///< At most this many threads build at once. 0 means one for each usable CPU.
 };
 
 namespace detail {
 
-/// `Prefetcher` without the batch type, which keeps oneTBB out of the host's includes.
+/// Implements `Prefetcher` without the batch type, which keeps oneTBB out of the host's includes.
 class PrefetchQueue {
  public:
   using Item = std::shared_ptr<void>;
@@ -70,7 +74,7 @@ class PrefetchQueue {
                 PrefetchOptions options);
   ~PrefetchQueue();
 
-  /// Null at the end of an epoch.
+  /// Returns null at the end of an epoch.
   Item next();
   Cursor cursor() const;
 
@@ -81,29 +85,30 @@ class PrefetchQueue {
 
 }  // namespace detail
 
-/// Builds batches ahead of their use, those of a window in parallel, and delivers them in order,
-/// epoch after epoch. `Batch` need only be movable. One thread at a time may call it. It owns the
-/// source, and what that refers to must outlive it. The destructor stops the background work,
-/// without stopping the run, and waits for it.
+/// Builds batches ahead of their use, and delivers them in order, epoch after epoch. The batches of
+/// a window are built in parallel. `Batch` need only be movable. One thread at a time may call the
+/// prefetcher. It owns the source, and whatever the source refers to must outlive it. The
+/// destructor stops the background work and waits for it, but doesn't stop the run.
 template <class Batch>
 class Prefetcher {
  public:
   /// Starts work at once. Throws `std::invalid_argument` for a capacity of 0 or a negative thread
-  /// count, `std::system_error` if it can have no thread or descriptor, or `std::bad_alloc`.
+  /// count, `std::system_error` if it can't get a thread or a descriptor, or `std::bad_alloc`.
   Prefetcher(BatchSource<Batch> source, Cursor start, const StopToken& stop,
              PrefetchOptions options = {})
       : queue_(eraseType(std::move(source)), start, stop, options) {}
 
-  /// Waits for the next batch, and returns nothing, once, at the end of each epoch. After a stop it
-  /// throws `Stopped`. An exception from the source is thrown here when its turn comes, and again
-  /// on every later call.
+  /// Waits for the next batch. At the end of each epoch, one call returns nothing. After a stop it
+  /// throws `Stopped`. An exception from the source is thrown in place of the batch that failed,
+  /// and again on every later call.
   std::optional<Batch> next() {
     const Item item = queue_.next();
     if (!item) return std::nullopt;
     return std::move(*static_cast<Batch*>(item.get()));
   }
 
-  /// The place just after what `next` last returned. Record it once that batch is applied.
+  /// Returns the position just after the last result of `next`. Record it once that batch is
+  /// applied.
   Cursor cursor() const { return queue_.cursor(); }
 
  private:

@@ -6,8 +6,9 @@
 
 namespace fermata {
 
-/// The `Peers` to give to a `Scheduler`, on top of a `Communicator`. Rank 0 decides each vote, and
-/// the exit status. The failure or loss of another rank reaches rank 0 as a stop, so it saves.
+/// Implements the `Peers` of a `Scheduler` on top of a `Communicator`. Rank 0 decides each vote,
+/// and the exit status. The failure or loss of another rank reaches rank 0 as a stop, so rank 0
+/// saves.
 class RankGroup final : public Communicator, public Peers {
  public:
   using Communicator::Communicator;
@@ -17,8 +18,8 @@ class RankGroup final : public Communicator, public Peers {
   /// Throws the `failure`, if there is one: as `InputError` for bad input, or else as `Halted`.
   void throwIfFailed();
 
-  /// The last call of each rank. Returns the leader's status, or nothing if the leader is lost. The
-  /// wait for the others is bounded, and the process should exit soon after it.
+  /// Each rank makes this call last. Returns the leader's status, or nothing if the leader is lost.
+  /// It waits for the other ranks for a limited time, and the process should exit soon after it.
   std::optional<int> close(int status);
 
  private:

@@ -1,3 +1,5 @@
+// Finds the CPUs, GPUs and memory that a process may use, and leases CPUs and GPUs to its workers.
+
 #pragma once
 
 #include <cstddef>
@@ -14,23 +16,23 @@ namespace fermata {
 // NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
 struct Resources {
-  std::vector<int> cpus = {};          ///< As the kernel numbers them.
-  std::vector<std::string> gpus = {};  ///< As CUDA_VISIBLE_DEVICES names them.
+  std::vector<int> cpus = {};          ///< The kernel's numbers for the CPUs.
+  std::vector<std::string> gpus = {};  ///< The names of the GPUs, as in CUDA_VISIBLE_DEVICES.
 
   bool operator==(const Resources&) const = default;
 };
 
-/// What this process may use. The CPUs are those of its affinity mask, and no more than its
-/// cgroup's quota is worth, rounded up. The GPUs are those of CUDA_VISIBLE_DEVICES, or else one for
-/// each NVIDIA device that it may open. `root` is where /proc, /sys and /dev are looked for. Any
-/// thread may call it.
+/// Returns what this process may use. The CPUs are those of its affinity mask, but no more than its
+/// cgroup's quota, rounded up. The GPUs are those of CUDA_VISIBLE_DEVICES, or else one for each
+/// NVIDIA device that it may open. It looks for /proc, /sys and /dev under `root`. Any thread may
+/// call it.
 Resources availableResources(const Path& root = "/");
 
-/// The machine's memory in bytes, or the limit of this process's cgroup if that is less. `root` is
-/// as above. Any thread may call it.
+/// Returns the machine's memory in bytes, or the limit of this process's cgroup if that is less. It
+/// looks for /proc and /sys under `root`. Any thread may call it.
 std::uint64_t availableMemory(const Path& root = "/");
 
-/// How much of each is wanted.
+/// The numbers of CPUs and GPUs that a request asks for.
 struct Bundle {
   std::size_t cpus = 0;
   std::size_t gpus = 0;
@@ -40,17 +42,19 @@ namespace detail {
 class Ledger;
 }
 
-/// A request for a bundle, and once that is granted, the hold on it. Its end frees or withdraws it.
-/// It may outlive its pool. Any thread may call anything, but on one that was moved from.
+/// A request for a bundle, which holds the resources once it is granted. Destroying it frees them,
+/// or withdraws the request. It may outlive its pool. Any thread may call any method, unless the
+/// lease has been moved from.
 class Lease {
  public:
   Lease(Lease&& other) noexcept = default;
   Lease& operator=(Lease&& other) noexcept;
   ~Lease();
 
-  /// What it holds now: nothing while it waits, and after `cancel` or a stop.
+  /// Returns what the lease holds now. That is nothing while it waits, and after `cancel` or a
+  /// stop.
   std::optional<Resources> held() const;
-  /// Waits until it is granted. Gives nothing if `cancel` or a stop comes first.
+  /// Waits until the lease is granted. Returns nothing if `cancel` or a stop comes first.
   std::optional<Resources> wait() const;
   /// Withdraws the request, or frees what it holds.
   void cancel() noexcept;
@@ -63,9 +67,10 @@ class Lease {
   std::size_t id_;
 };
 
-/// Hands out CPUs and GPUs. A bundle is granted whole, in the order of the requests, so a large one
-/// is never starved by small ones. A stop ends every lease, granted or waiting, and grants no more.
-/// It only keeps the books: `ChildProcess` confines a process. Any thread may call it.
+/// Leases out CPUs and GPUs. Bundles are granted whole and in the order of the requests, so small
+/// ones never starve a large one. A stop ends every lease, granted or waiting, and no more are
+/// granted. The pool only records who holds what: use `ChildProcess` to confine a process. Any
+/// thread may call it.
 class ResourcePool {
  public:
   /// Throws `InputError` if `capacity` lists anything twice.

@@ -1,3 +1,6 @@
+// Describes what a run has done so far, and when it reports, validates, saves and ends. All types
+// here are plain values, which any thread may use.
+
 #pragma once
 
 #include <chrono>
@@ -8,14 +11,13 @@
 
 #include "fermata/prefetch.hpp"
 
-// What a run has done, and what it is to do when. These are plain values, for any thread.
 namespace fermata {
 // NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
-/// Labels are whatever `BatchSize::labels` counts: target tokens, say.
+/// Labels are whatever `BatchSize::labels` counts, such as target tokens.
 enum class Unit { Updates, Labels, Epochs };
 
-/// A stretch of training. A count of 0 means "never".
+/// An amount of training. A count of 0 means "never".
 struct Amount {
   std::uint64_t count = 0;
   Unit unit = Unit::Updates;
@@ -23,8 +25,8 @@ struct Amount {
   bool operator==(const Amount&) const = default;
 };
 
-/// Reads "5000", "2ku", "10e" or "1.5Gt": a number, then perhaps k, M or G, then perhaps u for
-/// updates (the default), t for labels or e for epochs. Throws `InputError`.
+/// Reads an amount such as "5000", "2ku", "10e" or "1.5Gt". The number may be followed by k, M or
+/// G, and then by u for updates (the default), t for labels or e for epochs. Throws `InputError`.
 Amount parseAmount(std::string_view text);
 /// Reads "90", "500ms", "30s", "15min", "1.5h" or "2d". A bare number is seconds. Throws
 /// `InputError`.
@@ -35,45 +37,49 @@ struct Progress {
   std::uint64_t updates = 0;
   std::uint64_t labels = 0;
   std::uint64_t samplesInEpoch = 0;
-  /// Just after the last batch applied. Its epoch is the number of whole epochs.
+  /// The position just after the last batch that was applied. Its epoch is the number of completed
+  /// epochs.
   Cursor cursor = {};
   bool finished = false;  ///< The schedule had ended. A longer schedule takes the run further.
 
-  /// What this update is still owed, because a stop came during its validation.
+  /// These two mark work that is still due at this update, because a stop came during its
+  /// validation.
   bool validationDue = false;
   bool saveDue = false;
-  bool validated = false;  ///< Since the last update.
+  bool validated = false;  ///< A validation has been completed since the last update.
 
   std::uint64_t in(Unit unit) const;
 
   bool operator==(const Progress&) const = default;
 };
 
-/// `Progress` as versioned YAML. Parsing throws `InputError`.
+/// These convert `Progress` to and from versioned YAML. Parsing throws `InputError`.
 std::string formatProgress(const Progress& progress);
 Progress parseProgress(std::string_view yaml);
 
-/// base × min(1, t / warmup) × min(1, √(inverseSqrt / t)), where t is the progress so far.
+/// The rate is base × min(1, t / warmup) × min(1, √(inverseSqrt / t)), where t is the progress so
+/// far.
 struct LearningRate {
   double base = 1e-4;
   Amount warmup = {};
   Amount inverseSqrt = {};
-  /// Moves the start of the decay here, keeping its shape. In the unit of `inverseSqrt`.
+  /// If it is above 0, the decay starts here instead, with the same shape. It has the unit of
+  /// `inverseSqrt`.
   std::uint64_t inverseSqrtStart = 0;
 
-  /// The rate of the update that follows `progress`.
+  /// Returns the rate of the update that follows `progress`.
   double at(const Progress& progress) const;
 };
 
 struct Schedule {
-  /// Whichever comes first. With none, only a stop ends the run.
+  /// The run ends at the first of these that it reaches. If there are none, only a stop ends it.
   std::vector<Amount> endAfter = {};
   Amount reportEvery = {};
-  std::uint64_t reportFirst = 0;  ///< Also report after each of this many first updates.
-  /// A run that validates at all does so at its end too, unless it just has.
+  std::uint64_t reportFirst = 0;  ///< Also report after each of the first N updates.
+  /// A run that validates also does so at its end, unless it has just validated.
   Amount validateEvery = {};
   Amount saveEvery = {};
-  /// Also save once this long has passed since the last save began. 0 for never.
+  /// Also save when this much time has passed since the last save began. 0 means never.
   std::chrono::milliseconds saveInterval = std::chrono::minutes(15);
   LearningRate learningRate = {};
 

@@ -1,3 +1,6 @@
+// Declares the stop flag. A `StopSource` sets it, and all other code checks it through a
+// `StopToken`.
+
 #pragma once
 
 #include <chrono>
@@ -13,40 +16,41 @@ namespace detail {
 struct StopState;
 }
 
-/// Why a run was told to stop. The first reason stands.
+/// Says why a run was told to stop. If there are several reasons, the first one is kept.
 struct StopReason {
   enum class Kind { None, Signal, Request, TimeLimit, StopFile };
 
   Kind kind = Kind::None;
-  int signal = 0;  ///< Set for `Kind::Signal`.
+  int signal = 0;  ///< The signal's number, for `Kind::Signal`.
 
-  /// 128 + the signal, `kExitStopped` for any other stop, and `kExitFinished` for no stop.
+  /// Returns 128 + the signal's number, `kExitStopped` for any other stop, or `kExitFinished` if
+  /// there was no stop.
   int exitStatus() const noexcept;
-  /// "SIGTERM" or "the time limit", say.
+  /// Returns a name for the log, such as "SIGTERM" or "the time limit".
   std::string name() const;
 
   bool operator==(const StopReason&) const = default;
 };
 
-/// A view of a `StopSource`. Copies share its state and may outlive it. Any thread may call
-/// anything. A default token never stops.
+/// A read-only view of a `StopSource`. Copies share the source's state, and may outlive the source.
+/// Any thread may call any method. A default-constructed token never stops.
 class StopToken {
  public:
   StopToken() = default;
 
-  /// A few atomic loads: cheap enough for an inner loop. Once true, it stays true.
+  /// Costs a few atomic loads, so it is cheap enough for an inner loop. Once true, it stays true.
   bool stopRequested() const noexcept;
   /// Throws `Stopped` if `stopRequested()`.
   void throwIfStopped() const {
     if (stopRequested()) throw Stopped();
   }
   StopReason reason() const noexcept;
-  /// How long ago the stop came, or 0 if none has.
+  /// Returns how long ago the stop came, or 0 if there has been none.
   std::chrono::nanoseconds timeSinceStop() const noexcept;
 
-  /// Waits that a stop ends at once. Each returns true if what it waited for happened, and false
-  /// if a stop came first. A descriptor that is ready, closed or in error counts even after a stop.
-  /// They throw `std::system_error` if the system can't wait.
+  /// A stop ends these waits at once. Each returns true if what it waited for happened, and false
+  /// if a stop came first. For a descriptor that is ready, closed or in error, the result is true
+  /// even after a stop. They throw `std::system_error` if the system can't wait.
   [[nodiscard]] bool sleepFor(std::chrono::milliseconds time) const;
   [[nodiscard]] bool waitReadable(int descriptor) const;
   [[nodiscard]] bool waitWritable(int descriptor) const;
@@ -62,9 +66,9 @@ class StopToken {
 /// `std::system_error` when descriptors run out.
 class StopSource {
  public:
-  /// Follows the process's signals, as far as a `SignalHandlers` catches them.
+  /// Makes a source that is stopped by the signals that a `SignalHandlers` object catches.
   StopSource();
-  /// Follows `parent`, and whatever that follows.
+  /// Makes a source that stops whenever `parent` does.
   explicit StopSource(const StopToken& parent);
 
   StopSource(const StopSource&) = delete;
@@ -72,15 +76,16 @@ class StopSource {
 
   const StopToken& token() const noexcept { return token_; }
 
-  /// Stops this source and those that follow it, and no other. Any thread may call it, and so may a
-  /// host's own signal handler, which passes its signal so that the exit status tells of it.
+  /// Stops this source and those derived from it, and no other. Any thread may call it. A host's
+  /// own signal handler may call it too, and should pass its signal so that the exit status shows
+  /// it.
   void requestStop(int signal = 0) noexcept;
   void requestStop(StopReason reason) noexcept;
-  /// Asks for a checkpoint without a stop. As safe to call as `requestStop`.
+  /// Asks for a checkpoint without a stop. It may be called wherever `requestStop` may.
   void requestSave() noexcept;
 
-  /// Whether a save, or a report of the position, was asked for since the last call. For the one
-  /// thread that serves such requests.
+  /// These return whether a save, or a report of the position, was requested since the last call.
+  /// Only the one thread that serves such requests may call them.
   bool takeSaveRequest() noexcept;
   bool takeReportRequest() noexcept;
 

@@ -11,18 +11,18 @@
 
 namespace fermata {
 
-/// The time until SLURM_JOB_END_TIME, or nothing outside a Slurm job. A time that has already
-/// passed is ignored, with a line in the log: the job's limit may have been raised.
+/// Returns the time until SLURM_JOB_END_TIME, or nothing outside a Slurm job. A time that has
+/// already passed is logged and ignored, because the job's limit may have been raised.
 std::optional<std::chrono::milliseconds> timeLeftInSlurm(const LogSink& log = discardLog);
 
-/// Requests a stop before a deadline. It leaves time for two saves, going by the slowest that it
-/// has been told of. Any thread may call it.
+/// Requests a stop before a deadline. It leaves time for two saves, each as slow as the slowest
+/// that it knows of. Any thread may call it.
 class TimeLimitPlanner {
  public:
   using Milliseconds = std::chrono::milliseconds;
 
-  /// Borrows `stop`. Without a `deadline`, it only keeps the time of the slowest save. Throws
-  /// `std::system_error` if it can have no thread.
+  /// Borrows `stop`. Without a `deadline`, it only records the time of the slowest save. Throws
+  /// `std::system_error` if it can't start its thread.
   TimeLimitPlanner(std::optional<StopTriggers::Clock::time_point> deadline, StopSource& stop,
                    LogSink log = discardLog);
 
@@ -33,7 +33,7 @@ class TimeLimitPlanner {
   void noteUpdate();
   /// Call it after each save, with the time that the save took.
   void noteSave(Milliseconds time);
-  /// The time of this process's slowest save, or 0 if there was none.
+  /// Returns the time of this process's slowest save, or 0 if there was none.
   Milliseconds saveTime() const;
 
  private:

@@ -1,3 +1,5 @@
+// Runs background tasks and child processes, and makes sure that none of them outlives a stop.
+
 #pragma once
 
 #include <chrono>
@@ -18,60 +20,67 @@
 namespace fermata {
 // NOLINTBEGIN(readability-redundant-member-init): or g++ warns hosts that omit a field.
 
-/// A child process, in a process group of its own. It has default signal dispositions,
-/// and none of the host's other descriptors or locks.
+/// Describes a child process. The child has its own process group and default signal dispositions.
+/// Apart from the standard streams, it inherits none of the host's descriptors or locks.
 ///
-/// A keeper process stands between the two. It adopts whatever the child leaves behind, even after
-/// `setsid`, and kills all of it when the host dies. The keeper is a fork of the host, so memory
-/// that the host writes meanwhile exists twice.
+/// A subreaper process sits between the host and the child. It adopts any process that the child
+/// orphans, even after `setsid`, and kills them all when the host dies. The subreaper is a fork of
+/// the host, so any memory that the host writes while it lives exists twice.
 struct ChildProcess {
-  /// A program, which is looked for in PATH, and its arguments; if it can't be run, the status is
-  /// 126 or 127. Or a function that gives the status, in a copy of the host with no other thread.
+  /// What the child runs. One choice is a program, which is looked up in PATH, and its arguments.
+  /// If the program can't be run, the status is 126 or 127. The other choice is a function that
+  /// returns the status. It runs in a copy of the host that has no other threads.
   std::variant<std::vector<std::string>, std::function<int()>> body = {};
-  /// Both its outputs are appended here. Without one, its standard output is collected.
+  /// Standard output and standard error are appended to this file. If the path is empty, standard
+  /// output is collected in `WorkerResult::output`.
   std::filesystem::path log = {};
-  /// After its end, how long its descendants have to end too, before they are terminated.
+  /// How long the child's descendants may run on after its end, before they are terminated.
   std::chrono::milliseconds linger{0};
-  /// It has the host's standard input in place of none, and without a `log`, the host's output.
+  /// These give the child the host's standard input, and the host's standard output if there is no
+  /// `log`. By default the child has no input.
   bool sharesInput = false;
   bool sharesOutput = false;
-  /// The only CPUs that it runs on, unless this is empty. If it may use none, the status is 126.
+  /// If this is not empty, the child runs only on these CPUs. If it may use none of them, the
+  /// status is 126.
   std::vector<int> cpus = {};
-  /// What a program has besides the host's variables, or in their place.
+  /// A program gets these variables in addition to the host's. They override any of the same name.
   std::map<std::string, std::string> environment = {};
   std::vector<int> ignoredSignals = {};
 };
 
 struct WorkerResult {
-  bool cancelled = false;         ///< It never started.
-  std::exception_ptr error = {};  ///< What a task threw, or why there could be no child.
+  bool cancelled = false;         ///< The worker never started.
+  std::exception_ptr error = {};  ///< What a task threw, or why a child couldn't be started.
   std::chrono::steady_clock::time_point ended = {};
 
-  // Of a child.
-  int status = 0;  ///< If `signal` is 0.
+  // The fields below apply only to a child process.
+  int status = 0;  ///< The exit status, if `signal` is 0.
   int signal = 0;
-  std::string output = {};                  ///< Its first 256 MiB.
+  std::string output = {};                  ///< The first 256 MiB of its standard output.
   std::vector<std::string> leftovers = {};  ///< The names of the descendants that outlived it.
-  bool outlastedGrace = false;              ///< It or a descendant had to be killed.
+  bool outlastedGrace = false;              ///< The child or a descendant had to be killed.
 
   bool succeeded() const { return !cancelled && !error && status == 0 && signal == 0; }
-  /// "exited with 3" or "was killed by SIGKILL", say.
+  /// Describes the end in words, such as "exited with 3" or "was killed by SIGKILL".
   std::string ending() const;
 };
 
 struct WorkerOptions {
-  std::size_t mostAtOnce = 0;  ///< Others are pending, and start in order. 0 for no limit.
-  std::chrono::milliseconds grace = std::chrono::seconds(5);  ///< From SIGTERM to SIGKILL.
-  /// What a stop sends in place of SIGTERM. 0 passes on the signal that has caused it, if any.
+  /// At most this many workers run at once. The others wait, and start in order. 0 means no limit.
+  std::size_t mostAtOnce = 0;
+  std::chrono::milliseconds grace = std::chrono::seconds(5);  ///< The time from SIGTERM to SIGKILL.
+  /// The signal that a stop sends to children. 0 passes on the signal that caused the stop, and
+  /// sends SIGTERM if there was none.
   int stopSignal = SIGTERM;
 };
 
-/// Owns background tasks and child processes. A stop terminates them, as the destructor does.
-/// Any thread but a task's may call it. An unknown or collected id is `std::out_of_range`.
+/// Owns background tasks and child processes. A stop terminates them, and so does the destructor.
+/// Any thread except a task's own may call it. An id that is unknown, or whose result has been
+/// collected, throws `std::out_of_range`.
 class WorkerGroup {
  public:
   using Id = std::size_t;
-  /// It has a thread of its own, so it may block. It must heed the token.
+  /// A task has its own thread, so it may block. It must check the stop token.
   using Task = std::function<void(const StopToken&)>;
 
   explicit WorkerGroup(const StopToken& stop, WorkerOptions options = {});
@@ -81,25 +90,27 @@ class WorkerGroup {
   Id add(Task task);
   Id add(ChildProcess child);
 
-  /// Whether any is running or pending.
+  /// Whether any worker is running or pending.
   bool anyRunning() const;
-  /// Returns how many there were.
+  /// Cancels the workers that have not started, and returns how many there were.
   std::size_t cancelPending();
 
-  /// Sends a signal to a child, or to it and all its descendants. False unless it is running.
+  /// Sends a signal to a child, and with `wholeTree` to all its descendants too. Returns false
+  /// unless the child is running.
   bool signal(Id child, int number, bool wholeTree = false);
 
   /// Waits until the worker and all its descendants have ended, and collects its result. After a
-  /// stop that takes at most the grace, and what a task needs to notice. `waitFor` gives nothing if
-  /// the time is up first.
+  /// stop, a child takes at most the grace period, and a task takes as long as it needs to notice.
+  /// `waitFor` returns nothing if the time runs out first.
   WorkerResult wait(Id worker);
   std::optional<WorkerResult> waitFor(Id worker, std::chrono::microseconds time);
-  /// Those not yet collected, in the order in which they were added.
+  /// Waits for all workers, and returns the results not yet collected, in the order in which the
+  /// workers were added.
   std::vector<WorkerResult> waitForAll();
 
-  /// Cancels those pending, stops the tasks' token, sends SIGTERM to each child's whole tree and
-  /// after the grace SIGKILL, and then does as `waitForAll`. No worker's failure keeps the others
-  /// from being stopped.
+  /// Cancels pending workers, and stops the tasks' token. It sends SIGTERM to each child's whole
+  /// tree, and SIGKILL after the grace period. Then it works like `waitForAll`. One worker's
+  /// failure never keeps the others from being stopped.
   std::vector<WorkerResult> terminate();
 
  private:
