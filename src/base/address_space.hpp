@@ -1,4 +1,6 @@
-// Some libraries never return when `ulimit -v` denies them memory, so they must be asked in time.
+// Checks for free address space before a call into a library. Some libraries hang when `ulimit -v`
+// denies them memory.
+
 #pragma once
 
 #include <sys/mman.h>

@@ -1,4 +1,5 @@
-// Owns a file descriptor, and writes to one without blocking where a stop can't reach.
+// Owns a file descriptor, and writes to a descriptor in a way that a stop can interrupt.
+
 #pragma once
 
 #include <unistd.h>

@@ -9,7 +9,7 @@
 
 namespace fermata {
 
-/// The number that all of `text` spells, whatever the locale, if `Number` can hold it.
+/// Parses all of `text` as a number. Returns nothing if it isn't one, or if `Number` can't hold it.
 template <class Number, class... Base>
 std::optional<Number> parseNumber(std::string_view text, Base... base) {
   Number number{};
@@ -21,7 +21,7 @@ std::optional<Number> parseNumber(std::string_view text, Base... base) {
 
 inline double secondsIn(std::chrono::duration<double> time) { return time.count(); }
 
-/// Spells `value` as printf's "%.*f" would in the C locale, or as its "%.*g".
+/// Formats `value` as printf's "%.*f" would in the C locale, or as its "%.*g".
 inline std::string formatNumber(double value, int precision,
                                 std::chars_format format = std::chars_format::fixed) {
   char text[400];  // The largest double has 309 digits.

@@ -7,12 +7,12 @@
 
 namespace fermata {
 
-/// The file that a write to `path` would reach: an absolute path without links. It need not exist,
-/// and neither need the target of a link. It doesn't throw.
+/// Returns the file that a write to `path` would reach, as an absolute path without links. Neither
+/// the file nor the target of a link has to exist. It doesn't throw.
 inline Path resolved(Path path) {
   namespace fs = std::filesystem;
   std::error_code error;
-  constexpr int kMaxLinks = 40;  // As the kernel has it.
+  constexpr int kMaxLinks = 40;  // The kernel has the same limit.
   for (int links = 0; links < kMaxLinks && fs::is_symlink(path, error); ++links)
     path = directoryOf(path) / fs::read_symlink(path, error);
   const Path canonical = fs::weakly_canonical(fs::absolute(path, error), error);

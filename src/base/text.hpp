@@ -11,7 +11,7 @@ namespace fermata {
 /// Calls `visit` for each word. Only spaces separate words.
 template <class Visit>
 void forEachWord(std::string_view text, Visit visit) {
-  // Words are short, so a plain loop beats a call of memchr for each.
+  // Words are short, so a plain loop is faster than a call of memchr for each.
   for (auto begin = text.begin(); begin != text.end();) {
     const auto end = std::find(begin, text.end(), ' ');
     if (end != begin) visit(std::string_view(begin, end));

@@ -1,3 +1,5 @@
+// Copies a file's content, and retries reads that fail with an I/O error.
+
 #pragma once
 
 #include <chrono>
@@ -11,8 +13,8 @@ namespace fermata::detail {
 /// Appends all of `file` to `sink`, with bounded memory. Throws `Stopped`.
 void copyTo(ByteSink& sink, ReadableFile& file, const StopToken& stop);
 
-/// Runs `read`, and twice more if it meets an I/O error, as a network's hiccup gives. Throws
-/// `Stopped`.
+/// Runs `read`, and tries twice more after an I/O error, which a brief network fault can cause.
+/// Throws `Stopped`.
 template <class Read>
 auto retryingIoErrors(const StopToken& stop, const Read& read) {
   for (const int pause : {10, 100}) {

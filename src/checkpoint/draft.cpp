@@ -19,7 +19,7 @@ class RecordingSink final : public ByteSink {
   explicit RecordingSink(WritableFile& file) : file_(file) {}
 
   void append(Bytes bytes) override {
-    // In pieces that are still in the cache when they are copied to the file.
+    // Small pieces are still in the cache when they are copied to the file.
     constexpr std::size_t kCachedBytes = 1 << 20;
     for (std::size_t done = 0; done < bytes.size(); done += kCachedBytes) {
       const Bytes piece = bytes.subspan(done, std::min(kCachedBytes, bytes.size() - done));
@@ -34,7 +34,8 @@ class RecordingSink final : public ByteSink {
     size_ += bytes.size();
   }
 
-  /// Throws if a write has failed, since a callback from C can only swallow that.
+  /// Throws if a write has failed, because a callback from C code may have had to swallow the
+  /// error.
   FileRecord record() const {
     if (error_) std::rethrow_exception(error_);
     return {size_, checksum_.hex()};
@@ -69,7 +70,7 @@ Draft::~Draft() {
   store_.drafting_ = false;
   unsynced_.clear();  // NFS keeps a name for a file that is open.
   try {
-    store_.requireLock();  // Or else the draft, or its name, is another process's.
+    store_.requireLock();  // Without the lock, the draft or its name may be another process's.
     detail::removeDraft(store_.fileSystem(), generation_.directory);
   } catch (const std::exception& error) {
     store_.options_.log(LogLevel::Warning,
@@ -84,7 +85,8 @@ void Draft::requireFree(const std::string& name) const {
   }
 }
 
-/// Waiting for each file in turn would leave the disk idle between them.
+/// Writes a file and leaves its sync for later. Syncing each file in turn would leave the disk idle
+/// between them.
 FileRecord Draft::writeUnsynced(const std::string& name,
                                 const std::function<void(ByteSink&)>& produce) {
   constexpr std::size_t kMaxOpen = 32;
@@ -103,7 +105,7 @@ void Draft::syncAllBut(std::size_t newest) {
 
 FileRecord Draft::add(const std::string& name, const std::function<FileRecord()>& write) {
   requireFree(name);
-  const bool failedBefore = std::exchange(failed_, true);  // For good, if this throws.
+  const bool failedBefore = std::exchange(failed_, true);  // It stays set if this throws.
   FileRecord record = saving(write);
   failed_ = failedBefore;
   return generation_.files[name] = std::move(record);
@@ -165,7 +167,7 @@ std::optional<FileRecord> Draft::reuse(const std::string& name) {
   return generation_.files[name] = last.files.at(name);
 }
 
-/// Sees to it that damage to one file can't reach both of the generations that are kept.
+/// Makes sure that damage to one file can't reach both of the generations that are kept.
 void Draft::placeAfterLast() {
   if (reused_.empty()) return;
   const CheckpointStore::Sound& last = store_.current_;

@@ -7,7 +7,7 @@
 namespace fermata {
 namespace {
 
-/// A free name beside `to`. An earlier attempt may have left a file there.
+/// Returns a free name beside `to`. It removes any file that an earlier attempt left there.
 Path temporaryFor(FileSystem& files, const Path& to) {
   Path temporary = to.string() + kTemporaryEnding;
   files.remove(temporary);

@@ -27,7 +27,7 @@ void writeLastRun(FileSystem& files, const Path& store, const LastRun& record) {
   try {
     writeSealed(files, store / LastRun::kFileName, kLastRunVersion, root);
   } catch (const std::system_error&) {
-    // The status then gives no reason.
+    // `fermata status` then shows no reason.
   }
 }
 

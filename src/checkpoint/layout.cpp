@@ -16,16 +16,16 @@ bool removeUnlessFull(FileSystem& files, const Path& path) {
     files.remove(path);
     return true;
   } catch (const std::system_error& error) {
-    // POSIX allows either.
+    // POSIX allows either error for a directory that isn't empty.
     if (error.code() != std::errc::directory_not_empty && error.code() != std::errc::file_exists)
       throw;
     return false;
   }
 }
 
-/// Returns false if a stop has cut it short.
+/// Returns false if a stop has interrupted it.
 bool removeTree(FileSystem& files, const Path& path, const StopToken& stop) {
-  // A link goes at once, so that nothing behind it is touched.
+  // This removes a link itself, so nothing behind the link is touched.
   if (removeUnlessFull(files, path)) return true;
   for (const std::string& name : files.list(path)) {
     if (stop.stopRequested() || !removeTree(files, path / name, stop)) return false;
@@ -34,7 +34,7 @@ bool removeTree(FileSystem& files, const Path& path, const StopToken& stop) {
   return true;
 }
 
-/// Nothing unless it is a folder, and no link to one.
+/// Returns nothing unless `path` is a real folder. A link to a folder doesn't count.
 std::optional<std::vector<std::string>> namesInFolder(FileSystem& files, const Path& path) {
   try {
     if (!files.isLink(path)) return files.list(path);
@@ -44,7 +44,7 @@ std::optional<std::vector<std::string>> namesInFolder(FileSystem& files, const P
   return std::nullopt;
 }
 
-/// A copy of a generation under a date has another's.
+/// A backup copy that is named after a date has the manifest of a generation with another id.
 bool hasOwnManifest(FileSystem& files, const Path& store, StoreEntry entry) {
   try {
     return readManifestIfSound(files, store, entry).has_value();

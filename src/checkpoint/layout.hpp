@@ -1,3 +1,5 @@
+// Names, lists and removes the directories in a checkpoint store.
+
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,7 @@
 
 namespace fermata::detail {
 
-/// A directory in a store: "00000007" is a generation, and "00000008.draft" one not committed.
+/// A directory in a store. "00000007" is a generation, and "00000008.draft" is a draft.
 struct StoreEntry {
   std::uint64_t id = 0;
   bool draft = false;
@@ -18,19 +20,20 @@ struct StoreEntry {
 
 /// What a store's directory holds.
 struct Listing {
-  /// Newest first. Each has its manifest, or else a name that starts with 0, and so may have lost
-  /// it.
+  /// The generations, newest first. Each either has its manifest, or has a name that starts with 0
+  /// and so may have lost its manifest.
   std::vector<StoreEntry> generations;
-  /// Those whose numbers the store has given out.
+  /// The drafts whose numbers the store has assigned.
   std::vector<StoreEntry> drafts;
   std::uint64_t nextId = 1;
 };
 
-/// It leaves out what is plainly somebody else's, such as a folder that is named after a date.
+/// Leaves out anything that is clearly not the store's, such as a folder named after a date.
 Listing listStore(FileSystem& files, const Path& store);
 
-/// These remove what is provably the store's, or as much as they get to before a stop. Neither
-/// touches a link. A generation's manifest goes last, so that the rest can still be told.
+/// These remove only what is certainly the store's, and a stop may interrupt them. They never touch
+/// a link. A generation's manifest is removed last, so that its other files can still be
+/// identified.
 void removeDraft(FileSystem& files, const Path& directory, const StopToken& stop = {});
 void removeGeneration(const Generation& generation, const StopToken& stop);
 void removeIfEmpty(FileSystem& files, const Path& directory);

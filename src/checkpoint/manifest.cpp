@@ -10,14 +10,14 @@ namespace {
 
 constexpr std::uint64_t kManifestVersion = 1;
 
-/// The last line, which vouches for all before it. Every version of the format ends so, which is
-/// what tells a later version from a damaged one.
+/// Returns the last line, which has the checksum of everything before it. Every version of the
+/// format ends with this line, so a later version can be told from a damaged file.
 std::string manifestSealOf(std::string_view body) {
   return "manifest-xxh3: \"" + digestOf(body) + "\"\n";
 }
 
-/// A file name is bytes. yaml-cpp reads those back as they are, but its emitter would replace any
-/// that aren't well-formed text.
+/// A file name can hold any bytes. yaml-cpp reads them back unchanged, but its emitter would
+/// replace any that aren't valid text.
 std::string quotedName(std::string_view name) {
   constexpr std::string_view kHexDigits = "0123456789abcdef";
   std::string text = "\"";
@@ -31,7 +31,7 @@ std::string quotedName(std::string_view name) {
   return text + '"';
 }
 
-/// Release 0.1.0 may have written "size: 4,096", which YAML takes for two entries.
+/// Release 0.1.0 may have written "size: 4,096", which YAML reads as two entries.
 std::uint64_t sizeIn(const YAML::Node& record) {
   auto digits = record["size"].as<std::string>();
   for (const auto& entry : record) {

@@ -1,3 +1,5 @@
+// Writes and parses a generation's manifest, which lists the size and checksum of each file.
+
 #pragma once
 
 #include <stdexcept>
@@ -10,7 +12,7 @@ namespace fermata::detail {
 
 inline constexpr const char* kManifestName = "manifest.yml";
 
-/// A generation is not as it was committed.
+/// Thrown when a generation has changed since it was committed.
 class Damaged : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -21,8 +23,8 @@ bool isMemberName(std::string_view name);
 
 std::string formatManifest(const Generation& generation);
 
-/// Reads the manifest of the generation in `directory`. Throws `Damaged`, or `InputError` if it is
-/// sound but of a later format.
+/// Reads the manifest of the generation in `directory`. Throws `Damaged`, or `InputError` if the
+/// manifest is valid but has a later format.
 Generation parseManifest(std::string_view text, const Path& directory);
 
 }  // namespace fermata::detail

@@ -47,8 +47,9 @@ class PosixWritableFile final : public WritableFile {
   static constexpr std::size_t kWritebackStep = std::size_t{8} << 20;
   static constexpr std::size_t kInFlight = 4 * kWritebackStep;
 
-  /// Lets the disk work while the rest is still being copied. Only a hint: `sync` reports errors.
-  /// It keeps to whole steps, since writing to a page that is on its way out may have to wait.
+  /// Lets the disk work while the rest is still being copied. This is only a hint, and `sync`
+  /// reports any errors. It hands over only whole steps, because a write to a page may have to wait
+  /// while that page is being written to disk.
   void startWriteback() {
     for (; written_ - handedToDisk_ >= kWritebackStep; handedToDisk_ += kWritebackStep) {
       ::sync_file_range(file_.get(), static_cast<off_t>(handedToDisk_), kWritebackStep,
@@ -57,11 +58,12 @@ class PosixWritableFile final : public WritableFile {
     }
   }
 
-  /// Frees the pages of a step once it is on disk, for the next to use. Otherwise a save would need
-  /// as much fresh memory as it writes, which a virtual machine can take seconds to supply.
+  /// Frees the pages of a step once it is on disk, so that the next step can use them. Otherwise a
+  /// save would need as much fresh memory as it writes, which a virtual machine can take seconds to
+  /// supply.
   void dropFromCache(std::uint64_t start) {
     const auto offset = static_cast<off_t>(start);
-    // Waiting takes delivery of a write error, which `sync` then doesn't see.
+    // This wait consumes any write error, so `sync` would not see it later.
     const int flags =
         SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
     if (retryInterrupted(
@@ -79,7 +81,7 @@ class PosixWritableFile final : public WritableFile {
 
 class PosixReadableFile final : public ReadableFile {
  public:
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer, deaf to the stop flag.
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer, and a stop couldn't end that.
   explicit PosixReadableFile(const Path& path) : file_(path, O_RDONLY | O_NONBLOCK, "open") {}
 
   std::uint64_t size() override {
@@ -141,7 +143,7 @@ class PosixFileSystem final : public FileSystem {
 
   void syncDirectory(const Path& directory) override {
     const OpenFile handle(directory, O_RDONLY | O_DIRECTORY, "open");
-    // EINVAL: this file system has no such thing as syncing a directory.
+    // EINVAL means that this file system can't sync a directory.
     if (!handle.sync() && errno != EINVAL) fail("sync", directory);
   }
 
@@ -181,7 +183,7 @@ class PosixFileSystem final : public FileSystem {
   std::optional<std::uint64_t> freeSpace(const Path& directory) override {
     std::error_code error;
     const std::filesystem::space_info space = std::filesystem::space(directory, error);
-    // Some file systems over a network or FUSE give 0 for everything.
+    // Some network and FUSE file systems report 0 for everything.
     if (error || space.capacity == 0) return std::nullopt;
     return space.available;
   }

@@ -26,7 +26,7 @@ struct OpenLocks {
 
 OpenLocks& openLocks() {
   static OpenLocks& locks = []() -> OpenLocks& {
-    auto& created = *new OpenLocks;  // A fork may come during `exit`.
+    auto& created = *new OpenLocks;  // It is never freed, as a fork may come during `exit`.
     ::pthread_atfork([] { openLocks().mutex.lock(); }, [] { openLocks().mutex.unlock(); },
                      [] {
                        for (OpenFile* file : openLocks().files) file->reset();
@@ -46,8 +46,8 @@ struct flock wholeFile(short type) {
   fail("lock", file, lacking ? ENOLCK : errno);
 }
 
-/// Release 0.1.0 locks with `flock`, which a local file system keeps apart from `fcntl`. Asking for
-/// a shared lock disturbs no other process that asks.
+/// Release 0.1.0 locks with `flock`, and on a local file system `fcntl` doesn't see those locks.
+/// This check takes a shared lock, so it doesn't disturb another process that is checking.
 bool isHeldByFlock(const OpenFile& file) {
   if (::flock(file.get(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
   ::flock(file.get(), LOCK_UN);
@@ -62,7 +62,7 @@ std::string startOf(const OpenFile& file) {
   return {buffer.data(), static_cast<std::size_t>(count)};
 }
 
-/// The second line tells apart containers that have the same host name and process id.
+/// The second line distinguishes containers that have the same host name and process id.
 std::string recordOfThisProcess() {
   utsname machine{};
   ::uname(&machine);
@@ -99,8 +99,8 @@ class PosixLock final : public FileLock {
     return false;
   }
 
-  /// It leaves alone a file of that name that holds anything else. A full disk is no reason to
-  /// fail.
+  /// Writes this process's name into the lock file, unless the file holds something other than such
+  /// a record. A full disk is not an error here.
   void sign() {
     const std::string before = startOf(*file_);
     if (!before.empty() && !before.starts_with(kRecordStart)) return;
@@ -115,16 +115,16 @@ class PosixLock final : public FileLock {
   bool isVoid() const override {
     if (file_->get() < 0 || (countsLinks_ && hasNoLinks())) return true;
     try {
-      // Opening it anew gets past a network file system's cache.
+      // Opening the file again bypasses a network file system's cache.
       const std::string now = startOf({file_->path(), O_RDONLY | O_NONBLOCK, "open"});
       return !record_.empty() && now != record_;
     } catch (const std::system_error&) {
-      return false;  // The save will tell whether the file system works.
+      return false;  // The save will show whether the file system works.
     }
   }
 
  private:
-  /// Leaves the file as a start found it, so that one which only looks changes nothing.
+  /// Restores the file's content and times, so that a start that saves nothing changes nothing.
   void unsign() const {
     const std::array times{unsigned_.st_atim, unsigned_.st_mtim};
     if (::ftruncate(file_->get(), 0) == 0) ::futimens(file_->get(), times.data());
@@ -136,7 +136,7 @@ class PosixLock final : public FileLock {
   }
 
   std::unique_ptr<OpenFile> file_;
-  bool countsLinks_ = false;  // Some network file systems always say 0.
+  bool countsLinks_ = false;  // Some network file systems always report 0 links.
   std::string record_;
   struct stat unsigned_ {};
 };

@@ -8,8 +8,9 @@
 namespace fermata::detail {
 namespace {
 
-/// After an error of the sink it keeps that, and drops all it gets without a sign. A serializer
-/// that saw the error might swallow it, or meet it again in a destructor and end the process.
+/// If the sink fails, this buffer keeps the error and silently discards all later data. A
+/// serializer that saw the error might swallow it, or meet it again in a destructor and end the
+/// process.
 class SinkBuffer final : public std::streambuf {
  public:
   explicit SinkBuffer(ByteSink& sink) : sink_(sink) { drain(); }
@@ -40,7 +41,7 @@ class SinkBuffer final : public std::streambuf {
     return sputc(traits_type::to_char_type(character));
   }
 
-  /// A tensor goes to the sink uncopied.
+  /// A large block, such as a tensor, goes to the sink without a copy.
   std::streamsize xsputn(const char* data, std::streamsize count) override {
     if (count < std::ssize(buffer_)) return std::streambuf::xsputn(data, count);
     drain();
@@ -48,7 +49,7 @@ class SinkBuffer final : public std::streambuf {
     return count;
   }
 
-  /// Only to answer `tellp`.
+  /// This exists only so that `tellp` works.
   pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode /*mode*/) override {
     return offset == 0 && from == std::ios::cur ? passed_ + (pptr() - pbase()) : -1;
   }

@@ -1,3 +1,5 @@
+// Lets code that writes to a `std::ostream` write to a `ByteSink`.
+
 #pragma once
 
 #include <functional>
@@ -7,8 +9,8 @@
 
 namespace fermata::detail {
 
-/// Gives `produce` a stream that ends in `sink`. Throws what either throws, or `SaveError`, naming
-/// `file`, if the stream is left in a failed state.
+/// Calls `produce` with a stream that writes to `sink`. Throws what either of them throws, or a
+/// `SaveError` that names `file` if the stream is left in a failed state.
 void streamInto(ByteSink& sink, const std::function<void(std::ostream&)>& produce,
                 const Path& file);
 

@@ -16,26 +16,28 @@ using detail::StoreEntry;
 
 std::string quoted(const Path& path) { return "'" + path.string() + "'"; }
 
-/// A run drops its generations oldest first, so the parents that remain form an unbroken line.
-/// Gives the missing parent at which that ends, or 0. Anything older was copied into the store.
+/// A run removes its generations oldest first, so the remaining parents form an unbroken chain.
+/// Returns the id of the missing parent at which the chain ends, or 0. Anything older than that was
+/// copied into the store.
 std::uint64_t endOfLineage(const Generation& newest, const std::vector<StoreEntry>& entries) {
   const Path store = directoryOf(newest.directory);
   std::uint64_t wanted = newest.parent;
   for (const StoreEntry entry : entries) {
     if (entry.id >= newest.id || (wanted != 0 && entry.id > wanted)) continue;
     if (entry.id < wanted) break;
-    // A run that started afresh names no parent, and displaces all before it.
+    // A run that started afresh names no parent, and replaces all generations before it.
     wanted =
         detail::readManifestIfSound(*newest.fileSystem, store, entry).value_or(Generation{}).parent;
   }
   return wanted;
 }
 
-/// Oldest first. A newer generation that failed to verify stays until there is a newer one still.
+/// Returns the generations to remove, oldest first. A newer generation that failed to verify stays
+/// until an even newer one is committed.
 std::vector<StoreEntry> entriesToDrop(const Generation& kept,
                                       const std::vector<StoreEntry>& entries) {
   std::vector<StoreEntry> dropped;
-  // A host that commits without calling `latest` names no parent: it keeps the next newest.
+  // A host that commits without calling `latest` names no parent, so the next newest is kept.
   std::uint64_t spare = kept.parent;
   for (const StoreEntry entry : entries) {
     if (entry.id >= kept.id) continue;
@@ -57,7 +59,8 @@ void logCopiedGenerations(const Generation& newest, const std::vector<StoreEntry
                                " was copied here, and stays. The run goes on from the later " +
                                quoted(newest.directory) + "; to go back, move the later ones away");
   }
-  // A stop leaves at most one to drop. More may be a recent backup, whose line is unbroken.
+  // A stop leaves at most one generation to remove. If there are more, they may be a recent backup
+  // whose chain is unbroken.
   std::vector<StoreEntry> dropped = entriesToDrop(newest, entries);
   std::erase_if(dropped, [&](StoreEntry entry) {
     return !detail::readManifestIfSound(*newest.fileSystem, store, entry);
@@ -79,7 +82,7 @@ void makeDurably(FileSystem& files, const Path& directory) {
 
 CheckpointStore::CheckpointStore(Path directory, StopToken stop, StoreOptions options)
     : directory_(std::move(directory)), stop_(std::move(stop)), options_(std::move(options)) {
-  if (!directory_.has_filename()) directory_ = directory_.parent_path();  // A trailing slash.
+  if (!directory_.has_filename()) directory_ = directory_.parent_path();  // It ends with a slash.
   saving([&] {
     if (!options_.keepRelative && options_.fileSystem == &FileSystem::posix())
       directory_ = std::filesystem::absolute(directory_);
@@ -125,7 +128,7 @@ void CheckpointStore::lock() {
   }
 }
 
-/// So that a file system that can't commit fails now, and not when the first save is needed.
+/// Makes a file system that can't commit fail now, and not when the first save is needed.
 void CheckpointStore::tryRenaming() {
   FileSystem& files = fileSystem();
   const detail::Listing listing = detail::listStore(files, directory_);
@@ -137,7 +140,7 @@ void CheckpointStore::tryRenaming() {
       directory_ / StoreEntry{detail::listStore(files, directory_).nextId, true}.name();
   const Path to = directory_ / StoreEntry{0, true}.name();
   files.makeDirectory(from);
-  files.create(from / "trial");  // Some can rename only an empty folder.
+  files.create(from / "trial");  // Some file systems can rename only an empty folder.
   try {
     files.rename(from, to);
   } catch (const std::system_error& error) {
@@ -151,7 +154,7 @@ void CheckpointStore::tryRenaming() {
 }
 
 bool CheckpointStore::Sound::stillHas(const std::string& name) const {
-  // Somebody may have copied over another link to it.
+  // Somebody may have overwritten the file through another link to it.
   const Path file = directory / name;
   return stamps.contains(name) && fileSystem->exists(file) &&
          fileSystem->stamp(file) == stamps.at(name);
@@ -167,7 +170,8 @@ void CheckpointStore::makeCurrent(Generation generation) {
   }
 }
 
-/// Verifies the parent's files that didn't change, or else a start's first save would copy them.
+/// Verifies the parent's files that didn't change. Otherwise the first save after a start would
+/// have to copy them.
 void CheckpointStore::findFilesToReuse() {
   if (options_.readOnly || current_.parent == 0 || previous_.id != 0) return;
   FileSystem& files = fileSystem();
@@ -181,9 +185,9 @@ void CheckpointStore::findFilesToReuse() {
       if (checksumOfFile(files, file, stop_) == record.checksum) previous_.stamps[name] = stamp;
     }
   } catch (const Damaged&) {
-    // What isn't known to be sound is copied.
+    // A file that isn't known to be intact is copied instead.
   } catch (const std::system_error&) {
-    // The same.
+    // A file that can't be read is copied too.
   }
 }
 
@@ -262,7 +266,7 @@ Draft CheckpointStore::begin() {
 }
 
 Generation CheckpointStore::save(const std::function<void(Draft&)>& produce) {
-  prune({});  // A stop may have cut the last one short, and there is room only for three.
+  prune({});  // A stop may have interrupted the last pruning, and only three may exist at a time.
   Draft draft = begin();
   produce(draft);
   Generation generation = draft.commit();

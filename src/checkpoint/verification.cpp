@@ -9,8 +9,9 @@ namespace fermata {
 namespace detail {
 namespace {
 
-/// Runs `read`. A file that is gone, or that the disk can't give back, is damage. Any other error,
-/// such as a lack of permission or descriptors, says nothing about the checkpoint, and passes.
+/// Runs `read`. A file that is missing, or that the disk can't read, counts as damage. Any other
+/// error, such as a lack of permission or descriptors, says nothing about the checkpoint, and is
+/// thrown unchanged.
 template <class Read>
 auto detectingDamage(Read read) {
   try {
@@ -26,7 +27,8 @@ auto detectingDamage(Read read) {
   }
 }
 
-/// Whether a run has no more use for it, and so is dropping it, or was stopped halfway through.
+/// Whether the generation is no longer needed. A run is then removing it, or was stopped while it
+/// did so.
 bool isDropped(FileSystem& files, const Path& store, StoreEntry entry) {
   const std::vector<StoreEntry> all = listStore(files, store).generations;
   const auto newer = std::ranges::count_if(all, [&](auto other) { return other.id > entry.id; });
@@ -84,7 +86,7 @@ StoreReport inspectStore(FileSystem& files, const Path& directory, const StopTok
   } catch (const std::system_error&) {
     report.lockIsKnown = false;
   }
-  std::uint64_t replaced = 0;  // It is the next to be dropped.
+  std::uint64_t replaced = 0;  // A replaced generation is the next to be removed.
   for (const detail::StoreEntry entry : detail::listStore(files, directory).generations) {
     if (entry.id == replaced) continue;
     StoreReport::Entry found{.directory = directory / entry.name(), .id = entry.id};

@@ -1,3 +1,5 @@
+// Reads and verifies a generation, and tells damage apart from errors that say nothing about it.
+
 #pragma once
 
 #include <optional>
@@ -7,22 +9,21 @@
 #include "checkpoint/layout.hpp"
 #include "checkpoint/manifest.hpp"
 
-// Reading a generation, and telling damage from errors that say nothing about it.
 namespace fermata::detail {
 
-/// Damage that consists of I/O errors. The file may yet be sound, on a disk that comes back.
+/// Damage that shows as I/O errors. The file may still be intact, if the disk recovers.
 class Unreadable : public Damaged {
  public:
   using Damaged::Damaged;
 };
 
-/// These throw `Damaged`, `InputError` for a later format, or what the file system throws.
+/// Throws `Damaged`, `InputError` for a later format, or what the file system throws.
 Generation readManifest(FileSystem& files, const Path& store, StoreEntry entry);
-/// It also throws `Stopped`.
+/// Also verifies the generation's files. It fails as `readManifest` does, or throws `Stopped`.
 Generation readAndVerify(FileSystem& files, const Path& store, StoreEntry entry,
                          const std::set<std::string>& derivedFiles, const StopToken& stop);
 
-/// Nothing in place of `Damaged`.
+/// Works like `readManifest`, but returns nothing instead of throwing `Damaged`.
 std::optional<Generation> readManifestIfSound(FileSystem& files, const Path& store,
                                               StoreEntry entry);
 

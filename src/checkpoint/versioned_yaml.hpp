@@ -1,4 +1,4 @@
-// The two ways in which Fermata's own YAML files carry a format version.
+// Implements the two ways in which Fermata's own YAML files carry a format version.
 //
 // A file of state has a `version` key, and a later version is an error. A file that only saves
 // time is "sealed": its first line has a version and a checksum, and if either is wrong, the file

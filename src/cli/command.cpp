@@ -9,7 +9,7 @@
 namespace fermata {
 namespace {
 
-/// The fewest insertions, deletions and replacements that turn one into the other.
+/// Returns the fewest insertions, deletions and replacements that turn `a` into `b`.
 std::size_t editDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -57,8 +57,8 @@ const OptionSpec* Command::find(std::string_view option) const {
 std::string Command::nearest(std::string_view option) const {
   constexpr std::size_t kLongestName = 100;
   if (option.size() > kLongestName) return "";
-  // A name that differs in more than about a quarter of its letters is another name. Failing a
-  // close one, take one that has the given name in it, as for "dropout".
+  // A name that differs in more than about a quarter of its letters is not a typing mistake. If no
+  // name is close, take one that contains the given name, as for "dropout".
   std::size_t best = option.size() / 4 + 2;
   std::string closest;
   std::string containing;

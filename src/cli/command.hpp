@@ -29,7 +29,7 @@ struct OptionSpec {
   const char* name;
   OptionKind kind;
   const char* placeholder;  ///< Stands for the value in the help.
-  const char* byDefault;    ///< Null if there is no default. Spaces separate several values.
+  const char* byDefault;    ///< The default, or null. Spaces separate several values.
   const char* help;
   char letter = 0;
   const char* ifBare = nullptr;  ///< The value of a `Value` that may be given without one.
@@ -69,17 +69,17 @@ struct Command {
   const char* introduction;  ///< The help starts with this text, and ends with `closing`.
   const char* closing;
   std::vector<OptionGroup> groups;
-  /// Returns the exit status. An exception is logged, and gives the status of `exitStatusFor`.
+  /// Returns the exit status. An exception is logged, and `exitStatusFor` sets the status.
   std::function<int(Invocation&)> run;
   const char* positional = nullptr;  ///< The option whose value may be given without its name.
   bool takesCommand = false;         ///< The words after "--" are another program's command line.
   bool holdsSignals = false;         ///< Signals are held until `run` calls `SignalHandlers::obey`.
 
-  /// The options of all groups, in order.
+  /// Returns the options of all groups, in order.
   std::vector<const OptionSpec*> options() const;
   /// Returns null if the command has no such option.
   const OptionSpec* find(std::string_view option) const;
-  /// The name of the option that `option` may be a typing mistake for, or an empty text.
+  /// Returns the name of the option that `option` may be a typing mistake for, or an empty text.
   std::string nearest(std::string_view option) const;
   std::string help() const;
 };

@@ -33,7 +33,7 @@ bool takesAnyWord(const Command& command, const GivenOption& option) {
   return spec != nullptr && spec->kind == OptionKind::Arguments && option.values.empty();
 }
 
-/// Where a word may stand without its option's name, only that option takes one after its name.
+/// If the command has a positional option, only that option takes the word after its name.
 bool takesValue(const Command& command, const GivenOption& option) {
   return command.positional == nullptr ||
          (option.name == command.positional && option.values.empty());

@@ -11,13 +11,13 @@ namespace fermata {
 /// `Options` checks names and values, in the same way as those from files. Throws `InputError`.
 GivenOptions readFlags(const Command& command, const Words& words);
 
-/// The words after the first "--", for a command that `takesCommand`. Throws `InputError` if there
-/// is no "--".
+/// Returns the words after the first "--", for a command that `takesCommand`. Throws `InputError`
+/// if there is no "--".
 Words innerCommand(const Command& command, const Words& words);
 
-/// The last option of that name, or null.
+/// Returns the last option of that name, or null.
 const GivenOption* lastOf(const GivenOptions& options, std::string_view name);
-/// The value of a switch, or nothing if it isn't given. `Options` refuses a bad value later.
+/// Returns a switch's value, or nothing if it isn't given. `Options` refuses a bad value later.
 std::optional<bool> switchIn(const GivenOptions& options, std::string_view name);
 
 }  // namespace fermata

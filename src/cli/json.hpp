@@ -1,3 +1,5 @@
+// Formats the JSON that commands print for --json.
+
 #pragma once
 
 #include <yaml-cpp/yaml.h>
@@ -7,8 +9,8 @@
 
 namespace fermata {
 
-/// One line, with the keys and values that `members` emits. YAML's flow style with quoted strings
-/// is JSON.
+/// Returns one line with an object whose keys and values `members` emits. YAML's flow style with
+/// quoted strings is valid JSON.
 inline std::string jsonObject(const std::function<void(YAML::Emitter&)>& members) {
   YAML::Emitter out;
   out.SetOutputCharset(YAML::EscapeAsJson);

@@ -17,7 +17,7 @@
 namespace fermata {
 namespace {
 
-/// spdlog's own sinks block in `write`, where a stop can't reach them.
+/// spdlog's own sinks block in `write`, where a stop can't interrupt them.
 class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   DescriptorSink(int descriptor, std::string name, StopToken stop, int error = 0)
@@ -27,7 +27,7 @@ class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
         stop_(std::move(stop)),
         error_(error) {}
 
-  /// Tells of the first write that has failed, once.
+  /// Returns a message about the first write that has failed. It does so only once.
   std::optional<std::string> takeFailure() {
     const std::lock_guard lock(mutex_);
     if (error_ == 0 || std::exchange(reported_, true)) return std::nullopt;
@@ -53,7 +53,7 @@ class DescriptorSink final : public spdlog::sinks::base_sink<std::mutex> {
   bool reported_ = false;
 };
 
-/// With `mayFail`, a file that can't be opened gives a sink that has failed already.
+/// With `mayFail`, a file that can't be opened results in a sink that has already failed.
 std::shared_ptr<DescriptorSink> openLogFile(const Path& file, const char* option, bool mayFail,
                                             const StopToken& stop) {
   const std::string name = fmt::format("{} '{}'", option, file.string());
@@ -110,7 +110,7 @@ Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
     line->makeWayFor([&] { general->log(toSpdlog(level), "{}", render(level, text)); });
     if (text.starts_with(kScorePrefix)) scores->info("{}", render(level, text));
     for (const auto& sink : sinks) {
-      // At the level of an error, so that --quiet doesn't hide it.
+      // The warning is logged at the level of an error, so that --quiet doesn't hide it.
       if (const std::optional<std::string> failure = sink->takeFailure())
         line->makeWayFor([&] { general->error("{}", render(LogLevel::Warning, *failure)); });
     }

@@ -34,19 +34,19 @@ inline constexpr int kLargestSize = 1 << 20;
 /// file. It borrows the command.
 class Options {
  public:
-  /// Starts from the defaults, and takes `given` in order, so that later values win.
+  /// Starts from the defaults, and applies `given` in order, so that later values win.
   Options(const Command& command, const GivenOptions& given);
-  /// A copy of these options, overridden by `more`.
+  /// Returns a copy of these options, overridden by `more`.
   Options with(const GivenOptions& more) const;
 
   const Command& command() const { return *command_; }
-  /// Every option that has a value, by name.
+  /// Returns every option that has a value, by name.
   const std::map<std::string, GivenOption, std::less<>>& values() const { return values_; }
-  /// False for an option that wasn't given and has no default.
+  /// Returns false for an option that wasn't given and has no default.
   bool has(std::string_view name) const { return values_.contains(name); }
   /// Whether the user chose the option's value, on the command line or in a file.
   bool isGiven(std::string_view name) const;
-  /// Of two names for one option, the one that was given last, or else the first.
+  /// For an option with two names, returns the name that was given last, or else `first`.
   std::string_view lastGiven(std::string_view first, std::string_view second) const;
 
   /// Requires from `fewest` to `most` values.

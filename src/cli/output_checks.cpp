@@ -26,7 +26,8 @@ void requireSafeOutput(const Options& options, std::string_view name,
   if (isSameFile(output, "/dev/stdin"))
     throw options.error(name, fmt::format("would overwrite '{}', its own input", output.string()));
   if (checkMore) checkMore(output);
-  // Another run's files are links into its store, so text that is written there destroys that.
+  // Another run's files are hard links into its store, so writing text to one would destroy its
+  // checkpoint.
   if (matches("*.npz?(.progress.yml|.checkpoints/*)", resolved(output))) {
     throw options.error(
         name,

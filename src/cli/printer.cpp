@@ -29,7 +29,7 @@ void Printer::fail(int error) const {
 }
 
 void Printer::print(std::string_view text) {
-  // EINVAL: it is a pipe or a device.
+  // EINVAL means that the output is a pipe or a device.
   if (!std::exchange(printed_, true) && !isStandardOutput(file_) &&
       ::ftruncate(descriptor_.get(), 0) != 0 && errno != EINVAL) {
     fail(errno);

@@ -26,7 +26,7 @@ class Printer {
 
   /// Throws `Stopped`, `Unread` or `std::system_error`.
   void print(std::string_view text);
-  /// Ends the output, even if it is empty. A network file system may tell of a failed write only
+  /// Ends the output, even if it is empty. A network file system may report a failed write only
   /// now. It fails as `print` does.
   void close();
   bool hasPrinted() const { return printed_; }

@@ -17,8 +17,9 @@ namespace {
 
 /// Installs handlers that are never removed: a signal during `exit` must not change the status.
 SignalHandlers& catchSignalsForGood() {
-  // If a standard stream is closed, the next descriptor opened would take its number, and the log.
-  // What stands in for it must fail as it would, or output would vanish with status 0.
+  // If a standard stream is closed, the next file to be opened would take its number, and could
+  // receive the log. The substitute must fail as a closed stream would, or output would vanish with
+  // status 0.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(stream, F_GETFD) < 0)
       ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);

@@ -1,4 +1,5 @@
-// The body of `main`: finds the command that the arguments name, runs it, and reports its error.
+// Implements `main`: finds the command that the arguments name, runs it, and reports its error.
+
 #pragma once
 
 #include <span>
@@ -11,7 +12,7 @@ namespace fermata {
 /// of the table. Throws `InputError` if the first word is neither a name nor an option.
 const Command& takeCommand(std::span<const Command> table, Words& words);
 
-/// An error's message, as the log is to have it.
+/// Returns an error's message for the log.
 std::string describeError(const std::exception& error);
 
 /// Catches signals for the rest of the process's life, and only then calls `makeTable`. Returns the

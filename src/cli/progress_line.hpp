@@ -1,3 +1,5 @@
+// Draws a progress bar on the last line of the terminal.
+
 #pragma once
 
 #include <chrono>
@@ -11,14 +13,13 @@
 
 namespace fermata {
 
-/// The last line of the terminal on standard error: how far a task is, and the time left. Any
-/// thread may call it.
+/// Shows on standard error how much of a task is done, and the time left. Any thread may call it.
 class ProgressLine {
  public:
   explicit ProgressLine(StopToken stop) : stop_(std::move(stop)) {}
   ~ProgressLine() { erase(); }
 
-  /// See `Reporter::progress`. A task that is soon over is never shown.
+  /// Takes the arguments of `Reporter::progress`. A task that ends quickly is never shown.
   void show(std::string_view task, double share);
   /// Erases the line while `write` writes to the terminal.
   void makeWayFor(const std::function<void()>& write);

@@ -1,3 +1,5 @@
+// Declares how a command writes to its log, and shows its progress.
+
 #pragma once
 
 #include <functional>
@@ -8,13 +10,14 @@
 
 namespace fermata {
 
-/// A line that starts so goes to --valid-log too.
+/// A line that starts with this text also goes to --valid-log.
 inline constexpr std::string_view kScorePrefix = "[valid] ";
 
 /// The log and the display of progress. Any thread may call it.
 struct Reporter {
   LogSink log = discardLog;
-  /// The share of `task` that is done, from 0 to 1. Calls may be frequent. 1 ends the display.
+  /// Shows the share of `task` that is done, from 0 to 1. Calls may be frequent. A share of 1 ends
+  /// the display.
   std::function<void(std::string_view task, double share)> progress = [](std::string_view, double) {
   };
 

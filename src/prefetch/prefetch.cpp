@@ -47,7 +47,7 @@ class PrefetchQueue::Impl {
   Cursor cursor() const { return cursor_; }
 
  private:
-  /// Holds a batch, an error, or neither: the end of an epoch.
+  /// Holds a batch or an error. A filled slot with neither marks the end of an epoch.
   struct Slot {
     bool filled = false;
     Item item;
@@ -89,8 +89,8 @@ class PrefetchQueue::Impl {
   }
 
   // Work that saw the stop may have returned early, with half a batch or a false end of the epoch.
-  // It does no harm in a slot: the flag was set before the slot was filled, and `next` looks at the
-  // flag under the same lock as at the slot.
+  // Such a result does no harm in a slot. The flag was set before the slot was filled, and `next`
+  // checks the flag and the slot under the same lock.
   void buildWindow(const Window<Item>& window, Cursor at) {
     while (at.batch < window.batches) {
       const Reservation reservation = reserve(window.batches - at.batch);
@@ -140,8 +140,8 @@ class PrefetchQueue::Impl {
   std::uint64_t delivered_ = 0;
   std::exception_ptr readerError_;
 
-  Cursor cursor_;       // The consumer's own.
-  std::thread reader_;  // Last, so that all it uses exists when it starts.
+  Cursor cursor_;       // Only the consumer uses it.
+  std::thread reader_;  // It comes last, so that all it uses exists when it starts.
 };
 
 PrefetchQueue::PrefetchQueue(BatchSource<Item> source, Cursor start, const StopToken& stop,

@@ -1,7 +1,8 @@
-// ThreadSanitizer can't see the synchronisation inside a system's libtbb. So this file, which holds
-// nothing but the calls into it, is compiled without instrumentation, and declares the two
-// hand-overs that oneTBB guarantees: caller to task, and task to caller. The bodies stay checked,
-// against each other too. What libtbb does with its own memory, which several pools share, is not.
+// ThreadSanitizer can't see the synchronisation inside a system's libtbb. So this file holds
+// nothing but the calls into libtbb, and is compiled without instrumentation. It declares the two
+// hand-overs that oneTBB guarantees: caller to task, and task to caller. The bodies of tasks are
+// still checked, also against each other. libtbb's use of its own memory, which several pools
+// share, is not checked.
 #include "prefetch/task_pool.hpp"
 
 #include <oneapi/tbb/info.h>
@@ -15,7 +16,7 @@
 #ifdef FERMATA_ANNOTATE_FOR_TSAN
 #include <sanitizer/tsan_interface.h>
 
-// The runtime has these, and no header declares them. Each counts for reads too.
+// The sanitizer's runtime has these functions, but no header declares them. They also cover reads.
 extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
 extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 #endif

@@ -1,3 +1,5 @@
+// Runs loops in parallel. This is the only part of the component that calls oneTBB.
+
 #pragma once
 
 #include <cstddef>
@@ -6,10 +8,9 @@
 
 namespace fermata::detail {
 
-/// The component's one door to oneTBB.
 class TaskPool {
  public:
-  /// At most `threads` run at once, the caller among them; 0 leaves it to oneTBB.
+  /// At most `threads` threads run at once, including the caller. 0 means one for each usable CPU.
   explicit TaskPool(int threads);
   ~TaskPool();
 

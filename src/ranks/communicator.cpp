@@ -63,7 +63,8 @@ void Communicator::watch() {
       transmitToWatched(Tag::Heartbeat, {});
       lastHeartbeat = now;
     }
-    // A scheduler may suspend the whole job. Time that this rank has missed is nobody's silence.
+    // A scheduler may suspend the whole job. Time during which this rank didn't run must not count
+    // as another rank's silence.
     noteSilence(std::min<Clock::duration>(now - std::exchange(polled, now), 5 * kPoll));
     pollMessages();
   }
@@ -186,8 +187,8 @@ bool Communicator::isSending() {
   return transport_->isSending();
 }
 
-// A transport has no descriptor to sleep on. Sleeping a 32nd of the wait so far adds little to it,
-// and leaves the core to a rank that shares it.
+// A transport has no descriptor to wait on, so this polls. It sleeps for a 32nd of the time waited
+// so far. That adds little delay, and frees the core for any rank that shares it.
 void Communicator::await(const std::function<bool()>& done) {
   const Clock::time_point start = Clock::now();
   while (true) {
@@ -208,7 +209,7 @@ void Communicator::awaitUnlessEnding(const std::function<bool()>& done, Clock::d
   std::optional<Clock::time_point> endingSince;
   await([&] {
     if (done()) return true;
-    // A verdict that nobody is waiting for can only be the end.
+    // A verdict that this rank isn't waiting for can only mean that the run is ending.
     if (!endingSince &&
         (stop().stopRequested() || has(kLeader, Tag::Verdict) || has(kLeader, Tag::Status))) {
       endingSince = Clock::now();

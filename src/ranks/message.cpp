@@ -5,9 +5,9 @@
 namespace fermata {
 namespace {
 
-/// malloc would give each piece of a gradient back to the kernel, and fault it in again for the
-/// next. The pool is never destroyed, since buffers that MPI may still touch live until the exit.
-/// A buffer that is larger than its largest block bypasses it.
+/// malloc would return each piece of a gradient to the kernel, and fault it in again for the next
+/// piece. The pool is never destroyed, because buffers that MPI may still touch live until the
+/// exit. A buffer that is larger than the pool's largest block bypasses the pool.
 std::pmr::memory_resource& bufferPool() {
   static auto* const pool =
       new std::pmr::synchronized_pool_resource({.largest_required_pool_block = 1 << 19});

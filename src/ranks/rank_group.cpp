@@ -23,7 +23,7 @@ Ballot RankGroup::agree(const Ballot& mine) {
   return MessageReader(*verdict).value<Ballot>();
 }
 
-/// Until it has sent the verdict, the leader is free to end the run, and waits for nobody then.
+/// Until it has sent the verdict, the leader may end the run, and it then waits for no ballots.
 Ballot RankGroup::decide(Ballot mine) {
   int next = 1;
   await([&] {
@@ -39,7 +39,8 @@ Ballot RankGroup::decide(Ballot mine) {
   return mine;
 }
 
-// A launcher kills the other ranks once one has exited, so none may before the leader is done.
+// A launcher kills the other ranks once one has exited, so no rank may exit before the leader is
+// done.
 std::optional<int> RankGroup::close(int status) {
   if (isAlone()) return status;
   bool whole = !failure().value_or(RankFailure{}).lost;
@@ -55,14 +56,14 @@ std::optional<int> RankGroup::close(int status) {
   }
   if (!shutDown(whole)) return status;
 
-  // A rank may yet die, and MPI would wait for it for ever.
+  // A rank may still die, and MPI would then wait for it for ever.
   StopSource now{StopToken()};
   now.requestStop();
   const ExitGuard guard(now.token(), {.grace = 5s, .status = [status] { return status; }});
   try {
     closeTransport();
   } catch (const std::runtime_error&) {
-    // The status is settled, and this changes nothing of what it says.
+    // The status is already decided, and this failure doesn't change it.
   }
   return status;
 }

@@ -5,7 +5,7 @@
 namespace fermata::detail {
 namespace {
 
-// Places in a ballot. A failure is its exit status.
+// These are indices into a ballot's marks. The mark of a failure is its exit status.
 constexpr std::size_t kStopMark = 1;
 constexpr std::size_t kFailureMark = 2;
 constexpr std::size_t kFinishedMark = 3;
@@ -26,7 +26,7 @@ StopReason reasonIn(const Ballot& ballot) {
 }  // namespace
 
 Ballot Consensus::cast(const Ballot& mine) {
-  Peers* const peers = std::exchange(peers_, nullptr);  // For good, if it throws.
+  Peers* const peers = std::exchange(peers_, nullptr);  // It stays null if `agree` throws.
   const Ballot agreed = peers->agree(mine);
   peers_ = peers;
   ending_ = agreed.ends();
@@ -92,7 +92,7 @@ void Consensus::closeAfterFailure(int status) {
   try {
     ballot = castLast(ballot);
   } catch (const std::exception&) {
-    return;  // The first failure is the one to tell of.
+    return;  // The first failure is the one to report.
   }
   if (ballot.marks[kFailureMark] > status) throw PeerFailed(ballot.marks[kFailureMark]);
 }

@@ -1,12 +1,14 @@
+// Takes the votes by which all ranks apply the same updates, and end in the same way.
+
 #pragma once
 
 #include "fermata/scheduler.hpp"
 
 namespace fermata::detail {
 
-/// One rank's part in the votes of a run: one before each update, one that fails, and a last one
-/// on how the run has ended. A leader that is leaving saves first, and votes afterwards. Without
-/// peers, every vote passes.
+/// One rank's part in the votes of a run. There is a vote before each update, then one that ends
+/// the run, and a last one on the outcome. A leader that is ending the run saves first, and votes
+/// afterwards. Without peers, every vote passes.
 class Consensus {
  public:
   Consensus(Peers* peers, bool leads, StopSource& stop)
@@ -14,14 +16,16 @@ class Consensus {
 
   /// Returns if every rank is to apply the update, and otherwise throws `Stopped`.
   void vote();
-  /// Whether a vote has failed, so that the stop may be another rank's.
+  /// Whether a vote has ended the run. The stop may then have come from another rank.
   bool isEnding() const { return ending_; }
   /// Whether any rank has been asked for its position.
   bool takeReportRequest();
 
-  /// Once the leader has saved: gives every rank its outcome, or throws if any has failed.
+  /// Call it once the leader has saved. It gives every rank the leader's outcome, or throws if any
+  /// rank has failed.
   Outcome close(Outcome mine);
-  /// For a rank that has failed. Throws if another's failure decides the exit status.
+  /// Call it instead of `close` on a rank that has failed. Throws if another rank's failure decides
+  /// the exit status.
   void closeAfterFailure(int status);
 
  private:

@@ -19,7 +19,7 @@ void forEachCount(AnyProgress& progress, Visit visit) {
   visit("batch", progress.cursor.batch);
 }
 
-/// These are stored only when they are true.
+/// Visits each flag with its key. A flag is stored only when it is true.
 template <class AnyProgress, class Visit>
 void forEachMark(AnyProgress& progress, Visit visit) {
   visit("validation-due", progress.validationDue);

@@ -9,7 +9,7 @@
 namespace fermata {
 namespace {
 
-/// Takes the last character of `text` if it is one of `letters`.
+/// Removes the last character of `text` if it is one of `letters`, and returns whether it did.
 bool takeSuffix(std::string_view& text, std::string_view letters) {
   if (text.empty() || letters.find(text.back()) == std::string_view::npos) return false;
   text.remove_suffix(1);
@@ -41,7 +41,7 @@ double takeMilliseconds(std::string_view& text) {
   return 1e3;
 }
 
-/// NaN unless all of `digits` is a number.
+/// Returns NaN unless all of `digits` is a number.
 double numberIn(std::string_view digits) { return parseNumber<double>(digits).value_or(NAN); }
 
 }  // namespace

@@ -23,7 +23,8 @@ std::string describe(const Progress& progress) {
 
 }  // namespace
 
-/// One call of `run`. It keeps `progress` up to date, and has saved it on return.
+/// Holds the state of one call of `run`. It keeps `progress` up to date, and has saved it on
+/// return.
 class Scheduler::Loop {
  public:
   Loop(const Scheduler& scheduler, const detail::Work& work, detail::Consensus& consensus,
@@ -64,13 +65,13 @@ void Scheduler::Loop::run() {
     for (serveWhatIsDue(); !progress_.finished && work_.computeNext; serveWhatIsDue()) {
       const Progress before = progress_;
       advance();
-      // What the last stop left. It waits for the first batch, since bad input is to change
-      // nothing.
+      // Removes the old generations that the last stop left. This waits for the first batch,
+      // because bad input must change nothing.
       if (!std::exchange(advanced_, true)) writer_.tidy();
       noteWhatIsDue(before);
     }
   } catch (const Stopped&) {
-    // Gives a reason, should the job have stopped by a token of its own.
+    // The job may have been stopped by a token of its own, and the stop still needs a reason.
     if (!consensus_.isEnding()) stop_.requestStop();
   } catch (const Halted&) {
     writer_.save({progress_});
@@ -80,7 +81,7 @@ void Scheduler::Loop::run() {
   if (!advanced_) writer_.tidy();
 }
 
-/// Takes one step, or passes the end of an epoch. A stop leaves before anything has changed.
+/// Takes one step, or passes the end of an epoch. A stop throws before anything has changed.
 void Scheduler::Loop::advance() {
   const Step step{progress_.updates, schedule_.learningRate.at(progress_), progress_};
   detail::Work::Computed computed = work_.computeNext(step);
@@ -112,7 +113,7 @@ void Scheduler::Loop::advance() {
   progress_.cursor = computed.cursor;
 }
 
-/// Never looks at the stop flag, so that nothing due at an update is skipped.
+/// Never checks the stop flag, so that nothing that is due at an update is skipped.
 void Scheduler::Loop::noteWhatIsDue(const Progress& before) {
   if (store_ == nullptr) return;
   progress_.validationDue = fallsDue(schedule_.validateEvery, before, progress_);
@@ -123,7 +124,7 @@ void Scheduler::Loop::noteWhatIsDue(const Progress& before) {
   if (consensus_.takeReportRequest()) log_(LogLevel::Info, "At " + describe(progress_));
 }
 
-/// Validates, then saves. A stop in the first leaves both due.
+/// Validates, then saves. After a stop during the validation, both are still due.
 void Scheduler::Loop::serveWhatIsDue() {
   if (store_ == nullptr) return void(progress_.finished = hasEnded());
   const auto isWanted = [&] {
@@ -132,7 +133,7 @@ void Scheduler::Loop::serveWhatIsDue() {
   if (schedule_.validateEvery.count > 0 && !progress_.validated &&
       (progress_.validationDue || hasEnded())) {
     progress_.validationDue = true;
-    if (isWanted()) writer_.start({progress_});  // It isn't to wait for a long validation.
+    if (isWanted()) writer_.start({progress_});  // It must not wait for a long validation.
     writer_.finish();
     job_.validate(progress_, stop_.token());
     progress_.validated = true;

@@ -39,7 +39,7 @@ void Writer::start(const SaveRequest& request) {
   std::promise<void> read;
   reading_ = read.get_future();
   writing_ = std::async(std::launch::async, [this, request, given = std::move(read)]() mutable {
-    std::promise<void> mine = std::move(given);  // Its end, after a failure, ends the wait too.
+    std::promise<void> mine = std::move(given);  // Destroying it after a failure ends the wait too.
     try {
       write(request, [&] { mine.set_value(); });
     } catch (...) {
@@ -67,7 +67,8 @@ bool Writer::hasRestedFor(std::chrono::milliseconds interval) const {
 }
 
 void Writer::write(const SaveRequest& request, const std::function<void()>& stateIsRead) const {
-  store_->prune({});  // A stop may have cut the last one short, and there is room only for three.
+  // A stop may have interrupted the last pruning, and only three may exist at a time.
+  store_->prune({});
   try {
     saving([&] {
       Draft draft = store_->begin();
@@ -85,7 +86,7 @@ void Writer::write(const SaveRequest& request, const std::function<void()>& stat
   const auto time = std::chrono::round<std::chrono::milliseconds>(Clock::now() - began_);
   log_(LogLevel::Info, "Saved update " + std::to_string(request.progress.updates) + " in " +
                            std::to_string(time.count()) + " ms");
-  // A stop leaves this to the next start, but a finished run has none.
+  // A stop leaves pruning to the next start, but a finished run has no next start.
   store_->prune(request.progress.finished ? StopToken() : stop_.token());
 }
 

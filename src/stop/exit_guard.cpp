@@ -33,7 +33,8 @@ void ExitGuard::watch() const {
 
   const int status = options_.status();
   try {
-    // The log may be what is stuck. The future never gets to wait for it.
+    // The log may be what is stuck. The process exits before the future's destructor can wait for
+    // it.
     const auto speaking = std::async(std::launch::async, options_.lastWords);
     speaking.wait_for(milliseconds(20));
     ::_exit(status);

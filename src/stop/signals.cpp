@@ -18,7 +18,7 @@
 namespace fermata {
 namespace {
 
-/// Values of `Slot::action` beside those of `SignalAction`.
+/// `Slot::action` holds one of these values, or a `SignalAction`.
 constexpr int kHeld = -1;
 constexpr int kIgnored = -2;
 constexpr int kStatusFromSignal = -1;
@@ -28,7 +28,7 @@ struct Slot {
   int signal;
   SignalAction byDefault;
   std::atomic<int> action{kHeld};
-  std::atomic<bool> pending{false};  // It has arrived, and is not yet acted on.
+  std::atomic<bool> pending{false};  // The signal has arrived, and has not yet been acted on.
 
   struct sigaction previous {};
   bool wasBlocked = false;
@@ -41,7 +41,7 @@ std::array<Slot, 6> slots{{{SIGTERM, SignalAction::SaveAndExit},
                            {SIGUSR1, SignalAction::SaveAndContinue},
                            {SIGUSR2, SignalAction::SaveAndExit},
                            {SIGXCPU, SignalAction::SaveAndExit}}};
-/// These two kill a process for a write that fails.
+/// By default, these two signals kill a process when a write fails.
 constexpr std::array kWriteSignals{SIGPIPE, SIGXFSZ};
 std::atomic<bool> installed{false};
 std::atomic<bool> childrenKeepHandlers{false};
@@ -61,7 +61,7 @@ Slot* slotOf(int signal) noexcept {
 }
 
 /// A wrapper such as `timeout` forwards the Ctrl-C that the terminal has just sent to its whole
-/// group. Nobody presses twice that fast, so a SIGINT on the heels of the first is the same one.
+/// group. Nobody presses twice that fast, so a SIGINT just after the first counts as the same one.
 bool isSecondCtrlC() noexcept {
   constexpr std::int64_t kEchoMs = 100;
   timespec now{};
@@ -71,7 +71,8 @@ bool isSecondCtrlC() noexcept {
   return !firstInterruptMs.compare_exchange_strong(first, nowMs) && nowMs - first >= kEchoMs;
 }
 
-/// Async-signal-safe. The handler and `obey` may race here: each arrival goes to just one of them.
+/// This is async-signal-safe. The handler and `obey` may race here, but only one of them acts on
+/// each signal that arrives.
 void actOnPending(Slot& slot) noexcept {
   const int action = slot.action.load();
   if (action == kHeld) return;
@@ -125,7 +126,8 @@ bool changeMask(int how, int signal) noexcept {
   return ::sigismember(&before, signal) == 1;
 }
 
-/// Unlike an ignored signal, a caught one is back to its default in a program that is started.
+/// A caught signal returns to its default action after `exec`, whereas an ignored one stays
+/// ignored.
 void letWriteFail(int /*signal*/) {}
 
 void replaceHandler(int signal, void (*from)(int), void (*to)(int)) noexcept {
@@ -137,7 +139,7 @@ void replaceHandler(int signal, void (*from)(int), void (*to)(int)) noexcept {
   ::sigaction(signal, &action, nullptr);
 }
 
-/// Async-signal-safe.
+/// This is async-signal-safe.
 void uninstall() noexcept {
   if (!installed) return;
   for (const Slot& slot : slots) {
@@ -154,7 +156,7 @@ void uninstall() noexcept {
 
 thread_local sigset_t maskBeforeFork;
 
-/// A signal for the child must wait until that has the right handlers.
+/// Blocks our signals, because a signal for the child must wait until it has the right handlers.
 void beforeFork() noexcept {
   sigset_t ours;
   ::sigemptyset(&ours);

@@ -37,7 +37,7 @@ bool takeRequest(const StopState* state, Counter counter, std::uint64_t& seen) n
   return std::exchange(seen, total) != total;
 }
 
-/// True once `target` is ready or `deadline` has passed; false if a stop comes first.
+/// Returns true once `target` is ready or `deadline` has passed, or false if a stop comes first.
 bool wait(StopState* state, pollfd target, std::optional<Clock::time_point> deadline) {
   std::vector<pollfd> watched{target};
   for (const StopState* link = state; link != nullptr; link = link->parent.get()) {

@@ -49,10 +49,10 @@ struct StopFileWatcher::Shared {
 
   Path file;
   StopSource end;
-  Descriptor start;  // The working directory, as it was.
+  Descriptor start;  // The working directory when the watcher was created.
   std::atomic<bool> looked = false;
   std::mutex mutex;
-  StopSource* source;  // Null once it may be gone.
+  StopSource* source;  // It is set to null before the source may be destroyed.
 };
 
 StopFileWatcher::StopFileWatcher(StopSource& stop, const Path& file)

@@ -1,3 +1,5 @@
+// Watches for the stop file, on a thread that can be abandoned if the file system hangs.
+
 #pragma once
 
 #include <filesystem>
@@ -9,8 +11,8 @@
 
 namespace fermata::detail {
 
-/// Stops a source when a file appears. A network file system tells nobody of a new file, so it has
-/// to be asked, and its answer may never come.
+/// Stops a source when a file appears. A network file system sends no notice of a new file, so this
+/// has to poll, and a poll may never return.
 class StopFileWatcher {
  public:
   /// Borrows `stop`. Throws `std::system_error`.

@@ -1,3 +1,5 @@
+// Holds the state that a `StopSource` shares with its tokens, and that signal handlers write to.
+
 #pragma once
 
 #include <atomic>
@@ -9,13 +11,13 @@
 
 namespace fermata::detail {
 
-/// One link in a chain of stop flags. The chain of a run ends in the process's own.
+/// One link in a chain of stop flags. A run's chain ends in the flag of the whole process.
 struct StopState {
   using Clock = std::chrono::steady_clock;
   static constexpr int kRunning = 0;
 
   std::atomic<int> cause{kRunning};  ///< A signal's number, or minus a `StopReason::Kind`.
-  std::atomic<Clock::rep> since{0};  ///< When the cause came. It is set first.
+  std::atomic<Clock::rep> since{0};  ///< The time of the stop. It is set before `cause`.
   std::atomic<std::uint64_t> saveRequests{0};
   std::atomic<std::uint64_t> reportRequests{0};
   Wakeup wakeup;
@@ -25,7 +27,7 @@ struct StopState {
                     std::atomic<std::uint64_t>::is_always_lock_free,
                 "signal handlers store to these");
 
-  /// Async-signal-safe. The first cause stands.
+  /// This is async-signal-safe. Only the first cause is kept.
   void stop(int newCause, Clock::rep when = Clock::now().time_since_epoch().count()) noexcept {
     if (cause.load() != kRunning) return;
     since = when;

@@ -36,14 +36,15 @@ TimeLimitPlanner::TimeLimitPlanner(std::optional<StopTriggers::Clock::time_point
   reserve();
 }
 
-/// A stop may find a save under way, and need a second. Clocks and disks are also less even over
-/// hours than over seconds.
+/// A stop may come during a save, and then need a second save. The margin grows with the limit,
+/// because clocks and disks vary more over hours than over seconds.
 TimeLimitPlanner::Milliseconds TimeLimitPlanner::timeToStop() const {
   const Milliseconds margin = 250ms + std::min<Milliseconds>(*limit_ / 100, 1min);
   return std::min(2 * expected_ + margin, *limit_ * 3 / 4);
 }
 
-/// Until there is an update to lose, stopping early would only keep a short slot from gaining one.
+/// Before the first update there is nothing to lose, and an early stop could keep a short time slot
+/// from making any progress. So less time is reserved until then.
 void TimeLimitPlanner::reserve() {
   if (limit_) triggers_.reserve(updated_ ? timeToStop() : std::min(timeToStop(), *limit_ / 8));
 }

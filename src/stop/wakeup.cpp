@@ -29,7 +29,7 @@ void Wakeup::clear() const noexcept {
 }
 
 void Wakeup::detachFromParent() noexcept {
-  descriptor_.reset();  // First, in case the process is at its limit of descriptors.
+  descriptor_.reset();  // Close it first, in case the process is at its limit of descriptors.
   descriptor_.reset(openEvent());
   owner_ = ::getpid();
 }

@@ -1,3 +1,5 @@
+// Wraps an eventfd, with which a thread or a signal handler wakes a thread that waits in `poll`.
+
 #pragma once
 
 #include "base/descriptor.hpp"
@@ -5,21 +7,21 @@
 namespace fermata::detail {
 
 /// A descriptor that is readable from `notify` until `clear`. Unlike a condition variable, it can
-/// be set from a signal handler, and waited for together with others.
+/// be set from a signal handler, and waited for together with other descriptors.
 ///
-/// The child of a fork shares the descriptor, so there it is inert: neither process wakes the
-/// other.
+/// The child of a fork shares the descriptor, so the object is disabled there. Neither process
+/// wakes the other.
 class Wakeup {
  public:
   Wakeup();
 
-  /// Async-signal-safe, and leaves errno alone.
+  /// This is async-signal-safe, and doesn't change errno.
   void notify() const noexcept;
   void clear() const noexcept;
   /// Gives the child of a fork a descriptor of its own.
   void detachFromParent() noexcept;
 
-  /// Negative, which `poll` ignores, while inert.
+  /// While the object is disabled, this returns a negative number, which `poll` ignores.
   int descriptor() const noexcept;
 
  private:

@@ -1,4 +1,5 @@
-// The commands that serve any training job. They build without the trainer.
+// Declares the commands that serve any training job. They build without the trainer.
+
 #pragma once
 
 #include "cli/command.hpp"

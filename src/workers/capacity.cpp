@@ -12,7 +12,7 @@
 namespace fermata {
 namespace {
 
-/// The kernel's numbers know nothing of the host's locale.
+/// Opens a file of the kernel's, whose numbers don't follow the host's locale.
 std::ifstream openPlainly(const Path& file) {
   std::ifstream stream;
   stream.imbue(std::locale::classic());
@@ -20,7 +20,7 @@ std::ifstream openPlainly(const Path& file) {
   return stream;
 }
 
-/// In CPUs, of either version of cgroups. No limit is spelt "max" or "-1".
+/// Returns a cgroup's quota in CPUs, for either version of cgroups. "max" and "-1" mean no limit.
 double quotaOf(const Path& group) {
   double quota = 0;
   double period = 0;
@@ -31,7 +31,7 @@ double quotaOf(const Path& group) {
   return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
 
-/// The same for memory, in bytes.
+/// Returns a cgroup's memory limit in bytes, for either version of cgroups.
 double memoryLimitOf(const Path& group) {
   double bytes = 0;
   if (!(openPlainly(group / "memory.max") >> bytes))
@@ -39,8 +39,8 @@ double memoryLimitOf(const Path& group) {
   return bytes > 0 ? bytes : INFINITY;
 }
 
-/// The least along the way from the top to this process's group. In a container, the top may be
-/// that group itself, and the rest of the way is missing.
+/// Returns the lowest limit on the path from the root cgroup to this process's group. In a
+/// container, the root may be that group itself, and the rest of the path is then missing.
 double cgroupLimit(const Path& root, const std::string& controller,
                    double (*limitOf)(const Path&)) {
   double least = INFINITY;
@@ -63,7 +63,7 @@ std::vector<int> availableCpus(const Path& root) {
   std::vector<int> cpus = detail::CpuMask::current();
   const double quota = std::ceil(cgroupLimit(root, "cpu", quotaOf));
   if (quota >= static_cast<double>(cpus.size())) return cpus;
-  // A quota names no CPUs. If all took the first, a node's containers would crowd onto those.
+  // A quota names no CPUs. If every container took the first ones, they would all share those.
   std::rotate(cpus.begin(), std::ranges::find(cpus, ::sched_getcpu()), cpus.end());
   cpus.resize(static_cast<std::size_t>(quota));
   std::ranges::sort(cpus);
@@ -73,7 +73,7 @@ std::vector<int> availableCpus(const Path& root) {
 std::vector<std::string> availableGpus(const Path& root) {
   std::vector<std::string> gpus;
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
-    // As CUDA does, end at the first that is neither a number nor a UUID.
+    // As CUDA does, stop at the first name that is neither a number nor a UUID.
     std::istringstream names(visible);
     for (std::string name; std::getline(names >> std::ws, name, ',');) {
       if (name.find_first_of("0123456789") != 0 && !name.starts_with("GPU-") &&
@@ -84,7 +84,7 @@ std::vector<std::string> availableGpus(const Path& root) {
     }
     return gpus;
   }
-  // CUDA numbers the ones that it can open from 0, whatever their files are called.
+  // CUDA numbers the GPUs that it can open from 0, whatever their files are called.
   constexpr int kDeviceFiles = 254;
   for (int minor = 0; minor < kDeviceFiles; ++minor) {
     if (::access((root / ("dev/nvidia" + std::to_string(minor))).c_str(), R_OK | W_OK) == 0)

@@ -44,7 +44,7 @@ std::vector<char*> pointersTo(std::vector<std::string>& texts) {
 
 /// Prepares all that needs memory, before the fork. It borrows both arguments.
 std::function<int()> bodyOf(ChildProcess& process, std::vector<std::string>& environment) {
-  constexpr int kCannotRun = 126;  // As a shell has them.
+  constexpr int kCannotRun = 126;  // A shell uses the same two statuses.
   constexpr int kNotFound = 127;
   auto* command = std::get_if<std::vector<std::string>>(&process.body);
   if (command != nullptr && command->empty()) failToRun(EINVAL);
@@ -85,7 +85,7 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
     ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
     watchDescriptor(events_.get(), output_.get());
   } else {
-    // A named pipe without a reader is to be an error, and no wait.
+    // A named pipe without a reader must be an error, and must not block.
     theirOutput.reset(
         ::open(process.log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
     if (theirOutput.get() < 0) {
@@ -99,7 +99,7 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
   const SubreaperDescriptors theirs{theirSocket.get(), process.sharesInput ? STDIN_FILENO : -1,
                                     theirOutput.get(), errors};
 
-  // The host's handlers must never run in its copies.
+  // The host's handlers must never run in the forked processes.
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
@@ -143,7 +143,7 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
   const int cause =
       options.stopSignal != 0 && stop.stopRequested() ? options.stopSignal : stop.reason().signal;
   sendSignal(cause != 0 ? cause : SIGTERM, /*wholeTree=*/true);
-  sendSignal(SIGCONT, /*wholeTree=*/true);  // One that is suspended couldn't act on it.
+  sendSignal(SIGCONT, /*wholeTree=*/true);  // A suspended process couldn't act on the signal.
   for (const auto until = Clock::now() + options.grace; !treeEnded_ && await({}, until, result);) {
   }
   result.outlastedGrace = !treeEnded_;
@@ -151,7 +151,8 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
   while (!treeEnded_) await({}, Clock::time_point::max(), result);
 }
 
-/// Takes in what the keeper or the child has to say. False after a stop, or at `until`.
+/// Waits for an event from the subreaper or output from the child, and handles it. Returns false
+/// after a stop, or at `until`.
 bool Child::await(const StopToken& stop, Clock::time_point until, WorkerResult& result) {
   if (stop.stopRequested() || Clock::now() >= until) return false;
   if (until == Clock::time_point::max()) {
@@ -168,14 +169,15 @@ bool Child::await(const StopToken& stop, Clock::time_point until, WorkerResult& 
 void Child::hear(WorkerResult& result) {
   ChildEvent report{};
   const ssize_t size = ::recv(socket_.get(), &report, sizeof report, MSG_DONTWAIT);
-  // A keeper that leaves with an order unread makes one call fail. Its report is still there.
+  // If the subreaper exits with a signal request unread, one call fails. The next call still gets
+  // its event.
   if (size < 0) return;
   if (report.started != 0) return void(group_ = report.started);
   treeEnded_ = size == 0;
   if (ended_.exchange(true)) return;
   result.ended = Clock::now();
   if (treeEnded_) {
-    result.signal = SIGKILL;  // The keeper was killed, and the child with it.
+    result.signal = SIGKILL;  // The subreaper was killed, and the child with it.
     if (group_ > 0) ::kill(-group_, SIGKILL);
   } else if (report.error != 0) {
     failToRun(report.error);
@@ -186,7 +188,7 @@ void Child::hear(WorkerResult& result) {
   }
 }
 
-/// Empties the pipe once, so that a flood can't keep a stop from being seen.
+/// Reads a limited amount, so that a flood of output can't keep a stop from being seen.
 void Child::collectOutput(std::string& output) {
   if (output_.get() < 0) return;
   constexpr std::size_t kMaxKept = std::size_t{1} << 28;

@@ -1,3 +1,5 @@
+// Starts and supervises one child process, through its subreaper.
+
 #pragma once
 
 #include <sys/types.h>
@@ -9,19 +11,19 @@
 
 namespace fermata::detail {
 
-/// The host's side of one child process and its keeper.
+/// The host's side of one child process and its subreaper.
 class Child {
  public:
-  /// Starts it. Throws `std::system_error`.
+  /// Starts the child. Throws `std::system_error`.
   explicit Child(ChildProcess process);
-  /// Kills what is left, and reaps the keeper.
+  /// Kills any remaining processes, and reaps the subreaper.
   ~Child();
 
-  /// Any thread may call it. False once the child has ended.
+  /// Sends a signal, or returns false if the child has ended. Any thread may call it.
   bool signal(int number, bool wholeTree) const;
 
-  /// Returns when the child and its descendants have ended. It terminates them after a stop, and
-  /// those that linger for too long. Throws `std::system_error`.
+  /// Returns when the child and its descendants have ended. It terminates them after a stop. It
+  /// also terminates descendants that outlive the child for too long. Throws `std::system_error`.
   void supervise(const StopToken& stop, const WorkerOptions& options, WorkerResult& result);
 
  private:
@@ -35,7 +37,7 @@ class Child {
   std::chrono::milliseconds linger_;
   Descriptor socket_;
   Descriptor output_;
-  Descriptor events_;  // Readable when either of the two above is.
+  Descriptor events_;  // It is readable when `socket_` or `output_` is.
   pid_t subreaper_ = -1;
   pid_t group_ = -1;
   std::atomic<bool> ended_ = false;

@@ -1,3 +1,5 @@
+// Reads and sets the CPUs that a thread may run on.
+
 #pragma once
 
 #include <sched.h>
@@ -10,12 +12,12 @@ namespace fermata::detail {
 /// An affinity mask, for as many CPUs as Linux can be built for. One `cpu_set_t` has only 1,024.
 class CpuMask {
  public:
-  /// Leaves out a number that no CPU can have.
+  /// It ignores a number that no CPU can have.
   explicit CpuMask(const std::vector<int>& cpus) {
     for (const int cpu : cpus) CPU_SET_S(cpu, sizeof sets_, sets_.data());
   }
 
-  /// Those that the calling thread may run on.
+  /// Returns the CPUs that the calling thread may run on.
   static std::vector<int> current() {
     CpuMask mask({});
     ::sched_getaffinity(0, sizeof mask.sets_, mask.sets_.data());

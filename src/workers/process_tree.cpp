@@ -21,7 +21,8 @@ Number leadingNumber(std::string_view text) {
   return number;
 }
 
-/// /proc/ID/stat, which is "ID (NAME) STATE PARENT GROUP ...". A process that is gone gives zeros.
+/// Parses /proc/ID/stat, which is "ID (NAME) STATE PARENT GROUP ...". For a process that is gone,
+/// all numbers are 0.
 class ProcessStatus {
  public:
   explicit ProcessStatus(pid_t id) {
@@ -34,14 +35,14 @@ class ProcessStatus {
   std::string_view name() const {
     return text_.substr(0, text_.rfind(')')).substr(text_.find('(') + 1);
   }
-  /// Its first thread may have ended before the others.
+  /// A zombie with several threads is still alive, because only its first thread has ended.
   bool isDead() const { return field(3).starts_with('Z') && leadingNumber<int>(field(20)) <= 1; }
   pid_t parent() const { return leadingNumber<pid_t>(field(4)); }
   pid_t group() const { return leadingNumber<pid_t>(field(5)); }
   std::uint64_t started() const { return leadingNumber<std::uint64_t>(field(22)); }
 
  private:
-  /// From that field on, as proc(5) numbers them.
+  /// Returns the text from that field on. Fields are numbered as in proc(5).
   std::string_view field(int number) const {
     std::string_view rest = text_.substr(text_.rfind(')') + 1);
     for (int at = 2; at < number; ++at) rest.remove_prefix(rest.find(' ') + 1);
@@ -57,7 +58,8 @@ bool descendsFrom(pid_t ancestor, pid_t parent) {
   return parent == ancestor;
 }
 
-/// Not so in a PID namespace that has no /proc of its own, where the ids are those of strangers.
+/// Returns false in a PID namespace that has no /proc of its own. The ids there belong to unrelated
+/// processes.
 bool procHasOurIds() {
   std::array<char, 32> self{};
   return ::readlink("/proc/self", self.data(), self.size() - 1) > 0 &&

@@ -1,3 +1,6 @@
+// Finds the descendants of a process, as far as /proc shows them. Nothing here allocates memory, so
+// the child of a fork may call it.
+
 #pragma once
 
 #include <sys/types.h>
@@ -13,11 +16,9 @@ struct Descendant {
   std::string_view name;
 };
 
-/// As far as /proc tells. Like the next, it allocates nothing.
 bool isDescendant(pid_t ancestor, pid_t id);
 
-/// Shows the living descendants of `ancestor`, as far as /proc tells of them. It allocates nothing,
-/// so the child of a fork may call it.
+/// Calls `visit` for each living descendant of `ancestor`.
 void forEachDescendant(pid_t ancestor, const std::function<void(const Descendant&)>& visit);
 
 }  // namespace fermata::detail

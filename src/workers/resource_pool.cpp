@@ -27,7 +27,8 @@ void strikeOut(std::vector<Unit>& units, const std::vector<Unit>& taken) {
 
 }  // namespace
 
-/// The requests that stand. What is free follows from them, so nothing can be lost or freed twice.
+/// Holds the current requests. The free resources are computed from them, so nothing can be lost or
+/// freed twice.
 class detail::Ledger {
  public:
   Ledger(Resources capacity, StopToken stop)
@@ -73,7 +74,7 @@ class detail::Ledger {
   struct Request {
     Bundle bundle;
     std::optional<Resources> held;
-    std::optional<StopSource> settled;  // Wakes those who wait. It costs a descriptor.
+    std::optional<StopSource> settled;  // It wakes waiting threads, and costs a descriptor.
   };
 
   Resources remainder() const {
@@ -102,7 +103,7 @@ class detail::Ledger {
   const Resources capacity_;
   const StopToken stop_;
   std::mutex mutex_;
-  std::map<std::size_t, Request> requests_;  // Those granted come before all that wait.
+  std::map<std::size_t, Request> requests_;  // Granted requests come before all that wait.
   std::size_t nextId_ = 0;
 };
 

@@ -1,5 +1,6 @@
 // Runs one child process to its end. A stop terminates the child's whole tree and throws `Stopped`.
-// If there can be no child, `std::system_error` is thrown.
+// If the child can't be started, these functions throw `std::system_error`.
+
 #pragma once
 
 #include <functional>
@@ -10,11 +11,11 @@
 
 namespace fermata {
 
-/// Runs a program, with no input, and gives its standard output.
+/// Runs a program with no input, and collects its standard output.
 WorkerResult runProgram(std::vector<std::string> command, const StopToken& stop);
 
-/// For work that can't be cancelled. The output is what `work` returns, or else the message of what
-/// it throws. It runs in a copy of this process that has no other threads.
+/// Runs work that can't be cancelled, in a copy of this process that has no other threads. The
+/// output is what `work` returns, or else the message of what it throws.
 WorkerResult runInChild(const std::function<std::string()>& work, const StopToken& stop);
 
 /// A preemption may reach the other end of a pipe, or a child, before it reaches this process.

@@ -23,11 +23,11 @@ constexpr int kSocket = 3;
 
 void report(ChildEvent what) { ::send(kSocket, &what, sizeof what, MSG_NOSIGNAL); }
 
-/// Leaves the standard three as the child is to have them, the socket, and no other.
+/// Sets up the child's three standard streams and the socket, and closes all other descriptors.
 void arrange(SubreaperDescriptors given) {
   std::array wanted{given.input >= 0 ? given.input : ::open("/dev/null", O_RDONLY), given.output,
                     given.errors, given.socket};
-  // First out of the way, since any of them may have a number that another is to get.
+  // Move them to high numbers first, since any of them may have a number that another is to get.
   for (int& descriptor : wanted) descriptor = ::fcntl(descriptor, F_DUPFD, kSocket + 1);
   for (int number = 0; number <= kSocket; ++number) {
     if (wanted.at(number) >= 0) ::dup2(wanted.at(number), number);
@@ -54,8 +54,8 @@ void arrange(SubreaperDescriptors given) {
   }
 }
 
-/// Sends a signal to each process once. Where it can, it does so by groups, since only that reaches
-/// a process that is born meanwhile.
+/// Sends a signal to each process once. Where it can, it signals whole groups, because only that
+/// reaches a process that is created meanwhile.
 class SignalBatch {
  public:
   explicit SignalBatch(int signal) : signal_(signal) {}
@@ -67,7 +67,7 @@ class SignalBatch {
 
   void sendTo(const Descendant& process) {
     if (std::ranges::count(std::span(groups_).first(count_), process.group) > 0) return;
-    // A descendant may have joined a group of strangers.
+    // A descendant may have joined a group of unrelated processes.
     if (count_ < groups_.size() && isDescendant(::getpid(), process.group)) {
       sendToGroup(process.group);
     } else {
@@ -116,7 +116,8 @@ class Subreaper {
       if (!reaped_) ::kill(child_, request.signal);
       return;
     }
-    // Once the child is reaped, its id may pass to a stranger, unless one of ours is in its group.
+    // Once the child is reaped, an unrelated process may get its id, unless one of our processes is
+    // still in its group.
     siginfo_t member{};
     SignalBatch batch(request.signal);
     if (::waitid(P_PGID, child_, &member, WEXITED | WNOHANG | WNOWAIT) == 0)
@@ -124,7 +125,7 @@ class Subreaper {
     forEachDescendant(::getpid(), [&batch](const Descendant& process) { batch.sendTo(process); });
   }
 
-  /// It gives up on what it has no right to kill, and on what hangs in the kernel.
+  /// It gives up on processes that it may not kill, and on those that hang in the kernel.
   void killAll() {
     constexpr int kRounds = 200;
     for (int round = 0; round < kRounds && reap(); ++round) {
@@ -143,7 +144,7 @@ class Subreaper {
 
 void becomeSubreaper(SubreaperDescriptors descriptors, std::span<const int> ignoredSignals,
                      const std::function<int()>& body) {
-  ::setpgid(0, 0);  // A SIGKILL for the host's group is to leave the keeper to its work.
+  ::setpgid(0, 0);  // The subreaper must survive a SIGKILL to the host's group.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::signal(SIGCHLD, SIG_DFL);
   arrange(descriptors);
@@ -155,7 +156,7 @@ void becomeSubreaper(SubreaperDescriptors descriptors, std::span<const int> igno
     report({errno, 0});
     ::_exit(kExitFailure);
   }
-  ::setpgid(child, child);  // Here too, so that the group exists before a signal is meant for it.
+  ::setpgid(child, child);  // The child does this too, but the group must exist before any signal.
   report({0, 0, child});
   ::prctl(PR_SET_NAME, "keeper");
   for (int stream = 0; stream < kSocket; ++stream) ::close(stream);

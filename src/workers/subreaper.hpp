@@ -1,11 +1,14 @@
+// Runs the subreaper, which is the process between a host and its child.
+//
+// The host and the subreaper talk over a packet socket. The host sends `SignalRequest`s. The
+// subreaper sends a `ChildEvent` when the child starts and when it ends, and exits once it has no
+// descendant left. When the host closes its end or dies, the subreaper kills all its descendants.
+
 #pragma once
 
 #include <functional>
 #include <span>
 
-// The process between a host and its child. The two talk over a socket of packets. The host sends
-// `SignalRequest`s; the keeper `ChildEvent`s the start and the end of the child, and exits once it
-// has no descendant left. When the host closes its end, or dies, the keeper kills them all.
 namespace fermata::detail {
 
 struct SignalRequest {
@@ -14,19 +17,19 @@ struct SignalRequest {
 };
 
 struct ChildEvent {
-  int error;        ///< Why there could be no child, or 0.
-  int waitStatus;   ///< How it ended.
-  int started = 0;  ///< Its id, in the first report.
+  int error;        ///< The errno if the child couldn't be started, or else 0.
+  int waitStatus;   ///< How the child ended, as `waitpid` reports it.
+  int started = 0;  ///< The child's id, in the first event.
 };
 
 struct SubreaperDescriptors {
   int socket;
-  int input;  ///< -1 for none.
+  int input;  ///< It is -1 if the child has no input.
   int output;
   int errors;
 };
 
-/// For the child of a fork, with all signals blocked. Runs `body` in a child of its own.
+/// Call it in the child of a fork, with all signals blocked. It runs `body` in a child of its own.
 [[noreturn]] void becomeSubreaper(SubreaperDescriptors descriptors,
                                   std::span<const int> ignoredSignals,
                                   const std::function<int()>& body);

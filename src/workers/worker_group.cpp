@@ -56,7 +56,8 @@ class WorkerGroup::Impl {
   std::optional<WorkerResult> waitFor(Id id, std::chrono::microseconds time) {
     std::unique_lock lock(mutex_);
     const auto hasEnded = [&] { return workers_.at(id).state == State::Ended; };
-    const std::chrono::microseconds longest = std::chrono::years(100);  // Within the clock's range.
+    // More would overflow the clock.
+    const std::chrono::microseconds longest = std::chrono::years(100);
     if (!changed_.wait_for(lock, std::min(time, longest), hasEnded)) return std::nullopt;
     return collect(workers_.find(id));
   }
@@ -83,7 +84,7 @@ class WorkerGroup::Impl {
   };
   using Workers = std::map<Id, Worker>;
 
-  // All but `run` need the lock.
+  // The caller of the functions below, except `run`, must hold the lock.
 
   bool allEnded() const {
     return std::ranges::all_of(
@@ -140,7 +141,7 @@ class WorkerGroup::Impl {
 
   WorkerResult collect(Workers::iterator entry) {
     Worker worker = std::move(workers_.extract(entry).mapped());
-    if (worker.thread.joinable()) worker.thread.join();  // It no longer needs the lock.
+    if (worker.thread.joinable()) worker.thread.join();  // The thread no longer needs the lock.
     return std::move(worker.result);
   }
 

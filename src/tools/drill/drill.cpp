@@ -17,7 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Its path is absolute, so that the command may change directory, unless a shell could misread it.
+/// Returns an absolute path, so that the command may change directory. If a shell could misread
+/// that path, it returns the path as it was given.
 Path makeDrillFolder(const Path& parent) {
   std::string folder = parent / "fermata-drill-XXXXXX";
   if (::mkdtemp(folder.data()) == nullptr) {
@@ -69,7 +70,7 @@ class Drill {
   Seconds patience() const { return 10 * undisturbed_ + 3 * config_.grace; }
   Seconds work() const { return undisturbed_ - startUp_; }
 
-  /// From 0 to below 1, and the same with every standard library.
+  /// Returns a random number from 0 to below 1. It is the same with every standard library.
   double draw() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
 
   void discard(const Path& folder) const {
@@ -114,7 +115,7 @@ class Drill {
       slot = hasSignalsLeft() ? runDisturbed(folder, starts++) : runToEnd(folder);
     } while (!slot.result.succeeded() && canGoOn_);
     if (!canGoOn_) return;
-    // Times are too noisy to fail a command on.
+    // Times vary too much to fail a command because of them, so this is only a warning.
     const Seconds earlier =
         Seconds(report_.disturbedSeconds) - before - slot.time - starts * startUp_;
     if (report_.inMidRun > 0 && earlier > work() && slot.time - startUp_ > 0.9 * work())
@@ -134,7 +135,8 @@ class Drill {
     if (idleRounds_ == 10) report_.broken.insert("no signal landed; give a longer run");
   }
 
-  /// Slots grow, so that the round ends however slow a start is. Some are short, to hit start-up.
+  /// Time slots grow, so that the round ends however slow a start is. Some slots are short, so that
+  /// their signal arrives during start-up.
   Slot runDisturbed(const Path& folder, int earlierStarts) {
     const Seconds span = work() * (0.1 + 0.02 * earlierStarts);
     const bool early = draw() < 0.25;

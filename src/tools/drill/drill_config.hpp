@@ -1,3 +1,5 @@
+// Holds the options of `fermata drill` as typed values.
+
 #pragma once
 
 #include <chrono>
@@ -13,9 +15,10 @@ namespace fermata::tools {
 inline constexpr std::string_view kFolderMark = "{dir}";
 
 struct DrillConfig {
-  std::vector<std::string> command;  ///< With `kFolderMark` for its output folder.
-  std::vector<Path> compare;         ///< Within that. If empty, see `outputsToCompare`.
-  Path parent;                       ///< Where the drill makes a folder of its own.
+  std::vector<std::string> command;  ///< `kFolderMark` stands for its output folder.
+  /// Paths within the output folder. If there are none, `outputsToCompare` chooses.
+  std::vector<Path> compare;
+  Path parent;  ///< Where the drill makes a folder of its own.
   bool keep = false;
   int signals = 0;
   double killShare = 0;

@@ -32,8 +32,9 @@ std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Pa
   return named;
 }
 
-/// The files in `folder` and below, by the paths under which they are compared. A stop changes the
-/// numbers of a store's checkpoints, so only its newest counts, and is called "latest".
+/// Returns the files in `folder` and below, keyed by the paths under which they are compared. A
+/// stop changes the numbers of a store's checkpoints, so only the newest counts, and is called
+/// "latest".
 std::map<Path, Path> filesBelow(const Path& folder) {
   std::map<Path, Path> files;
   const bool isStore = fs::exists(folder / CheckpointStore::kLockName);

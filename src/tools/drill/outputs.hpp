@@ -1,3 +1,5 @@
+// Finds the files that a drilled command leaves in its folder, and computes their checksums.
+
 #pragma once
 
 #include <map>
@@ -6,22 +8,22 @@
 
 #include "tools/drill/drill_config.hpp"
 
-// What a drilled command leaves in its folder.
 namespace fermata::tools {
 
-/// By the path within the folder.
+/// Maps the path of each file to its stamp or its checksum.
 using FileMarks = std::map<std::string, std::string>;
 
-/// The size and time of the files in `folder`: enough to see that work has been done. Logs and
-/// empty files are left out, since a wrapper may make those before the program starts.
+/// Returns the size and time of each file in `folder`, which is enough to see that work has been
+/// done. Logs and empty files are left out, since a wrapper may make those before the program
+/// starts.
 FileMarks glanceAt(const Path& folder);
 
-/// Those that the user listed; or else the files that the command names; or else all files. Unless
-/// they are listed, logs are left out. Throws `InputError` if a listed one is missing from the
-/// undisturbed run's `folder`, or there is none.
+/// Returns the files that the user listed, or else those that the command names, or else all files.
+/// Logs are left out unless they are listed. Throws `InputError` if a listed file is missing from
+/// the undisturbed run's `folder`, or if there is no file to compare.
 std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder);
 
-/// The checksums of those `outputs` that exist, and of all files in any that is a folder.
+/// Returns the checksums of the `outputs` that exist. For a folder, it includes all files in it.
 FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop);
 
 }  // namespace fermata::tools

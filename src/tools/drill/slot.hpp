@@ -1,3 +1,5 @@
+// Runs the drilled command for one time slot, and ends the slot with a signal.
+
 #pragma once
 
 #include <chrono>
@@ -13,13 +15,13 @@ using Seconds = std::chrono::duration<double>;
 struct Slot {
   WorkerResult result;
   Seconds time{0};
-  int signal = 0;  ///< 0 if the command ended before it was sent.
+  int signal = 0;  ///< The signal that was sent, or 0 if the command ended first.
   Seconds timeToStop{0};
   bool changedFolder = false;
 };
 
-/// Sends `signal` after `length`, and SIGKILL if the grace passes after that. The output is added
-/// to `folder` + ".log". Throws `Stopped` or `std::system_error`.
+/// Starts the command, and sends `signal` after `length`. If the grace period then passes, it sends
+/// SIGKILL. The output is appended to `folder` + ".log". Throws `Stopped` or `std::system_error`.
 Slot runSlot(const DrillConfig& config, const Path& folder, Seconds length, int signal,
              const StopToken& stop);
 

@@ -57,7 +57,8 @@ class Launcher {
     bool ended = false;
   };
 
-  /// Returns whether any is still running or waiting.
+  /// Collects the workers that have ended, and starts those whose lease is granted. Returns whether
+  /// any worker is still running or waiting.
   bool tendWorkers() {
     for (std::size_t number = 0; number < workers_.size(); ++number) {
       Worker& worker = workers_[number];
@@ -117,7 +118,7 @@ class Launcher {
            stop_.token().stopRequested();
   }
 
-  /// Few programs save on SIGQUIT, so a death by that is a failure.
+  /// Few programs save on SIGQUIT, so a death by that signal counts as a failure.
   bool meansStopped(int status) const {
     const int signal = status - 128;
     return status == kExitStopped || status == config_.stopStatus || obeysStopSignal(status) ||
@@ -150,7 +151,8 @@ class Launcher {
       if (status == 0) return;
       stopStatus_ = stopStatus_.value_or(
           obeysStopSignal(status) ? stop_.token().reason().exitStatus() : status);
-      // The signal was a scheduler's notice, then.
+      // If the worker stopped for a signal that was passed on, that signal was a scheduler's
+      // notice.
       startsNoMore_ =
           startsNoMore_ || passedOn_.contains(SIGUSR2) || passedOn_.contains(status - 128);
       return;
@@ -199,7 +201,7 @@ class Launcher {
 }  // namespace
 
 bool mayUseCpu(int cpu) {
-  // The system tells only by trying, so a thread of no other use does.
+  // The only way to find out is to try, so a temporary thread tries.
   return std::async(std::launch::async, [cpu] { return detail::CpuMask({cpu}).apply(); }).get();
 }
 

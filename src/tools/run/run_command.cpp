@@ -78,7 +78,8 @@ std::vector<WorkerCommand> workerCommands(const Options& options, const Words& w
   }
 }
 
-/// The items of a list such as "0-3,8", with each range spelt out. Spaces may separate them too.
+/// Returns the items of a list such as "0-3,8", with each range expanded. Spaces may separate items
+/// too.
 Words itemsOf(const Options& options, std::string_view name) {
   Words items;
   std::istringstream list(fmt::format("{},", fmt::join(options.list(name, 1, SIZE_MAX), ",")));
@@ -119,7 +120,8 @@ std::size_t copiesOf(const WorkerCommand& command) {
   return command.options.integer("copies", 1, kMaxCopies);
 }
 
-/// How much each command's workers get. Those that ask for nothing share what the others leave.
+/// Returns how many CPUs or GPUs each command's workers get. Workers that ask for no number share
+/// what the others leave.
 std::vector<std::size_t> sharesOf(const std::vector<WorkerCommand>& commands, const char* name,
                                   int least, std::size_t capacity) {
   std::vector<std::size_t> shares;
@@ -145,8 +147,8 @@ std::string numbered(const std::string& text, std::size_t worker) {
   return replaceAll(text, "{worker}", std::to_string(worker));
 }
 
-/// Spaces separate words. One that starts with a quote runs to the next such quote, unless a
-/// backslash is before that.
+/// Splits --wrap into words at spaces. A word that starts with a quote ends at the next such quote
+/// that has no backslash before it.
 Words wrapperOf(const Options& options) {
   const std::string& text = options.text("wrap");
   constexpr const char* kSpaces = " \t\r\n";

@@ -23,7 +23,7 @@ void relaySignal(int number) {
   errno = savedErrno;
 }
 
-/// In this order, so that whoever reads the signal finds it as the stop's reason.
+/// The stop comes first, so that the thread that reads the signal finds it as the stop's reason.
 void relayAndStop(int number) {
   const int savedErrno = errno;
   relayStop.load()->requestStop(number);

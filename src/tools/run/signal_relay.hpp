@@ -1,3 +1,5 @@
+// Delivers signals to the launcher's loop through a pipe.
+
 #pragma once
 
 #include <chrono>
@@ -11,16 +13,17 @@
 
 namespace fermata::tools {
 
-/// Turns signals into events for one thread, while it lives. It leaves ignored signals so, and
-/// replaces all other handlers: a launcher must never leave ahead of its workers. One per process.
+/// Turns signals into events for one thread, for as long as it lives. Ignored signals stay ignored.
+/// It replaces all other handlers, because a launcher must never exit before its workers. A process
+/// may have only one.
 class SignalRelay {
  public:
-  /// Those in `stopping` also stop the source, from the handler, since the thread may be waiting
-  /// for a log that nobody reads. Throws `std::system_error`.
+  /// The signals in `stopping` also stop the source. The handler does that itself, because the
+  /// thread may be blocked on a log that nobody reads. Throws `std::system_error`.
   SignalRelay(StopSource& stop, const std::vector<int>& stopping, std::vector<int> others);
   ~SignalRelay();
 
-  /// The next that has come, or nothing if none does within `time`.
+  /// Returns the next signal, or nothing if none comes within `time`.
   std::optional<int> next(std::chrono::milliseconds time) const;
 
  private:

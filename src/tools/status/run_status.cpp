@@ -18,7 +18,7 @@ bool isFinished(const RunStatus& status, const std::optional<LastRun>& last) {
          status.checkpoints.front().usable;
 }
 
-/// The progress in the newest sound generation, if a `Scheduler` has saved that.
+/// Returns the progress in the newest usable generation, if a `Scheduler` saved it.
 std::optional<Progress> newestProgress(CheckpointStore& store, const StoreReport& report,
                                        int attempts = 100) try {
   for (const Generation& generation : store.generations()) {
@@ -49,7 +49,8 @@ void RunStatus::decide(const StoreReport& report, const std::optional<LastRun>& 
     state = "running";
     reason = "its lock is held" + (report.holder.empty() ? "" : " by " + report.holder);
   } else if (hasEnding && last->isFinished() == finished) {
-    // If the two disagree, the last process spoke of another checkpoint than the one that counts.
+    // If the two disagree, the last-run record describes a checkpoint that is no longer the one in
+    // use.
     reason = last->ending;
   } else if (finished) {
     reason = "its progress file says so";

@@ -22,7 +22,7 @@ struct RunStatus {
   };
 
   std::vector<StoreReport::Entry> checkpoints;
-  /// What the newest sound checkpoint says. A host that keeps its own loop saves no progress.
+  /// What the newest usable checkpoint says. A host that keeps its own loop saves no progress.
   std::optional<Saved> saved;
   bool isOfModel = false;  ///< The run is the translation trainer's, and was named by its model.
   /// "running", "stopped" or "finished". It is "idle" if the host leaves no way to tell the last
@@ -38,7 +38,7 @@ struct RunStatus {
 /// Changes nothing. Throws `Stopped`, or `InputError` if `folder` is not a checkpoint store.
 RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& stop);
 
-/// For a build without the trainer, which can still read the trainer's store, MODEL.checkpoints.
+/// Inspects the trainer's store, MODEL.checkpoints, in a build that has no trainer.
 inline RunStatus statusOfStoreBeside(FileSystem& files, const Path& model, const StopToken& stop) {
   return statusOfStore(files, model.string() + ".checkpoints", stop);
 }

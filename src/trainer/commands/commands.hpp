@@ -1,4 +1,5 @@
-// The trainer's entries in the table of commands. Their options are in the folder options/.
+// Declares the trainer's commands. Their options are in the folder options/.
+
 #pragma once
 
 #include "cli/command.hpp"

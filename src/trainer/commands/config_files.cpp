@@ -44,9 +44,9 @@ GivenOptions readConfigFile(const Command& command, const Path& file,
                             std::optional<bool> relativePaths) {
   GivenOptions options;
   std::set<std::string> seen;
-  requireReadableFile(file);  // Signals are held meanwhile, so this must not wait.
+  requireReadableFile(file);  // Signals are held during this call, so it must not wait.
   readFlatYaml(file, {}, [&](const YamlEntry& entry) {
-    if (entry.key == "version") return;  // Some releases of Marian sign what they dump.
+    if (entry.key == "version") return;  // Some releases of Marian add their version to a dump.
     if (entry.key == "config" || entry.key == "help") {
       throw errorAt(file, entry.line, fmt::format("--{} is only for the command line", entry.key));
     }
@@ -109,7 +109,7 @@ GivenOptions rememberedOptions(const Command& command, const GivenOptions& flags
   remarks.push_back(
       fmt::format("There is no -c, so options that aren't given come from '{}'", file.string()));
   dropOutputsOfOtherRun(options, model, remarks);
-  // The choice of a device is made anew as a whole, or not at all.
+  // If the flags choose a device, both of the saved device options are dropped.
   const bool newDevice =
       lastOf(flags, "devices") != nullptr || lastOf(flags, "cpu-threads") != nullptr;
   std::erase_if(options, [&](const GivenOption& option) {
@@ -119,7 +119,8 @@ GivenOptions rememberedOptions(const Command& command, const GivenOptions& flags
   return options;
 }
 
-/// A copy of MODEL.decoder.yml still has the path of the original, which may have trained on since.
+/// A copy of MODEL.decoder.yml still has the path of the original model, which may have been
+/// trained further since. So the model beside the copy is used.
 void takeModelBeside(const Path& config, GivenOptions& options, Words& remarks) {
   for (GivenOption& option : options) {
     if (option.name != "models" || option.values.size() != 1) continue;

@@ -10,13 +10,14 @@ struct Config {
   Words remarks;  ///< Lines for the log, on what was chosen and what has no effect.
 };
 
-/// From weakest to strongest, options come from their defaults, the run's last save, config files
-/// and flags. A --task comes just before the files or flags that name it. Throws `InputError`.
+/// Reads the options. From lowest to highest priority, they come from their defaults, the run's
+/// last save, config files and flags. A --task comes just below the files or flags that name it.
+/// Throws `InputError`.
 Config readOptions(const Command& command, const Words& words);
 
-/// A config file that gives the same run. It leaves out what is meant for one start alone.
+/// Returns a config file for the same run. It leaves out options that apply to only one start.
 std::string toYaml(const Options& options);
-/// What --dump-config prints.
+/// Returns the text that --dump-config prints.
 std::string dumpConfig(const Options& options);
 
 }  // namespace fermata::trainer

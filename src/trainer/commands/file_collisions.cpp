@@ -14,7 +14,7 @@ namespace {
 
 constexpr const char* kAnyNumber = "+([0-9])";
 
-/// A pattern that matches only `text`.
+/// Returns a pattern that matches only `text`.
 std::string literally(std::string_view text) {
   std::string pattern;
   for (const char character : text) {

@@ -6,11 +6,11 @@
 
 namespace fermata::trainer {
 
-/// Does `requireSafeOutput`, and also refuses a file that another option names, or that belongs to
+/// Calls `requireSafeOutput`, and also refuses a file that another option names, or that belongs to
 /// the run of a model that an option names. The two logs may share a file.
 void requireOutputApart(const Options& options, std::string_view name);
 
-/// For an input of training: none of its files may be one that the run writes.
+/// Checks an input of training. None of its files may be one that the run writes.
 void requireApartFromRun(const Options& options, std::string_view name);
 
 }  // namespace fermata::trainer

@@ -1,5 +1,6 @@
-// What `decode` and `score` share: both read a window of lines, compute it in batches, and print
-// the results in the order of the input.
+// Implements what `decode` and `score` share. Both read a window of lines, compute it in batches,
+// and print the results in the order of the input.
+
 #pragma once
 
 #include <fmt/format.h>
@@ -118,7 +119,7 @@ class LineByLine {
     try {
       stats.checkVocabularyFit(files, vocabularies, reporter_);
     } catch (const InputError& misfit) {
-      // Nothing is at stake but the output, which the user will see.
+      // A warning is enough, because only the output can be wrong, and the user will see it.
       reporter_.warn(misfit.what());
     }
   }

@@ -36,7 +36,8 @@ Options spellOutNoShuffle(const Options& options) {
 }  // namespace
 
 int Settings::statusOf(const StopToken& stop) const {
-  // Another stop may have come first, and a restart would be just as pointless.
+  // The stop may have had another cause, but a restart is still pointless while the stop file
+  // exists.
   return stopFileStatus && stopFileExists(limits.file) ? *stopFileStatus : quickStatusOf(stop);
 }
 

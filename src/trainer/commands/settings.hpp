@@ -1,4 +1,5 @@
-// The options of `fermata train` as typed values. Other folders get only their own part of them.
+// Holds the options of `fermata train` as typed values. Other folders get only their own part.
+
 #pragma once
 
 #include "cli/logger.hpp"
@@ -13,18 +14,18 @@ namespace fermata::trainer {
 struct Settings {
   SignalPolicy signals;
   StopTriggers::Options limits;
-  std::chrono::milliseconds grace{0};  ///< 0 if there is no --grace.
+  std::chrono::milliseconds grace{0};  ///< It is 0 if there is no --grace.
   std::optional<int> stopFileStatus;
   RankConfig ranks;
   LogConfig log;
   DeviceChoice device;
-  int threads = 1;  ///< For training on the CPU, and by default for preparing data.
+  int threads = 1;  ///< The threads for training on the CPU, and by default for preparing data.
   TrainSettings train;
   Words remarks;  ///< Lines for the log, on what was chosen and what has no effect.
 
-  /// The exit status of a run that `stop` has stopped.
+  /// Returns the exit status of a run that `stop` has stopped.
   int statusOf(const StopToken& stop) const;
-  /// That status, without looking for the stop file, since a file system may hang.
+  /// Works like `statusOf`, but doesn't look for the stop file, since a file system may hang.
   int quickStatusOf(const StopToken& stop) const;
 };
 

@@ -78,8 +78,8 @@ Devices openOrExit(const Settings& settings, const StopToken& stop, RankGroup& r
   return openDevices(settings.device, settings.threads, ranks.rankInfo(), stop, reporter.log);
 }
 
-/// Enforces --grace until the process ends. If the true status is known by then, it exits with
-/// that.
+/// Enforces --grace until the process ends. If the real exit status is known when the time runs
+/// out, the process exits with that status.
 class Grace {
  public:
   Grace(std::chrono::milliseconds time, const StopToken& stop, const Reporter& reporter) {
@@ -105,7 +105,7 @@ class Grace {
   std::shared_ptr<std::atomic<int>> settled_ = std::make_shared<std::atomic<int>>(-1);
 };
 
-/// An error's message, with advice where there is any.
+/// Returns an error's message, with advice where there is any.
 std::string explainInTraining(const std::exception& error) {
   if (exitStatusFor(error) == kExitSaveFailed)
     return "the state could not be saved: " + describeError(error);
@@ -128,7 +128,7 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
     if (!stopFile) stopFile.emplace(stop, StopTriggers::Options{.file = settings.limits.file});
   };
   if (!looksFinished(settings.train)) watchStopFile();
-  Devices devices;  // They may be slow to close, so that comes last.
+  Devices devices;  // They may be slow to close, so they are destroyed after the stop is logged.
   std::optional<std::uint64_t> saved;
   const auto settle = [&](const Outcome& outcome) {
     grace.settle(outcome.exitStatus() == kExitFinished ? kExitFinished
@@ -163,7 +163,8 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
   return status;
 }
 
-/// A rank with bad options joins too, so that the others hear of it, and only one error is logged.
+/// A rank with bad options joins too, so that the others learn of its error, and only one error is
+/// logged.
 void joinToFail(MpiSession& session, const Words& words, const std::string& error) {
   try {
     session.join(

@@ -15,12 +15,13 @@ Path fileOfModel(const Options& options) {
   return options.text("models");
 }
 
-/// The file's own options win. It also holds some that only describe it, such as a version.
+/// The options in the model's file override the given ones. The file also has entries that are not
+/// options, such as a version.
 Options withOptionsOf(NpzReader& model, const Path& file, const Options& options) {
   GivenOptions described;
   for (const auto& [name, value] : optionValuesOf(readModelDescription(model))) {
     if (options.command().find(name) == nullptr && findMarianOption(name) == nullptr) continue;
-    if (name == "version") continue;  // Not our --version.
+    if (name == "version") continue;  // This key is not the option --version.
     described.push_back({name, splitWords(value), file.string()});
   }
   Words idle;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kCorpusVersion = 1;
 
-/// The two directions of `transferIndex`.
+/// `transferIndex` writes an index with `IndexWriter`, and reads it with `IndexReader`.
 struct IndexWriter {
   template <class Value>
   static void field(YAML::Node node, const char* key, const Value& value) {

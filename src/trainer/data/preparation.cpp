@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kHashingFile = "hashing.yml";
 
-/// What a `BlockReader` gives at a time.
+/// The blocks that one call of `BlockReader::next` returns, and the position after them.
 struct Stretch {
   std::vector<TextBlock> blocks;
   ReadPosition after;
@@ -34,7 +34,7 @@ BatchSource<Stretch> stretchesOf(BlockReader& reader) {
   };
 }
 
-/// Gathers whole stretches into pieces, and adds each finished piece to an index.
+/// Collects whole chunks into pieces, and adds each finished piece to an index.
 class PieceMaker {
  public:
   PieceMaker(FileSystem& files, const Path& folder, CorpusIndex& index)
@@ -48,7 +48,7 @@ class PieceMaker {
     }
     pending_.position = std::move(after);
 
-    constexpr std::uint64_t kLargestPiece = 32 << 20;  // A stop can sync this much in a moment.
+    constexpr std::uint64_t kLargestPiece = 32 << 20;  // A stop can sync this much quickly.
     if (piece_->bytes() >= kLargestPiece || backoff_.isDue()) commit();
   }
 
@@ -142,7 +142,8 @@ std::string Preparation::recipe() const {
                      config_.maxLength);
 }
 
-/// Hashes as much of the files, whose stamp is new, as the pieces were made from.
+/// The files' stamp has changed. This hashes the part of the text that the pieces were made from,
+/// to see whether that part has changed too.
 ReadPosition Preparation::rereadPrepared(const StopToken& stop) {
   if (index_.position.complete) {
     textChecksum(stop);
@@ -184,7 +185,7 @@ Corpus Preparation::open(const StopToken& stop) {
 
   const auto complete = [&] {
     if (!corpus) {
-      // Should the preparation be stopped, the next start need not hash the text again.
+      // If the preparation is stopped, the next start need not hash the text again.
       if (hashed_) store(kHashingFile, {*hashed_});
       store(kCorpusIndex, index_ = {.position = {.stamp = stamp_}, .recipe = wanted});
       for (const std::string& name : files_.list(folder_)) {
@@ -205,7 +206,7 @@ Corpus Preparation::open(const StopToken& stop) {
   try {
     saving(complete);
   } catch (const Unreadable&) {
-    throw;  // It may pass, and the pieces are as good as they were.
+    throw;  // The failure may be temporary, and the pieces are still valid.
   } catch (const InputError&) {
     clear(stop);
     throw;
@@ -221,7 +222,8 @@ void Preparation::prepare(const StopToken& stop) {
   Prefetcher<Stretch> stretches(stretchesOf(reader), {}, stop, {.capacity = 4, .threads = 1});
 
   std::mutex mutex;
-  std::deque<std::pair<std::size_t, ReadPosition>> ends;  // Of the stretches being encoded.
+  // The number of blocks and the end position of each chunk that is being encoded.
+  std::deque<std::pair<std::size_t, ReadPosition>> ends;
   const auto supply = [&](const StopToken& /*stop*/) {
     Stretch stretch = stretches.next().value_or(Stretch{});
     const std::lock_guard lock(mutex);
@@ -258,7 +260,7 @@ void Preparation::clear(const StopToken& stop) {
     }
     if (!files_.isLink(folder_)) files_.remove(folder_);
   } catch (const std::system_error&) {
-    // The fault in the input is what the user must hear of.
+    // The error in the input is the one to report.
   }
 }
 

@@ -22,19 +22,20 @@ namespace {
 
 constexpr std::size_t kLongestPlainKey = 1000;  // YAML allows 1,024 characters.
 
-/// Whether a vocabulary with the ending of `file` would give this word back as it is.
+/// Whether a vocabulary in the format of `file` can store this word and read it back unchanged.
 bool canHold(const Path& file, std::string_view word) {
   if (word.size() > kLongestPlainKey / 8 && file.extension() == ".json")
     return jsonText(word).size() <= kLongestPlainKey;
-  // In a line of its own, these two would pass for a part of its ends.
+  // In a plain list, a carriage return would be read as part of the line's end, and a byte order
+  // mark would be skipped.
   return (!word.ends_with('\r') && !word.starts_with("\xEF\xBB\xBF")) || isMappingFile(file);
 }
 
-/// By falling count, and then by spelling.
+/// Returns the words sorted by falling count, and then by spelling.
 std::vector<std::string> commonestWords(const Path& file, const Sentences& sentences, int most,
                                         const StopToken& stop, const Reporter& reporter) {
-  // All of the table lies in the arena and is never destroyed: freeing millions of entries one by
-  // one would hold up a stop for seconds.
+  // The whole table is in the arena and is never destroyed, because freeing millions of entries one
+  // by one would delay a stop for seconds.
   using Counts = std::pmr::unordered_map<std::string_view, std::uint64_t>;
   std::pmr::monotonic_buffer_resource arena;
   std::pmr::polymorphic_allocator<char> allocator(&arena);
@@ -72,7 +73,7 @@ std::vector<std::string> commonestWords(const Path& file, const Sentences& sente
   return words;
 }
 
-/// An entry a line, which is what CTranslate2 expects of YAML.
+/// Writes one entry on each line, which is what CTranslate2 expects of YAML.
 std::string formatWords(const Path& file, const std::vector<std::string>& words,
                         const StopToken& stop) {
   const bool json = file.extension() == ".json";
@@ -130,7 +131,7 @@ std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecip
                                const StopToken& stop) {
   SampledSentences sample(sentences, recipe.sentencePieceLines);
   if (sample.done()) throw InputError("there is no text to build a vocabulary from");
-  // The result depends on the number of threads, so that is the same on every machine.
+  // The result depends on the number of threads, so that number is the same on every machine.
   std::string options = fmt::format(
       "--bos_id=-1 --eos_id=0 --unk_id=1 --vocab_size={} --max_sentence_length=2048 "
       "--num_threads=16 "
@@ -149,7 +150,7 @@ std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecip
     if (!stop.sleepFor(kPreemptionLag)) throw Stopped();
     throw std::runtime_error("SentencePiece's trainer " + result.ending());
   }
-  // Its messages start with a line of its source, and the check that failed there in brackets.
+  // SentencePiece's messages start with a place in its source, and the failed check in brackets.
   const std::size_t bracket = result.output.rfind("] ");
   const bool explained = bracket != std::string::npos && bracket + 2 < result.output.size();
   throw InputError(fmt::format(
@@ -172,7 +173,7 @@ std::string buildVocabulary(const Path& file, const Sentences& sentences,
 bool storeVocabulary(const Path& file, const std::string& content) {
   FileSystem& files = FileSystem::posix();
   const Path target = resolved(file);
-  // Other runs may be storing the same one. The first to finish wins.
+  // Other runs may be storing the same vocabulary. The first to finish wins.
   const Path temporary =
       directoryOf(target) / fmt::format("{:08x}{}", std::random_device()(), kTemporaryEnding);
   bool stored = true;

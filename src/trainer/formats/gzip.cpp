@@ -1,5 +1,6 @@
-// zlib can enter a member only as raw deflate data, and then doesn't check its trailer. So every
-// member's body is read raw, and the trailer is checked here.
+// Reads and writes gzip. zlib can start in the middle of a member only in raw deflate mode, and it
+// then doesn't check the trailer. So every member's body is read in that mode, and the trailer is
+// checked here.
 #include <libdeflate.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -59,11 +60,12 @@ class Gzip final : public Decompressor {
   static constexpr int kWithHeader = 31;
   static constexpr std::uint64_t kPointSpacing = 1 << 20;
 
-  /// zlib tells where it has paused: 128 is the end of a header or block, and 64 the last block.
+  /// zlib reports where it has paused: 128 means the end of a header or block, and 64 the last
+  /// block.
   bool betweenBlocks() const { return (stream_.data_type & (128 | 64)) == 128; }
 
   int inflateSome(const StopToken& stop) {
-    // With its output full or at a block's end, zlib may have more to give without more input.
+    // With its output full or at a block's end, zlib may produce more text without more input.
     const bool starved = stream_.avail_out > 0 && (stream_.data_type & 128) == 0;
     const std::string_view bytes = input_.peek(stop, starved ? 1 : 0);
     if (starved && bytes.empty()) throw BadCompression("gzip", true);
@@ -81,7 +83,7 @@ class Gzip final : public Decompressor {
     return status;
   }
 
-  /// False at the end of the file, which may be padded with zeros.
+  /// Returns false at the end of the file, which may be padded with zeros.
   bool enterMember(const StopToken& stop) {
     while (input_.peek(stop).starts_with('\0')) input_.consume(1);
     if (input_.peek(stop).empty()) return false;
@@ -103,7 +105,7 @@ class Gzip final : public Decompressor {
     inMember_ = false;
   }
 
-  /// Little-endian.
+  /// Reads a little-endian number of `size` bytes.
   std::uint32_t takeNumber(std::size_t size, const StopToken& stop) {
     const std::string_view bytes = input_.peek(stop, size);
     if (bytes.size() < size) throw BadCompression("gzip", true);

@@ -33,7 +33,7 @@ struct stat statusOfReadable(const Path& file) {
   return status;
 }
 
-/// Where a regular file on standard input stands. Nothing here moves it from there.
+/// Returns the offset of a regular file on standard input. Nothing here changes that offset.
 std::uint64_t startOfStandardInput() { return ::lseek(STDIN_FILENO, 0, SEEK_CUR); }
 
 }  // namespace
@@ -79,7 +79,8 @@ InputFile::InputFile(Path file) : file_(std::move(file)), buffer_(1 << 16) {
     descriptor_.reset(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
   } else {
     size_ = statusOfReadable(file_).st_size;
-    // Otherwise a named pipe would wait here for its writer, where no stop can reach.
+    // Without O_NONBLOCK, a named pipe would wait here for its writer, and a stop couldn't end
+    // that.
     descriptor_.reset(::open(file_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   }
   if (descriptor_.get() < 0) throw unreadable(file_, lastSystemError());

@@ -1,3 +1,5 @@
+// Reads the bytes of a file, a pipe or standard input, in a way that a stop can interrupt.
+
 #pragma once
 
 #include <cstdint>
@@ -12,54 +14,58 @@
 
 namespace fermata::trainer {
 
-/// Input that ends too early, as it does when its writer is killed.
+/// Thrown for input that ends too early, as it does when its writer is killed.
 class CutShort : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// A failure of the system, which says nothing about the content.
+/// Thrown when the system fails to read the input, which says nothing about its content.
 class Unreadable : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// "file:line: what"
+/// Formats a message as "file:line: what".
 std::string placed(const Path& file, std::uint64_t line, std::string_view what);
 InputError errorAt(const Path& file, std::uint64_t line, std::string_view what);
 
-/// "stdin" or "-".
+/// Whether `file` is "stdin" or "-".
 bool isStandardInput(const Path& file);
-/// A pipe or a device: what can be read only once. Standard input may be either that or a file.
+/// Whether `file` is a pipe or a device, which can be read only once. Standard input may be either
+/// a stream or a regular file.
 bool isStream(const Path& file);
 
 /// Throws `InputError` unless `file` is a regular file that can be read.
 void requireReadableFile(const Path& file);
-/// The path, size, mtime and ctime of such a file. While they stay the same, so does its content.
+/// Returns a text made from a regular file's path, size, mtime and ctime. While it stays the same,
+/// so does the file's content.
 std::string stampOf(const Path& file);
 
-/// The bytes of a file or a stream. Failures are `InputError`s, and waits throw `Stopped`.
+/// A buffered file or stream. A failure throws `InputError`, and a wait throws `Stopped` at a stop.
 class InputFile {
  public:
   explicit InputFile(Path file);
 
-  /// The bytes not yet consumed: at least `least`, which must be small, except at the end.
+  /// Returns the bytes not yet consumed. Except at the end of the file, there are at least `least`
+  /// of them, which must be a small number.
   std::string_view peek(const StopToken& stop, std::size_t least = 1);
   void consume(std::size_t count) { unread_.remove_prefix(count); }
 
-  /// Of the next byte to be consumed.
+  /// Returns the offset of the next byte to be consumed.
   std::uint64_t offset() const { return end_ - unread_.size(); }
-  /// 0 for a stream.
+  /// Returns the size of the file, or 0 for a stream.
   std::uint64_t size() const { return size_; }
-  /// Not for a stream.
+  /// It must not be called for a stream.
   void seek(std::uint64_t offset);
-  /// Whether a stream has had nothing more to give for a moment.
+  /// Whether a stream has had no new data for a moment.
   bool isIdle() const;
 
  private:
   Path file_;
   Descriptor descriptor_;
-  std::optional<std::uint64_t> start_;  // Of a file on standard input, whose position is shared.
+  // The first offset of a file on standard input. Other processes share its position.
+  std::optional<std::uint64_t> start_;
   std::uint64_t size_ = 0;
   std::uint64_t end_ = 0;  // The offset after `unread_`.
   bool ended_ = false;

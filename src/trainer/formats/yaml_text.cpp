@@ -7,7 +7,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// YAML takes these for line breaks, or allows them only as escapes.
+/// YAML reads these characters as line breaks, or allows them only as escapes.
 bool needsEscape(std::uint32_t code) {
   return code < 0x20 || (code >= 0x7F && code < 0xA0) || code == 0x2028 || code == 0x2029 ||
          code == 0xFEFF || code == 0xFFFE || code == 0xFFFF;

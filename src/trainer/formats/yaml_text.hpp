@@ -1,13 +1,15 @@
+// Writes a user's text as a YAML or JSON scalar that reads back byte for byte. yaml-cpp's emitter
+// can't be used, because it replaces characters such as U+FFFF, and all bytes that aren't UTF-8.
+
 #pragma once
 
 #include <string>
 #include <string_view>
 
-// Users' text as a scalar that reads back byte for byte. yaml-cpp's emitter replaces some
-// characters, such as U+FFFF, and all bytes that aren't UTF-8.
 namespace fermata::trainer {
 
-/// In double quotes. A file name that isn't UTF-8 becomes `!!binary`, which `readFlatYaml` knows.
+/// Returns `text` in double quotes. Text that isn't UTF-8, as a file name may be, becomes
+/// `!!binary`, which `readFlatYaml` can read.
 std::string yamlText(std::string_view text);
 /// `text` must be UTF-8.
 std::string jsonText(std::string_view text);

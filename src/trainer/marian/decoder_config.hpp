@@ -1,3 +1,5 @@
+// Writes MODEL.decoder.yml, the config file with which a trained model can translate.
+
 #pragma once
 
 #include <array>
@@ -11,9 +13,9 @@ namespace fermata::trainer {
 struct DecoderConfig {
   std::array<Path, 2> vocabularies;
   SearchConfig search;
-  bool relativePaths = false;  ///< To the folder of the model, so that it can be moved.
+  bool relativePaths = false;  ///< Paths are relative to the model's folder, so it can be moved.
 
-  /// The content of MODEL.decoder.yml.
+  /// Returns the content of MODEL.decoder.yml.
   std::string yamlFor(const Path& model) const;
 };
 

@@ -1,3 +1,5 @@
+// Names the files of a run, both inside a generation and where they are published beside the model.
+
 #pragma once
 
 #include <array>
@@ -8,23 +10,25 @@
 
 namespace fermata::trainer {
 
-/// A generation holds Marian's set of files, as if the model were called this.
+/// A generation holds Marian's set of files, named as if the model had this name.
 inline const std::string kModelFile = "model.npz";
 inline const std::string kOptimizerFile = kModelFile + ".optimizer.npz";
 inline const std::string kProgressFile = kModelFile + ".progress.yml";
 inline const std::string kOptionsFile = kModelFile + ".yml";
 inline const std::string kDecoderFile = kModelFile + ".decoder.yml";
 
-/// Those from which a run can be resumed.
+/// A run can be resumed from these files.
 inline const std::array kStateFiles{kModelFile, kOptimizerFile, kProgressFile};
 
 /// The model file can be written again from the optimizer file.
 inline const std::set<std::string> kDerivedFiles{kModelFile};
 
-/// In the first generation after a start from somebody else's files: their checksums, one a line.
+/// After a start from files that the run didn't write, the first generation has this file. It lists
+/// their checksums, one on each line.
 inline const std::string kReplacedFile = "replaced.txt";
 
-/// Where one of those is published, for the `model` that the user named.
+/// Returns the path under which a generation's `file` is published, for the `model` that the user
+/// named.
 inline Path publishedPath(const Path& model, const std::string& file) {
   return model.string() + file.substr(kModelFile.size());
 }

@@ -9,7 +9,8 @@ namespace fermata::trainer {
 
 struct MarianOption {
   std::string_view whyIdle;  ///< Why no value can affect the result. It is empty if a value can.
-  /// Otherwise the values that ask for nothing, separated by "|". "=NAME" is that option's value.
+  /// Otherwise, the values that ask for no missing feature, separated by "|". "=NAME" stands for
+  /// the value of that option.
   std::string_view harmless;
 };
 
@@ -18,12 +19,12 @@ const std::map<std::string_view, MarianOption>& marianOptions();
 /// Returns null for an unknown name. It also knows whole families, such as the options for BERT.
 const MarianOption* findMarianOption(std::string_view name);
 
-/// Does `options.with(more)`, where `more` may also have options of Marian's that the command
+/// Works like `options.with(more)`, but `more` may also have options of Marian's that the command
 /// lacks. All that ask for a missing feature are refused in one `InputError`. The names of the
 /// given options that can't affect the result are added to `idle`.
 Options withMarianOptions(const Options& options, const GivenOptions& more, Words& idle);
 
-/// The options that a --task stands for, or none if there is no such task.
+/// Returns the options that a --task stands for, or none if there is no such task.
 GivenOptions optionsOfTask(std::string_view task);
 
 }  // namespace fermata::trainer

@@ -31,10 +31,10 @@ OptionValues optionsOfWholeRun(const std::string& yaml) {
 
 bool isOneOff(std::string_view name) {
   static const std::set<std::string_view> kOneOffs{
-      // What one start is to do with the saved run.
+      // These say what one start does with the saved run.
       "no-reload", "no-restore-corpus", "no-optimizer-reload", "valid-reset-stalled",
       "valid-reset-all", "dump-config",
-      // How one process is stopped, and how much it says.
+      // These say how one process is stopped, and how much it logs.
       "sigterm", "sigint", "sighup", "sigusr1", "sigusr2", "stop-exit-code", "time-limit",
       "stop-file", "stop-file-exit-code", "grace", "rank-timeout", "no-mpi", "quiet", "log-level"};
   return kOneOffs.contains(name);

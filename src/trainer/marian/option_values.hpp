@@ -1,3 +1,5 @@
+// Holds options as text, to find out which have changed since a checkpoint.
+
 #pragma once
 
 #include <map>
@@ -7,20 +9,22 @@
 
 namespace fermata::trainer {
 
-/// Names with their values as text, for telling what has changed since a checkpoint.
+/// Maps each option's name to its value as text.
 using OptionValues = std::map<std::string, std::string>;
 
-/// The entries of a YAML mapping, with the items of a list joined by spaces. Anything else has
-/// none.
+/// Returns the entries of a YAML mapping, with the items of a list joined by spaces. The result is
+/// empty if `yaml` is not a mapping.
 OptionValues optionValuesOf(const std::string& yaml);
 
-/// The same for a run's options, less those in which two of its processes may differ.
+/// Works like `optionValuesOf`, but leaves out the options that may differ between two processes of
+/// one run.
 OptionValues optionsOfWholeRun(const std::string& yaml);
 
-/// Whether an option is meant for one start, so that it is neither saved nor taken from a save.
+/// Whether an option applies to only one start. Such an option is neither saved nor taken from a
+/// save.
 bool isOneOff(std::string_view name);
 
-/// "--NAME is 'NOW' but was 'BEFORE'" for each option that both have, with different values.
+/// Returns "--NAME is 'NOW' but was 'BEFORE'" for each option that both have with different values.
 std::vector<std::string> changedOptions(const OptionValues& before, const OptionValues& now);
 
 }  // namespace fermata::trainer

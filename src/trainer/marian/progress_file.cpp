@@ -7,7 +7,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// With this as its best, Marian takes any score for a better one.
+/// With this as its best score, Marian counts any score as an improvement.
 constexpr double kNoBest = std::numeric_limits<float>::max();
 
 /// Marian reads these, and Fermata has nothing to put in them. They end the file.
@@ -69,7 +69,8 @@ std::string formatMarianProgress(const MarianProgress& record, double learningRa
                                  const std::function<void(YAML::Emitter&)>& emitMore) {
   const Progress& progress = record.progress;
   YAML::Emitter out;
-  out.SetDoublePrecision(std::numeric_limits<double>::max_digits10);  // Reads back exactly.
+  // So a double reads back exactly.
+  out.SetDoublePrecision(std::numeric_limits<double>::max_digits10);
   out << YAML::BeginMap;
   out << "epochs" << progress.cursor.epoch + 1;
   out << "batches" << progress.updates;

@@ -17,7 +17,8 @@ const std::string kAverage = "exp_smoothing";
 
 const ArraySpec kCorrectionsSpec{"<f8", {1, 2}};
 
-/// What Marian can vary and Fermata doesn't. Marian and the tools around it expect to find them.
+/// Marian lets the user choose these options, and Fermata doesn't. Marian and the tools around it
+/// expect to find them in the file.
 constexpr const char* kFixedOptions = R"(type: transformer
 output-omit-bias: false
 right-left: false
@@ -37,7 +38,7 @@ transformer-train-position-embeddings: false
 bool allFinite(Bytes bytes) {
   const std::span values(reinterpret_cast<const float*>(bytes.data()),
                          bytes.size() / sizeof(float));
-  // Counting, unlike searching, is vectorised.
+  // The compiler vectorises a count, but not a search.
   return std::count_if(values.begin(), values.end(), [](float x) { return !std::isfinite(x); }) ==
          0;
 }
@@ -153,7 +154,7 @@ bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters
     readToHost(file, name, floatMatrix(rows, cols), values.data());
     return values;
   };
-  // A run in half precision has rounded the model's.
+  // A run in half precision has rounded the weights in the model file.
   const auto close = [](float a, float b) {
     return std::abs(a - b) <= 1e-3F * std::abs(a) + 1e-6F;
   };

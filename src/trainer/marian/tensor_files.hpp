@@ -1,3 +1,6 @@
+// Reads and writes Marian's two npz files: the model and the optimizer's state. Both are written
+// directly from the back end's memory.
+
 #pragma once
 
 #include <string>
@@ -7,30 +10,32 @@
 #include "trainer/model/model_config.hpp"
 #include "trainer/model/optimizer.hpp"
 
-// Marian's two npz files. Both are written straight from the back end's memory.
 namespace fermata::trainer {
 
-/// The model's options as YAML, as the model file holds them.
+/// Returns the model's options as YAML, in the form that the model file holds them.
 std::string describeModel(const ModelConfig& config);
-/// The same from a model file, or nothing if it has none.
+/// Returns that YAML from a model file, or an empty text if the file has none.
 std::string readModelDescription(NpzReader& model);
 
-/// Returns whether all weights were finite. An average takes in whatever the weights hold.
+/// Writes the weights to translate with, and returns whether they were all finite. Checking a
+/// moving average is enough, because a weight that isn't finite spreads to its average.
 [[nodiscard]] bool writeModelFile(ByteSink& sink, const Optimizer& optimizer,
                                   const ModelConfig& config);
-/// The same for any `weights` in the layout of `parameters`.
+/// This overload writes any `weights` that have the layout of `parameters`.
 [[nodiscard]] bool writeModelFile(ByteSink& sink, const Parameters& parameters,
                                   const float* weights, const ModelConfig& config);
 void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer);
 
-/// Restores weights and optimizer state after so many `updates`. Smoothing that is new starts from
-/// the weights. Older releases of Marian leave the weights out, and then they come from `model`.
+/// Restores the weights and the optimizer's state of a run that has made `updates` updates. If
+/// smoothing was off before, the average starts from the weights. Older releases of Marian leave
+/// the weights out of this file, and they then come from `model`.
 void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
                        Optimizer& optimizer);
 /// Loads what the model file of the same save holds: the average, or else the weights.
 void readWeightsToTranslateWith(NpzReader& optimizerFile, Parameters& parameters);
 bool holdsAverage(NpzReader& optimizerFile);
-/// Whether `model` holds the weights or the average that the optimizer file has, if it has any.
+/// Whether `model` holds the optimizer file's weights or its average. It is also true if the
+/// optimizer file has no weights.
 bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters& parameters);
 
 /// Throws `InputError` if the file lacks a tensor.

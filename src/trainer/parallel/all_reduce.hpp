@@ -1,5 +1,4 @@
-// The one algorithm by which gradients are summed, whether across a process's devices or across
-// ranks.
+// Implements the one algorithm that sums gradients, across a process's devices or across ranks.
 #pragma once
 
 #include <algorithm>

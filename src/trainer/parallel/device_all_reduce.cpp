@@ -20,12 +20,12 @@ DeviceAllReduce::DeviceAllReduce(const std::vector<const Parameters*>& copies,
   for (const Parameters* copy : copies) addends_.emplace_back(copy->backend(), chunkSize());
 }
 
-/// An owner's piece, within the gradients on `device`.
+/// Returns the address of an owner's piece within the gradients on `device`.
 float* DeviceAllReduce::piece(std::size_t owner, std::size_t device) const {
   return copies_[device]->gradients() + beginOf(owner);
 }
 
-/// The copy of that piece on the owner's own device.
+/// Returns where the owner's device keeps the copy of that piece that came from `device`.
 float* DeviceAllReduce::addend(std::size_t owner, std::size_t device) const {
   if (device == owner) return piece(owner, owner);
   return addends_[owner].data() + device * (chunkSize() / copies_.size());

@@ -1,3 +1,5 @@
+// Holds the back ends that a process computes on, and the reason if it has no GPU.
+
 #pragma once
 
 #include <memory>
@@ -13,30 +15,31 @@ namespace fermata::trainer {
 
 inline constexpr const char* kWayToTheCpu = "give --cpu-threads N to use the CPU";
 
-/// Why the CPU stands in for a GPU.
+/// Says why the CPU is used instead of a GPU.
 struct MissingGpu {
   std::string cause;
-  std::string asked;     ///< What --devices names, as in "GPU 0". Empty if it wasn't given.
-  bool isThere = false;  ///< The machine has a GPU, which can't be used.
+  std::string asked;     ///< What --devices names, such as "GPU 0", or else an empty text.
+  bool isThere = false;  ///< The machine has a GPU, but it can't be used.
 
-  /// Returns only if the CPU will do: for a run that has had no GPU, on a machine that has none.
-  /// `lastDevice` is the kind that the run was saved on, if any. Throws `InputError` if --devices
-  /// is at fault, and `std::runtime_error` if the machine is, since another machine may do.
+  /// Throws unless the CPU is acceptable: no GPU was asked for, the run has not used one, and the
+  /// machine has none. `lastDevice` is the kind of device that the run was saved on, if any. The
+  /// error is `InputError` if --devices is at fault. It is `std::runtime_error` if the machine is
+  /// at fault, since the run may work on another machine.
   void refuseCpuFallback(const std::string& lastDevice) const;
 };
 
 /// The back ends of one process.
 struct Devices {
   std::vector<std::unique_ptr<kernels::Backend>> backends;
-  std::unique_ptr<kernels::PeerCopier> copier;  ///< If there are several.
-  bool fp16 = false;                            ///< They are GPUs, and were opened for --fp16.
+  std::unique_ptr<kernels::PeerCopier> copier;  ///< It is set if there are several back ends.
+  bool fp16 = false;  ///< The devices are GPUs that were opened for --fp16.
   std::optional<MissingGpu> missingGpu;
 
-  /// The type of a model's activations: bfloat16 if that was asked for and all the devices support
-  /// it. It logs the choice.
+  /// Returns the type of a model's activations, and logs the choice. It is bfloat16 if that was
+  /// asked for and all the devices support it.
   kernels::Type choosePrecision(const ModelConfig& model, const LogSink& log) const;
-  /// "CPU, on 2 ranks" or "NVIDIA L4, in bfloat16", say. Runs that differ in this round
-  /// differently.
+  /// Returns a text such as "CPU, on 2 ranks" or "NVIDIA L4, in bfloat16". Runs with different
+  /// texts round differently.
   std::string describe(kernels::Type precision, int ranks) const;
 };
 

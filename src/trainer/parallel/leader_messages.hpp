@@ -1,6 +1,7 @@
-// What rank 0 tells the other ranks, since it alone reads files and makes batches. A handshake
-// checks that all run the same release with the same options. After that, each step has an
-// assignment. Every call throws `Stopped`.
+// Sends the messages from rank 0 to the other ranks. Only rank 0 reads files and makes batches. A
+// handshake checks that all ranks run the same release with the same options. After that, each step
+// has a step assignment. Every call throws `Stopped` after a stop.
+
 #pragma once
 
 #include "fermata/communicator.hpp"
@@ -10,16 +11,16 @@
 
 namespace fermata::trainer {
 
-/// For the leader. It waits until each rank has allocated the model, and returns the widest
+/// The leader calls this. It waits until each rank has allocated the model, and returns the widest
 /// precision of any rank, since one with an older card may lack bfloat16.
 kernels::Type sendHandshake(Communicator& ranks, const Devices& devices,
                             const std::string& optionsYaml, const Transformer& model);
 
-/// For another rank. It fills in the sizes of the vocabularies. Throws `InputError` if this rank's
-/// release, options or device don't match the leader's.
+/// The other ranks call this. It fills in the sizes of the vocabularies. Throws `InputError` if
+/// this rank's release, options or device don't match the leader's.
 void receiveHandshake(Communicator& ranks, const Devices& devices, const std::string& optionsYaml,
                       ModelConfig& architecture, const LogSink& log);
-/// The reply to the handshake, once the rank has allocated the model.
+/// Replies to the handshake, once the rank has allocated the model.
 void reportReady(Communicator& ranks, kernels::Type precision);
 
 /// One rank's share of an update.

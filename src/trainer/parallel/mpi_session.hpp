@@ -36,7 +36,7 @@ class MpiSession {
 
   /// Returns the status that all ranks exit with.
   int leave(int status);
-  /// Does `leave`, after having rank 0 log the error.
+  /// Has rank 0 log the error, and then calls `leave`.
   int leaveAfterError(int status, const std::string& message);
 
  private:
@@ -50,8 +50,8 @@ class MpiSession {
 /// `InputError` in a build without MPI.
 std::unique_ptr<Transport> openMpi();
 
-/// A line for the log if Slurm has started several tasks that MPI can't join, or else an empty
-/// text.
+/// Returns a line for the log if Slurm has started several tasks that MPI can't join, or else an
+/// empty text.
 std::string remarkOnLoneTasks();
 
 }  // namespace fermata::trainer

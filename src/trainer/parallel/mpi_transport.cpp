@@ -41,7 +41,8 @@ class MpiTransport final : public Transport {
     checkMpi(MPI_Comm_free(&local), "starting");
   }
 
-  /// MPI may still touch the messages that a lost rank has left under way.
+  /// MPI may still touch the messages that a lost rank has left in transit, so they are never
+  /// freed.
   ~MpiTransport() override {
     abandoned_.splice(abandoned_.end(), leaving_);
     abandoned_.splice(abandoned_.end(), arriving_);
@@ -60,8 +61,8 @@ class MpiTransport final : public Transport {
   std::vector<Message> poll() override {
     while (beginArrival()) {
     }
-    // A message that has failed is dropped. The error waits for the next call, so that it costs no
-    // other.
+    // A message that has failed is dropped. Its error is thrown by the next call, so that no other
+    // message is lost.
     checkMpi(std::exchange(failure_, MPI_SUCCESS), "passing a message");
     leaving_.remove_if([&](Transfer& transfer) { return isOver(transfer); });
 

@@ -81,8 +81,8 @@ MissingGpu describeLack(const DeviceChoice& choice, const cuda::Unavailable& lac
   const bool unseen = dynamic_cast<const cuda::NoGpu*>(&lack) != nullptr;
   if (choice.kind != DeviceChoice::Kind::GpuOrCpu)
     return {lack.what(), describeGpus(choice.gpus), !unseen};
-  // Without its driver's library, as in many containers, or without CUDA, only its files show a
-  // GPU.
+  // If the driver's library is missing, as in many containers, or the build has no CUDA, only the
+  // device files show that there is a GPU.
   std::error_code ignored;
   const bool hasFiles =
       std::filesystem::exists("/dev/nvidiactl", ignored) && !availableResources().gpus.empty();
@@ -102,7 +102,7 @@ int shareOfCores(int threads, const RankInfo& rankInfo) {
 Devices openDevices(const DeviceChoice& choice, int threads, const RankInfo& rankInfo,
                     const StopToken& stop, const LogSink& log) {
   Devices devices;
-  // A GPU that is there but busy or broken is no reason to crawl on the CPU.
+  // If a GPU exists but is busy or broken, that is an error. Training on the CPU would be too slow.
   try {
     if (choice.kind != DeviceChoice::Kind::Cpu) return openGpus(choice, rankInfo, stop, log);
   } catch (const cuda::Unavailable& lack) {

@@ -1,3 +1,5 @@
+// Opens the CPU or the GPUs that the options choose.
+
 #pragma once
 
 #include <vector>
@@ -13,16 +15,17 @@ struct DeviceChoice {
   enum class Kind { Cpu, ListedGpus, AllGpus, GpuOrCpu };
 
   Kind kind = Kind::Cpu;
-  std::vector<int> gpus;  ///< Those listed.
+  std::vector<int> gpus;  ///< The GPUs that were listed.
   bool fp16 = false;
   bool nccl = true;
-  /// The run judges a missing GPU, once it knows what it has saved.
+  /// A missing GPU is not yet an error. The run decides that once it knows what it has saved.
   bool forTraining = false;
 };
 
-/// Starts the back ends, and logs which. `threads` are the CPU's. The ranks of one machine share
-/// out what isn't listed. Throws as `MissingGpu::refuseCpuFallback` does if a GPU was asked for,
-/// `Stopped`, or what a back end throws.
+/// Starts the back ends, and logs which they are. `threads` applies to the CPU. If no GPUs are
+/// listed, the ranks on one machine divide its devices between them. If a GPU was asked for and is
+/// missing, it throws as `MissingGpu::refuseCpuFallback` does. It also throws `Stopped`, and what a
+/// back end throws.
 Devices openDevices(const DeviceChoice& choice, int threads, const RankInfo& rankInfo,
                     const StopToken& stop, const LogSink& log);
 

@@ -48,8 +48,8 @@ double squaresOf(const float* values, std::size_t size) {
   return std::accumulate(lanes.begin(), lanes.end(), 0.0);
 }
 
-/// The pieces go through the host, as messages. A number travels with each: on the way to its owner
-/// the rank's addend, and on the way back the sum of the piece's squares.
+/// The pieces go through the host, as messages. Each carries a number too. On the way to the owner
+/// that is the sending rank's own number, and on the way back it is the sum of the piece's squares.
 class RankAllReduce final : OrderedAllReduce {
  public:
   RankAllReduce(Communicator& ranks, std::span<const DeviceArray> copies, double number)

@@ -50,7 +50,8 @@ void ReplicaGroup::broadcastState() {
   }
 }
 
-/// Each device has a thread, since launching takes about as long as a GPU does for the work.
+/// Each device has a thread, because launching the work takes about as long as a GPU needs to do
+/// it.
 double ReplicaGroup::computeOnEach(std::span<const MicroBatch> microBatches,
                                    const Training& training) {
   const auto computeOn = [&](std::size_t device) {

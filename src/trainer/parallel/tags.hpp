@@ -1,4 +1,4 @@
-// The kinds of message that the trainer's ranks send, in the order in which a run uses them.
+// Lists the kinds of message that the trainer's ranks send, in the order in which a run uses them.
 #pragma once
 
 #include "fermata/communicator.hpp"

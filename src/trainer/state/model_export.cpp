@@ -9,10 +9,11 @@
 namespace fermata::trainer {
 namespace {
 
-/// Passes bytes on in pieces, until a stop, and checksums them.
+/// Passes bytes on in pieces and computes their checksum. It checks the stop flag before each
+/// piece.
 class StoppableSink final : public ByteSink {
  public:
-  /// Without a `sink`, it only checksums.
+  /// Without a `sink`, it only computes the checksum.
   StoppableSink(ByteSink* sink, const StopToken& stop) : sink_(sink), stop_(stop) {}
 
   std::string checksum() const { return checksum_.hex(); }

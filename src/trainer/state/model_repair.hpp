@@ -1,3 +1,5 @@
+// Rebuilds a damaged model file from the optimizer file of the same checkpoint.
+
 #pragma once
 
 #include "fermata/checkpoint.hpp"
@@ -5,9 +7,9 @@
 
 namespace fermata::trainer {
 
-/// The published model is a hard link, so a copy over it reaches the store. This writes it again
-/// from the optimizer file, into a generation that takes the place of `damaged`, which must be the
-/// store's current one. Throws `Stopped` or `SaveError`.
+/// The published model is a hard link, so copying over it damages the store's file too. This writes
+/// the model again, into a new generation that replaces `damaged`. `damaged` must be the store's
+/// current generation. Throws `Stopped` or `SaveError`.
 Generation rebuildModelFile(CheckpointStore& store, const Generation& damaged,
                             const ModelConfig& config, const StopToken& stop);
 

@@ -14,7 +14,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// For a set of files without a store: a flat copy, or Marian's.
+/// Inspects a set of files that has no store, such as a plain copy of a run, or Marian's files.
 std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
                                           const StopToken& stop, RunStatus& status) {
   std::string& damage = status.checkpoints.emplace_back(StoreReport::Entry{model}).damage;
@@ -32,14 +32,15 @@ std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
   } catch (const InputError& error) {
     damage = error.what();
   } catch (const std::system_error& error) {
-    // A file that this reader may not open is no damage.
+    // A file that this user may not open doesn't count as damaged.
     if (error.code() != std::errc::no_such_file_or_directory) throw;
     damage = error.what();
   }
   return std::nullopt;
 }
 
-/// Those of the model, optimizer and progress files that are not as they were last published.
+/// Returns those of the model, optimizer and progress files that have changed since they were last
+/// published.
 std::vector<std::string> changedFiles(FileSystem& files, const Path& model, PublishRecord published,
                                       const StopToken& stop) {
   FileChecksums found = Publisher(files, model, discardLog).checksums(stop);
@@ -49,8 +50,8 @@ std::vector<std::string> changedFiles(FileSystem& files, const Path& model, Publ
   return changed;
 }
 
-/// Returns the files that the user has changed since a complete publish. A start goes on from a
-/// restored backup, so this also drops from `report` any later generations beside one.
+/// Returns the files that the user has changed since a complete publish. A start continues from a
+/// restored backup, so this also removes from `report` any generations later than such a backup.
 std::vector<std::string> findChangesByHand(FileSystem& files, const Path& model,
                                            StoreReport& report, const StopToken& stop) {
   if (report.inUse || report.generations.empty()) return {};
@@ -80,7 +81,7 @@ RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) 
   StoreReport report = hasStore ? inspectStore(files, store, stop, kDerivedFiles) : StoreReport{};
   const std::vector<std::string> changed = findChangesByHand(files, model, report, stop);
   const bool allChanged = changed.size() == kStateFiles.size();
-  if (hasFiles && allChanged) report = {};  // Another set is in their place.
+  if (hasFiles && allChanged) report = {};  // Another set of files has replaced the run's own.
   RunStatus status{.checkpoints = report.generations, .isOfModel = true};
   for (const std::string& name :
        report.generations.empty() ? std::vector<std::string>() : changed) {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kPublishRecordVersion = 1;
 constexpr const char* kPublishRecordFile = "published.yml";
-/// Its name from just before the next commit on. A rename needs no sync of its own.
+/// The record is renamed to this just before the next commit. The rename needs no sync of its own.
 constexpr const char* kSupersededFile = "superseded.yml";
 
 }  // namespace
@@ -69,7 +69,7 @@ Path savedOptionsPath(FileSystem& files, const Path& model) {
   const auto hasChecksum = [&](const Path& file, const std::string& checksum) {
     return files.exists(file) && checksumOfFile(files, file, {}) == checksum;
   };
-  // An edit by the user counts.
+  // If the user has edited the published file, that file is used.
   const bool isStale =
       !files.exists(published) || (record.checksums.contains(kOptionsFile)
                                        ? hasChecksum(published, record.checksums[kOptionsFile])

@@ -1,3 +1,5 @@
+// Reads and writes the publish record, which says which files the run last published.
+
 #pragma once
 
 #include <cstdint>
@@ -7,29 +9,33 @@
 
 namespace fermata::trainer {
 
-/// What was last published. It tells our files from the user's, even when their generation is lost.
+/// The record distinguishes the run's own files from the user's, even if their generation is lost.
 struct PublishRecord {
-  std::uint64_t generation = 0;  ///< That all the files came from; 0 while a publish is under way.
-  FileChecksums checksums;       ///< By the file's name in a generation.
-  /// The run has gone on from these files, and not from this generation or any before it.
+  /// The generation that all the files came from. It is 0 while a publish is in progress.
+  std::uint64_t generation = 0;
+  FileChecksums checksums;  ///< They are keyed by each file's name in a generation.
+  /// The run has continued from these files, and ignores this generation and all earlier ones.
   std::uint64_t passesOver = 0;
-  bool superseded = false;     ///< A later save had begun, and may have been committed.
-  bool announcesSaves = true;  ///< False if only release 0.1.0, which superseded none, has saved.
+  bool superseded = false;  ///< A later save had begun, and may have been committed.
+  /// It is false if only release 0.1.0 has saved, because that release never superseded a record.
+  bool announcesSaves = true;
 
-  /// Whether its files have been put in place of the store's newest, as from a backup.
+  /// Whether the record's files take priority over the store's newest generation, as they do when a
+  /// backup has been restored.
   bool overrules(const Generation& newest) const;
 };
 
-/// A missing or malformed receipt reads as an empty one, so that the run merely publishes again.
+/// A missing or malformed record reads as an empty one, so that the run simply publishes again.
 /// Throws `InputError` for a later format.
 PublishRecord readPublishRecord(FileSystem& files, const Path& store);
 
-/// Neither syncs `store`. They throw `std::system_error`.
+/// Neither of these functions syncs `store`. Both throw `std::system_error`.
 void supersedePublishRecord(FileSystem& files, const Path& store);
 void writePublishRecord(FileSystem& files, const Path& store, const PublishRecord& published);
 
-/// The published options of `model`, or those of its newest generation if a kill has kept them from
-/// being published. Throws `InputError` or `std::system_error`.
+/// Returns the path of the published options of `model`. If a kill came before the newest options
+/// were published, it returns their path in the newest generation. Throws `InputError` or
+/// `std::system_error`.
 Path savedOptionsPath(FileSystem& files, const Path& model);
 
 }  // namespace fermata::trainer

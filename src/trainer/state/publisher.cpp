@@ -21,7 +21,7 @@ namespace {
 /// Whether the file is published for people and other tools, who may edit it.
 bool isForOthers(const std::string& file) { return file == kOptionsFile || file == kDecoderFile; }
 
-/// With the way to resume the run.
+/// Says how a published file has changed, and how to resume the run.
 std::string describeChange(const std::string& path, bool removed, const Generation& latest,
                            const std::string& file) {
   if (latest.lost.contains(file)) {
@@ -105,7 +105,7 @@ bool Publisher::holdsOtherSave(CheckpointStore& store, const StopToken& stop) {
   const std::vector<Generation> generations = store.generations();
   const std::uint64_t newest = generations.empty() ? 0 : generations.front().id;
   PublishRecord published = readPublishRecord(files_, store.directory());
-  // The small file comes first, and mostly settles it.
+  // The small file comes first, and usually decides the answer.
   const std::array set{kProgressFile, kModelFile, kOptimizerFile};
   const auto isRestored = [&](const std::string& file) {
     return inspect(file, published.checksums[file], stop) == Found::Current;
@@ -114,7 +114,7 @@ bool Publisher::holdsOtherSave(CheckpointStore& store, const StopToken& stop) {
       std::ranges::all_of(set, isRestored))
     return true;
 
-  // Once a publish is complete, even an earlier save of ours is there by the user's hand.
+  // Once a publish is complete, only the user can have put one of the run's earlier saves there.
   const bool completed = newest != 0 && published.generation == newest;
   return std::ranges::all_of(set, [&](const std::string& file) {
     const Found found = inspect(file, completed ? published.checksums[file] : "", stop);
@@ -160,7 +160,7 @@ void Publisher::publish(const Generation& generation, const StopToken& stop) {
   files_.syncDirectory(directoryOf(model_));
   place(kProgressFile, copyIntoPlace);
   files_.syncDirectory(directoryOf(model_));
-  // Should this be lost, the next start merely publishes again.
+  // If this record is lost, the next start simply publishes again.
   writePublishRecord(files_, storePath(model_), published);
 }
 
@@ -177,7 +177,7 @@ bool Publisher::isSound(const Path& path, const StopToken& stop) const {
   }
 }
 
-/// A file is known by its checksum alone. Copying over it keeps its inode, and writes through the
+/// Only its checksum identifies a file. Copying over a file keeps its inode, and writes through the
 /// link into the generation.
 Publisher::Found Publisher::inspect(const std::string& file, const std::string& current,
                                     const StopToken& stop) {
@@ -210,7 +210,7 @@ Publisher::Recovery Publisher::check(CheckpointStore& store, const Generation& l
     const std::string path = publishedPath(model_, file);
     const bool isLost = latest.lost.contains(file);
     const bool isPublishedModel = completed && file == kModelFile;
-    // A model that was copied over and then removed is a slip that the user has taken back.
+    // If the model was overwritten and then removed, the user has undone a mistake.
     const bool removed = found == Found::Missing && isPublishedModel && !isLost;
     const bool changed = found == Found::Foreign || (found == Found::Ours && isPublishedModel);
     if (changed && isForOthers(file)) {
@@ -235,7 +235,7 @@ void Publisher::recover(const Recovery& recovery, const Generation& latest, cons
        fmt::format("Publishing the files of '{}' again, from '{}'", model_.string(),
                    latest.directory.string()));
   saving([&] {
-    // From here on, a missing file must not look like the user's doing.
+    // From here on, a missing file must not look as if the user had removed it.
     const Path store = storePath(model_);
     writePublishRecord(
         files_, store,

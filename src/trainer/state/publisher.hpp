@@ -1,3 +1,5 @@
+// Publishes the newest generation under Marian's file names, beside the store.
+
 #pragma once
 
 #include <optional>
@@ -11,31 +13,33 @@
 
 namespace fermata::trainer {
 
-/// Shows the newest generation under Marian's names, beside the store. It remembers which of the
-/// files there are the run's own, and sets any other aside before it takes its name.
+/// The publisher remembers which of the files under those names are the run's own. It sets any
+/// other file aside before it uses that file's name.
 class Publisher {
  public:
   /// What a start has to do about the published files.
   struct Recovery {
     bool needed = false;
-    bool unexpected = false;  ///< No publish was under way.
+    bool unexpected = false;  ///< No publish was in progress, so a kill doesn't explain it.
     std::vector<Path> damaged;
   };
 
   Publisher(FileSystem& files, Path model, LogSink log);
 
-  /// For a run with no checkpoint: throws `InputError` if it would overwrite another's files.
+  /// Call it for a run with no checkpoint. Throws `InputError` if the run would overwrite other
+  /// files.
   void requireFreeNames(const StopToken& stop);
 
-  /// Whether the names hold a whole set of files that isn't the one that the run left there: one
-  /// that Marian wrote, or that was copied there, or a backup. Throws `Stopped`.
+  /// Whether the names hold a complete set of files that the run didn't leave there. It may be
+  /// Marian's, a copy or a backup. Throws `Stopped`.
   bool holdsOtherSave(CheckpointStore& store, const StopToken& stop);
-  /// Of the model, optimizer and progress files that exist, by their names in a generation.
+  /// Returns the checksums of the model, optimizer and progress files that exist, keyed by their
+  /// names in a generation.
   FileChecksums checksums(const StopToken& stop) const;
-  /// The same, and lets the first save replace them.
+  /// Returns the same checksums, and allows the first save to replace those files.
   FileChecksums takeOver(CheckpointStore& store, const StopToken& stop);
-  /// The run goes on from the files with these checksums, and not from `newest`. That choice must
-  /// outlast a kill in its first save.
+  /// Notes that the run continues from the files with these checksums, and not from `newest`. That
+  /// choice must survive a kill during the run's first save.
   void passOver(const Generation& newest, const FileChecksums& checksums);
 
   /// Makes the next publish set the model aside, even if it is ours.
@@ -44,12 +48,12 @@ class Publisher {
   /// Changes nothing. Throws `Stopped`, or `InputError` if the user has replaced or removed the
   /// model.
   Recovery check(CheckpointStore& store, const Generation& latest, const StopToken& stop);
-  /// Completes a publish that was cut short, and replaces damaged files. Throws `Stopped` or
+  /// Completes a publish that was interrupted, and replaces damaged files. Throws `Stopped` or
   /// `SaveError`.
   void recover(const Recovery& recovery, const Generation& latest, const StopToken& stop);
 
-  /// Before each commit, so that a kill after it isn't taken for a restored backup. These two throw
-  /// `std::system_error`.
+  /// Call it before each commit, so that a kill after the commit isn't mistaken for a restored
+  /// backup. This and `publish` throw `std::system_error`.
   void announceSave() const;
   void publish(const Generation& generation, const StopToken& stop = {});
 
@@ -66,8 +70,8 @@ class Publisher {
   LogSink log_;
   bool keepsModel_ = false;
   std::optional<PublishRecord> restored_;
-  std::set<std::string> ours_;  // Checksums.
-  FileChecksums stamps_;        // Of the files that were ours when last seen.
+  std::set<std::string> ours_;  // The checksums of the run's own files.
+  FileChecksums stamps_;        // The stamps of the files that were the run's own when last seen.
 };
 
 }  // namespace fermata::trainer

@@ -1,4 +1,4 @@
-// A copy of the model and its optimizer on one device: the part of a run's state that is tensors.
+// Holds a copy of the model and its optimizer on one device. These are all of a run's tensors.
 #pragma once
 
 #include "trainer/model/optimizer.hpp"

@@ -52,10 +52,10 @@ void makeWayFor(FileSystem& files, const Path& model, const NextVersion& next,
   YAML::Node entry =
       list[name.starts_with(model.native()) ? digestOf(name.substr(model.native().size()))
                                             : digestOf(name)];
-  using Versions = std::map<std::string, std::uint64_t>;  // The update, by checksum.
+  using Versions = std::map<std::string, std::uint64_t>;  // Maps a checksum to its update.
   const auto ours = entry["versions"].as<Versions>(Versions());
   auto later = entry["later"].as<FileChecksums>(
-      FileChecksums());  // What was added to the name, by checksum.
+      FileChecksums());  // Maps a checksum to the ending added to the name.
 
   Versions kept{{next.checksum, next.update}};
   if (files.isLink(next.file)) {

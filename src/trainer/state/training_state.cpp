@@ -42,7 +42,8 @@ void parseOwnPart(const YAML::Node& ours, TrainingState& state) {
   if (state.textChecksum.empty()) throw YAML::Exception(ours.Mark(), "'text-xxh3' is empty");
   state.batchBytes = required<std::uint64_t>(ours, "batch-bytes");
   state.marianNormGradient = required<bool>(ours, "marian-norm-gradient");
-  state.validationChecksum = ours["valid-xxh3"].as<std::string>("");  // It only brings a warning.
+  // A change in this checksum only causes a warning.
+  state.validationChecksum = ours["valid-xxh3"].as<std::string>("");
   state.lastReset = required<std::string>(ours, "last-reset");
   state.device = required<std::string>(ours, "device");
 }

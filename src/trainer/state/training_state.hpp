@@ -1,8 +1,9 @@
-// All of a run's state other than its tensors, and the file that holds it, MODEL.progress.yml.
+// Holds all of a run's state other than its tensors, and reads and writes it as MODEL.progress.yml.
 //
 // To add a piece of state, give it a member here, write and read it in training_state.cpp, and
 // cover it in the exact-resume test. Files that released versions wrote lack it, and must still
 // open.
+
 #pragma once
 
 #include <array>
@@ -25,12 +26,13 @@ struct TrainingState : MarianProgress {
   std::uint64_t batchBytes = 0;  ///< The cost that --mini-batch-fit fills a batch to, or 0.
   bool marianNormGradient = false;
   std::string validationChecksum;  ///< Checksum of the text on which the best scores were reached.
-  std::string lastReset;  ///< Tells a repeated command from a new request to reset the best scores.
-  std::string device;     ///< The kind of device that saved the state.
+  /// Distinguishes a repeated command from a new request to reset the best scores.
+  std::string lastReset;
+  std::string device;           ///< The kind of device that saved the state.
   FileChecksums fileChecksums;  ///< The checksums of the npz files of the same save.
 };
 
-/// The file has Marian's keys, and under `fermata` what else an exact resume needs.
+/// The file has Marian's keys. Everything else that an exact resume needs is under `fermata`.
 std::string formatProgressFile(const TrainingState& state, double learningRate,
                                const ValidationConfig& validation);
 

@@ -1,4 +1,5 @@
-// What a training run borrows from its process: the stop flag, devices, ranks, file system and log.
+// Collects what a training run borrows from its process: the stop flag, devices, ranks, file system
+// and log.
 #pragma once
 
 #include "cli/reporter.hpp"
@@ -12,7 +13,7 @@ namespace fermata::trainer {
 
 struct Environment {
   StopSource& stop;
-  const Devices& devices;  ///< They watch `stop`.
+  const Devices& devices;  ///< Their back ends check `stop`.
   FileSystem& files;  ///< For the model's own files. Input always comes from the real file system.
   Reporter reporter;
   TimeLimitPlanner& timeLimit;
@@ -21,7 +22,7 @@ struct Environment {
   std::function<void()> watchStopFile = [] {};
   /// It is called as soon as the outcome is saved, before anything is freed.
   std::function<void(const Outcome&)> onOutcome = [](const Outcome&) {};
-  /// Words this rank's error for the leader's log.
+  /// Turns this rank's error into a message for the leader's log.
   std::function<std::string(const std::exception&)> explain = &std::exception::what;
 
   kernels::Backend& backend() const { return *devices.backends.front(); }

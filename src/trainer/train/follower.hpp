@@ -1,5 +1,4 @@
-// The work of a rank other than 0: it computes and applies what the leader sends, and touches no
-// file.
+// Runs a rank other than 0, which computes and applies what the leader sends, and touches no file.
 #pragma once
 
 #include "trainer/train/environment.hpp"

@@ -73,7 +73,7 @@ bool refuseToDiscardOwnRun(CheckpointStore& store, const TrainSettings& settings
       readSealed(store.fileSystem(), store.directory() / kNoReloadFile, kNoReloadVersion);
   if (!note || (*note)["options-xxh3"].Scalar() != digestOfCommand(settings)) return false;
   const std::vector<Generation> generations = store.generations();
-  // Until its first save, what the store holds is still the run that it was to discard.
+  // Until the command's first save, the store still holds the run that it was meant to discard.
   if (generations.empty() ||
       generations.front().id <= (*note)["after-generation"].as<std::uint64_t>())
     return false;

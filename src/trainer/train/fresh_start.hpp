@@ -1,3 +1,5 @@
+// Starts a new run, and keeps a repeated --no-reload from discarding that run's work.
+
 #pragma once
 
 #include "trainer/state/replica.hpp"
@@ -6,7 +8,7 @@
 
 namespace fermata::trainer {
 
-/// Gives a new run its weights, by its seed or from --pretrained-model. Throws `Stopped` or
+/// Initialises a new run's weights, from its seed or from --pretrained-model. Throws `Stopped` or
 /// `InputError`.
 void startAfresh(Replica& replica, const TrainingState& state, const TrainSettings& settings,
                  const Environment& env);
@@ -18,7 +20,8 @@ void startAfresh(Replica& replica, const TrainingState& state, const TrainSettin
 /// Returns whether it has such a run that is finished.
 bool refuseToDiscardOwnRun(CheckpointStore& store, const TrainSettings& settings);
 
-/// Before a new run's first save. Throws `SaveError`.
+/// Records whether this command has started the run with --no-reload. Call it before a new run's
+/// first save. Throws `SaveError`.
 void noteFreshStart(CheckpointStore& store, const TrainSettings& settings);
 
 }  // namespace fermata::trainer

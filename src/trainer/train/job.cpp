@@ -83,7 +83,8 @@ void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*
 
 bool TranslationJob::isDone() const { return stopsEarly(state_.bestScores, settings_.validation); }
 
-/// A validation or the end of an epoch changes no tensor, and so costs a save only its small files.
+/// A validation or the end of an epoch changes no tensor, so the save after it writes only the
+/// small files.
 FileChecksums TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
   const Replica& replica = parts_.replicas.replica();
   FileChecksums checksums;
@@ -105,7 +106,7 @@ FileChecksums TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
 void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   const Progress& progress = request.progress;
   hasWritten_ = true;
-  TrainingState state = state_;  // `compute` may be reading that.
+  TrainingState state = state_;  // It is a copy, since `compute` may be reading `state_`.
   state.progress = lastSaved_ = progress;
   state.fileChecksums = saveTensors(draft, progress.updates);
   state.tallies = log_.tallies();
@@ -121,7 +122,7 @@ void TranslationJob::save(Draft& draft, const SaveRequest& request) {
 
   parts_.publisher.announceSave();
 
-  // Before the commit, so that no run resumes past a numbered model that doesn't exist.
+  // This comes before the commit, so that no run resumes past a numbered model that doesn't exist.
   if (!request.periodic || settings_.overwrite) return;
   FileSystem& files = parts_.environment.files;
   const Path numbered = numberedPath(settings_.model, progress.updates);

@@ -1,3 +1,5 @@
+// Implements the `Job` through which the scheduler trains, validates and saves a translation model.
+
 #pragma once
 
 #include "fermata/scheduler.hpp"
@@ -9,7 +11,6 @@
 
 namespace fermata::trainer {
 
-/// Translation training, as the scheduler sees it.
 class TranslationJob final : public Job<Batch> {
  public:
   /// What the job borrows.
@@ -19,11 +20,12 @@ class TranslationJob final : public Job<Batch> {
     ReplicaGroup& replicas;
     const Validator& validator;
     Publisher& publisher;
-    std::uint64_t pairsInEpoch;  ///< 0 if that isn't known.
+    std::uint64_t pairsInEpoch;  ///< It is 0 if the number isn't known.
   };
 
-  /// `replaced` has the checksums of the files that the first save is to replace, if they aren't
-  /// ours. `tensorsAreSaved` if the store's current generation has them as they are.
+  /// `replaced` has the checksums of any files that the first save will replace and that the run
+  /// didn't write. `tensorsAreSaved` says that the store's current generation has the tensors as
+  /// they are now.
   TranslationJob(const Parts& parts, TrainingState start, FileChecksums replaced,
                  bool tensorsAreSaved);
 
@@ -38,10 +40,10 @@ class TranslationJob final : public Job<Batch> {
   void report(const Progress& progress) override;
   void epochEnded(const Progress& progress) override;
 
-  /// Not while the scheduler runs.
+  /// Returns the progress of the last save. Don't call it while the scheduler runs.
   const Progress& lastSaved() const { return lastSaved_; }
   const BestScores& bestScores() const { return state_.bestScores; }
-  /// The same. Whether it has begun any save or validation.
+  /// Whether the job has begun any save or validation. Don't call it while the scheduler runs.
   bool hasWritten() const { return hasWritten_; }
 
  private:
@@ -52,17 +54,17 @@ class TranslationJob final : public Job<Batch> {
   const TrainSettings& settings_;
   const Reporter& reporter_;
   TrainingState
-      state_;  // The scheduler counts the progress, and hands it to `save` and `validate`.
+      state_;  // The scheduler keeps the current progress, and passes it to `save` and `validate`.
   FileChecksums replaced_;
   TrainingLog log_;
 
-  // The writer's own.
+  // A background save writes these members, on the writer's thread.
   bool hasWritten_ = false;
   Progress lastSaved_;
   std::optional<std::uint64_t> savedUpdate_;
   std::optional<std::chrono::steady_clock::time_point> writingSince_;
 
-  // From `compute` to `apply`.
+  // These members carry a step's results from `exchange` to `apply`.
   BatchSize size_;
   BatchResult result_;
 };

@@ -25,7 +25,8 @@ RunFiles::RunFiles(const TrainSettings& given, const Environment& environment)
 
 std::optional<SavedRun> RunFiles::findSavedRun() {
   if (settings.startAfresh) {
-    // Schedulers requeue finished jobs too. And an input is never overwritten.
+    // Schedulers requeue finished jobs too, so such a run's model is kept. So is a model that is
+    // also the input.
     if (refuseToDiscardOwnRun(store, settings) ||
         resolved(settings.pretrainedModel) == resolved(settings.model))
       publisher.keepPresentModel();

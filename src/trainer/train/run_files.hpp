@@ -1,4 +1,5 @@
-// The files of the leader's run: its locked store, the published copies, and the record of its end.
+// Holds the files of the leader's run: the locked store, the published files and the last-run
+// record.
 #pragma once
 
 #include "fermata/last_run.hpp"

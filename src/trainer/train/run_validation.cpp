@@ -14,7 +14,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// Writes it with its decoder config. Its checksum is yet to be filled in.
+/// Writes a model file and its decoder config. It fills in the checksum of `version` itself.
 void keepModel(NextVersion version, const Replica& replica, const TrainSettings& settings,
                const Environment& env) {
   const Path model = version.file;
@@ -55,8 +55,8 @@ Halted lackOfScore(const ValidationConfig& config) {
       config.script.front()));
 }
 
-/// An early model may well give a script nothing to score, so that is a stall. But a run doesn't
-/// end as finished on such stalls, or without any score at all.
+/// An early model may give a script nothing to score, so a missing score counts as a stall. But a
+/// run must not finish because of such stalls, or without any score at all.
 void requireScoresToEndOn(const std::map<std::string, double>& scores, const BestScores& bestScores,
                           const Progress& progress, const TrainSettings& settings) {
   const ValidationConfig& config = settings.validation;

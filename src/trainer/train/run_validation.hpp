@@ -1,3 +1,5 @@
+// Validates a run during training, keeps its best models, and resets its best scores on request.
+
 #pragma once
 
 #include "trainer/state/replica.hpp"
@@ -7,8 +9,8 @@
 
 namespace fermata::trainer {
 
-/// Validates the weights that a save would put in the model file. Only once all scores are known
-/// and the best models are on disk does it change the record's standings, and log them. Throws
+/// Validates the weights that a save would put in the model file. It changes the best scores in
+/// `state`, and logs them, only once all scores are known and the best models are on disk. Throws
 /// `Stopped`, `Halted` or `SaveError`.
 void validateRun(const Validator& validator, Replica& replica, TrainingState& state,
                  const TrainSettings& settings, const Environment& environment);
@@ -16,8 +18,8 @@ void validateRun(const Validator& validator, Replica& replica, TrainingState& st
 /// Throws `Halted` if the validation script has been run, and has never given a score.
 void requireScriptToHaveScored(const BestScores& bestScores, const ValidationConfig& config);
 
-/// Obeys --valid-reset-stalled or --valid-reset-all, unless the run already has for this data: the
-/// command that is repeated after a preemption must not change the run.
+/// Applies --valid-reset-stalled or --valid-reset-all, unless the run has already done so for this
+/// data. Repeating the command after a preemption must not change the run.
 void resetBestScores(TrainingState& state, const ValidationConfig& config,
                      const std::string& validationChecksum, const Reporter& reporter);
 

@@ -13,7 +13,7 @@ namespace fermata::trainer {
 std::vector<std::string> changesOfArchitecture(const OptionValues& described,
                                                const ModelConfig& config) {
   OptionValues now = optionValuesOf(describeModel(config));
-  // These change nothing, or have two ways of saying the same.
+  // These options either change nothing, or have two values that mean the same.
   for (const char* name : {"transformer-guided-alignment-layer", "transformer-decoder-dim-ffn",
                            "transformer-decoder-ffn-depth"}) {
     now.erase(name);
@@ -72,7 +72,8 @@ SavedRun SavedRun::inPublishedFiles(CheckpointStore& store, Publisher& publisher
 std::optional<SavedRun> SavedRun::find(CheckpointStore& store, Publisher& publisher,
                                        const TrainSettings& settings,
                                        const Environment& environment) {
-  // This comes first, since copying a set over ours has gone through the links into the store.
+  // This comes first, because files that were copied over ours have also changed the store, through
+  // the hard links.
   if (publisher.holdsOtherSave(store, environment.stop.token()))
     return inPublishedFiles(store, publisher, settings, environment);
   std::optional<Generation> latest = store.latest();
@@ -114,7 +115,7 @@ void SavedRun::logChangesOfOptions() const {
     for (const auto& option : before) now.try_emplace(option.first);
     for (const auto& option : now) before.try_emplace(option.first);
   } else {
-    // It also fills these in, or leaves them blank, where we don't.
+    // Marian also fills in these two options, and leaves others blank, where Fermata doesn't.
     for (const char* name : {"dim-vocabs", "data-threads"}) before.erase(name);
     std::erase_if(before, [](const auto& option) { return option.second.empty(); });
   }

@@ -1,3 +1,5 @@
+// Finds the saved run to resume, checks it against the options, and loads it.
+
 #pragma once
 
 #include <optional>
@@ -11,12 +13,13 @@
 
 namespace fermata::trainer {
 
-/// "--NAME is 'NOW' but was 'BEFORE'" for each option of `config` that `described` has otherwise.
+/// Returns "--NAME is 'NOW' but was 'BEFORE'" for each option of `config` that has another value in
+/// `described`.
 std::vector<std::string> changesOfArchitecture(const OptionValues& described,
                                                const ModelConfig& config);
 
-/// A run to go on with: the store's newest generation, or a set of files under Marian's names. It
-/// borrows the settings and the environment. All of it throws `Stopped` or `InputError`.
+/// A run to resume, which is either the store's newest generation or a set of files under Marian's
+/// names. It borrows the settings and the environment. Its methods throw `Stopped` or `InputError`.
 class SavedRun {
  public:
   static std::optional<SavedRun> find(CheckpointStore& store, Publisher& publisher,
@@ -24,18 +27,18 @@ class SavedRun {
                                       const Environment& environment);
 
   const TrainingState& state() const { return state_; }
-  /// Nothing for a set of files.
+  /// It is empty if the run comes from a set of files.
   const std::optional<Generation>& generation() const { return generation_; }
   /// Whether the generation's model file is damaged. The rest is enough to resume.
   bool lacksModel() const { return generation_ && !generation_->lost.empty(); }
-  /// The checksums of such a set, which the first save replaces.
+  /// If the run comes from a set of files, returns their checksums. The first save replaces them.
   const OptionValues& takenOver() const { return takenOver_; }
 
-  /// Refuses options that the saved state can't follow.
+  /// Refuses options that don't match the saved state.
   void requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const;
   void logChangesOfOptions() const;
   void load(Replica& replica) const;
-  /// Whether saving the `replica` that was loaded would write the generation's tensor files again.
+  /// Whether the generation's tensor files are what a save of the loaded `replica` would write.
   bool holdsTensorsOf(const Replica& replica) const;
 
  private:

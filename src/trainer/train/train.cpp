@@ -19,8 +19,8 @@ std::uint64_t drawSeed() {
   return std::uniform_int_distribution<std::uint32_t>(1)(entropy);
 }
 
-/// A reset may yet undo early stopping, and standard input may bring new text. Either can be told
-/// only once the data is known.
+/// A reset may still undo early stopping, and standard input may bring new text. Both can be
+/// decided only once the data is known.
 bool isFinished(const TrainingState& state, const TrainSettings& settings, bool dataIsKnown) {
   if (!state.progress.finished) return false;
   const bool resets = settings.validation.reset != ValidationConfig::Reset::Nothing;

@@ -1,3 +1,5 @@
+// Declares the entry point of training, which starts or resumes a run and trains it.
+
 #pragma once
 
 #include "trainer/data/vocabularies.hpp"
@@ -10,10 +12,12 @@ namespace fermata::trainer {
 /// save, and otherwise fails as `Scheduler::run` does. A rank other than 0 only follows.
 Outcome train(const TrainSettings& settings, const Environment& environment);
 
-/// Completes `config`. Throws `InputError` if it ties embeddings of two sizes.
+/// Returns `config` with the sizes of the vocabularies. Throws `InputError` if it ties embeddings
+/// of two sizes.
 ModelConfig withSizes(ModelConfig config, const Vocabularies& vocabularies);
 
-/// A quick look at the published progress alone. `train` has the last word.
+/// Checks quickly whether the published progress says that the run is finished. `train` makes the
+/// final decision.
 bool looksFinished(const TrainSettings& settings);
 
 }  // namespace fermata::trainer

@@ -1,3 +1,5 @@
+// Holds all the settings of a training run, after they have been checked.
+
 #pragma once
 
 #include <cstdint>
@@ -17,31 +19,32 @@
 
 namespace fermata::trainer {
 
-/// All that a training run is told, already checked.
 struct TrainSettings {
   Path model;
-  Path pretrainedModel;    ///< May be empty.
-  bool overwrite = false;  ///< No numbered models.
+  Path pretrainedModel;    ///< It may be empty.
+  bool overwrite = false;  ///< If it is set, no numbered models are kept.
   bool acceptNewData = false;
-  bool startAfresh = false;  ///< Whatever is saved.
+  bool startAfresh = false;  ///< Start a new run, even if there is a saved one.
   bool readOnly = false;     ///< The model's folder or store can't be written.
-  /// A file on standard input, with no --after: it is read once, and a new one after that.
+  /// Standard input is a regular file, and there is no --after. The run reads the file once, and a
+  /// later start may bring a new file.
   bool endsWithInput = false;
-  std::uint64_t seed = 0;  ///< 0 draws one.
+  std::uint64_t seed = 0;  ///< 0 means that a seed is drawn at random.
 
   VocabularyFiles vocabularies;
   VocabularyRecipe vocabularyRecipe;
   CorpusConfig corpus;
-  BatchingConfig batching;  ///< Still without what follows from the workspace.
-  /// In MiB, if batches are to fit it. Below 0, it is what to leave of the device's memory.
+  BatchingConfig batching;  ///< The limits that follow from `workspace` are filled in later.
+  /// The memory that batches must fit, in MiB. Below 0, it is how much of the device's memory to
+  /// leave free.
   std::optional<int> workspace;
-  ModelConfig architecture;  ///< Still without its vocabulary sizes.
+  ModelConfig architecture;  ///< The sizes of the vocabularies are filled in later.
   Regularisation regularisation;
   OptimizerConfig optimizer;
   Schedule schedule;
   DisplayConfig display;
   ValidationConfig validation;
-  std::optional<bool> marianNormGradient;  ///< By default, as the run has had it.
+  std::optional<bool> marianNormGradient;  ///< By default, the run keeps its saved choice.
 
   /// The options that give the cursor its meaning.
   OptionValues orderOptions;

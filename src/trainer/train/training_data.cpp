@@ -29,7 +29,7 @@ TrainingData::TrainingData(const TrainSettings& settings, const Environment& env
       env_(environment),
       vocabularies_(vocabularies),
       batching_(settings.batching) {
-  // Every rank is taken to have as many devices as this one.
+  // Every rank is assumed to have as many devices as this one.
   batching_.devices = static_cast<int>(env_.devices.backends.size()) * env_.ranks.rankInfo().ranks;
   batching_.withSegments = environment.backend().needsSegments();
   fitWorkspace(model, precision, state);
@@ -52,7 +52,7 @@ void TrainingData::open(TrainingState& state) {
     return;
   }
   state.textChecksum = kStreamText;
-  // What was left of the last window is gone.
+  // A stream can't be read again, so the rest of the last window is lost.
   if (Cursor& cursor = state.progress.cursor; cursor.batch > 0)
     cursor = {cursor.epoch, cursor.window + 1};
   env_.reporter.info(fmt::format("[data] Reading {} as a stream, {} pairs at a time",
@@ -60,7 +60,8 @@ void TrainingData::open(TrainingState& state) {
                                  fmt::group_digits(batching_.windowSize())));
 }
 
-/// The cursor means nothing in other data, or in another order.
+/// Refuses to resume, or restarts the epoch, if the data or its order has changed. The cursor would
+/// have no meaning then.
 void TrainingData::followChanges(TrainingState& state, const std::string& textChecksum) const {
   if (state.textChecksum == kStreamText && textChecksum == kStreamText) return;
   std::vector<std::string> changes = changedOptions(state.orderOptions, settings_.orderOptions);
@@ -69,7 +70,7 @@ void TrainingData::followChanges(TrainingState& state, const std::string& textCh
         fmt::format("the training text, in {}, has changed", settings_.corpus.files.describe()));
   }
   if (changes.empty()) return;
-  // As with a pipe, standard input may bring more once the last has been used up.
+  // As with a pipe, standard input may bring new text once the previous text has been used up.
   const bool isNextInput =
       isStandardInput(settings_.corpus.files.paths[0]) &&
       (state.textChecksum == kStreamText ||
@@ -109,7 +110,8 @@ void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precisio
   const std::uint64_t wanted =
       costToFill(model, workspace) * batching_.microBatches * batching_.devices;
   if (state.fromMarian && state.progress.updates > 0) {
-    // Marian doesn't record what it found to fit, but its mean batch tells.
+    // Marian doesn't record the size that it found to fit, so this estimates it from the mean
+    // batch.
     state.batchBytes = state.progress.labels / state.progress.updates *
                        batching_.cost.of(kTypical, kTypical) / kTypical;
   }

@@ -1,3 +1,5 @@
+// Opens a run's training data, and checks that the saved position in it is still valid.
+
 #pragma once
 
 #include <optional>
@@ -8,21 +10,23 @@
 
 namespace fermata::trainer {
 
-/// A run's batches, and its place among them. It borrows all that it is given.
+/// A run's batches, and its position among them. It borrows all that it is given.
 class TrainingData {
  public:
-  /// Batches are cut to fit the workspace in `precision`. Throws `Stopped`, `SaveError`, or
-  /// `InputError`, also if the record's place means nothing here.
+  /// Batches are cut to fit the workspace in `precision`. Throws `Stopped`, `SaveError` or
+  /// `InputError`. One cause of `InputError` is that the position in `state` has no meaning in this
+  /// data.
   TrainingData(const TrainSettings& settings, const Environment& environment,
                const Vocabularies& vocabularies, const ModelConfig& model, kernels::Type precision,
                TrainingState& state);
 
-  /// Prepares files, and makes `state` tell of this data. It fails as the constructor does.
+  /// Prepares the corpus, unless it is a stream, and updates `state` to describe this data. It
+  /// fails as the constructor does.
   void open(TrainingState& state);
 
-  /// After `open`.
+  /// Call it only after `open`.
   BatchSource<Batch> source(std::uint64_t seed) const;
-  /// In an epoch. 0 for a stream.
+  /// Returns the number of pairs in an epoch, or 0 for a stream.
   std::uint64_t pairs() const { return corpus_ ? corpus_->pairs() : 0; }
 
  private:
@@ -34,7 +38,7 @@ class TrainingData {
   const Environment& env_;
   const Vocabularies& vocabularies_;
   BatchingConfig batching_;
-  std::optional<Preparation> preparation_;  // Not for a stream.
+  std::optional<Preparation> preparation_;  // It is empty for a stream.
   std::optional<Corpus> corpus_;
 };
 

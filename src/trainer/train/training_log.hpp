@@ -1,3 +1,5 @@
+// Sums the cost between reports, and formats the training log's line as Marian does.
+
 #pragma once
 
 #include <chrono>
@@ -9,7 +11,7 @@
 
 namespace fermata::trainer {
 
-/// How the cost is shown. Whichever it is, training follows the gradient of the summed loss.
+/// Says how the cost is shown. Training always follows the gradient of the summed loss.
 enum class CostType { Sum, PerLabel, PerSentence, Perplexity };
 
 struct DisplayConfig {
@@ -18,14 +20,14 @@ struct DisplayConfig {
   bool learningRate = false;
 };
 
-/// Keeps the tallies, and makes Marian's log line of them.
 class TrainingLog {
  public:
   TrainingLog(const DisplayConfig& config, const Tallies& start)
       : config_(config), tallies_(start) {}
 
   void add(const Step& step, const BatchSize& size, double loss, double gradientNorm);
-  /// Starts the next period. There must have been an update in this one.
+  /// Returns the line for this period, and starts the next period. There must have been an update
+  /// in this one.
   std::string takeLine(const Progress& progress, double nextLearningRate);
 
   const Tallies& tallies() const { return tallies_; }
@@ -38,7 +40,7 @@ class TrainingLog {
   DisplayConfig config_;
   Tallies tallies_;
   std::uint64_t lastBatchLabels_ = 0;
-  // Speed is that of this process alone.
+  // The speed is measured only over this process's updates.
   Clock::time_point timedSince_ = Clock::now();
   std::uint64_t timedLabels_ = 0;
 };

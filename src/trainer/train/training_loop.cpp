@@ -19,7 +19,7 @@ void throwIfRankFailed(RankGroup& ranks, const Progress& saved) {
     throw haltedAt(saved, failure->what);
 }
 
-/// A preemption that has killed the stream's writer must not be taken for the end of training.
+/// A preemption that has killed the stream's writer must not be mistaken for the end of training.
 Outcome endOfStream(const StreamEnded& end, const RunFiles& run, TranslationJob& job,
                     Scheduler& scheduler) {
   const StopToken& stop = run.env.stop.token();

@@ -1,3 +1,5 @@
+// Tracks the best score of each metric, and decides when a run stops early.
+
 #pragma once
 
 #include <map>
@@ -8,20 +10,20 @@
 
 namespace fermata::trainer {
 
-/// How a metric has fared.
+/// The best score of one metric so far.
 struct BestScore {
   std::optional<double> best;
-  int stalled = 0;  ///< The validations since the best.
+  int stalled = 0;  ///< The number of validations since the best score.
 
-  /// A score that is not finite is never the best. Returns the end of Marian's log line, such as
-  /// "bleu : 31.2 : new best".
+  /// Records a new score. One that is not finite is never the best. Returns the end of Marian's log
+  /// line, such as "bleu : 31.2 : new best".
   std::string record(double score, const Metric& metric);
 };
 
-/// By the metric's name.
+/// Maps each metric's name to its best score.
 using BestScores = std::map<std::string, BestScore>;
 
-/// The stalls that count towards early stopping.
+/// Returns the number of stalls that count towards early stopping.
 int stallsOf(const BestScores& bestScores, const ValidationConfig& config);
 
 inline bool stopsEarly(const BestScores& bestScores, const ValidationConfig& config) {

@@ -24,7 +24,8 @@ const RE2& whiteSpace() {
   return kAsInPython;
 }
 
-/// The rules of NIST's mteval-v13a: symbols stand alone, but a number keeps its points and commas.
+/// Tokenises by the rules of NIST's mteval-v13a. Each symbol becomes a token, but a number keeps
+/// its points and commas.
 std::string splitForBleu(const std::string& sentence) {
   static const std::array<Rewrite, 9> kRules{{{{"<skipped>"}, ""},
                                               {{"&quot;"}, "\""},

@@ -1,3 +1,6 @@
+// Computes BLEU and chrF for a whole corpus, from 0 to 100, as sacreBLEU 2 does by default. Both
+// functions throw `Stopped` after a stop.
+
 #pragma once
 
 #include <span>
@@ -5,15 +8,13 @@
 
 #include "fermata/stop.hpp"
 
-// Scores of a whole corpus, from 0 to 100, as sacreBLEU 2 gives them by default. Both throw
-// `Stopped`.
 namespace fermata::trainer {
 
-/// nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp
+/// Its sacreBLEU signature is nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp.
 double bleu(std::span<const std::string> translations, std::span<const std::string> references,
             const StopToken& stop);
 
-/// nrefs:1|case:mixed|eff:yes|nc:6|nw:0|space:no
+/// Its sacreBLEU signature is nrefs:1|case:mixed|eff:yes|nc:6|nw:0|space:no.
 double chrf(std::span<const std::string> translations, std::span<const std::string> references,
             const StopToken& stop);
 

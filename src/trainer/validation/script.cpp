@@ -12,8 +12,8 @@
 namespace fermata::trainer {
 namespace {
 
-/// False if `number` is only the start of a date, a time or a fraction, or of "31,2" from a script
-/// in another locale.
+/// Returns false if `number` is only the start of a date, a time or a fraction, or of "31,2" from a
+/// script in another locale.
 bool standsAlone(std::string_view number, std::string_view rest) {
   if (rest.size() < 2 || rest[1] < '0' || rest[1] > '9') return true;
   const bool hasPoint = number.find('.') != std::string_view::npos;

@@ -1,3 +1,5 @@
+// Runs the user's validation script, and reads its score.
+
 #pragma once
 
 #include <string>
@@ -8,9 +10,9 @@
 
 namespace fermata::trainer {
 
-/// Runs a user's script, and reads the number that its output starts with; failing that, it warns
-/// and gives NaN. The first word is a file, or else a line for the shell. The others reach it as
-/// they are. Throws `Stopped`, or `Halted` if the script fails.
+/// Returns the number that the script's output starts with. If there is none, it warns and returns
+/// NaN. The first word of `command` is a file, or else a line for the shell. The other words are
+/// passed as arguments, unchanged. Throws `Stopped`, or `Halted` if the script fails.
 double scoreByScript(std::vector<std::string> command, bool isFile, const StopToken& stop,
                      const Reporter& reporter);
 

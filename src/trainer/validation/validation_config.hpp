@@ -1,3 +1,5 @@
+// Holds the options of validation and early stopping as typed values.
+
 #pragma once
 
 #include <string>
@@ -23,7 +25,7 @@ struct Metric {
   std::string name;
   Kind kind;
 
-  /// Lower is better for these, and higher for the others.
+  /// A lower score is better for a cost, and a higher score for the other metrics.
   bool isCost() const { return kind <= Kind::Perplexity; }
   bool runsScript() const { return kind >= Kind::TranslationScript; }
   bool needsTranslations() const { return !isCost() && kind != Kind::ModelScript; }
@@ -40,12 +42,13 @@ struct ValidationConfig {
   int maxLength = 1000;
   SearchConfig search;
   std::vector<std::string> script;  ///< The program and its arguments.
-  bool scriptIsFile = false;  ///< It was one at the start, and so is never a line for the shell.
-  std::string translationOutput;  ///< May hold {E}, {U}, {B} and {T}.
+  /// The script was a file at the start, so it is never treated as a line for the shell.
+  bool scriptIsFile = false;
+  std::string translationOutput;  ///< The path may contain {E}, {U}, {B} and {T}.
   bool quietTranslation = false;
   bool keepBest = false;
 
-  int patience = 0;  ///< The stalls that end the run, or 0.
+  int patience = 0;  ///< This many stalls end the run. 0 means that they never do.
   EndOn endOn = EndOn::First;
   Reset reset = Reset::Nothing;
 

@@ -1,3 +1,5 @@
+// Saves the progress of an unfinished validation, so that a resumed run can continue it.
+
 #pragma once
 
 #include <map>
@@ -14,13 +16,14 @@ struct ValidationProgress {
   std::size_t scoredGroups = 0;
   double cost = 0;
   std::size_t translatedGroups = 0;
-  std::vector<std::string> translations;  ///< A place for each sentence.
-  std::map<std::string, double> scores;   ///< By the metric's name.
+  std::vector<std::string> translations;  ///< It has one entry for each sentence.
+  std::map<std::string, double> scores;   ///< They are keyed by the metric's name.
 
   std::size_t steps() const { return scoredGroups + translatedGroups + scores.size(); }
 };
 
-/// A blank one, unless the file is sound and on `subject`.
+/// Returns the saved progress if the file is valid and has the same `subject`, or else empty
+/// progress.
 ValidationProgress readValidationProgress(FileSystem& files, const Path& file,
                                           const std::string& subject);
 /// Throws `std::system_error`.

@@ -70,7 +70,7 @@ void Validator::validate(
     const std::function<void(const std::map<std::string, double>&)>& conclude) const {
   ValidationProgress progress =
       readValidationProgress(inputs.files, inputs.progressFile, subjectOf(inputs));
-  // A script that gave no score may have been mended since.
+  // A script that gave no score may have been fixed since.
   std::erase_if(progress.scores, [](const auto& entry) { return !std::isfinite(entry.second); });
   std::size_t stepsKept = progress.steps();
   if (stepsKept > 0) reporter_.info("Taking up the validation where it was stopped");
@@ -111,7 +111,7 @@ void Validator::validate(
   try {
     inputs.files.remove(inputs.progressFile);
   } catch (const std::system_error&) {
-    // It is on other weights than any that are to come, so it does no harm.
+    // The file is for weights that will not come again, so it does no harm.
   }
 }
 
@@ -142,7 +142,7 @@ void Validator::runModel(Transformer& model, ValidationProgress& progress, const
 
 void Validator::showTranslations(const Inputs& inputs, const ValidationProgress& progress,
                                  const StopToken& stop) const {
-  // The first few, and then ever fewer.
+  // Log the first few translations, and then fewer and fewer.
   for (std::size_t i = 0; !config_.quietTranslation && i < progress.translations.size();
        i += i < 5 ? 1 : i) {
     reporter_.info(fmt::format("Best translation {} : {}", i, progress.translations[i]));
@@ -152,7 +152,7 @@ void Validator::showTranslations(const Inputs& inputs, const ValidationProgress&
   try {
     if (isStream(inputs.translations) || isStandardOutput(inputs.translations))
       return Printer(inputs.translations, stop, compressedFor).print(text);
-    const Path file = resolved(inputs.translations);  // A link stays one.
+    const Path file = resolved(inputs.translations);  // So a link is not replaced by a file.
     const std::string content = compressedFor(inputs.translations, text);
     inputs.makeWayForTranslations(file, content);
     writeIntoPlace(inputs.files, content, file);

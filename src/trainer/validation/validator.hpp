@@ -1,3 +1,5 @@
+// Computes a model's validation scores, in steps that survive a stop.
+
 #pragma once
 
 #include <functional>
@@ -11,11 +13,11 @@
 
 namespace fermata::trainer {
 
-/// Reads all of a validation set, less any blank lines at its end. Throws `Stopped` or
+/// Reads a whole validation set, without any blank lines at its end. Throws `Stopped` or
 /// `InputError`.
 std::vector<TextPair> readValidationText(const ValidationConfig& config, const StopToken& stop);
 
-/// Finds the scores of a model. It borrows all that it is given but the text.
+/// The validator borrows all that it is given, except the text.
 class Validator {
  public:
   /// What a validation needs from the run.
@@ -24,9 +26,10 @@ class Validator {
     std::string weightsChecksum;
     FileSystem& files;
     Path progressFile;
-    Path translations;  ///< Where they are to be written, if anywhere.
+    Path translations;  ///< The file for the translations, or an empty path.
     std::function<void()> writeModelForScript;
-    /// Called just before a regular file of them gets this content.
+    /// It is called with a file and its new content, just before translations are written to a
+    /// regular file.
     std::function<void(const Path&, std::string_view)> makeWayForTranslations;
   };
 
@@ -34,11 +37,11 @@ class Validator {
             const Vocabularies& vocabularies, const ModelConfig& model, const Reporter& reporter,
             const StopToken& stop);
 
-  /// Of the text.
+  /// Returns the checksum of the validation text, to notice that it has changed.
   const std::string& checksum() const { return checksum_; }
 
-  /// Shows the score of each metric, by name, to `conclude`. If that or the work before it throws
-  /// `Stopped` or `Halted`, the next call for the same weights goes on from there.
+  /// Passes the score of each metric, by name, to `conclude`. If `conclude` or the work before it
+  /// throws `Stopped` or `Halted`, the next call for the same weights continues from there.
   void validate(const Inputs& inputs, const StopToken& stop,
                 const std::function<void(const std::map<std::string, double>&)>& conclude) const;
 

@@ -53,7 +53,7 @@ TextFiles textFiles(const Options& options, std::string_view name) {
   const bool tsv = options.flag("tsv");
   if (tsv && !options.has(name)) return {{"stdin"}};
   const std::vector<std::string>& paths = options.list(name, 1, SIZE_MAX);
-  // As in Marian, --tsv goes without saying for standard input.
+  // As in Marian, standard input implies --tsv.
   if (paths.size() != (tsv || isStandardInput(paths[0]) ? 1 : 2) ||
       (paths.size() == 2 && isStandardInput(paths[1]))) {
     throw options.error(name,

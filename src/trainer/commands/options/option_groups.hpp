@@ -14,10 +14,10 @@ namespace fermata::trainer {
 // general_options.cpp
 extern const OptionGroup kGeneralOptions;
 LogConfig logConfig(const Options& options);
-/// What --version or --dump-config asks to print, or an empty text.
+/// Returns what --version or --dump-config asks to print, or an empty text.
 std::string textToPrint(const Options& options);
-/// Makes the function of a command other than train. That reads the options, deals with the general
-/// ones, and then calls `body`.
+/// Makes the `run` function of a command other than train. It reads the options, handles the
+/// general ones, and then calls `body`.
 std::function<int(Invocation&)> withGeneralOptions(void (*body)(const Options&, const StopToken&,
                                                                 const Reporter&));
 
@@ -30,7 +30,7 @@ RankConfig rankConfig(const Options& options, Words& remarks);
 
 // model_options.cpp
 extern const OptionGroup kModelOptions, kSearchOptions;
-/// The sizes of the vocabularies are left to be filled in.
+/// The caller must fill in the sizes of the vocabularies.
 ModelConfig architecture(const Options& options);
 SearchConfig searchConfig(const Options& options);
 
@@ -39,7 +39,7 @@ extern const OptionGroup kDataOptions, kSentencePieceOptions;
 int vocabularySize(const Options& options, std::string_view name, std::size_t index = 0);
 TextFiles textFiles(const Options& options, std::string_view name);
 VocabularyFiles vocabularyFiles(const Options& options);
-/// The size of the vocabulary is left to be filled in.
+/// The caller must fill in the size of the vocabulary.
 VocabularyRecipe vocabularyRecipe(const Options& options);
 void readDataOptions(const Options& options, Settings& settings);
 

@@ -83,8 +83,9 @@ bool isRegularFile(const Path& path) {
   return std::filesystem::is_regular_file(path, ignored);
 }
 
-/// The arguments are put after a line for the shell. So it must end where arguments can stand, or
-/// the first would be run as a command, or all be dropped.
+/// If the script is a line for the shell, the arguments are appended to it. So the line must end
+/// where arguments are allowed. Otherwise the first would be run as a command, or all would be
+/// lost.
 std::string scriptOf(const Options& options) {
   std::string script = options.text("valid-script-path");
   if (isRegularFile(script)) return script;
