@@ -191,7 +191,7 @@ class CheckpointStore {
  private:
   friend class Draft;
   /// A generation, with the stamps that its files had when they were known to be intact.
-  struct Sound : Generation {
+  struct Verified : Generation {
     std::map<std::string, std::string> stamps;
 
     bool stillHas(const std::string& name) const;
@@ -208,8 +208,8 @@ class CheckpointStore {
   StopToken stop_;
   StoreOptions options_;
   std::unique_ptr<FileLock> lock_;
-  Sound current_;
-  Sound previous_;  // The parent of `current_`, from which a reused file is linked.
+  Verified current_;
+  Verified previous_;  // The parent of `current_`, from which a reused file is linked.
   bool drafting_ = false;
 };
 

@@ -47,7 +47,7 @@ class StopTriggers {
   void reserve(Clock::duration timeToStop) noexcept { reserved_ = timeToStop; }
 
  private:
-  void look();
+  void checkDeadline();
 
   StopSource& stop_;
   Options options_;

@@ -39,7 +39,7 @@ struct Bundle {
 };
 
 namespace detail {
-class Ledger;
+class LeaseTable;
 }
 
 /// A request for a bundle, which holds the resources once it is granted. Destroying it frees them,
@@ -61,9 +61,9 @@ class Lease {
 
  private:
   friend class ResourcePool;
-  Lease(std::shared_ptr<detail::Ledger> ledger, std::size_t id);
+  Lease(std::shared_ptr<detail::LeaseTable> table, std::size_t id);
 
-  std::shared_ptr<detail::Ledger> ledger_;
+  std::shared_ptr<detail::LeaseTable> table_;
   std::size_t id_;
 };
 
@@ -80,7 +80,7 @@ class ResourcePool {
   [[nodiscard]] Lease request(Bundle bundle);
 
  private:
-  std::shared_ptr<detail::Ledger> ledger_;
+  std::shared_ptr<detail::LeaseTable> table_;
 };
 
 // NOLINTEND(readability-redundant-member-init)

@@ -157,7 +157,7 @@ FileRecord Draft::writeFile(const std::string& name,
 
 std::optional<FileRecord> Draft::reuse(const std::string& name) {
   requireFree(name);
-  const CheckpointStore::Sound& last = store_.current_;
+  const CheckpointStore::Verified& last = store_.current_;
   const auto link = [&] {
     return last.stillHas(name) &&
            store_.fileSystem().link(last.directory / name, generation_.directory / name);
@@ -170,14 +170,14 @@ std::optional<FileRecord> Draft::reuse(const std::string& name) {
 /// Makes sure that damage to one file can't reach both of the generations that are kept.
 void Draft::placeAfterLast() {
   if (reused_.empty()) return;
-  const CheckpointStore::Sound& last = store_.current_;
+  const CheckpointStore::Verified& last = store_.current_;
   if (noUpdate_ || reused_.size() == generation_.files.size()) {
     generation_.replaces = last.id;
     generation_.parent = last.parent;
     return;
   }
   FileSystem& files = store_.fileSystem();
-  const CheckpointStore::Sound& older = store_.previous_;
+  const CheckpointStore::Verified& older = store_.previous_;
   for (const std::string& name : reused_) {
     const Path file = generation_.directory / name;
     const std::string& checksum = last.files.at(name).checksum;

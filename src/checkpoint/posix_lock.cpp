@@ -81,7 +81,7 @@ class PosixLock final : public FileLock {
   }
 
   ~PosixLock() override {
-    if (!record_.empty() && !isVoid()) unsign();
+    if (!record_.empty() && !isVoid()) clearHolder();
     const std::lock_guard guard(openLocks().mutex);
     // A child that is on its way to `exec` may still share the open file.
     struct flock release = wholeFile(F_UNLCK);
@@ -101,10 +101,10 @@ class PosixLock final : public FileLock {
 
   /// Writes this process's name into the lock file, unless the file holds something other than such
   /// a record. A full disk is not an error here.
-  void sign() {
+  void writeHolder() {
     const std::string before = startOf(*file_);
     if (!before.empty() && !before.starts_with(kRecordStart)) return;
-    ::fstat(file_->get(), &unsigned_);
+    ::fstat(file_->get(), &original_);
     const std::string record = recordOfThisProcess();
     if (::pwrite(file_->get(), record.data(), record.size(), 0) == std::ssize(record) &&
         ::ftruncate(file_->get(), std::ssize(record)) == 0 && file_->sync()) {
@@ -125,8 +125,8 @@ class PosixLock final : public FileLock {
 
  private:
   /// Restores the file's content and times, so that a start that saves nothing changes nothing.
-  void unsign() const {
-    const std::array times{unsigned_.st_atim, unsigned_.st_mtim};
+  void clearHolder() const {
+    const std::array times{original_.st_atim, original_.st_mtim};
     if (::ftruncate(file_->get(), 0) == 0) ::futimens(file_->get(), times.data());
   }
 
@@ -138,7 +138,7 @@ class PosixLock final : public FileLock {
   std::unique_ptr<OpenFile> file_;
   bool countsLinks_ = false;  // Some network file systems always report 0 links.
   std::string record_;
-  struct stat unsigned_ {};
+  struct stat original_ {};
 };
 
 }  // namespace
@@ -146,13 +146,13 @@ class PosixLock final : public FileLock {
 std::unique_ptr<FileLock> tryPosixLock(const Path& file) {
   auto lock = std::make_unique<PosixLock>(file);
   if (!lock->acquire()) return nullptr;
-  lock->sign();
+  lock->writeHolder();
   return lock;
 }
 
 std::unique_ptr<FileLock> claimLockFile(const Path& file) {
   auto lock = std::make_unique<PosixLock>(file);
-  lock->sign();
+  lock->writeHolder();
   return lock;
 }
 

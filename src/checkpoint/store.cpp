@@ -153,7 +153,7 @@ void CheckpointStore::tryRenaming() {
   detail::removeDraft(files, to);
 }
 
-bool CheckpointStore::Sound::stillHas(const std::string& name) const {
+bool CheckpointStore::Verified::stillHas(const std::string& name) const {
   // Somebody may have overwritten the file through another link to it.
   const Path file = directory / name;
   return stamps.contains(name) && fileSystem->exists(file) &&

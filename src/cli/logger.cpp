@@ -107,12 +107,12 @@ Reporter makeReporter(const LogConfig& config, const StopToken& stop) {
 
   const auto line = std::make_shared<ProgressLine>(stop);
   Reporter reporter{[=](LogLevel level, std::string_view text) {
-    line->makeWayFor([&] { general->log(toSpdlog(level), "{}", render(level, text)); });
+    line->hideDuring([&] { general->log(toSpdlog(level), "{}", render(level, text)); });
     if (text.starts_with(kScorePrefix)) scores->info("{}", render(level, text));
     for (const auto& sink : sinks) {
       // The warning is logged at the level of an error, so that --quiet doesn't hide it.
       if (const std::optional<std::string> failure = sink->takeFailure())
-        line->makeWayFor([&] { general->error("{}", render(LogLevel::Warning, *failure)); });
+        line->hideDuring([&] { general->error("{}", render(LogLevel::Warning, *failure)); });
     }
   }};
   if (!config.quiet && ::isatty(STDERR_FILENO) != 0) {

@@ -34,7 +34,7 @@ void ProgressLine::show(std::string_view task, double share) {
   visible_ = true;
 }
 
-void ProgressLine::makeWayFor(const std::function<void()>& write) {
+void ProgressLine::hideDuring(const std::function<void()>& write) {
   const std::lock_guard lock(mutex_);
   erase();
   write();

@@ -22,7 +22,7 @@ class ProgressLine {
   /// Takes the arguments of `Reporter::progress`. A task that ends quickly is never shown.
   void show(std::string_view task, double share);
   /// Erases the line while `write` writes to the terminal.
-  void makeWayFor(const std::function<void()>& write);
+  void hideDuring(const std::function<void()>& write);
 
  private:
   using Clock = std::chrono::steady_clock;

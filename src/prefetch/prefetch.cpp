@@ -40,7 +40,7 @@ class PrefetchQueue::Impl {
     cursor_ = slot.after;
     Item item = std::exchange(slot, {}).item;
     ++delivered_;
-    if (freeSlots() == refillAt()) roomMade_.notify();
+    if (freeSlots() == refillAt()) slotsFreed_.notify();
     return item;
   }
 
@@ -76,7 +76,7 @@ class PrefetchQueue::Impl {
 
   Reservation reserve(std::size_t wanted) {
     std::unique_lock lock(mutex_);
-    await(lock, roomMade_, [&] { return freeSlots() >= refillAt(); });
+    await(lock, slotsFreed_, [&] { return freeSlots() >= refillAt(); });
     const Reservation reservation{reserved_, std::min(wanted, freeSlots())};
     reserved_ += reservation.count;
     return reservation;
@@ -132,7 +132,7 @@ class PrefetchQueue::Impl {
   StopSource stop_;
   TaskPool pool_;
   Wakeup slotFilled_;
-  Wakeup roomMade_;
+  Wakeup slotsFreed_;
 
   std::mutex mutex_;  // Guards the four members below.
   std::vector<Slot> slots_;

@@ -50,9 +50,9 @@ std::optional<int> RankGroup::close(int status) {
     await([&] { return has(kLeader, Tag::Status) || hasLostLeader(); });
     const std::optional<MessageBuffer> buffer = tryReceive(kLeader, Tag::Status);
     if (!buffer) return std::nullopt;
-    MessageReader word(*buffer);
-    status = word.value<int>();
-    whole = word.value<bool>();
+    MessageReader message(*buffer);
+    status = message.value<int>();
+    whole = message.value<bool>();
   }
   if (!shutDown(whole)) return status;
 

@@ -67,7 +67,7 @@ void Scheduler::Loop::run() {
       advance();
       // Removes the old generations that the last stop left. This waits for the first batch,
       // because bad input must change nothing.
-      if (!std::exchange(advanced_, true)) writer_.tidy();
+      if (!std::exchange(advanced_, true)) writer_.prune();
       noteWhatIsDue(before);
     }
   } catch (const Stopped&) {
@@ -78,7 +78,7 @@ void Scheduler::Loop::run() {
     throw;
   }
   writer_.save({progress_});
-  if (!advanced_) writer_.tidy();
+  if (!advanced_) writer_.prune();
 }
 
 /// Takes one step, or passes the end of an epoch. A stop throws before anything has changed.
@@ -128,7 +128,7 @@ void Scheduler::Loop::noteWhatIsDue(const Progress& before) {
 void Scheduler::Loop::serveWhatIsDue() {
   if (store_ == nullptr) return void(progress_.finished = hasEnded());
   const auto isWanted = [&] {
-    return stop_.takeSaveRequest() || writer_.hasRestedFor(schedule_.saveInterval);
+    return stop_.takeSaveRequest() || writer_.intervalHasPassed(schedule_.saveInterval);
   };
   if (schedule_.validateEvery.count > 0 && !progress_.validated &&
       (progress_.validationDue || hasEnded())) {

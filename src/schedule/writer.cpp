@@ -53,7 +53,7 @@ void Writer::finish() {
   if (writing_.valid()) writing_.get();
 }
 
-void Writer::tidy() {
+void Writer::prune() {
   if (store_ != nullptr && !writing_.valid()) store_->prune(stop_.token());
 }
 
@@ -61,7 +61,7 @@ void Writer::awaitReading() {
   if (reading_.valid()) std::exchange(reading_, {}).wait();
 }
 
-bool Writer::hasRestedFor(std::chrono::milliseconds interval) const {
+bool Writer::intervalHasPassed(std::chrono::milliseconds interval) const {
   return interval.count() > 0 && Clock::now() - began_ >= interval &&
          (!writing_.valid() || writing_.wait_for(Clock::duration()) == std::future_status::ready);
 }

@@ -30,14 +30,14 @@ class Writer {
   void finish();
 
   /// Removes old generations, unless a save is in progress, which does that itself.
-  void tidy();
+  void prune();
 
   /// Returns once the job's state may change again, or the save has failed and stopped the source.
   void awaitReading();
 
   /// Whether no save is in progress, and the last one began at least `interval` ago. It is always
   /// false for an interval of 0.
-  bool hasRestedFor(std::chrono::milliseconds interval) const;
+  bool intervalHasPassed(std::chrono::milliseconds interval) const;
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -35,8 +35,8 @@ void ExitGuard::watch() const {
   try {
     // The log may be what is stuck. The process exits before the future's destructor can wait for
     // it.
-    const auto speaking = std::async(std::launch::async, options_.lastWords);
-    speaking.wait_for(milliseconds(20));
+    const auto logging = std::async(std::launch::async, options_.lastWords);
+    logging.wait_for(milliseconds(20));
     ::_exit(status);
   } catch (const std::system_error&) {
     ::_exit(status);

@@ -36,21 +36,21 @@ struct StopFileWatcher::Shared {
   }
 
   void watch() {
-    look();
-    while (end.token().sleepFor(std::chrono::milliseconds(500))) look();
+    check();
+    while (end.token().sleepFor(std::chrono::milliseconds(500))) check();
   }
 
-  void look() {
+  void check() {
     const bool found = existsFrom(start.get(), file);
     const std::lock_guard lock(mutex);
     if (found && source != nullptr) source->requestStop({StopReason::Kind::StopFile});
-    looked = true;
+    checked = true;
   }
 
   Path file;
   StopSource end;
   Descriptor start;  // The working directory when the watcher was created.
-  std::atomic<bool> looked = false;
+  std::atomic<bool> checked = false;
   std::mutex mutex;
   StopSource* source;  // It is set to null before the source may be destroyed.
 };
@@ -75,7 +75,7 @@ StopFileWatcher::~StopFileWatcher() {
   }
 }
 
-bool StopFileWatcher::hasLooked() const { return shared_->looked; }
+bool StopFileWatcher::hasChecked() const { return shared_->checked; }
 
 }  // namespace detail
 }  // namespace fermata

@@ -19,7 +19,7 @@ class StopFileWatcher {
   StopFileWatcher(StopSource& stop, const std::filesystem::path& file);
   ~StopFileWatcher();
 
-  bool hasLooked() const;
+  bool hasChecked() const;
 
  private:
   struct Shared;

@@ -161,30 +161,30 @@ bool Child::await(const StopToken& stop, Clock::time_point until, WorkerResult& 
     epoll_event event{};
     ::epoll_wait(events_.get(), &event, 1, 2);
   }
-  hear(result);
+  receiveEvent(result);
   collectOutput(result.output);
   return true;
 }
 
-void Child::hear(WorkerResult& result) {
-  ChildEvent report{};
-  const ssize_t size = ::recv(socket_.get(), &report, sizeof report, MSG_DONTWAIT);
+void Child::receiveEvent(WorkerResult& result) {
+  ChildEvent event{};
+  const ssize_t size = ::recv(socket_.get(), &event, sizeof event, MSG_DONTWAIT);
   // If the subreaper exits with a signal request unread, one call fails. The next call still gets
   // its event.
   if (size < 0) return;
-  if (report.started != 0) return void(group_ = report.started);
+  if (event.started != 0) return void(group_ = event.started);
   treeEnded_ = size == 0;
   if (ended_.exchange(true)) return;
   result.ended = Clock::now();
   if (treeEnded_) {
     result.signal = SIGKILL;  // The subreaper was killed, and the child with it.
     if (group_ > 0) ::kill(-group_, SIGKILL);
-  } else if (report.error != 0) {
-    failToRun(report.error);
-  } else if (WIFEXITED(report.waitStatus)) {
-    result.status = WEXITSTATUS(report.waitStatus);
+  } else if (event.error != 0) {
+    failToRun(event.error);
+  } else if (WIFEXITED(event.waitStatus)) {
+    result.status = WEXITSTATUS(event.waitStatus);
   } else {
-    result.signal = WTERMSIG(report.waitStatus);
+    result.signal = WTERMSIG(event.waitStatus);
   }
 }
 

@@ -31,7 +31,7 @@ class Child {
 
   void sendSignal(int number, bool wholeTree) const;
   bool await(const StopToken& stop, Clock::time_point until, WorkerResult& result);
-  void hear(WorkerResult& result);
+  void receiveEvent(WorkerResult& result);
   void collectOutput(std::string& output);
 
   std::chrono::milliseconds linger_;

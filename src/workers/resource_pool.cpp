@@ -14,7 +14,7 @@ void requireDistinct(const std::vector<Unit>& units, const char* kind) {
     throw InputError(std::string("the capacity lists a ") + kind + " twice");
 }
 
-void requireRoom(std::size_t wanted, std::size_t capacity, const char* kind) {
+void requireCapacity(std::size_t wanted, std::size_t capacity, const char* kind) {
   if (wanted <= capacity) return;
   throw InputError("a lease of " + std::to_string(wanted) + " " + kind + (wanted == 1 ? "" : "s") +
                    " can never be granted, since the capacity is " + std::to_string(capacity));
@@ -29,17 +29,17 @@ void strikeOut(std::vector<Unit>& units, const std::vector<Unit>& taken) {
 
 /// Holds the current requests. The free resources are computed from them, so nothing can be lost or
 /// freed twice.
-class detail::Ledger {
+class detail::LeaseTable {
  public:
-  Ledger(Resources capacity, StopToken stop)
+  LeaseTable(Resources capacity, StopToken stop)
       : capacity_(std::move(capacity)), stop_(std::move(stop)) {
     requireDistinct(capacity_.cpus, "CPU");
     requireDistinct(capacity_.gpus, "GPU");
   }
 
   std::size_t add(Bundle bundle) {
-    requireRoom(bundle.cpus, capacity_.cpus.size(), "CPU");
-    requireRoom(bundle.gpus, capacity_.gpus.size(), "GPU");
+    requireCapacity(bundle.cpus, capacity_.cpus.size(), "CPU");
+    requireCapacity(bundle.gpus, capacity_.gpus.size(), "GPU");
     const std::lock_guard lock(mutex_);
     requests_[nextId_].bundle = bundle;
     grant();
@@ -107,33 +107,33 @@ class detail::Ledger {
   std::size_t nextId_ = 0;
 };
 
-Lease::Lease(std::shared_ptr<detail::Ledger> ledger, std::size_t id)
-    : ledger_(std::move(ledger)), id_(id) {}
+Lease::Lease(std::shared_ptr<detail::LeaseTable> table, std::size_t id)
+    : table_(std::move(table)), id_(id) {}
 
 Lease& Lease::operator=(Lease&& other) noexcept {
   if (this == &other) return *this;
   cancel();
-  ledger_ = std::move(other.ledger_);
+  table_ = std::move(other.table_);
   id_ = other.id_;
   return *this;
 }
 
 Lease::~Lease() { cancel(); }
 
-std::optional<Resources> Lease::held() const { return ledger_->held(id_); }
+std::optional<Resources> Lease::held() const { return table_->held(id_); }
 
 std::optional<Resources> Lease::wait() const {
-  ledger_->await(id_);
+  table_->await(id_);
   return held();
 }
 
 void Lease::cancel() noexcept {
-  if (ledger_) ledger_->remove(id_);
+  if (table_) table_->remove(id_);
 }
 
 ResourcePool::ResourcePool(Resources capacity, const StopToken& stop)
-    : ledger_(std::make_shared<detail::Ledger>(std::move(capacity), stop)) {}
+    : table_(std::make_shared<detail::LeaseTable>(std::move(capacity), stop)) {}
 
-Lease ResourcePool::request(Bundle bundle) { return {ledger_, ledger_->add(bundle)}; }
+Lease ResourcePool::request(Bundle bundle) { return {table_, table_->add(bundle)}; }
 
 }  // namespace fermata

@@ -24,7 +24,7 @@ constexpr int kSocket = 3;
 void report(ChildEvent what) { ::send(kSocket, &what, sizeof what, MSG_NOSIGNAL); }
 
 /// Sets up the child's three standard streams and the socket, and closes all other descriptors.
-void arrange(SubreaperDescriptors given) {
+void setUpDescriptors(SubreaperDescriptors given) {
   std::array wanted{given.input >= 0 ? given.input : ::open("/dev/null", O_RDONLY), given.output,
                     given.errors, given.socket};
   // Move them to high numbers first, since any of them may have a number that another is to get.
@@ -92,7 +92,7 @@ class Subreaper {
       SignalRequest request{};
       // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): the lock is the fork's copy.
       if (::recv(kSocket, &request, sizeof request, 0) != sizeof request) return killAll();
-      obey(request);
+      deliver(request);
     }
   }
 
@@ -111,7 +111,7 @@ class Subreaper {
     return ended == 0;
   }
 
-  void obey(SignalRequest request) const {
+  void deliver(SignalRequest request) const {
     if (request.wholeTree == 0) {
       if (!reaped_) ::kill(child_, request.signal);
       return;
@@ -129,7 +129,7 @@ class Subreaper {
   void killAll() {
     constexpr int kRounds = 200;
     for (int round = 0; round < kRounds && reap(); ++round) {
-      obey({SIGKILL, 1});
+      deliver({SIGKILL, 1});
       pollfd death{deaths_, POLLIN, 0};
       ::poll(&death, 1, 10);
     }
@@ -147,7 +147,7 @@ void becomeSubreaper(SubreaperDescriptors descriptors, std::span<const int> igno
   ::setpgid(0, 0);  // The subreaper must survive a SIGKILL to the host's group.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::signal(SIGCHLD, SIG_DFL);
-  arrange(descriptors);
+  setUpDescriptors(descriptors);
 
   const pid_t subreaper = ::getpid();
   const pid_t child = ::fork();

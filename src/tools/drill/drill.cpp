@@ -122,7 +122,7 @@ class Drill {
       report_.mayKeepNoProgress = true;
 
     // A scheduler may start a job again that has just finished, and that must change nothing.
-    const FileMarks found = checksumsOf(outputs_, folder, stop_);
+    const Fingerprints found = checksumsOf(outputs_, folder, stop_);
     compare(found);
     if (runToEnd(folder).result.succeeded() && checksumsOf(outputs_, folder, stop_) != found) {
       report_.broken.insert(slot.signal == SIGTERM && found != expected_
@@ -144,13 +144,13 @@ class Drill {
     const int signal = draw() < config_.killShare ? SIGKILL : SIGTERM;
     Slot slot = runSlot(config_, folder, length, signal, stop_);
     if (slot.signal == 0) {
-      judgeOwnEnd(slot);
+      checkOwnEnd(slot);
       return slot;
     }
     ++(signal == SIGKILL ? report_.kills : report_.terms);
     if (slot.changedFolder && !slot.result.succeeded()) ++report_.inMidRun;
     if (signal == SIGTERM) {
-      judgeTerm(slot);
+      checkSigterm(slot);
     } else {
       tally(slot, "SIGKILL");
     }
@@ -160,7 +160,7 @@ class Drill {
   Slot runToEnd(const Path& folder) {
     Slot slot = runSlot(config_, folder, patience(), SIGKILL, stop_);
     if (slot.signal == 0) {
-      judgeOwnEnd(slot);
+      checkOwnEnd(slot);
     } else {
       report_.broken.insert(
           fmt::format("a restart hung, and was killed after {:.1f} s", patience().count()));
@@ -169,14 +169,14 @@ class Drill {
     return slot;
   }
 
-  void judgeOwnEnd(const Slot& slot) {
+  void checkOwnEnd(const Slot& slot) {
     tally(slot, "no signal");
     if (slot.result.succeeded()) return;
     report_.broken.insert(fmt::format("a restart {}", slot.result.ending()));
     canGoOn_ = false;
   }
 
-  void judgeTerm(const Slot& slot) {
+  void checkSigterm(const Slot& slot) {
     const WorkerResult& result = slot.result;
     // No program can catch a signal from its first instruction on, and until it has written
     // something, it has nothing to lose.
@@ -212,7 +212,7 @@ class Drill {
         "it left processes behind after {}; a wrapper must exec, or needs --whole-tree", after));
   }
 
-  void compare(FileMarks found) {
+  void compare(Fingerprints found) {
     for (const auto& [name, checksum] : expected_) found.try_emplace(name);
     for (const auto& [name, checksum] : found) {
       const bool same = expected_.contains(name) && expected_.at(name) == checksum;
@@ -231,7 +231,7 @@ class Drill {
   Seconds undisturbed_{0};
   Seconds startUp_{0};
   std::vector<Path> outputs_;
-  FileMarks expected_;
+  Fingerprints expected_;
   bool canGoOn_ = true;
   bool obeyedTerm_ = false;
   int idleRounds_ = 0;

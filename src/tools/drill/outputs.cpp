@@ -56,14 +56,14 @@ std::map<Path, Path> filesBelow(const Path& folder) {
 
 }  // namespace
 
-FileMarks glanceAt(const Path& folder) {
-  FileMarks marks;
+Fingerprints fileStampsIn(const Path& folder) {
+  Fingerprints stamps;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
     if (!isComparable(entry) || entry.file_size(ignored) == 0) continue;
-    marks[entry.path()] = FileSystem::posix().stamp(entry);
+    stamps[entry.path()] = FileSystem::posix().stamp(entry);
   }
-  return marks;
+  return stamps;
 }
 
 std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder) {
@@ -82,8 +82,9 @@ std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder
   throw InputError(fmt::format("the command left no file to compare in '{}'", folder.string()));
 }
 
-FileMarks checksumsOf(const std::vector<Path>& outputs, const Path& folder, const StopToken& stop) {
-  FileMarks checksums;
+Fingerprints checksumsOf(const std::vector<Path>& outputs, const Path& folder,
+                         const StopToken& stop) {
+  Fingerprints checksums;
   const auto add = [&](const Path& path, const Path& file) {
     if (fs::is_regular_file(file))
       checksums[path.lexically_relative(folder)] = checksumOfFile(FileSystem::posix(), file, stop);

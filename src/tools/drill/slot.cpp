@@ -19,7 +19,7 @@ std::vector<std::string> commandFor(std::vector<std::string> words, const std::s
 Slot runSlot(const DrillConfig& config, const Path& folder, Seconds length, int signal,
              const StopToken& stop) {
   using Clock = std::chrono::steady_clock;
-  const FileMarks before = glanceAt(folder);
+  const Fingerprints before = fileStampsIn(folder);
   Slot slot;
   WorkerGroup group(stop, {.grace = config.grace});
   const Clock::time_point started = Clock::now();
@@ -39,7 +39,7 @@ Slot runSlot(const DrillConfig& config, const Path& folder, Seconds length, int 
   if (slot.result.error) std::rethrow_exception(slot.result.error);
   slot.time = slot.result.ended - started;
   slot.timeToStop = std::max(slot.result.ended - sent, Clock::duration());
-  slot.changedFolder = glanceAt(folder) != before;
+  slot.changedFolder = fileStampsIn(folder) != before;
   return slot;
 }
 

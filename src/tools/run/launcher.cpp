@@ -41,11 +41,11 @@ class Launcher {
   }
 
   int run() {
-    while (tendWorkers()) {
+    while (pollWorkers()) {
       // A worker's end is known a moment after its SIGCHLD.
       for (auto signal = relay_.next(std::chrono::milliseconds(20)); signal;
            signal = relay_.next({}))
-        obey(*signal);
+        handleSignal(*signal);
     }
     return status();
   }
@@ -59,7 +59,7 @@ class Launcher {
 
   /// Collects the workers that have ended, and starts those whose lease is granted. Returns whether
   /// any worker is still running or waiting.
-  bool tendWorkers() {
+  bool pollWorkers() {
     for (std::size_t number = 0; number < workers_.size(); ++number) {
       Worker& worker = workers_[number];
       if (!worker.id || worker.ended) continue;
@@ -93,7 +93,7 @@ class Launcher {
     workers_[number].id = group_.add(std::move(child));
   }
 
-  void obey(int signal) {
+  void handleSignal(int signal) {
     if (signal == SIGCHLD) {
       // The first process of a container inherits every orphan there, not only its workers'.
       while (::waitpid(-1, nullptr, WNOHANG) > 0) {

@@ -87,7 +87,7 @@ class LineByLine {
       if (window.empty()) break;
 
       const TestSet set(window, model.vocabularies(), {maxLength_, miniBatch_, mostTokens}, stop_);
-      judge(set, window.size(), files, first, model.vocabularies());
+      checkWindow(set, window.size(), files, first, model.vocabularies());
       std::vector<std::string> lines(window.size());
       double done = 0;
       for (const TestSet::Group& group : set.groups()) {
@@ -102,8 +102,8 @@ class LineByLine {
     reporter_.progress(task, 1);
   }
 
-  void judge(const TestSet& set, std::size_t pairs, const TextFiles& files, std::uint64_t first,
-             const Vocabularies& vocabularies) const {
+  void checkWindow(const TestSet& set, std::size_t pairs, const TextFiles& files,
+                   std::uint64_t first, const Vocabularies& vocabularies) const {
     if (!set.cropped().empty() && !options_.flag("max-length-crop")) {
       const TestSet::Cut cut = set.cropped().front();
       throw errorAt(

@@ -68,13 +68,13 @@ Devices openOrExit(const Settings& settings, const StopToken& stop, RankGroup& r
   const auto status = [&] {
     return ranks.failure() ? ranks.failure()->status : settings.quickStatusOf(stop);
   };
-  const auto lastWords = [&] {
+  const auto logExit = [&] {
     ranks.failure() ? reporter.log(LogLevel::Error, ranks.failure()->what)
                     : logStop(settings, stop, {}, reporter);
   };
   const ExitGuard guard(
       stop,
-      {ranks.isAlone() ? std::chrono::milliseconds(60) : kGraceOfStartingRanks, status, lastWords});
+      {ranks.isAlone() ? std::chrono::milliseconds(60) : kGraceOfStartingRanks, status, logExit});
   return openDevices(settings.device, settings.threads, ranks.rankInfo(), stop, reporter.log);
 }
 
@@ -84,7 +84,7 @@ class Grace {
  public:
   Grace(std::chrono::milliseconds time, const StopToken& stop, const Reporter& reporter) {
     if (time.count() == 0) return;
-    const auto lastWords = [settled = settled_, time, stop, reporter] {
+    const auto logExit = [settled = settled_, time, stop, reporter] {
       if (*settled >= 0) return;
       reporter.log(
           LogLevel::Error,
@@ -96,7 +96,7 @@ class Grace {
       return *settled >= 0 ? settled->load() : kExitSaveFailed;
     };
     [[maybe_unused]] static const auto* const kNeverDestroyed =
-        new ExitGuard(stop, {time, status, lastWords});
+        new ExitGuard(stop, {time, status, logExit});
   }
 
   int settle(int status) const { return *settled_ = status; }

@@ -17,20 +17,19 @@ namespace {
 constexpr const char* kHashingFile = "hashing.yml";
 
 /// The blocks that one call of `BlockReader::next` returns, and the position after them.
-struct Stretch {
+struct Chunk {
   std::vector<TextBlock> blocks;
   ReadPosition after;
 };
 
 /// Reads ahead of the encoding, on a thread of its own.
-BatchSource<Stretch> stretchesOf(BlockReader& reader) {
+BatchSource<Chunk> chunksOf(BlockReader& reader) {
   return [&reader](std::uint64_t, std::uint64_t,
-                   const StopToken& stop) -> std::optional<Window<Stretch>> {
+                   const StopToken& stop) -> std::optional<Window<Chunk>> {
     if (reader.position().complete) return std::nullopt;
-    const auto stretch = std::make_shared<Stretch>(Stretch{reader.next(stop)});
-    stretch->after = reader.position();
-    return Window<Stretch>{
-        1, [stretch](std::size_t, const StopToken&) { return std::move(*stretch); }};
+    const auto chunk = std::make_shared<Chunk>(Chunk{reader.next(stop)});
+    chunk->after = reader.position();
+    return Window<Chunk>{1, [chunk](std::size_t, const StopToken&) { return std::move(*chunk); }};
   };
 }
 
@@ -219,16 +218,16 @@ void Preparation::prepare(const StopToken& stop) {
   reporter_.info(fmt::format("[data] Preparing {} in '{}'{}", config_.files.describe(),
                              folder_.string(), describeRestart(index_.position)));
   BlockReader reader(config_.files, index_.position);
-  Prefetcher<Stretch> stretches(stretchesOf(reader), {}, stop, {.capacity = 4, .threads = 1});
+  Prefetcher<Chunk> chunks(chunksOf(reader), {}, stop, {.capacity = 4, .threads = 1});
 
   std::mutex mutex;
   // The number of blocks and the end position of each chunk that is being encoded.
   std::deque<std::pair<std::size_t, ReadPosition>> ends;
   const auto supply = [&](const StopToken& /*stop*/) {
-    Stretch stretch = stretches.next().value_or(Stretch{});
+    Chunk chunk = chunks.next().value_or(Chunk{});
     const std::lock_guard lock(mutex);
-    ends.emplace_back(stretch.blocks.size(), std::move(stretch.after));
-    return std::move(stretch.blocks);
+    ends.emplace_back(chunk.blocks.size(), std::move(chunk.after));
+    return std::move(chunk.blocks);
   };
 
   PieceMaker maker(files_, folder_, index_);

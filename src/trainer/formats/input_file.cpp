@@ -93,10 +93,10 @@ std::string_view InputFile::peek(const StopToken& stop, std::size_t least) {
     unread_ = {buffer_.data(), kept};
     // The wait comes first, since a pipe that has had no writer yet would read as ended.
     if (!stop.waitReadable(descriptor_.get()) || stop.stopRequested()) throw Stopped();
-    const std::span room = std::span(buffer_).subspan(kept);
-    const ssize_t count = start_ ? ::pread(descriptor_.get(), room.data(), room.size(),
+    const std::span space = std::span(buffer_).subspan(kept);
+    const ssize_t count = start_ ? ::pread(descriptor_.get(), space.data(), space.size(),
                                            static_cast<off_t>(*start_ + end_))
-                                 : ::read(descriptor_.get(), room.data(), room.size());
+                                 : ::read(descriptor_.get(), space.data(), space.size());
     if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
     if (count < 0) throw unreadable(file_, lastSystemError());
     unread_ = {buffer_.data(), kept + count};

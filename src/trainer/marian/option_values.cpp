@@ -9,14 +9,14 @@ namespace fermata::trainer {
 
 OptionValues optionValuesOf(const std::string& yaml) {
   try {
-    OptionValues facts;
+    OptionValues values;
     for (const auto& entry : YAML::Load(yaml)) {
-      std::string& value = facts[entry.first.as<std::string>()];
+      std::string& value = values[entry.first.as<std::string>()];
       value = entry.second.Scalar();
       if (!entry.second.IsSequence()) continue;
       for (const auto& item : entry.second) value += (value.empty() ? "" : " ") + item.Scalar();
     }
-    return facts;
+    return values;
   } catch (const YAML::Exception&) {
     return {};
   }

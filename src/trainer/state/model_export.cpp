@@ -38,7 +38,8 @@ class StoppableSink final : public ByteSink {
 }  // namespace
 
 void exportModel(FileSystem& files, const Path& model, const Path& file, const Replica& replica,
-                 const StopToken& stop, const std::function<void(const std::string&)>& makeWay) {
+                 const StopToken& stop,
+                 const std::function<void(const std::string&)>& beforeRename) {
   // Publishing uses this name too, so whatever a kill leaves here is cleared by the next save.
   const Path temporary = model.string() + kTemporaryEnding;
   files.remove(temporary);
@@ -48,7 +49,7 @@ void exportModel(FileSystem& files, const Path& model, const Path& file, const R
     if (!writeModelFile(sink, replica.optimizer, replica.model.config()))
       throw std::runtime_error("the weights are no longer finite, so nothing more is saved");
     output->sync();
-    makeWay(sink.checksum());
+    beforeRename(sink.checksum());
     files.rename(temporary, file);
   } catch (...) {
     files.remove(temporary);

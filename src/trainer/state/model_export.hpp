@@ -13,7 +13,8 @@ namespace fermata::trainer {
 /// `beforeRename` gets the new file's checksum just before the rename. The caller must sync the
 /// directory. Throws `Stopped` or `std::system_error`.
 void exportModel(FileSystem& files, const Path& model, const Path& file, const Replica& replica,
-                 const StopToken& stop, const std::function<void(const std::string&)>& makeWay);
+                 const StopToken& stop,
+                 const std::function<void(const std::string&)>& beforeRename);
 
 /// Returns a checksum of the weights that `exportModel` would write. Throws `Stopped`.
 std::string checksumOfWeights(const Replica& replica, const StopToken& stop);

@@ -131,7 +131,7 @@ void Publisher::announceSave() const {
   supersedePublishRecord(files_, storePath(model_));
 }
 
-void Publisher::makeWay(const std::string& file, const StopToken& stop) {
+void Publisher::setAsideIfForeign(const std::string& file, const StopToken& stop) {
   const Path path = publishedPath(model_, file);
   const bool isKept =
       file == kModelFile && std::exchange(keepsModel_, false) && files_.exists(path);
@@ -148,7 +148,7 @@ void Publisher::publish(const Generation& generation, const StopToken& stop) {
   PublishRecord published{.generation = generation.id};
   const auto place = [&](const std::string& file, auto intoPlace) {
     ours_.insert(published.checksums[file] = generation.files.at(file).checksum);
-    makeWay(file, stop);
+    setAsideIfForeign(file, stop);
     intoPlace(files_, generation.directory / file, publishedPath(model_, file), stop);
     stamps_[file] = files_.stamp(publishedPath(model_, file));
   };

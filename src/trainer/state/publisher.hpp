@@ -63,7 +63,7 @@ class Publisher {
   void learnOurChecksums(CheckpointStore& store);
   Found inspect(const std::string& file, const std::string& current, const StopToken& stop);
   bool isSound(const Path& path, const StopToken& stop) const;
-  void makeWay(const std::string& file, const StopToken& stop);
+  void setAsideIfForeign(const std::string& file, const StopToken& stop);
 
   FileSystem& files_;
   Path model_;

@@ -36,14 +36,14 @@ void setForeignAside(FileSystem& files, const Path& file, const LogSink& log) {
   setAside(files, file, ".old", files.isLink(file) ? "a link" : "not known to be this run's", log);
 }
 
-void makeWayUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
-                       const LogSink& log) {
+void setAsideUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
+                        const LogSink& log) {
   if (files.isLink(file) || (files.exists(file) && checksumOfFile(files, file, {}) != checksum))
     setForeignAside(files, file, log);
 }
 
-void makeWayFor(FileSystem& files, const Path& model, const NextVersion& next,
-                const StopToken& stop, const LogSink& log) {
+void setAsideUnlessOurs(FileSystem& files, const Path& model, const NextVersion& next,
+                        const StopToken& stop, const LogSink& log) {
   const Path listFile = storePath(model) / kWrittenListFile;
   YAML::Node list =
       readSealed(files, listFile, kWrittenListVersion).value_or(YAML::Node(YAML::NodeType::Map));

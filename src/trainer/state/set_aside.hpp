@@ -22,8 +22,8 @@ void setForeignAside(FileSystem& files, const Path& file, const LogSink& log);
 
 /// Sets `file` aside unless it has this checksum. Use it for a file that a run writes only once, or
 /// again with the same bits after a kill.
-void makeWayUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
-                       const LogSink& log);
+void setAsideUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
+                        const LogSink& log);
 
 /// Describes the next content of a file that the run writes repeatedly.
 struct NextVersion {
@@ -40,8 +40,8 @@ struct NextVersion {
 
 /// Sets `next.file` aside unless the run wrote it. A list in the store of `model` identifies the
 /// run's own versions, and `next` is added to that list.
-void makeWayFor(FileSystem& files, const Path& model, const NextVersion& next,
-                const StopToken& stop, const LogSink& log);
+void setAsideUnlessOurs(FileSystem& files, const Path& model, const NextVersion& next,
+                        const StopToken& stop, const LogSink& log);
 /// Clears that list, for a new run in an old store.
 void forgetVersions(FileSystem& files, const Path& model);
 

@@ -69,13 +69,13 @@ void startAfresh(Replica& replica, const TrainingState& state, const TrainSettin
 }
 
 bool refuseToDiscardOwnRun(CheckpointStore& store, const TrainSettings& settings) {
-  const auto note =
+  const auto record =
       readSealed(store.fileSystem(), store.directory() / kNoReloadFile, kNoReloadVersion);
-  if (!note || (*note)["options-xxh3"].Scalar() != digestOfCommand(settings)) return false;
+  if (!record || (*record)["options-xxh3"].Scalar() != digestOfCommand(settings)) return false;
   const std::vector<Generation> generations = store.generations();
   // Until the command's first save, the store still holds the run that it was meant to discard.
   if (generations.empty() ||
-      generations.front().id <= (*note)["after-generation"].as<std::uint64_t>())
+      generations.front().id <= (*record)["after-generation"].as<std::uint64_t>())
     return false;
   const Progress progress = savedProgress(generations.front()).value_or(Progress{});
   if (progress.finished) return true;
@@ -91,10 +91,10 @@ void noteFreshStart(CheckpointStore& store, const TrainSettings& settings) {
     if (!settings.startAfresh) return store.fileSystem().remove(file);
     forgetVersions(store.fileSystem(), settings.model);
     const std::vector<Generation> generations = store.generations();
-    YAML::Node note;
-    note["options-xxh3"] = digestOfCommand(settings);
-    note["after-generation"] = generations.empty() ? 0 : generations.front().id;
-    writeSealed(store.fileSystem(), file, kNoReloadVersion, note);
+    YAML::Node record;
+    record["options-xxh3"] = digestOfCommand(settings);
+    record["after-generation"] = generations.empty() ? 0 : generations.front().id;
+    writeSealed(store.fileSystem(), file, kNoReloadVersion, record);
   });
 }
 

@@ -128,7 +128,7 @@ void TranslationJob::save(Draft& draft, const SaveRequest& request) {
   const Path numbered = numberedPath(settings_.model, progress.updates);
   exportModel(files, settings_.model, numbered, parts_.replicas.replica(), {},
               [&](const std::string& checksum) {
-                makeWayUnlessSame(files, numbered, checksum, reporter_.log);
+                setAsideUnlessSame(files, numbered, checksum, reporter_.log);
               });
   files.syncDirectory(directoryOf(settings_.model));
 }

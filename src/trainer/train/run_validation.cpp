@@ -22,12 +22,12 @@ void keepModel(NextVersion version, const Replica& replica, const TrainSettings&
   saving([&] {
     exportModel(env.files, settings.model, model, replica, stop, [&](const std::string& checksum) {
       version.checksum = checksum;
-      makeWayFor(env.files, settings.model, version, stop, env.reporter.log);
+      setAsideUnlessOurs(env.files, settings.model, version, stop, env.reporter.log);
     });
     const std::string config = settings.decoder.yamlFor(model);
     const Path file = publishedPath(model, kDecoderFile);
-    makeWayFor(env.files, settings.model, {file, digestOf(config), 0, version.presumedOurs}, stop,
-               env.reporter.log);
+    setAsideUnlessOurs(env.files, settings.model, {file, digestOf(config), 0, version.presumedOurs},
+                       stop, env.reporter.log);
     writeIntoPlace(env.files, config, file);
     env.files.syncDirectory(directoryOf(model));
   });
@@ -82,10 +82,10 @@ void validateRun(const Validator& validator, Replica& replica, TrainingState& st
     keepModel({.file = exportedModelPath(settings.model, "dev"), .presumedOurs = hasValidated},
               replica, settings, environment);
   };
-  const auto makeWayForTranslations = [&](const Path& file, std::string_view content) {
+  const auto beforeWritingTranslations = [&](const Path& file, std::string_view content) {
     if (config.translationOutput.empty()) return;  // They are in the store then.
-    makeWayFor(environment.files, settings.model, {file, digestOf(content), 0, hasValidated}, stop,
-               environment.reporter.log);
+    setAsideUnlessOurs(environment.files, settings.model,
+                       {file, digestOf(content), 0, hasValidated}, stop, environment.reporter.log);
   };
   const Validator::Inputs inputs{.model = replica.model,
                                  .weightsChecksum = checksumOfWeights(replica, stop),
@@ -93,7 +93,7 @@ void validateRun(const Validator& validator, Replica& replica, TrainingState& st
                                  .progressFile = storePath(settings.model) / "validation.yml",
                                  .translations = translationsPath(state, settings),
                                  .writeModelForScript = writeModelForScript,
-                                 .makeWayForTranslations = makeWayForTranslations};
+                                 .beforeWritingTranslations = beforeWritingTranslations};
 
   validator.validate(inputs, stop, [&](const std::map<std::string, double>& scores) {
     BestScores bestScores = state.bestScores;

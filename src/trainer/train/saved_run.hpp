@@ -32,7 +32,7 @@ class SavedRun {
   /// Whether the generation's model file is damaged. The rest is enough to resume.
   bool lacksModel() const { return generation_ && !generation_->lost.empty(); }
   /// If the run comes from a set of files, returns their checksums. The first save replaces them.
-  const OptionValues& takenOver() const { return takenOver_; }
+  const FileChecksums& takenOver() const { return takenOver_; }
 
   /// Refuses options that don't match the saved state.
   void requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const;
@@ -56,7 +56,7 @@ class SavedRun {
   const Environment* env_;
   TrainingState state_;
   std::optional<Generation> generation_;
-  OptionValues takenOver_;
+  FileChecksums takenOver_;
 };
 
 }  // namespace fermata::trainer

@@ -154,7 +154,7 @@ void Validator::showTranslations(const Inputs& inputs, const ValidationProgress&
       return Printer(inputs.translations, stop, compressedFor).print(text);
     const Path file = resolved(inputs.translations);  // So a link is not replaced by a file.
     const std::string content = compressedFor(inputs.translations, text);
-    inputs.makeWayForTranslations(file, content);
+    inputs.beforeWritingTranslations(file, content);
     writeIntoPlace(inputs.files, content, file);
     inputs.files.syncDirectory(directoryOf(file));
   } catch (const std::runtime_error& error) {

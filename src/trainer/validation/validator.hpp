@@ -30,7 +30,7 @@ class Validator {
     std::function<void()> writeModelForScript;
     /// It is called with a file and its new content, just before translations are written to a
     /// regular file.
-    std::function<void(const Path&, std::string_view)> makeWayForTranslations;
+    std::function<void(const Path&, std::string_view)> beforeWritingTranslations;
   };
 
   Validator(const ValidationConfig& config, const std::vector<TextPair>& text,
