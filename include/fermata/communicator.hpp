@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "fermata/message.hpp"
 #include "fermata/stop.hpp"

@@ -8,9 +8,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <type_traits>
-#include <vector>
 
 namespace fermata {
 

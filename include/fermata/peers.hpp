@@ -18,8 +18,7 @@ struct Ballot {
   void end() { marks[0] = 1; }
   /// Sets each mark to the larger of its values in the two ballots.
   void merge(const Ballot& other) {
-    std::transform(marks.begin(), marks.end(), other.marks.begin(), marks.begin(),
-                   [](std::int32_t a, std::int32_t b) { return std::max(a, b); });
+    for (std::size_t i = 0; i < marks.size(); ++i) marks[i] = std::max(marks[i], other.marks[i]);
   }
 };
 

@@ -46,10 +46,8 @@ std::vector<const OptionSpec*> Command::options() const {
 }
 
 const OptionSpec* Command::find(std::string_view option) const {
-  for (const OptionGroup& group : groups) {
-    for (const OptionSpec& spec : group.options) {
-      if (option == spec.name) return &spec;
-    }
+  for (const OptionSpec* spec : options()) {
+    if (option == spec->name) return spec;
   }
   return nullptr;
 }

@@ -6,6 +6,8 @@
 #include <system_error>
 #include <utility>
 
+#include "checkpoint/open_file.hpp"
+
 namespace fermata {
 
 Printer::Printer(Path file, StopToken stop, Compress compress)
@@ -24,26 +26,22 @@ Printer::Printer(Path file, StopToken stop, Compress compress)
   throw InputError("cannot write '" + file_.string() + "': " + why);
 }
 
-void Printer::fail(int error) const {
-  throw std::system_error(error, std::generic_category(), "cannot write '" + file_.string() + "'");
-}
-
 void Printer::print(std::string_view text) {
   // EINVAL means that the output is a pipe or a device.
   if (!std::exchange(printed_, true) && !isStandardOutput(file_) &&
       ::ftruncate(descriptor_.get(), 0) != 0 && errno != EINVAL) {
-    fail(errno);
+    detail::fail("write", file_);
   }
   const int error = writeUnlessStopped(
       descriptor_.get(), compress_ != nullptr ? compress_(file_, text) : std::string(text), stop_);
   if (error == ECANCELED) throw Stopped();
   if (error == EPIPE) throw Unread();
-  if (error != 0) fail(error);
+  if (error != 0) detail::fail("write", file_, error);
 }
 
 void Printer::close() {
   if (!printed_) print("");
-  if (!descriptor_.reset() && errno != EINTR) fail(errno);
+  if (!descriptor_.reset() && errno != EINTR) detail::fail("write", file_);
 }
 
 bool Printer::isTerminal() const { return ::isatty(descriptor_.get()) != 0; }

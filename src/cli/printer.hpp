@@ -33,8 +33,6 @@ class Printer {
   bool isTerminal() const;
 
  private:
-  [[noreturn]] void fail(int error) const;
-
   Path file_;
   StopToken stop_;
   Compress compress_;

@@ -60,10 +60,9 @@ class PrefetchQueue::Impl {
     std::size_t count;
   };
 
-  std::size_t size() const { return slots_.size(); }
-  std::size_t freeSlots() const { return size() - (reserved_ - delivered_); }
+  std::size_t freeSlots() const { return slots_.size() - (reserved_ - delivered_); }
   /// Slots are refilled half a ring at a time, so that there is work to share among threads.
-  std::size_t refillAt() const { return (size() + 1) / 2; }
+  std::size_t refillAt() const { return (slots_.size() + 1) / 2; }
 
   template <class Condition>
   void await(std::unique_lock<std::mutex>& lock, const Wakeup& wakeup, Condition holds) {
@@ -84,7 +83,7 @@ class PrefetchQueue::Impl {
 
   void fill(std::uint64_t position, Slot slot) {
     const std::lock_guard lock(mutex_);
-    slots_[position % size()] = std::move(slot);
+    slots_[position % slots_.size()] = std::move(slot);
     if (position == delivered_) slotFilled_.notify();
   }
 

@@ -12,6 +12,7 @@
 #include <csignal>
 #include <system_error>
 
+#include "checkpoint/open_file.hpp"
 #include "workers/cpu_mask.hpp"
 #include "workers/process_tree.hpp"
 #include "workers/subreaper.hpp"
@@ -37,8 +38,7 @@ std::vector<std::string> environmentOf(const ChildProcess& process) {
 
 std::vector<char*> pointersTo(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
-  std::transform(texts.begin(), texts.end(), pointers.begin(),
-                 [](std::string& text) { return text.data(); });
+  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
   return pointers;
 }
 
@@ -88,11 +88,7 @@ Child::Child(ChildProcess process) : linger_(process.linger) {
     // A named pipe without a reader must be an error, and must not block.
     theirOutput.reset(
         ::open(process.log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
-    if (theirOutput.get() < 0) {
-      const int error = errno;
-      throw std::system_error(error, std::generic_category(),
-                              "cannot write '" + process.log.string() + "'");
-    }
+    if (theirOutput.get() < 0) fail("write", process.log);
     ::fcntl(theirOutput.get(), F_SETFL, O_APPEND);
   }
   const int errors = process.log.empty() ? STDERR_FILENO : theirOutput.get();

@@ -20,11 +20,6 @@ void requireCapacity(std::size_t wanted, std::size_t capacity, const char* kind)
                    " can never be granted, since the capacity is " + std::to_string(capacity));
 }
 
-template <class Unit>
-void strikeOut(std::vector<Unit>& units, const std::vector<Unit>& taken) {
-  for (const Unit& unit : taken) std::erase(units, unit);
-}
-
 }  // namespace
 
 /// Holds the current requests. The free resources are computed from them, so nothing can be lost or
@@ -81,8 +76,8 @@ class detail::LeaseTable {
     Resources left = capacity_;
     for (const auto& [id, request] : requests_) {
       if (!request.held) break;
-      strikeOut(left.cpus, request.held->cpus);
-      strikeOut(left.gpus, request.held->gpus);
+      for (const int cpu : request.held->cpus) std::erase(left.cpus, cpu);
+      for (const std::string& gpu : request.held->gpus) std::erase(left.gpus, gpu);
     }
     return left;
   }

@@ -183,12 +183,11 @@ class Drill {
     const bool early = result.signal == SIGTERM && !slot.changedFolder;
     tally(slot, "SIGTERM", early ? " while starting" : "");
     report_.secondsToStop.push_back(slot.timeToStop.count());
-    obeyedTerm_ =
-        obeyedTerm_ || result.status != 0 || (result.signal == SIGTERM && config_.mayDieOfTerm);
-
+    const bool allowedDeath = result.signal == SIGTERM && config_.mayDieOfTerm;
+    obeyedTerm_ = obeyedTerm_ || result.status != 0 || allowedDeath;
     const bool asAgreed = result.signal == 0
                               ? result.status == config_.stopStatus || result.status == 0
-                              : early || (result.signal == SIGTERM && config_.mayDieOfTerm);
+                              : early || allowedDeath;
     if (slot.timeToStop >= config_.grace) {
       ++report_.lateStops;
       report_.broken.insert("it didn't stop within the grace, and was killed");

@@ -7,26 +7,19 @@
 #include "tools/drill/outputs.hpp"
 
 namespace fermata::tools {
-namespace {
-
-std::vector<std::string> commandFor(std::vector<std::string> words, const std::string& folder) {
-  for (std::string& word : words) word = replaceAll(word, kFolderMark, folder);
-  return words;
-}
-
-}  // namespace
 
 Slot runSlot(const DrillConfig& config, const Path& folder, Seconds length, int signal,
              const StopToken& stop) {
   using Clock = std::chrono::steady_clock;
+  std::vector<std::string> command = config.command;
+  for (std::string& word : command) word = replaceAll(word, kFolderMark, folder.string());
   const Fingerprints before = fileStampsIn(folder);
   Slot slot;
   WorkerGroup group(stop, {.grace = config.grace});
   const Clock::time_point started = Clock::now();
   // Helpers that end with their parent need a moment to notice that it has gone.
-  const auto child = group.add(ChildProcess{.body = commandFor(config.command, folder),
-                                            .log = folder.string() + ".log",
-                                            .linger = std::chrono::seconds(1)});
+  const auto child = group.add(ChildProcess{
+      .body = command, .log = folder.string() + ".log", .linger = std::chrono::seconds(1)});
   auto result = group.waitFor(child, std::chrono::ceil<std::chrono::microseconds>(length));
   const Clock::time_point sent = Clock::now();
   if (!result && group.signal(child, signal, config.wholeTree)) {

@@ -25,9 +25,7 @@ void relaySignal(int number) {
 
 /// The stop comes first, so that the thread that reads the signal finds it as the stop's reason.
 void relayAndStop(int number) {
-  const int savedErrno = errno;
-  relayStop.load()->requestStop(number);
-  errno = savedErrno;
+  relayStop.load()->requestStop(number);  // It leaves errno unchanged.
   relaySignal(number);
 }
 

@@ -8,8 +8,8 @@
 #include <memory_resource>
 #include <random>
 #include <system_error>
+#include <tuple>
 #include <unordered_map>
-#include <utility>
 
 #include "base/paths.hpp"
 #include "base/text.hpp"

@@ -39,8 +39,7 @@ bool allFinite(Bytes bytes) {
   const std::span values(reinterpret_cast<const float*>(bytes.data()),
                          bytes.size() / sizeof(float));
   // The compiler vectorises a count, but not a search.
-  return std::count_if(values.begin(), values.end(), [](float x) { return !std::isfinite(x); }) ==
-         0;
+  return std::ranges::count_if(values, [](float x) { return !std::isfinite(x); }) == 0;
 }
 
 /// `inspect` sees each byte once, on a pass that the file needs anyway.

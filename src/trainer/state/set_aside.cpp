@@ -16,16 +16,12 @@ namespace {
 constexpr int kWrittenListVersion = 1;
 constexpr const char* kWrittenListFile = "written.yml";
 
-bool isTaken(FileSystem& files, const Path& name) {
-  return files.isLink(name) || files.exists(name);
-}
-
 }  // namespace
 
 Path setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
               const LogSink& log) {
   std::string name = file.string() + ending;
-  for (int number = 2; isTaken(files, name); ++number)
+  for (int number = 2; files.isLink(name) || files.exists(name); ++number)
     name = fmt::format("{}{}{}", file.string(), ending, number);
   files.rename(file, name);
   log(LogLevel::Warning, fmt::format("'{}' is {}, and is now '{}'", file.string(), what, name));

@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <string>
 
-#include "cli/reporter.hpp"
 #include "fermata/file_system.hpp"
+#include "fermata/log.hpp"
 
 namespace fermata::trainer {
 

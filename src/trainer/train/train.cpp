@@ -75,7 +75,7 @@ Outcome foundFinished(RunFiles& run, const Progress& progress) {
 
 /// The leader's start-up. It checks all input before it changes any file, and does the cheap checks
 /// first.
-Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Environment& env) {
+Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Environment& env) try {
   const StopToken& stop = env.stop.token();
   const std::optional<SavedRun> saved = run.findSavedRun();
   const std::vector<TextPair> validationText = readValidationText(settings.validation, stop);
@@ -133,13 +133,9 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
   env.reporter.info(fmt::format("Using seed {}", state.seed));
   return runTrainingLoop(run, job, data.source(state.seed),
                          saved ? std::optional(state.progress) : std::nullopt);
-}
-
-/// During start-up, another rank's failure reaches the leader as a stop.
-Outcome lead(RunFiles& run) try {
-  return startAndTrain(run, run.settings, run.env);
 } catch (const Stopped&) {
-  run.env.ranks.throwIfFailed();
+  // During start-up, another rank's failure reaches the leader as a stop.
+  env.ranks.throwIfFailed();
   throw;
 }
 
@@ -170,7 +166,7 @@ Outcome train(const TrainSettings& settings, const Environment& environment) {
   if (!environment.ranks.leads()) return follow(settings, environment);
   RunFiles run(settings, environment);
   try {
-    return lead(run);
+    return startAndTrain(run, settings, environment);
   } catch (const Stopped&) {
     if (run.recorder.hasStarted() || !run.wasFinished)
       run.recorder.recordEnd("stopped by " + environment.stop.token().reason().name());

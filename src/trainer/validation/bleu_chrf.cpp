@@ -78,8 +78,7 @@ struct Overlap {
     const Units ours = sortedGrams(translation, n);
     const Units theirs = sortedGrams(reference, n);
     Units both;
-    std::set_intersection(ours.begin(), ours.end(), theirs.begin(), theirs.end(),
-                          std::back_inserter(both));
+    std::ranges::set_intersection(ours, theirs, std::back_inserter(both));
     translated += static_cast<double>(ours.size());
     wanted += static_cast<double>(theirs.size());
     shared += static_cast<double>(both.size());
