@@ -1,5 +1,6 @@
 // Passes messages between the ranks of a run, relays a stop from any rank to all, and notices a
 // rank that has died. The host supplies the `Transport`, such as MPI or sockets.
+
 #pragma once
 
 #include <chrono>

@@ -2,6 +2,7 @@
 //
 // The record is the file last-run.yml. It is not part of a checkpoint, because a run's state must
 // not show how often the run was stopped.
+
 #pragma once
 
 #include <chrono>

@@ -1,5 +1,6 @@
 // Holds, writes and reads the messages that ranks send each other. Values are sent as they lie in
 // memory, so all ranks must run the same build.
+
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 // Makes the ranks of a run stop at the same update, and exit with the same status.
+
 #pragma once
 
 #include "fermata/communicator.hpp"

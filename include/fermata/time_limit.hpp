@@ -1,4 +1,5 @@
 // Stops a run early enough that its save is complete before a time limit, such as Slurm's.
+
 #pragma once
 
 #include <chrono>

@@ -1,4 +1,5 @@
 // Computes the checksum of bytes that are already in memory.
+
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
 // Tells long work, such as preparing a corpus, when to write its progress to disk.
+
 #pragma once
 
 #include <chrono>

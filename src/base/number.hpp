@@ -1,4 +1,5 @@
 // Reads and writes numbers in the same way whatever the process's locale is.
+
 #pragma once
 
 #include <charconv>

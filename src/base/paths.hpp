@@ -1,4 +1,5 @@
 // Finds the file that a path really leads to, and compares paths.
+
 #pragma once
 
 #include <fnmatch.h>

@@ -1,4 +1,5 @@
 // Turns a failure of the file system during a save into `SaveError`, and so into exit status 74.
+
 #pragma once
 
 #include <system_error>

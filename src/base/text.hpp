@@ -1,4 +1,5 @@
 // Splits text into words, and replaces placeholders in it.
+
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 // Opens a file of the real file system, and makes errors that name it.
+
 #pragma once
 
 #include <fcntl.h>

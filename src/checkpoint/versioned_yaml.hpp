@@ -3,6 +3,7 @@
 // A file of state has a `version` key, and a later version is an error. A file that only saves
 // time is "sealed": its first line has a version and a checksum, and if either is wrong, the file
 // is ignored and the work is done again.
+
 #pragma once
 
 #include <yaml-cpp/yaml.h>

@@ -1,5 +1,6 @@
 // Describes a command of the `fermata` program: its options, its help, and the function that runs
 // it.
+
 #pragma once
 
 #include <functional>

@@ -1,4 +1,5 @@
 // Splits the words of a command line into options and their values.
+
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
 // Holds the values of a command's options, and converts each to the type that it should have.
+
 #pragma once
 
 #include <chrono>

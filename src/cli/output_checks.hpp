@@ -1,5 +1,6 @@
 // Checks, before a command starts its work, that an output file can be written without destroying
 // anything. Each check throws an `InputError` that names the option.
+
 #pragma once
 
 #include "cli/options.hpp"

@@ -1,4 +1,5 @@
 // Prints the result of a command to "stdout", a pipe or a file, and gives up at a stop.
+
 #pragma once
 
 #include <stdexcept>

@@ -56,7 +56,7 @@ class WorkerGroup::Impl {
   std::optional<WorkerResult> waitFor(Id id, std::chrono::microseconds time) {
     std::unique_lock lock(mutex_);
     const auto hasEnded = [&] { return workers_.at(id).state == State::Ended; };
-    // More would overflow the clock.
+    // A longer time would overflow the clock.
     const std::chrono::microseconds longest = std::chrono::years(100);
     if (!changed_.wait_for(lock, std::min(time, longest), hasEnded)) return std::nullopt;
     return collect(workers_.find(id));

@@ -1,5 +1,6 @@
 // Finds out whether a run is running, stopped or finished, and why, from any host's checkpoint
 // store.
+
 #pragma once
 
 #include <map>

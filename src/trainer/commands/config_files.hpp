@@ -1,4 +1,5 @@
 // Reads a command's options from its flags and from YAML config files, and writes such files.
+
 #pragma once
 
 #include "cli/options.hpp"

@@ -1,5 +1,6 @@
 // Checks that a command won't write one of its files over another, whether that exists yet or not.
 // Each check throws an `InputError` that names the option.
+
 #pragma once
 
 #include "cli/output_checks.hpp"

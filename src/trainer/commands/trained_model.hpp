@@ -1,4 +1,5 @@
 // Loads the model and the vocabularies that the options of `decode` or `score` name.
+
 #pragma once
 
 #include <optional>

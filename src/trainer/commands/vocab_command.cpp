@@ -37,7 +37,7 @@ void runVocab(const Options& options, const StopToken& stop, const Reporter& rep
     for (const std::string& file : options.list("input", 1, SIZE_MAX)) {
       LineReader reader(file);
       for (std::string line; reader.next(line, stop);) {
-        std::ranges::replace(line, '\t', ' ');  // So text for --tsv is accepted too.
+        std::ranges::replace(line, '\t', ' ');  // This accepts text for --tsv too.
         normaliseSpaces(line);
         visit(line);
         if (reader.count() % 4096 == 0) reporter.progress("Reading", reader.share());

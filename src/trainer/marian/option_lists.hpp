@@ -1,4 +1,5 @@
 // Lists the options of Marian that a command doesn't have, and says which are accepted or refused.
+
 #pragma once
 
 #include <map>

@@ -69,7 +69,7 @@ std::string formatMarianProgress(const MarianProgress& record, double learningRa
                                  const std::function<void(YAML::Emitter&)>& emitMore) {
   const Progress& progress = record.progress;
   YAML::Emitter out;
-  // So a double reads back exactly.
+  // With this many digits, a double reads back exactly.
   out.SetDoublePrecision(std::numeric_limits<double>::max_digits10);
   out << YAML::BeginMap;
   out << "epochs" << progress.cursor.epoch + 1;

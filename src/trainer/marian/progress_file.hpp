@@ -1,5 +1,6 @@
 // Reads and writes Marian's keys in MODEL.progress.yml. Fermata's own are in
 // state/training_state.hpp.
+
 #pragma once
 
 #include <yaml-cpp/yaml.h>

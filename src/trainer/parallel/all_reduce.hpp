@@ -1,4 +1,5 @@
 // Implements the one algorithm that sums gradients, across a process's devices or across ranks.
+
 #pragma once
 
 #include <algorithm>

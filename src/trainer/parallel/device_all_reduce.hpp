@@ -1,4 +1,5 @@
 // Sums the gradients of a model's replicas on the devices of one process.
+
 #pragma once
 
 #include <vector>

@@ -1,4 +1,5 @@
 // Makes the process one of the ranks that mpirun or srun has started, if it is one.
+
 #pragma once
 
 #include <chrono>

@@ -1,5 +1,6 @@
 // Broadcasts and sums arrays across ranks. An array lies in a back end's memory, and has the same
 // size on every rank. All ranks must make the same calls.
+
 #pragma once
 
 #include <span>

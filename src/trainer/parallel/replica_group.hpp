@@ -1,4 +1,5 @@
 // Trains the model's replicas on the devices of all ranks as one.
+
 #pragma once
 
 #include <deque>

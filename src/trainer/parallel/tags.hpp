@@ -1,4 +1,5 @@
 // Lists the kinds of message that the trainer's ranks send, in the order in which a run uses them.
+
 #pragma once
 
 #include "fermata/communicator.hpp"

@@ -1,4 +1,5 @@
 // Finds the status of the trainer's run, from its store and the files beside it.
+
 #pragma once
 
 #include "tools/status/run_status.hpp"

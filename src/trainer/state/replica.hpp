@@ -1,4 +1,5 @@
 // Holds a copy of the model and its optimizer on one device. These are all of a run's tensors.
+
 #pragma once
 
 #include "trainer/model/optimizer.hpp"

@@ -1,5 +1,6 @@
 // Collects what a training run borrows from its process: the stop flag, devices, ranks, file system
 // and log.
+
 #pragma once
 
 #include "cli/reporter.hpp"

@@ -1,4 +1,5 @@
 // Runs a rank other than 0, which computes and applies what the leader sends, and touches no file.
+
 #pragma once
 
 #include "trainer/train/environment.hpp"

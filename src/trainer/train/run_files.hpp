@@ -1,5 +1,6 @@
 // Holds the files of the leader's run: the locked store, the published files and the last-run
 // record.
+
 #pragma once
 
 #include "fermata/last_run.hpp"

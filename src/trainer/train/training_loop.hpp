@@ -1,4 +1,5 @@
 // Runs the scheduler on a job that is ready, and handles each way in which training can end.
+
 #pragma once
 
 #include "trainer/train/job.hpp"

@@ -152,7 +152,8 @@ void Validator::showTranslations(const Inputs& inputs, const ValidationProgress&
   try {
     if (isStream(inputs.translations) || isStandardOutput(inputs.translations))
       return Printer(inputs.translations, stop, compressedFor).print(text);
-    const Path file = resolved(inputs.translations);  // So a link is not replaced by a file.
+    // The path is resolved so that a link is not replaced by a file.
+    const Path file = resolved(inputs.translations);
     const std::string content = compressedFor(inputs.translations, text);
     inputs.beforeWritingTranslations(file, content);
     writeIntoPlace(inputs.files, content, file);

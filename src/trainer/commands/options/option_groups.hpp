@@ -4,6 +4,7 @@
 // To add an option, give it a row in a table, and read it in the function below that table. Every
 // function throws an `InputError` that names the option at fault, and adds to `remarks` what the
 // log should say about it.
+
 #pragma once
 
 #include "cli/options.hpp"
