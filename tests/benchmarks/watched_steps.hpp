@@ -1,3 +1,5 @@
+// This file runs training steps on one GPU, so that a benchmark can watch each operation.
+
 #pragma once
 
 #include <functional>

@@ -1,3 +1,5 @@
+// This file compresses text, for the tests that read compressed files.
+
 #pragma once
 
 #include <string>

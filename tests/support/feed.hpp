@@ -1,3 +1,5 @@
+// This file lets a test write to the standard input of a program.
+
 #pragma once
 
 #include <fcntl.h>

@@ -1,3 +1,5 @@
+// This file lets a test replace single calls of the real file system.
+
 #pragma once
 
 #include "fermata/file_system.hpp"

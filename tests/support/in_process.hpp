@@ -1,3 +1,5 @@
+// This file runs the trainer inside the test's process, where a test can act before any operation.
+
 #pragma once
 
 #include <functional>

@@ -1,3 +1,5 @@
+// This file provides a file system in memory, for tests of failed calls and power cuts.
+
 #pragma once
 
 #include <map>

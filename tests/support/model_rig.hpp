@@ -1,3 +1,5 @@
+// This file sets up a model with random weights and sentences, for tests of its arithmetic.
+
 #pragma once
 
 #include <memory>

@@ -1,3 +1,5 @@
+// This file lets one suite of tests run on each kind of device, and in each precision.
+
 #pragma once
 
 #include <gtest/gtest.h>

@@ -1,3 +1,5 @@
+// This file runs a program as a child process, so that a test can signal it and read its output.
+
 #pragma once
 
 #include <sys/types.h>

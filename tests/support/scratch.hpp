@@ -1,3 +1,5 @@
+// This file gives tests temporary directories, and small helpers for files, logs and errors.
+
 #pragma once
 
 #include <map>

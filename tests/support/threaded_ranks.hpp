@@ -1,3 +1,5 @@
+// This file runs the ranks of a run as threads, so that their tests need no MPI.
+
 #pragma once
 
 #include <atomic>

@@ -1,3 +1,5 @@
+// This file provides a small translation task to train on, and helpers to read a training log.
+
 #pragma once
 
 #include <string>

@@ -1,3 +1,5 @@
+// This file lists the readers of files that the fuzzer and its test give generated input to.
+
 #pragma once
 
 #include <map>
