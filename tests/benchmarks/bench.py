@@ -73,10 +73,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    if VECTORS:  # Left to itself, OpenBLAS takes slow kernels on a processor that is new to it.
+    if VECTORS:  # By default, OpenBLAS uses slow kernels on a processor that it doesn't know.
         os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell" if VECTORS == "AVX2" else "SkylakeX")
     has_marian = not arguments.no_marian and importlib.util.find_spec("pymarian")
-    # In the build folder, since the temporary one may not be on a disk.
+    # The files go in the build folder, since the system's temporary folder may not be on a disk.
     with tempfile.TemporaryDirectory(dir=arguments.build) as work:
         setting = Setting(
             build=arguments.build,

@@ -71,7 +71,7 @@ class Corpus:
         return first_update([str(self.program), *self.options()], self.work)
 
     def restart(self, share: float) -> Start:
-        """Moves the saved place there, in a flat copy, since training that far would take hours."""
+        """Sets the saved position to `share` of the corpus, as training that far takes hours."""
         progress = self.work / "run/model.npz.progress.yml"
         window = int(self.lines * share) // (MINI_BATCH * MAXI_BATCH)
         progress.write_text(re.sub(r" window: \d+", f" window: {window}", progress.read_text()))

@@ -9,7 +9,7 @@ from setting import THREADS, Setting, python
 
 BEAM = 4
 ROUNDS = 3
-# Enough for translations that look like sentences, and end.
+# This is enough training for translations that look like sentences, and end.
 TRAINING = "--after 300u --lr-warmup 100 --lr-decay-inv-sqrt 300 --quiet".split()
 TITLES = {"fermata": "Fermata", "marian": "Marian", "ctranslate2": "CTranslate2, float32"}
 
@@ -17,7 +17,7 @@ TITLES = {"fermata": "Fermata", "marian": "Marian", "ctranslate2": "CTranslate2,
 def decode(
     setting: Setting, who: str, model: Path, batch: int, text: bytes
 ) -> tuple[float, list[bytes]]:
-    """Gives the seconds and the translations. Only Fermata's time takes in starting and loading."""
+    """Returns the seconds and translations. Only Fermata's time includes starting and loading."""
     vocabulary = setting.text / "vocab.spm"
     if who != "fermata":
         command = python("decode_peer.py", who, model, vocabulary, BEAM, batch, THREADS)

@@ -1,4 +1,4 @@
-"""Holds a step of base in bfloat16 to its budget. Its argument is the program dry_run."""
+"""Checks that a bfloat16 step of base is within its budget. Its argument is the program dry_run."""
 
 import re
 import subprocess
@@ -12,7 +12,8 @@ from runs import CONFIGS
 
 DRY_RUN = sys.argv.pop(1)
 
-# The counts of a stand-alone step with the same kernels, which has no delay, stop or saved layout.
+# These are the counts of a stand-alone step with the same kernels, which has no delay, stop or
+# saved layout.
 BUDGET = {
     "Products": 209,
     "Other launches": 142,

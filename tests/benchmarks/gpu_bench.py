@@ -18,7 +18,7 @@ from gpu_cases import MODELS, options_for, write_corpus
 from runs import LOG_LINE, STOPS, Runs, log_of, report_stops, require_bfloat16, speed_in
 
 PEER = Path(__file__).with_name("gpu_peer.py")
-CONFIG = "base"  # Whose sizes the options override.
+CONFIG = "base"  # The options override this config's sizes.
 LEAST_BLEU = 38.0  # The CPU's is about 40.
 
 
@@ -40,7 +40,7 @@ class Bench:
         return Runs(self.program, options_for(self.work, MODELS[self.model], words), self.work)
 
     def profile(self, words: int) -> str:
-        """The table for one epoch, or for 100 steps if that is less."""
+        """Returns the profile of one epoch, or for 100 steps if that is less."""
         command = [*self.profiler, *self.runs(words).new_run(CONFIG), "--after", "100u"]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
         if run.returncode != 0:
@@ -56,7 +56,7 @@ class Bench:
         return Speed(*map(float, run.stdout.split())) if run.returncode == 0 else None
 
     def speed(self, batches: list[int]) -> list[str]:
-        """Gives the targets missed. In case time runs out, the rows that matter most come first."""
+        """Returns the missed targets. The main rows come first, in case time runs out."""
         print("| Batch | Trainer | Words/s | Fermata's ratio | GiB |\n|---|---|---|---|---|")
         ours, missed, log = {}, [], ""
         for words in batches:

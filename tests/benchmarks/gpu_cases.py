@@ -15,18 +15,18 @@ class Model:
     heads: int
     depth: int
     vocabulary: int = 32_000
-    pairs: int = 60_000  # Of its corpus.
+    pairs: int = 60_000  # This is the size of its corpus.
 
 
 MODELS = {
     "base": Model(512, 2048, 8, 6),
     "big": Model(1024, 4096, 16, 6),
-    "toy": Model(64, 64, 2, 1, vocabulary=100, pairs=60),  # For rehearsals.
+    "toy": Model(64, 64, 2, 1, vocabulary=100, pairs=60),  # Rehearsals use this one.
 }
 
 
 def write_corpus(folder: Path, model: Model) -> None:
-    """Random words under Zipf's law, in sentences of about 28 tokens with the end token."""
+    """Writes random words that follow Zipf's law, about 28 to a sentence with the end token."""
     generator = random.Random(1)
     words = [f"w{rank}" for rank in range(2, model.vocabulary)]
     weights = list(itertools.accumulate(1 / rank for rank in range(2, model.vocabulary)))
@@ -40,7 +40,7 @@ def write_corpus(folder: Path, model: Model) -> None:
 
 
 def options_for(folder: Path, model: Model, words: int) -> list[str]:
-    """To follow configs/base.yml. The whole corpus is sorted by length before it is cut."""
+    """Returns options to add to configs/base.yml. They sort the whole corpus by length."""
     data = ["-t", folder / "src.txt", folder / "trg.txt", "-v", *[folder / "vocab.txt"] * 2]
     sizes = (
         f"--dim-emb {model.width} --transformer-dim-ffn {model.feed_forward} "

@@ -48,7 +48,7 @@ def report(
     test_lines: int | None,
     preemptions: int,
 ) -> tuple[float, bool]:
-    """Prints a table. Gives the BLEU, and whether the two runs have the same bits.
+    """Prints a table. Returns the BLEU, and whether the two runs have the same bits.
 
     The only validation is the last, on test2016, so that set decides nothing about the model.
     """

@@ -16,13 +16,13 @@ from gpu_cases import LONGEST, MODELS, Model
 from torch import Tensor, nn
 from torch.nn import functional
 
-PADDING = -100  # What cross_entropy ignores.
+PADDING = -100  # cross_entropy ignores this label.
 DROPOUT = SMOOTHING = 0.1
 BATCHES = 30
 
 
 def read_batches(folder: Path, words: int) -> list[list[Tensor]]:
-    """A sample of the batches that Fermata cuts from the same text."""
+    """Returns a sample of the batches that Fermata cuts from the same text."""
     ids = {word: i for i, word in enumerate((folder / "vocab.txt").read_text().split())}
     source, target = (
         [[*(ids[word] for word in line.split()), 0] for line in file.read_text().splitlines()]
@@ -36,7 +36,7 @@ def read_batches(folder: Path, words: int) -> list[list[Tensor]]:
             size = 0
         groups[-1].append(pair)
         size += len(pair[0])
-    # Spread evenly over the lengths, up to the last full one, whose sentences are the longest.
+    # The sample covers the lengths evenly, up to the last full batch, which has the longest ones.
     chosen = groups[-2 :: -max(1, len(groups) // BATCHES)]
     random.Random(1).shuffle(chosen)
     return [

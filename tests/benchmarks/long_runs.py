@@ -1,4 +1,4 @@
-"""Whole runs: with background saves, in short slots, and under a drill."""
+"""Measures whole runs: with background saves, in short time slots, and under a drill."""
 
 import contextlib
 import itertools
@@ -23,7 +23,7 @@ def peak_megabytes(process: int) -> float:
 
 
 def report_saves(setting: Setting) -> None:
-    """Every batch is the same, so the updates that no save touches tell what the others lose."""
+    """Every batch is the same, so updates without a save show how much time a save costs."""
     trainer = Trainer(setting.program, setting.text, "base")
     trainer.empty_folder()
     for side in ("en", "de"):
@@ -96,7 +96,7 @@ def report_slots(setting: Setting) -> None:
 
 
 def report_drill(setting: Setting) -> None:
-    """A small run that spends a like time in each phase, from building its vocabulary on."""
+    """Drills a small run that spends a similar time in each phase, and builds its vocabulary."""
     trainer = Trainer(setting.program, setting.text, "tiny")
     for side in ("en", "de"):
         for name, count in [("train", 6000), ("val", 100)]:

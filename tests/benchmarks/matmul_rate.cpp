@@ -78,7 +78,7 @@ Multiply oneDnn() {
   };
 }
 
-/// The seconds that the product takes, cut into `cuts` × `cuts` tiles.
+/// Returns the seconds that the product takes, when it is cut into `cuts` × `cuts` tiles.
 double timeOf(const Multiply& multiply, const Product& product, int cuts, int cellCols) {
   const Extent& size = product.size;
   const Extent tile{roundUp(divideUp(size.rows, cuts), Multiplier::kCellRows),
@@ -91,7 +91,7 @@ double timeOf(const Multiply& multiply, const Product& product, int cuts, int ce
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// The three products of a layer of `in` × `out` weights, for one batch.
+/// Returns the three products of a layer of `in` × `out` weights, for one batch.
 std::array<Product, 3> productsOf(int in, int out, float* x, float* w, float* y) {
   constexpr int kTokens = 990;
   return {{{{kTokens, out, in}, {x, in}, {w, out}, y, out},

@@ -31,12 +31,12 @@ SCRIPT = "--valid-sets val.en val.de --valid-metrics valid-script --valid-script
 class Phase:
     name: str
     options: str
-    after: str  # The log line from which the delay counts.
-    delay: tuple[float, float]  # Drawn between these, in `unit`.
-    before: str = ""  # A line that shows that the signal came too late.
-    unit: str = "seconds"  # Or the time of the last "update", or of the disk "floor".
-    setting: str = ""  # "resumed", "prepared", "locked" or "unread".
-    feed: str = ""  # A command for its standard input.
+    after: str  # The delay starts at this log line.
+    delay: tuple[float, float]  # The delay is drawn from this range, in `unit`.
+    before: str = ""  # This log line shows that the signal came too late.
+    unit: str = "seconds"  # It may also be the time of the last "update", or of the disk "floor".
+    setting: str = ""  # This may be "resumed", "prepared", "locked" or "unread".
+    feed: str = ""  # This command writes the trainer's standard input.
     saves: bool = True
     in_marian: bool = True
 
@@ -105,7 +105,7 @@ PHASES = [
 
 
 class Trial(NamedTuple):
-    seconds: float  # To the exit; `PATIENCE` if it had to be killed.
+    seconds: float  # This is the time to the exit, or `PATIENCE` if it had to be killed.
     status: int
     log: str
 
@@ -147,7 +147,7 @@ class Log:
 
 @contextlib.contextmanager
 def started(command: list[str], work: Path, **streams: int) -> Iterator[subprocess.Popen[bytes]]:
-    """In a process group, which ends with the block."""
+    """Starts the command in its own process group, which is killed when the block ends."""
     with subprocess.Popen(
         command,
         cwd=work,
@@ -166,9 +166,9 @@ def started(command: list[str], work: Path, **streams: int) -> Iterator[subproce
 @dataclass
 class Trainer:
     program: Path
-    work: Path  # With the text and the vocabulary.
+    work: Path  # This folder has the text and the vocabulary.
     model: str
-    pymarian: str | None = None  # Which then runs in the program's place.
+    pymarian: str | None = None  # If this Python is given, it runs Marian instead of Fermata.
 
     def command(self, options: str, folder: str = "run") -> list[str]:
         given = shlex.split(options)
@@ -200,7 +200,7 @@ class Trainer:
         subprocess.run(self.command(options + " --quiet"), cwd=self.work, check=True)
 
     def arrange(self, phase: Phase, stack: contextlib.ExitStack) -> int:
-        """Gives the trainer's standard input."""
+        """Sets up the files for the phase, and returns the trainer's standard input."""
         folder = self.empty_folder()
         if phase.setting == "resumed":
             self.run("--after 1u")

@@ -1,4 +1,4 @@
-"""Measures two ranks against one, what their agreeing costs, and their time to stop."""
+"""Measures two ranks against one, the cost of agreeing on a stop, and their time to stop."""
 
 import os
 import random
@@ -23,7 +23,7 @@ UPDATES = 50
 
 
 def side_by_side(runs: Runs) -> float:
-    """The words a second of two runs that share only the machine: a ceiling for ranks."""
+    """Returns the words a second of two independent runs, which is the most that ranks can do."""
     commands = []
     for name in "left", "right":
         (runs.work / name).mkdir(exist_ok=True)
@@ -51,7 +51,7 @@ def report_speed(runs: Runs) -> None:
 
 
 def stop_once(runs: Runs, generator: random.Random) -> tuple[float, float, float]:
-    """Signals rank 1. Gives the seconds of an update, to the end of both, and of the floor."""
+    """Signals rank 1. Returns the seconds of an update, to the end of both, and of the floor."""
     telling = ["sh", "-c", 'echo "rank $OMPI_COMM_WORLD_RANK is $$" >&2; exec "$@"', "sh"]
     command = [*MPIRUN, *telling, *runs.program, *runs.new_run("tiny"), "--disp-freq", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -27,7 +27,7 @@ def log_of(command: list[str]) -> str:
 
 
 def speed_in(log: str) -> tuple[float, float]:
-    """The words a second, and the seconds, of all periods but the first, which warms up."""
+    """Returns the words a second and the seconds of all periods but the first, which warms up."""
     periods = [(float(seconds), float(rate)) for seconds, rate in LOG_LINE.findall(log)[1:]]
     total = sum(seconds for seconds, _ in periods)
     return sum(seconds * rate for seconds, rate in periods) / total, total
@@ -43,7 +43,7 @@ def require_bfloat16(log: str) -> None:
 
 
 def disk_floor(folder: Path, size: int) -> float:
-    """The seconds that it takes to write and sync so many bytes."""
+    """Returns the seconds that it takes to write and sync so many bytes."""
     block = os.urandom(1 << 20)
     start = time.perf_counter()
     with (folder / "floor").open("wb") as out:
@@ -55,7 +55,7 @@ def disk_floor(folder: Path, size: int) -> float:
 
 
 class Stop(NamedTuple):
-    """In seconds, but for the size of the checkpoint."""
+    """The size of the checkpoint is in bytes, and the other fields are in seconds."""
 
     update: float
     to_exit: float
@@ -67,23 +67,23 @@ class Stop(NamedTuple):
 @dataclass
 class Runs:
     program: list[str]
-    options: list[str]  # The data and the device.
+    options: list[str]  # These choose the data and the device.
     work: Path
 
     def new_run(self, model: str) -> list[str]:
-        """The options of a run in an empty folder."""
+        """Empties the run's folder, and returns the options of a new run."""
         folder = self.work / "run"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         return self.same_run(model)
 
     def same_run(self, model: str) -> list[str]:
-        """The options that resume the last run."""
+        """Returns the options that resume the last run."""
         files = ["-c", str(CONFIGS / f"{model}.yml"), "-m", str(self.work / "run/model.npz")]
         return [*files, "--seed", "1", "--sync-sgd", *self.options]
 
     def timed_run(self, model: str, updates: int) -> list[str]:
-        """The options of a new run of five periods, and one before them."""
+        """Returns the options of a new run with one period to warm up, and five to time."""
         period = updates // 5
         return [*self.new_run(model), "--disp-freq", str(period), "--after", f"{6 * period}u"]
 
@@ -113,7 +113,7 @@ class Runs:
 
 
 def report_stops(runs: Runs, models: Iterable[str], count: int) -> dict[str, Stop]:
-    """Prints a table, and gives each model's medians."""
+    """Prints a table, and returns each model's medians."""
     print("| Model | Checkpoint | An update | To exit, median | Worst | Disk floor | Ratio |")
     print("|---|---|---|---|---|---|---|")
     generator = random.Random(1)

@@ -1,4 +1,4 @@
-"""What every part of the benchmarks is given."""
+"""Holds the program, the data and the folders that every part of the benchmarks uses."""
 
 import functools
 import gzip
@@ -19,10 +19,10 @@ LARGE_LINES = 1_100_000
 @dataclass
 class Setting:
     build: Path
-    data: Path  # Multi30k, with its tokenised form in tok/.
+    data: Path  # This folder has Multi30k, with its tokenised form in tok/.
     work: Path
     plots: Path
-    pymarian: str | None  # A Python that has it.
+    pymarian: str | None  # This is the path of a Python that has pymarian.
 
     @property
     def program(self) -> Path:
@@ -49,7 +49,7 @@ class Setting:
         return self.work
 
     def runs(self, name: str, threads: int = THREADS, corpus: str = "train") -> Runs:
-        """In a folder of their own."""
+        """Returns runs that have a folder of their own."""
         (self.work / name).mkdir(exist_ok=True)
         files = [self.text / f"{corpus}.{side}" for side in SIDES]
         options = ["-t", *files, "-v", *[self.text / "vocab.spm"] * 2, "--cpu-threads", threads]
@@ -57,5 +57,5 @@ class Setting:
 
 
 def python(script: str, *arguments: object) -> list[str]:
-    """The command that runs a script of this folder."""
+    """Returns the command that runs a script of this folder."""
     return [sys.executable, str(Path(__file__).with_name(script)), *map(str, arguments)]

@@ -25,7 +25,7 @@ TYPICAL_BATCHES = (10, 30, 50, 70, 90)
 
 
 def write_batches(setting: Setting, corpus: str, numbers: Iterable[int]) -> Path:
-    """Writes some of the batches of a sorted window as a corpus. Gives a folder of its ids."""
+    """Writes some of the batches of a sorted window as a corpus. Returns a folder of its ids."""
     pieces = sentencepiece.SentencePieceProcessor(str(setting.text / "vocab.spm"))
     text = [(setting.text / f"train.{side}").read_text().splitlines()[:WINDOW] for side in SIDES]
     source, target = ids = [pieces.encode(lines) for lines in text]

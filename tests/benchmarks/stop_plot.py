@@ -9,7 +9,7 @@ from phases import PATIENCE
 
 
 class Row(NamedTuple):
-    """Medians, but for `worst`, in seconds."""
+    """The times are in seconds. All except `worst` are medians."""
 
     phase: str
     ours: float

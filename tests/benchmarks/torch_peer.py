@@ -1,6 +1,6 @@
 """Trains the model of a config in eager PyTorch on the CPU, and prints target words a second.
 
-It is given every ease: its batches are in memory before the clock starts, Adam is the fused
+It is given every advantage: its batches are in memory before the clock starts, Adam is the fused
 one, and nothing waits for the cost.
 """
 
@@ -23,7 +23,7 @@ PADDING = -100  # What cross_entropy ignores.
 
 
 def read_batches(folder: Path, config: dict[str, Any]) -> list[list[torch.Tensor]]:
-    """Sorted by length within each maxi-batch and then shuffled, as Fermata's are."""
+    """Sorts each maxi-batch by length and then shuffles its batches, as Fermata does."""
     ids = {word: i for i, word in enumerate((folder / "vocab.txt").read_text().split())}
     source, target = (
         [[*(ids[word] for word in line.split()), 0] for line in file.read_text().splitlines()]

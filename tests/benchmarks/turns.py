@@ -1,4 +1,4 @@
-"""Lets programs take turns at the machine, so that its changes of speed touch all alike."""
+"""Lets programs take turns at the machine, so that changes in its speed affect all equally."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ class Runner:
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0)
         self.signal(signal.SIGSTOP)
         self.seconds = 0.0
-        self.origin: float | None = None  # Where its clock's 0 lies, during a turn.
+        self.origin: float | None = None  # During a turn, its clock counts from this moment.
         self.log: list[str] = []
         self.marks: list[tuple[float, int]] = []
         self.reader = threading.Thread(target=self.read)
@@ -61,7 +61,7 @@ class Runner:
 
 
 def race(commands: dict[str, list[str]], cycle: int, turns: int) -> dict[str, float]:
-    """Gives each one's work a second, in so many turns.
+    """Returns each one's work a second, in so many turns.
 
     The work repeats every `cycle` lines of a log. The first warms up, and only whole ones count.
     """

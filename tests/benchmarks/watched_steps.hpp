@@ -11,18 +11,18 @@
 namespace fermata::test {
 
 struct StepObserver {
-  /// Once the model is ready for its first batch.
+  /// This is called once the model is ready for its first batch.
   std::function<void(kernels::cuda::Gpu&)> onStart;
   std::function<void(const kernels::Operation&)> beforeLaunch;
-  /// The update is queued by then.
+  /// This is called after each update has been queued.
   std::function<void()> afterStep = [] {};
 };
 
 struct StepTotals {
   double steps = 0;
   double words = 0;
-  /// In GiB of device memory: all that the run holds at the end, and what its batches added to
-  /// that.
+  /// These two are in GiB of device memory. The first is all that the run holds at the end, and the
+  /// second is the part that its batches added.
   double memory = 0;
   double activationMemory = 0;
 };

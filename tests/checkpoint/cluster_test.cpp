@@ -1,4 +1,4 @@
-// The store on file systems that behave as those of clusters do.
+// These tests run the store on file systems that behave like those of clusters.
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/file.h>

@@ -10,8 +10,8 @@ namespace {
 using test::MemoryFileSystem;
 using Loss = MemoryFileSystem::Loss;
 
-/// Resumes, saves `state` in a file of each kind, and drops old generations. Sets `committed` on
-/// the way.
+/// Resumes, saves `state` in a file of each kind, and drops old generations. Sets `committed` as
+/// soon as the commit has succeeded.
 void resumeAndSave(MemoryFileSystem& files, const std::string& state, bool& committed) {
   CheckpointStore store("store", {}, {&files});
   store.latest();

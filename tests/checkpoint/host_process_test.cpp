@@ -1,4 +1,4 @@
-// The store in a process that forks, changes its directory and sets a locale.
+// These tests run the store in a process that forks, changes its directory and sets a locale.
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 #include <unistd.h>

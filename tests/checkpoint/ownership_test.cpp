@@ -1,4 +1,4 @@
-// What the store removes, and what it leaves to fall back on.
+// These tests check which files the store removes, and which it keeps to fall back on.
 #include <gmock/gmock.h>
 
 #include <random>

@@ -25,7 +25,7 @@ int label(std::uint64_t epoch, std::uint64_t window, std::size_t batch) {
   return static_cast<int>(epoch * 10000 + window * 100 + batch);
 }
 
-/// Windows of the given sizes, whose batches take uneven times to build.
+/// Returns a source with windows of the given sizes, whose batches take uneven times to build.
 BatchSource<int> windowsOf(const std::vector<std::size_t>& sizes) {
   return [sizes](std::uint64_t epoch, std::uint64_t window, const StopToken&) -> MaybeWindow {
     if (window >= sizes.size()) return std::nullopt;
@@ -36,7 +36,7 @@ BatchSource<int> windowsOf(const std::vector<std::size_t>& sizes) {
   };
 }
 
-/// One endless window.
+/// Returns a source with one endless window.
 template <class Build>
 BatchSource<int> builtBy(Build build) {
   return [build](std::uint64_t, std::uint64_t, const StopToken&) {
@@ -85,7 +85,7 @@ TEST(Prefetch, BatchesAreBuiltInParallel) {
 }
 
 TEST(Prefetch, NoMoreThanItsCapacityIsBuiltAheadAndNoneLeaks) {
-  using Batch = std::unique_ptr<std::shared_ptr<int>>;  // Can't be copied.
+  using Batch = std::unique_ptr<std::shared_ptr<int>>;  // This type can't be copied.
   const auto tracker = std::make_shared<int>();
   {
     const auto build = [&](std::size_t, const StopToken&) {
@@ -138,7 +138,7 @@ TEST(Prefetch, AStopReachesABlockedReaderAndIsNotTakenForTheEndOfTheEpoch) {
         [&](std::uint64_t, std::uint64_t, const StopToken& token) -> MaybeWindow {
           reading.count_down();
           EXPECT_FALSE(token.sleepFor(1h));
-          return std::nullopt;  // As a careless source would.
+          return std::nullopt;  // A careless source would do this.
         },
         {}, stop.token());
     const std::jthread stopper([&] {
@@ -177,11 +177,11 @@ TEST(Prefetch, DestructionEndsEndlessWorkWithoutStoppingTheRun) {
   EXPECT_FALSE(stop.token().stopRequested());
 }
 
-/// Exits with 1 after an error. oneTBB has no room for a thread's stack.
+/// Leaves oneTBB no address space for a thread's stack, and exits with 1 if that gives an error.
 [[noreturn]] void prefetchWithoutAddressSpace() {
   ::alarm(10);
   const BatchSource<int> source = [](std::uint64_t, std::uint64_t, const StopToken&) {
-    const auto batch = std::make_shared<int>();  // This gives the thread its heap, in good time.
+    const auto batch = std::make_shared<int>();  // The thread must get its heap before the limit.
     MaybeWindow window({SIZE_MAX, [batch](std::size_t, const StopToken&) { return *batch; }});
     const rlimit nothing{};
     ::setrlimit(RLIMIT_AS, &nothing);

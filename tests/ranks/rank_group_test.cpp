@@ -32,7 +32,7 @@ TEST(RankGroup, WhicheverFallsSilentInAVoteOrASumAllEndWithStatus1) {
         if (inSum) allReduce(ranks, {{{backend.get(), values.data()}}}, values.size(), 0);
         EXPECT_TRUE(!inSum && ranks.agree({}).ends());
       } catch (const Stopped&) {
-        // The loss comes as a stop.
+        // A lost rank is first noticed as a stop.
       }
       ranks.throwIfFailed();
       return 0;

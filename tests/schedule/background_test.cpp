@@ -1,4 +1,4 @@
-// Saves that run beside the training.
+// These tests check saves that run in the background, while training continues.
 #include <gmock/gmock.h>
 
 #include <atomic>
@@ -13,7 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Its state is the number of updates, unguarded, so that ThreadSanitizer sees any overlap.
+/// This job's state is the number of updates. It has no lock, so that ThreadSanitizer notices if a
+/// save overlaps an update.
 struct Counter final : Job<int> {
   BatchSize compute(const int& /*batch*/, const Step& /*step*/, const StopToken& stop) override {
     onCompute(state, stop);
@@ -62,7 +63,7 @@ TEST_F(Background, TheNextComputeRunsDuringASaveAndLaterStepsDuringItsEnd) {
   };
   job.onSave = [&](auto) {
     computing.wait();
-    std::this_thread::sleep_for(10ms);  // For an `apply` that doesn't wait to show itself.
+    std::this_thread::sleep_for(10ms);  // This exposes an `apply` that doesn't wait for the save.
   };
   job.onSaved = [&] { wellPast.wait(); };
   EXPECT_TRUE(run({.endAfter = {{9}}, .saveEvery = {4}}).progress.finished);

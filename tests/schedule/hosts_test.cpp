@@ -1,4 +1,5 @@
-// What a host may count on beyond one run: several in a process, and the files of earlier releases.
+// These tests check that a host can have several runs in one process, and can resume from the files
+// of earlier releases.
 #include <gmock/gmock.h>
 
 #include <future>
@@ -109,7 +110,7 @@ TEST_F(TwoRuns, OneAfterTheOtherTheyShareSignalsAndNothingElse) {
   EXPECT_EQ(late.state, "");
 }
 
-// It was stopped in its fifth update.
+// The sample's run was stopped in its fifth update.
 TEST(Sample, TheCommittedStoreOfFormatVersion1Resumes) {
   const test::Scratch scratch;
   std::filesystem::copy(test::sourcePath("tests/samples/store-v1"), scratch.path(),

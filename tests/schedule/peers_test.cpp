@@ -1,4 +1,5 @@
-// Several schedulers, each on a thread, with the simplest `Peers` that a host could supply.
+// These tests run several schedulers on threads, with the simplest `Peers` that a host could
+// supply.
 #include <gmock/gmock.h>
 
 #include <barrier>
@@ -17,7 +18,7 @@ using testing::ElementsAre;
 
 constexpr int kPeerCount = 3;
 
-/// As `MPI_Allgather`: a rank that doesn't come leaves the others waiting for ever.
+/// Works like `MPI_Allgather`: if one rank doesn't call it, the others wait for ever.
 template <class T>
 class Gathering {
  public:
@@ -39,7 +40,7 @@ class Cohort : public testing::Test {
   using Hook =
       std::function<void(int rank, std::string_view event, std::uint64_t update, StopSource&)>;
 
-  /// Its state is a digest of all ranks' batches, in their order.
+  /// This job's state is a digest of all ranks' batches, in their order.
   struct Member final : Job<int>, Peers {
     Member(Cohort& all, int number) : cohort(all), rank(number) {}
 
@@ -91,7 +92,7 @@ class Cohort : public testing::Test {
                        }};
   }
 
-  /// Gives each rank's exit status, and leaves its state in `states`.
+  /// Returns each rank's exit status, and leaves its state in `states`.
   std::vector<int> run() {
     CheckpointStore store(folder, {}, {&files});
     const std::optional<Generation> latest = store.latest();

@@ -15,7 +15,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-/// Two windows of two batches in each epoch.
+/// This source has two windows of two batches in each epoch.
 std::optional<Window<int>> fourBatches(std::uint64_t epoch, std::uint64_t window,
                                        const StopToken& /*stop*/) {
   if (window >= 2) return std::nullopt;
@@ -24,7 +24,7 @@ std::optional<Window<int>> fourBatches(std::uint64_t epoch, std::uint64_t window
                      }};
 }
 
-/// A job whose state is the story of all that has happened to it.
+/// A job whose state is a record of every call that it has received.
 struct Story final : Job<int> {
   BatchSize compute(const int& batch, const Step& step, const StopToken& /*stop*/) override {
     gradient = std::to_string(batch) + "@" + std::to_string(step.learningRate);
@@ -63,7 +63,7 @@ struct Story final : Job<int> {
   std::vector<std::uint64_t> saves, reports;
 };
 
-/// What survives from one process to the next, and a way to start one.
+/// Holds the files that survive from one process to the next. Each `run` stands for a new process.
 struct Machine {
   using Hook = std::function<void(std::string_view event, StopSource&)>;
 
@@ -84,7 +84,7 @@ struct Machine {
   std::string log;
 };
 
-/// A hook that acts on the `n`th event of one kind, counting from 1.
+/// Returns a hook that acts on the `n`th event of one kind, counting from 1.
 template <class Action>
 Machine::Hook at(std::string_view kind, int n, Action action) {
   return [=](std::string_view event, StopSource& stop) mutable {

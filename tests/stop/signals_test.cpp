@@ -165,7 +165,8 @@ void raiseUnder(const SignalPolicy& policy, int signal, int times) {
   const SignalHandlers handlers(policy);
   for (int i = 0; i < times; ++i) {
     std::raise(signal);
-    std::this_thread::sleep_for(std::chrono::milliseconds(101));  // No echo comes this late.
+    // After this long, the next signal no longer counts as a duplicate of this one.
+    std::this_thread::sleep_for(std::chrono::milliseconds(101));
   }
 }
 

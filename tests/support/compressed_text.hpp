@@ -6,7 +6,7 @@
 
 namespace fermata::test {
 
-/// One member or frame.
+/// These compress `text` into one gzip member, or one zstd frame.
 std::string gzip(const std::string& text);
 std::string zstd(const std::string& text);
 

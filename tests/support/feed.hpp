@@ -26,11 +26,11 @@ class Feed {
     ::close(ends_[0]);
   }
 
-  /// For `Process`.
+  /// Returns a `prepare` function for `Process`, which connects the pipe to standard input.
   std::function<void()> asInput() const {
     return [this] { ::dup2(ends_[0], STDIN_FILENO); };
   }
-  /// No more than the pipe holds, unless the program reads.
+  /// This blocks if the pipe is full, until the program reads from it.
   void write(std::string_view text) const {
     if (::write(ends_[1], text.data(), text.size()) != std::ssize(text))
       throw std::runtime_error("cannot feed");

@@ -6,8 +6,8 @@
 
 namespace fermata::test {
 
-/// The real file system, for a test that overrides one call. It has only the calls that a host's
-/// own must have.
+/// Forwards to the real file system, but skips syncs. It implements only the calls that every file
+/// system must have, so the others keep their defaults.
 class ForwardingFileSystem : public FileSystem {
  public:
   std::unique_ptr<WritableFile> create(const Path& file) override { return posix().create(file); }

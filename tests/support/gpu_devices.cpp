@@ -6,7 +6,7 @@
 namespace fermata::test {
 namespace {
 
-/// Empty if there is one.
+/// Returns an empty string if there is a usable GPU.
 std::string whyThereIsNoGpu() {
   try {
     kernels::cuda::open({}, {});

@@ -18,7 +18,7 @@ WatchedBackend::WatchedBackend(int threads, const StopToken& stop)
 
 void* WatchedBackend::allocate(std::size_t bytes) {
   ++allocations;
-  // All ones is a NaN, so that a read of what was never written shows.
+  // Bytes of all ones are a NaN, which exposes a read of memory that was never written.
   const auto release = [this](void* memory) { inner_->release(memory); };
   std::unique_ptr<void, decltype(release)> memory(inner_->allocate(bytes), release);
   if (poisons) inner_->upload(bytesOf(std::string(bytes, '\xFF')), memory.get());

@@ -19,11 +19,11 @@ Config readOptions(Words words);
 
 namespace fermata::test {
 
-/// A back end, with a look at each operation before it runs.
+/// Wraps a back end, and shows each operation to `onLaunch` before it runs.
 class WatchedBackend : public kernels::Backend {
  public:
   explicit WatchedBackend(std::unique_ptr<kernels::Backend> inner) : inner_(std::move(inner)) {}
-  /// On the CPU.
+  /// Wraps a new CPU back end.
   WatchedBackend(int threads, const StopToken& stop);
 
   std::string kind() const override { return inner_->kind(); }
@@ -54,8 +54,8 @@ struct InProcess {
 
   std::function<void(const kernels::Operation&, StopSource&)> onLaunch;
   FileSystem* files = &FileSystem::posix();
-  std::string log;                ///< Of all runs.
-  std::size_t watchedDevice = 0;  ///< The one whose launches `onLaunch` sees.
+  std::string log;                ///< Each run appends its log to this.
+  std::size_t watchedDevice = 0;  ///< `onLaunch` sees the launches of this device only.
 };
 
 /// For `onLaunch`: stops just before the `n`th launch of an `Op`, counting from 0.

@@ -10,15 +10,16 @@
 
 namespace fermata::test {
 
-/// A file system that knows what has been synced, and can fail any call. For one thread at a time.
+/// A file system that knows what has been synced, and can fail any call. Only one thread may use it
+/// at a time.
 class MemoryFileSystem final : public FileSystem {
  public:
-  /// What a crash takes, of all that wasn't synced.
+  /// Says which of the changes that weren't synced are lost in a crash.
   enum class Loss { Nothing, Data, DataAndNames };
 
   /// Fails the `n`th call from now, counting from 0, and if `forGood`, all later ones too.
   void failCall(int n, bool forGood);
-  /// Fails all calls from the next rename to a file of this name on.
+  /// Fails the next rename to a file of this name, and all calls after it.
   void failRenameTo(std::string name) { fatalName_ = std::move(name); }
   /// Whether the call chosen by `failCall` was reached.
   bool hasFailed() const { return failAt_ >= 0 && calls_ > failAt_; }
@@ -29,7 +30,7 @@ class MemoryFileSystem final : public FileSystem {
   bool supportsLocks = true;
   std::optional<std::uint64_t> room;
 
-  /// With all its parents, and durably.
+  /// Creates the directory and its parents, and syncs them.
   void makeDirectories(const Path& directory);
 
   std::unique_ptr<WritableFile> create(const Path& file) override;

@@ -24,7 +24,7 @@ ModelRig::ModelRig(std::unique_ptr<kernels::Backend> device, const trainer::Mode
   for (int i = 0; i < 2 * text.sentences; ++i) {
     auto& sentence = tokens_.emplace_back(i == 0 ? 1 : 1 + random() % text.longest);
     const int size = i % 2 == 0 ? config.sourceVocabulary : config.targetVocabulary;
-    for (trainer::Token& token : sentence) {  // Roughly by Zipf's law, as in real text.
+    for (trainer::Token& token : sentence) {  // Tokens roughly follow Zipf's law.
       const double draw = std::uniform_real_distribution()(random);
       token = static_cast<trainer::Token>(std::pow(size + 1, draw)) - 1;
     }

@@ -23,7 +23,7 @@ class ModelRig {
 
   ModelRig(std::unique_ptr<kernels::Backend> device, const trainer::ModelConfig& config, Text text,
            kernels::Type precision = kernels::Type::Float32);
-  /// On the CPU.
+  /// Creates a rig on the CPU.
   ModelRig(const trainer::ModelConfig& config, int sentences, int threads = 1);
 
   /// Sets `weights` to the sizes that training starts from. No vector is all zeros or ones, since
@@ -33,20 +33,20 @@ class ModelRig {
   /// Sets the biases that put each unit of relu well to one side of its kink.
   void avoidKinks(float distance);
 
-  /// These use `weights`.
+  /// These compute with the current `weights`.
   trainer::BatchResult compute(int microBatches = 1, std::uint64_t update = 3);
   std::vector<float> score();
-  /// The slope of the loss along one weight, by central differences.
+  /// Returns the slope of the loss along one weight, by central differences.
   double slope(std::size_t index, float step);
 
-  /// Of the last `compute`, laid out as `weights` is.
+  /// Returns the gradients of the last `compute`, in the same layout as `weights`.
   std::vector<float> gradients();
 
   const trainer::Parameters& parameters() const { return model.parameters(); }
 
   WatchedBackend backend;
   trainer::Transformer model;
-  std::vector<float> weights;  ///< In the saved layout. At first, uniform in ±0.5.
+  std::vector<float> weights;  ///< They have the saved layout, and start uniform in ±0.5.
   std::vector<trainer::SentencePair> pairs;
 
  private:

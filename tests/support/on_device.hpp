@@ -16,8 +16,8 @@ namespace fermata::test {
 
 struct DeviceKind {
   std::string name;
-  int cpuThreads = 0;               ///< 0 for GPU 0.
-  std::string program = "fermata";  ///< In the build folder.
+  int cpuThreads = 0;               ///< If this is 0, the test runs on GPU 0.
+  std::string program = "fermata";  ///< This path is relative to the build folder.
   /// Runs before each test, and may skip it.
   std::function<void()> prepare = [] {};
   /// Long tests take one case in this many, unless FERMATA_THOROUGH is set.
@@ -29,11 +29,11 @@ inline std::ostream& operator<<(std::ostream& out, const DeviceKind& kind) {
   return out << kind.name;
 }
 
-/// One suite serves every back end. Each test program defines this for its own.
+/// Returns the devices to test. Each test program defines this function for its own back end.
 std::vector<DeviceKind> deviceKinds();
-/// The GPUs among them, in bfloat16.
+/// Returns the GPUs among `kinds`, set to bfloat16.
 std::vector<DeviceKind> inBfloat16(const std::vector<DeviceKind>& kinds);
-/// Both.
+/// Returns `kinds`, followed by their GPUs in bfloat16.
 std::vector<DeviceKind> inEachPrecision(std::vector<DeviceKind> kinds);
 
 class OnDevice : public testing::TestWithParam<DeviceKind> {
@@ -43,11 +43,12 @@ class OnDevice : public testing::TestWithParam<DeviceKind> {
   static bool onCpu() { return GetParam().cpuThreads > 0; }
   static int stride() { return std::getenv("FERMATA_THOROUGH") != nullptr ? 1 : GetParam().stride; }
   static bool inBfloat16() { return GetParam().precision == kernels::Type::Bfloat16; }
-  /// The options that select it, with a space at each end.
+  /// Returns the options that select the device and the precision, with a space at each end.
   static std::string device();
-  /// Only those for the precision. For bfloat16 they widen the toy task's model, which that needs.
+  /// Returns only the options for the precision. For bfloat16 they also widen the toy task's model,
+  /// which is otherwise too narrow.
   static std::string precision();
-  /// That there are runs under `folder`, and that all were saved from the test's precision.
+  /// Checks that there are runs under `folder`, and that all of them used the test's precision.
   static void expectNoFallback(const Path& folder);
 };
 

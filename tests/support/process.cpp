@@ -31,7 +31,8 @@ void pollUntil(Condition holds, const char* what) {
 
 }  // namespace
 
-// Found from this program, so that a build folder can be moved to another machine.
+// The path is derived from this program's own, so that a build folder can be moved to another
+// machine.
 Path programPath(const Path& program) {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / program;
 }

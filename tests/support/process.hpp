@@ -12,11 +12,11 @@
 
 namespace fermata::test {
 
-/// Of a program in the build folder.
+/// Returns the full path of a program in the build folder.
 Path programPath(const Path& program);
 
-/// The real program, with both its outputs on one pipe. A wait that takes over two minutes throws,
-/// and the destructor kills what still runs.
+/// Runs the real program, with both its outputs on one pipe. A wait that takes over two minutes
+/// throws, and the destructor kills the program if it still runs.
 class Process {
  public:
   /// The child starts with default signal dispositions, and runs `prepare` just before `exec`.
@@ -29,7 +29,7 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  /// Reads on to the next occurrence of `text`. False if the output ends first.
+  /// Reads up to the next occurrence of `text`. Returns false if the output ends first.
   bool await(std::string_view text);
   /// Waits until the process has used this much more processor time.
   void awaitWork(double seconds) const;
@@ -38,10 +38,11 @@ class Process {
   void closeOutput();
 
   void signal(int number) const;
-  /// The id of the only child that it has.
+  /// Returns the id of the program's only child process.
   pid_t child() const;
   bool running() const;
-  /// The exit status, or minus the signal that killed it. `finish` reads the output meanwhile.
+  /// These wait for the end, and return the exit status, or minus the signal that killed the
+  /// program. `finish` reads the output while it waits.
   int finish();
   int waitWithoutReading();
 

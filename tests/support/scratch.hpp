@@ -12,7 +12,7 @@
 
 namespace fermata::test {
 
-/// A temporary directory that goes away with all in it.
+/// A temporary directory, which the destructor removes with all its contents.
 class Scratch {
  public:
   Scratch();
@@ -34,19 +34,19 @@ std::string slurp(const Path& file);
 void overwrite(const Path& file, std::string_view content);
 void flipBit(const Path& file, std::size_t byte);
 std::vector<std::string> namesIn(const Path& directory);
-/// The checksum and modification time of each file under `directory`.
+/// Returns the checksum and modification time of each file under `directory`.
 std::map<std::string, std::string> snapshot(const Path& directory);
 
-/// The same, less the note of how a run's last process ended.
+/// Returns the snapshot without last-run.yml, which records how a run's last process ended.
 std::map<std::string, std::string> savedState(const Path& directory);
 
-/// A path in the source tree.
+/// Returns the full path of a file in the source tree.
 Path sourcePath(const Path& relative);
 
-/// A sink that appends each line to `text`.
+/// Returns a sink that appends each line to `text`.
 LogSink logInto(std::string& text);
 
-/// The message of the `Error` that `action` throws.
+/// Returns the message of the `Error` that `action` throws.
 template <class Error, class Action>
 std::string messageOf(Action action) {
   try {

@@ -11,14 +11,14 @@
 
 namespace fermata::test {
 
-/// The ranks of a run, each on a thread of this process. A letter is left lying now and then, as
-/// `seed` decides, so that those of different senders overtake each other.
+/// Runs each rank on a thread of this process. Some messages are delayed at random, as `seed`
+/// decides, so that messages from different senders overtake each other.
 class ThreadedRanks {
  public:
   struct Rank {
     InProcess process;
     StopSource stop;
-    /// It neither sends nor receives, like a process that is suspended or dead.
+    /// While this is set, the rank neither sends nor receives, like a suspended or dead process.
     std::atomic<bool> cutOff = false;
     std::optional<Outcome> outcome;
     std::string error;
@@ -28,7 +28,7 @@ class ThreadedRanks {
 
   Rank& operator[](int rank) { return ranks_.at(rank); }
 
-  /// Runs `body` on each, once, and gives their exit statuses.
+  /// Runs `body` once on each rank, and returns their exit statuses.
   std::vector<int> each(const std::function<int(RankGroup&)>& body);
   /// Trains, as `main` does.
   std::vector<int> train(const Arguments& arguments);
@@ -41,7 +41,7 @@ class ThreadedRanks {
   std::deque<Rank> ranks_;
   unsigned seed_;
   std::mutex mutex_;
-  std::map<std::pair<int, int>, std::deque<Message>> messages_;  // By sender and receiver.
+  std::map<std::pair<int, int>, std::deque<Message>> messages_;  // The key is (from, to).
 };
 
 }  // namespace fermata::test

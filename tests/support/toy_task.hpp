@@ -15,30 +15,33 @@ using Arguments = std::vector<std::string>;
 Arguments words(const std::string& text);
 Arguments operator+(Arguments first, const Arguments& second);
 
-/// A corpus that can be learnt, whose targets are their sources backwards, and a model to learn it.
+/// A corpus whose targets are their sources backwards, and a small model that can learn it.
 class ToyTask {
  public:
   explicit ToyTask(int pairs);
 
-  /// With all that could break an exact resume switched on: dropout, smoothing, warm-up, decay,
-  /// clipping, delay and shuffling. The model is `folder`/model.npz; the folder is created.
+  /// Returns options that turn on everything that could break an exact resume: dropout, smoothing,
+  /// warm-up, decay, clipping, delay and shuffling. The model is `folder`/model.npz, and the folder
+  /// is created.
   Arguments arguments(const std::string& folder, const std::string& more = "") const;
-  /// Options to validate on the first few pairs, by a cost and by translating, and keep the best.
+  /// Returns options that validate on the first few pairs, by a cost and by translating, and keep
+  /// the best models.
   std::string validation() const;
   Path model(const std::string& folder) const { return scratch.path() / folder / "model.npz"; }
-  /// The checksums of all that must come out the same: weights, optimizer state, progress and
-  /// best models.
+  /// Returns the checksums of all that an exact resume must reproduce: weights, optimizer state,
+  /// progress and best models.
   std::string state(const std::string& folder) const;
 
   Scratch scratch;
 };
 
-/// The lines of `log` that report a cost, a score or an epoch, without their times.
+/// Returns the lines of `log` that report a cost, a score or an epoch, without their times.
 std::vector<std::string> trainingLines(const std::string& log);
 std::vector<double> costsIn(const std::string& log);
 
-/// Real text and Marian's own outputs, which are not part of the project: the folder named by
-/// FERMATA_TEST_DATA, or else ../shared/data beside the source tree. Empty if it is absent.
+/// Returns the folder with real text and Marian's own outputs, which are not part of the project.
+/// It is FERMATA_TEST_DATA, or else ../shared/data beside the source tree. The path is empty if the
+/// data is absent.
 Path referenceData();
 
 }  // namespace fermata::test

@@ -10,7 +10,8 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 
-/// Trainers in miniature, which count to 30. Each test breaks one part.
+/// These tests drill a shell script that stands in for a trainer, and counts to 30. Each test
+/// breaks one part of the script.
 class ProgramDrill : public testing::Test {
  protected:
   struct Script {

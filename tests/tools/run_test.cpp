@@ -1,4 +1,4 @@
-// `fermata run`, with real workers and real signals.
+// These tests check `fermata run`, with real workers and real signals.
 #include <gmock/gmock.h>
 #include <unistd.h>
 
@@ -17,7 +17,7 @@ class Launching : public testing::Test {
  protected:
   static Arguments shell(const std::string& script) { return {"sh", "-c", script}; }
 
-  /// It runs in the scratch folder.
+  /// Starts the launcher in the scratch folder.
   Process start(const std::string& options, const Arguments& commands) const {
     return Process(words("run " + options + " --") + commands, [this] {
       ::unsetenv("CUDA_VISIBLE_DEVICES");
@@ -178,7 +178,8 @@ TEST_F(Launching, BadOptionsStartNothing) {
   }
 }
 
-// The first process of a PID namespace gets no signal that it doesn't catch, and every orphan.
+// The first process of a PID namespace receives only the signals that it catches, and adopts every
+// orphan.
 TEST_F(Launching, AsAContainersFirstProcessItReapsStrangersAndStopsItsTrainer) {
   const Arguments unshare = words(std::string("unshare --pid --fork --kill-child --mount-proc") +
                                   (::geteuid() != 0 ? " --map-root-user" : ""));

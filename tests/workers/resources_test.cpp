@@ -98,7 +98,7 @@ TEST_F(Pool, WhateverIsAskedAndFreedEachUnitHasOneHolderAndTheFirstInLineDoesNot
   }
 }
 
-/// Of a machine that has only these files.
+/// Returns the resources of a machine that has only these files.
 Resources resourcesWith(const std::map<std::string, std::string>& files) {
   const test::Scratch root;
   for (const auto& [name, content] : files) {

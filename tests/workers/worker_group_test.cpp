@@ -21,7 +21,7 @@ class Workers : public testing::Test {
     return {std::vector<std::string>{"sh", "-c", "cd \"$0\"; " + script, scratch.path()}};
   }
 
-  /// Of a process that has run `echo $$ > NAME`.
+  /// Waits until a process has run `echo $$ > NAME`, and returns its id.
   pid_t awaitId(const std::string& name) const {
     while (!std::filesystem::exists(scratch / name) || !test::slurp(scratch / name).ends_with('\n'))
       std::this_thread::sleep_for(1ms);
@@ -30,7 +30,8 @@ class Workers : public testing::Test {
 
   static bool isGone(pid_t id) { return ::kill(id, 0) != 0; }
 
-  /// An orphan stays a zombie where the first process reaps none.
+  /// Waits for the process to end. A zombie counts as ended, since the first process of a container
+  /// may never reap orphans.
   static bool goes(pid_t id) {
     for (int waited = 0; waited < 60'000; ++waited) {
       if (::access(("/proc/" + std::to_string(id) + "/cwd").c_str(), F_OK) != 0) return true;

@@ -1,4 +1,4 @@
-"""The job files in configs/. scripts/check-job-files runs it, with the program as its argument."""
+"""Tests the job files in configs/. scripts/check-job-files runs it, and passes the program."""
 
 import os
 import re
@@ -52,7 +52,7 @@ class Slurm(InAFolder):
         return self.cluster.run("sbatch", "--parsable", "--ntasks=2", *arguments, cwd=self.folder)
 
     def submit(self, *options):
-        """A job whose end is set by end.yml, which at first has none."""
+        """Submits a job that reads its end from end.yml. At first that sets no end."""
         (self.folder / "end.yml").write_text("after: 0\n")
         script = ROOT / "configs/slurm.sbatch"
         # srun may drop the last lines of a job that is being ended.
@@ -82,7 +82,7 @@ class Slurm(InAFolder):
         urgent = self.preempt(until="until [ -e go ]; do sleep 0.1; done")
         self.wait_for("Stopped by SIGTERM with update")
         (self.folder / "end.yml").write_text(f"after: {self.saved_updates()[0] + 20}\n")
-        # Only while the urgent job holds the node can the requeued one not have started.
+        # The requeued job can't start again while the urgent job holds the node.
         wait_until((self.folder / "urgent.out").exists, self.log)
         self.assertNotIn("fermata", neighbours().values())
         (self.folder / "go").touch()
@@ -138,7 +138,7 @@ class Slurm(InAFolder):
 
 
 class Kubernetes(InAFolder):
-    """No cluster runs here: only the container's command, as the first process of a namespace."""
+    """Runs the container's command as the first process of a namespace, without a cluster."""
 
     def setUp(self):
         super().setUp()

@@ -1,4 +1,4 @@
-"""What the tests of real schedulers share. They run under scripts/isolate."""
+"""Has helpers for the tests of real schedulers, which run under scripts/isolate."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ def require_isolation() -> None:
 
 
 def neighbours() -> dict[int, str]:
-    """The names of the other living processes in this network namespace."""
+    """Returns the names of the other living processes in this network namespace."""
     own = Path("/proc/self/ns/net").readlink()
     found = {}
     for process in Path("/proc").glob("[0-9]*"):

@@ -1,4 +1,4 @@
-"""The Ray Tune example on a real Ray. scripts/ray-example --test runs it."""
+"""Tests the Ray Tune example on a real Ray. scripts/ray-example --test runs it."""
 
 import json
 import os

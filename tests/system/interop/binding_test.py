@@ -1,4 +1,4 @@
-"""A job written in Python, under the scheduler. Its argument is the module of c_interface.cpp."""
+"""Runs a Python job under the scheduler. Its argument is the module built from c_interface.cpp."""
 
 import ctypes
 import pickle

@@ -1,5 +1,6 @@
-// The least that a C or Python binding needs, to show that the API allows one: a module that is
-// loaded at run time, plain types at its edge, and no exception across it in either direction.
+// This is a minimal binding for C or Python, which shows that the API allows one. The module is
+// loaded at run time, its interface has only plain types, and no exception crosses that interface
+// in either direction.
 #include <cstdio>
 #include <stdexcept>
 
@@ -7,7 +8,7 @@
 
 extern "C" {
 
-/// Each returns 0, or else has failed.
+/// Each callback returns 0 on success.
 struct Callbacks {
   int (*build)(std::uint64_t epoch, std::uint64_t index, double* batch);
   int (*compute)(double batch, std::uint64_t update);

@@ -1,4 +1,4 @@
-"""The real program against the tools that its users have. Run it by scripts/check-peers."""
+"""Tests the program with the other tools that its users have. scripts/check-peers runs it."""
 
 import os
 import re
@@ -56,7 +56,7 @@ class Peers(unittest.TestCase):
         (cls.work / name).write_text("".join(line + "\n" for line in lines))
 
     def train(self, model, options):
-        """It isn't trained to the end, so that its translations have faults to agree on."""
+        """Stops early, so that the translations have errors on which the tools must also agree."""
         command = [*RECIPE, "-t", "train.en", "train.de", "-m", model, "--after", "250u"]
         return self.call(FERMATA, *command, *shlex.split(options), output="stderr")
 

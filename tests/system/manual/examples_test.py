@@ -55,7 +55,7 @@ class Example(unittest.TestCase):
         return lines
 
     def preempt(self, number, status):
-        """Sends a signal at a random moment of training, and gives the lines that were logged."""
+        """Sends a signal at a random moment of training, and returns the lines that were logged."""
         process = self.start("preempted", ENDLESS)
         output = "".join(process.stdout.readline() for _ in range(self.random.randint(1, 8)))
         time.sleep(self.random.random() / 200)
@@ -65,7 +65,7 @@ class Example(unittest.TestCase):
         return updates_in(output)
 
     def assert_same_end(self, lines):
-        """Gives the lines of both runs."""
+        """Returns the lines of both runs."""
         last = max(map(number_of, lines)) + 333
         lines += self.finish("preempted", last)
         expected = self.finish("undisturbed", last)

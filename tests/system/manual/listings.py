@@ -1,4 +1,4 @@
-"""The code blocks of the manual's pages, for the tests that compile or run them."""
+"""Finds the code blocks of the manual's pages, for the tests that compile or run them."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Listing:
 
 
 def listings(*languages: str) -> list[Listing]:
-    """Those of these languages, or all. A block without a language is output or a drawing."""
+    """Returns the listings in these languages, or all. Output and drawings have no language."""
     return [
         Listing(page, language, text)
         for page in PAGES
@@ -29,6 +29,6 @@ def listings(*languages: str) -> list[Listing]:
 
 
 def listing_with(words: str) -> str:
-    """The only one that has these words."""
+    """Returns the only listing that has these words."""
     (text,) = (listing.text for listing in listings() if words in listing.text)
     return text

@@ -1,4 +1,4 @@
-"""Holds the README and the docs to the product. Its argument is the build folder."""
+"""Checks the README and the docs against the product. Its argument is the build folder."""
 
 import gzip
 import os
@@ -15,7 +15,7 @@ from listings import PAGES, ROOT, listing_with, listings
 
 BUILD = Path(sys.argv.pop(1)).resolve()
 
-# Listings that need more than a build, by words of theirs, and the test that runs each.
+# These listings need more than a build. An entry maps words of a listing to the test that runs it.
 RUN_ELSEWHERE = {
     "sbatch ": "tests/system/clusters/job_files_test.py",
     "opustrainer-train ": "tests/system/interop/peers_test.py",
@@ -33,7 +33,7 @@ MPI_ON_LOOPBACK = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # The same for Open MPI 5.
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # Open MPI 5 needs this form.
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_pml": "ob1",
@@ -45,7 +45,7 @@ RECIPE = """\
  train-sets: [dev.en, dev.de], vocabs: [small.spm, small.spm], dim-vocabs: [100, 100]}
 """
 
-# Stands for any trainer that is safe to preempt. A usual exit would drop its handler too soon.
+# This imitates a trainer that is safe to preempt. A normal exit would remove its handler too soon.
 TRAIN_PY = """\
 import os, pathlib, signal, sys, time
 stopped = []
@@ -61,7 +61,7 @@ for step in range(int(weights.read_text()) if weights.exists() else 0, int(sys.a
 os._exit(0)
 """
 
-# Stands for timeout(1). It sends SIGTERM at the first line of progress, and not at a guessed time.
+# This replaces timeout(1). It sends SIGTERM at the first line of progress, not at a guessed time.
 TIMEOUT = """\
 #!/usr/bin/env python3
 import subprocess, sys
@@ -74,7 +74,7 @@ for line in job.stdout:
 sys.exit(job.wait())
 """
 
-# Stands for scripts/setup. It gives a quickstart only the target that it asks for.
+# This replaces scripts/setup. It gives a quickstart only the target that it asks for.
 SETUP = """\
 #!/bin/sh -e
 mkdir -p build/examples
@@ -242,7 +242,7 @@ class Quickstarts(unittest.TestCase):
     """A page's listings run in order, in a folder that has only files of the repository."""
 
     def follow(self, page):
-        """Gives all that the commands print."""
+        """Returns all that the commands print."""
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
         folder = Path(scratch.name)

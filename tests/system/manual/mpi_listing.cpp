@@ -1,5 +1,5 @@
 // Compiles the listing on several processes in docs/guides/embedding.md, which must match it.
-// tests/schedule/peers_test.cpp runs its like on threads.
+// tests/schedule/peers_test.cpp runs similar code on threads.
 #include <mpi.h>
 
 #include "fermata/scheduler.hpp"

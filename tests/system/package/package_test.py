@@ -88,7 +88,7 @@ class Outside(unittest.TestCase):
         self.assertFalse((self.folder / "installed").exists())
 
     def copy_of_the_sources(self):
-        """With what isn't committed yet."""
+        """The copy includes changes that aren't committed yet."""
         copy = self.folder / "fermata"
         names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
         for name in names.split("\0"):
@@ -156,7 +156,7 @@ class Outside(unittest.TestCase):
     def test_the_debian_packages(self):
         (self.folder / "build").mkdir()
         shutil.copy(BUILD / "CPackConfig.cmake", self.folder / "build")
-        # Only simulated, and the packages are unpacked aside, so that the machine stays as it is.
+        # The machine must not change, so this simulates the install and unpacks the packages here.
         plan = shell('sudo() { "$@" --simulate; }\n' + listing_with("cpack "), self.folder)
         for name in "fermata", "libfermata-dev":
             self.assertRegex(plan, f"Inst {name} .*{VERSION}|{name} is already the newest")

@@ -1,4 +1,4 @@
-// The program on emulated machines that have a GPU, lack one, or have a broken one.
+// These tests run the program on emulated machines that have a GPU, lack one, or have a broken one.
 #include <gmock/gmock.h>
 
 #include <csignal>
@@ -14,7 +14,7 @@ using testing::HasSubstr;
 
 class GpuChoice : public testing::Test {
  protected:
-  /// Returns the output. `machine` is for FERMATA_EMULATE.
+  /// Starts a new run, and returns its output. `machine` is the value of FERMATA_EMULATE.
   std::string run(const std::string& machine, const std::string& options, int status) {
     std::filesystem::remove_all(task.scratch / "run");
     return resume(machine, options, status);

@@ -1,4 +1,4 @@
-// Stops that no signal brings, and the bound on a stop.
+// These tests check time limits, the stop file, and the limit on how long a stop may take.
 #include <gmock/gmock.h>
 
 #include <csignal>

@@ -1,4 +1,4 @@
-// The program under a real mpirun, in a network namespace of its own.
+// These tests run the program under a real mpirun, in a network namespace of its own.
 #include <gmock/gmock.h>
 
 #include <csignal>
@@ -19,8 +19,9 @@ Arguments mpirun(int ranks) {
       std::to_string(ranks));
 }
 
-/// A shell stands between mpirun and each rank, and notes its id and its status in files: mpirun
-/// tells of only one status, and drops the output of ranks that end after the first.
+/// Runs each rank inside a shell, which writes the rank's process id and exit status to files. That
+/// is needed because mpirun reports only one status, and drops the output of ranks that end after
+/// the first.
 class MpiJob : public Process {
  public:
   /// `forRankOne` are more arguments for that rank alone.
@@ -30,7 +31,7 @@ class MpiJob : public Process {
 
   void signalRank(int rank, int number) const { ::kill(awaitNumber("id", rank), number); }
 
-  /// Until it catches signals. One that comes sooner kills it.
+  /// Waits until the rank has installed its signal handlers. An earlier signal would kill it.
   void awaitHandlers(int rank) const {
     const std::string status = "/proc/" + std::to_string(awaitNumber("id", rank)) + "/status";
     for (bool caught = false; !caught; std::this_thread::yield()) {
@@ -43,7 +44,7 @@ class MpiJob : public Process {
     }
   }
 
-  /// Waits for the end.
+  /// Waits for the job to end, and returns each rank's exit status.
   std::vector<int> statuses() {
     finish();
     std::vector<int> all(ranks_);
@@ -63,8 +64,8 @@ class MpiJob : public Process {
         notes_(std::move(notes)),
         ranks_(ranks) {}
 
-  /// The shell exits with 0, so that mpirun ends nobody, and the ranks are seen to end by
-  /// themselves.
+  /// The shell exits with 0, so that mpirun kills no rank, and the test can see that the ranks end
+  /// by themselves.
   static std::string scriptWith(const std::string& forRankOne) {
     return "r=$OMPI_COMM_WORLD_RANK; [ $r = 1 ] && set -- \"$@\" " + forRankOne +
            R"(; "$@" <&0 & echo $! > "$0/id$r"; wait $!; echo $? > "$0/status$r"; )"
@@ -113,7 +114,8 @@ class Mpi : public testing::Test {
     return count;
   }
 
-  /// The run, whose log so far is `log`, is to end with the bits and lines of an undisturbed one.
+  /// Finishes the run whose log so far is `log`, and checks that it has the same bits and log lines
+  /// as an undisturbed run.
   void expectExactEnd(int ranks, std::string options, std::string log) const {
     options += " --after " + std::to_string(countOf(" : Cost ", log) + 5);
     log += finish(ranks, "run", options);
@@ -158,7 +160,7 @@ TEST_F(Mpi, GoingFromTwoRanksToOneToThreeSeesTheSameBatchesWithTheSameCosts) {
   ASSERT_THAT(costsIn(whole), testing::SizeIs(30));
   EXPECT_THAT(costsIn(log), testing::Pointwise(testing::DoubleNear(1e-3), costsIn(whole)));
 
-  // What is left of a line is its place, and the labels of its batch and of all so far.
+  // This keeps each line's position in the corpus, and its counts of labels.
   const auto places = [](const std::string& text) {
     std::vector<std::string> lines = trainingLines(text);
     for (std::string& line : lines) {

@@ -1,4 +1,5 @@
-// The real program's outputs: what they may not overwrite, and what a failed write does.
+// These tests check which files the program's outputs may not overwrite, and what a failed write
+// does.
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/resource.h>
@@ -140,7 +141,7 @@ TEST_F(ProgramOutputs, AFileOnStandardInputResumesExactlyAndIsReadOnce) {
   EXPECT_THAT(run(task.arguments("whole", "-t stdin"), 0, asInput),
               HasSubstr("Seen 2,400 samples"));
   {
-    // It can't end before its log is read.
+    // The pipe is small, so the run can't end before its log is read.
     Process first(task.arguments("run", "-t stdin"), [&] {
       asInput();
       ::fcntl(STDERR_FILENO, F_SETPIPE_SZ, 4096);

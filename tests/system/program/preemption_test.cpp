@@ -1,4 +1,4 @@
-// The program under real signals at random moments, on each back end.
+// These tests send the program real signals at random moments, on each back end.
 #include <gmock/gmock.h>
 
 #include <array>
@@ -22,16 +22,16 @@ class Preemption : public OnDevice {
     return {GetParam().program, task.arguments(folder, device() + options)};
   }
 
-  /// Sends `signal` at random moments, on the CPU each time to a run on another number of threads,
-  /// and then lets the run finish. Each comes to a run that has no end, so that it comes in time
-  /// however fast the device is.
+  /// Starts the run several times, sends it `signal` at a random moment, and returns the joined
+  /// logs. On the CPU, the number of threads varies between starts. The run has no end, so the
+  /// signal comes in time however fast the device is.
   std::string interrupt(int signal, const std::string& options) {
     std::mt19937 random(signal);
     std::string log;
     for (int round = 0; round < 4 + 8 / stride(); ++round) {
       const std::string threads = " --cpu-threads " + std::to_string(1 + random() % 4);
       Process process = start("run", options + (onCpu() ? threads : ""));
-      // Some come during start-up, and the others some way into an update or a save.
+      // Some signals come during start-up, and the others during an update or a save.
       process.await(std::array{"Fermata", "Training started", "Ep. ", "Saved"}[round % 4]);
       process.awaitWork(static_cast<double>(random() % 30) * 1e-3);
       process.signal(signal);
@@ -41,7 +41,7 @@ class Preemption : public OnDevice {
     return log;
   }
 
-  /// An option that ends the run some way past all that `log` tells of.
+  /// Returns an option that ends the run ten updates after the last one in `log`.
   static std::string endAfter(const std::string& log) {
     const std::string label = " : Up. ";
     int last = 0;

@@ -1,4 +1,4 @@
-// The real program beside other runs, as another user, and under limits.
+// These tests run the program beside other runs, as another user, and under resource limits.
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <unistd.h>

@@ -13,7 +13,7 @@ using testing::HasSubstr;
 
 class ProgramSignals : public testing::Test {
  protected:
-  /// With no end to its schedule.
+  /// Returns the arguments of a run that has no end.
   Arguments endless(const std::string& more = "") const { return task.arguments("run", more); }
   bool hasCheckpoint() const {
     return std::filesystem::exists(task.model("run").string() + ".progress.yml");

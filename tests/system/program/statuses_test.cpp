@@ -65,7 +65,7 @@ TEST_F(ProgramStatuses, AnUnknownMatrixLibraryIsRefusedByName) {
 }
 
 TEST_F(ProgramStatuses, AProcessThatMayNotExecuteWhatItWritesTrainsWithOpenBlas) {
-  constexpr int kSetDenial = 65;  // PR_SET_MDWE, from Linux 6.3 on.
+  constexpr int kSetDenial = 65;  // This is PR_SET_MDWE, which Linux has had since 6.3.
   constexpr int kGetDenial = 66;
   if (::prctl(kGetDenial, 0L, 0L, 0L, 0L) < 0) GTEST_SKIP() << "this kernel can't forbid that";
   Process denied(task.arguments("run", "--after 2u"), [] { ::prctl(kSetDenial, 1L, 0L, 0L, 0L); });

@@ -38,7 +38,7 @@ std::string rowOf(const OptionSpec& option) {
 
 TEST(Reference, ListsEveryOptionOfEveryCommand) {
   std::string page;
-  std::map<std::string, std::string_view> firstCommandOf;  // By the rows of a group.
+  std::map<std::string, std::string_view> firstCommandOf;  // The key is a group's rows.
   for (const Command& command :
        {trainCommand(), decodeCommand(), scoreCommand(), vocabCommand(),
         tools::statusCommand(nullptr), tools::drillCommand(), tools::runCommand()}) {

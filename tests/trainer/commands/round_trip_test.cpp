@@ -1,4 +1,4 @@
-// Whatever the trainer writes of its users' text, it reads back.
+// These tests check that the trainer can read back any text of its users that it has written.
 #include <gmock/gmock.h>
 
 #include <random>
@@ -11,7 +11,8 @@
 namespace fermata::trainer {
 namespace {
 
-/// UTF-8 without spaces, made of all that YAML, JSON or a reader of lines treats specially.
+/// Returns a UTF-8 word without spaces, made of characters that YAML, JSON or a reader of lines
+/// treats specially.
 std::string awkwardWord(std::mt19937& random) {
   static const std::vector<std::string> kPieces{"\xEF\xBF\xBF",
                                                 "\xEF\xBF\xBE",

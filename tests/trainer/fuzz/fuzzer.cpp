@@ -1,5 +1,5 @@
-// libFuzzer's way into the target that FERMATA_FUZZ_TARGET names. The last argument is the folder
-// of inputs, into which the seeds are put.
+// This file connects libFuzzer to the target that FERMATA_FUZZ_TARGET names. The last argument is
+// the folder of inputs, into which the seeds are put.
 #include <cstdint>
 #include <cstdlib>
 #include <span>

@@ -82,7 +82,7 @@ Seeds npzSeeds() {
   return {readFile(files, "seed")};
 }
 
-/// A manifest is sealed first, or no change would get past its checksum.
+/// A manifest is given a matching checksum, or else every changed input would be refused early.
 bool fuzzManifest(std::string_view input) {
   MemoryFileSystem files;
   const std::size_t form = takeForm(input, 4);
@@ -135,7 +135,7 @@ Seeds vocabularySeeds() {
           inForm(3, slurp(sourcePath("tests/samples/numbers.spm")))};
 }
 
-/// As one file with tabs, or as two that "==" parts.
+/// The input is one file with tabs, or two files that are separated by "==".
 bool fuzzCorpus(std::string_view input) {
   const std::size_t middle = input.find("==");
   trainer::TextFiles files{{onDisk("text.a", input.substr(0, middle))}};

@@ -9,12 +9,12 @@
 
 namespace fermata::test {
 
-/// One kind of input, and all that reads it.
+/// Describes one kind of input, and the code that reads it.
 struct FuzzTarget {
   /// Returns whether the input was accepted. A refusal must be an `InputError` that names the file.
   /// Whatever this throws is a finding.
   bool (*read)(std::string_view input);
-  /// Inputs that are accepted.
+  /// Returns valid inputs, from which the fuzzer starts.
   std::vector<std::string> (*seeds)();
 };
 

@@ -1,4 +1,4 @@
-// Costs, scores and translations against Marian's own, on each back end.
+// These tests compare costs, scores and translations with Marian's own, on each back end.
 #include <gmock/gmock.h>
 
 #include "base/number.hpp"

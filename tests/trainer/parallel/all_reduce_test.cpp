@@ -11,7 +11,7 @@
 namespace fermata::trainer {
 namespace {
 
-/// Of such different sizes that the order of a sum shows in its bits.
+/// Returns values whose magnitudes differ so much that the order of a sum changes its bits.
 std::vector<float> raggedValues(int owner, std::size_t size) {
   std::minstd_rand random(owner + 1);
   std::vector<float> values(size);

@@ -14,7 +14,7 @@ using testing::HasSubstr;
 
 class Publishing : public testing::Test {
  protected:
-  /// To update 4, with generations at 2 and 4.
+  /// Trains up to update 4, and saves at updates 2 and 4.
   Outcome run(const std::string& more = "") {
     return process.run(task.arguments("run", "--after 4u --save-freq 2 " + more));
   }

@@ -1,4 +1,5 @@
-// What people do to a run's files and to its command, and what must survive it.
+// These tests make the mistakes that users make with a run's files and command, and check that
+// nothing is lost.
 #include <gmock/gmock.h>
 
 #include <climits>
@@ -17,7 +18,7 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 using test::operator+;
 
-/// Fails for good from one rename on, which leaves the files as a kill there would.
+/// Fails one rename and all later ones, which leaves the files as a kill at that moment would.
 struct DyingDisk : test::ForwardingFileSystem {
   void rename(const Path& from, const Path& to) override {
     if (to.filename() == fatalName) renamesLeft = 0;
@@ -41,7 +42,7 @@ class Slips : public testing::Test {
         [&] { test::InProcess{.files = &disk}.run(task.arguments("run", options)); });
   }
 
-  /// Ends the run between its first commit and that one's publish.
+  /// Ends the run after its first commit, but before that commit is published.
   void runUntilPublish(const std::string& options) {
     DyingDisk disk;
     disk.fatalName = "model.npz";
@@ -62,7 +63,8 @@ class Slips : public testing::Test {
     return task.state("undisturbed");
   }
 
-  /// As `cp -r` does, which writes through links, or else as `rsync` does.
+  /// Copies the backup over the run. It either writes through links as `cp -r` does, or replaces
+  /// files as `rsync` does.
   void restoreBackup(bool throughLinks) {
     for (const auto& entry : fs::recursive_directory_iterator(task.scratch / "backup")) {
       const Path to = folder / entry.path().lexically_relative(task.scratch / "backup");
@@ -139,7 +141,7 @@ TEST_F(Slips, ABackupStaysRestoredWhereverItsFirstSaveIsCutShort) {
       fs::remove_all(folder);
       fs::copy(task.scratch / "diverged", folder, fs::copy_options::recursive);
       restoreBackup(false);
-      fs::remove(model + ".decoder.yml");  // So that the start publishes too.
+      fs::remove(model + ".decoder.yml");  // This makes the start publish too.
       disk.renamesLeft = renames;
       runOn(disk, "--after 3u");
       ASSERT_THAT(status().saved.value().progress.updates, testing::AnyOf(2U, 3U)) << renames;

@@ -14,8 +14,8 @@ class ExactResume : public test::OnDevice {
  protected:
   void TearDown() override { expectNoFallback(task.scratch.path()); }
 
-  /// Stops once by `hook`, at `update`, and finishes, on the CPU with other threads. All must be as
-  /// in "whole".
+  /// Lets `hook` stop the run at `update`, and then finishes the run, on the CPU with another
+  /// number of threads. The result must equal that of the undisturbed run in "whole".
   template <class Hook>
   void expectExact(const std::string& more, Hook hook, std::uint64_t update) {
     const std::string options = device() + more;
@@ -38,7 +38,7 @@ class ExactResume : public test::OnDevice {
 };
 FERMATA_IN_EACH_PRECISION(ExactResume);
 
-// Each update has two slices, and each slice one cross-entropy.
+// Each update has two micro-batches, and each micro-batch has one cross-entropy.
 TEST_P(ExactResume, AfterAStopInEitherSliceOfEveryUpdate) {
   for (int microBatch = 0; microBatch < 2 * 12; microBatch += stride()) {
     expectExact("--after 12u --disp-freq 3 --save-freq 4",
@@ -46,8 +46,8 @@ TEST_P(ExactResume, AfterAStopInEitherSliceOfEveryUpdate) {
   }
 }
 
-// A stop in the last apply of an epoch saves before the epoch's end, and one in the next compute,
-// above, after it.
+// A stop in the last apply of an epoch saves before the epoch ends. The test above covers a stop in
+// the next compute, which saves after it.
 TEST_P(ExactResume, AfterAStopInEveryApply) {
   for (int update = 9; update >= 0; update -= stride()) {
     expectExact(
@@ -57,11 +57,12 @@ TEST_P(ExactResume, AfterAStopInEveryApply) {
   }
 }
 
-// So high a rate soon makes the cost stall, which ends the run.
+// The learning rate is so high that the cost soon stalls, which ends the run.
 TEST_P(ExactResume, AfterAStopAnywhereInAValidationToTheSameScoresBestModelsAndEarlyEnd) {
   const std::string options =
       task.validation() + "--valid-freq 2 --early-stopping 2 --save-freq 4 -l 1 --after 40u";
-  std::vector<std::uint64_t> updatesAt;  // Each launch that only a validation makes.
+  // This holds the number of updates at each launch that only a validation makes.
+  std::vector<std::uint64_t> updatesAt;
   std::uint64_t updates = 0;
   const auto validates = [](const kernels::Operation& op) {
     const auto* loss = std::get_if<kernels::CrossEntropy>(&op);
@@ -99,13 +100,13 @@ TEST_P(ExactResume, WithBatchesThatFitTheWorkspaceOrCountWords) {
   expectExact("--mini-batch-words 30 --after 5u", stopBefore<kernels::Adam>(0), 1);
 }
 
-// From the first weight that is set to the end of the second update, early in which a GPU still has
-// the first one's Adam in its queue.
+// The stops range from the initialisation of the weights to the end of the second update. Early in
+// that update, a GPU still has the first update's Adam in its queue.
 TEST_P(ExactResume, AStopAtAnyOperationEndsTheStepThere) {
   const auto arguments = [&](const char* folder) {
     return task.arguments(folder, device() + "--after 2u");
   };
-  std::vector<std::uint64_t> updatesAfter;  // Each launch.
+  std::vector<std::uint64_t> updatesAfter;  // This has an entry for each launch.
   std::uint64_t updates = 0;
   InProcess{[&](const kernels::Operation& op, StopSource& /*stop*/) {
     updatesAfter.push_back(updates += std::holds_alternative<kernels::Adam>(op) ? 1 : 0);

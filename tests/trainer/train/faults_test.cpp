@@ -1,4 +1,4 @@
-// A save, a publish and a recovery of the whole trainer, on a file system that fails.
+// These tests run the whole trainer's save, publish and recovery on a file system that fails.
 #include <gmock/gmock.h>
 
 #include "support/in_process.hpp"
@@ -62,7 +62,7 @@ class FaultyDisk {
 
   std::string read(const char* name) { return readFile(files, folder_ / name); }
 
-  /// All that the user sees, debris included.
+  /// Returns every file that the user sees, including any leftovers.
   std::map<std::string, std::string> published() {
     std::map<std::string, std::string> found;
     for (const std::string& name : files.list(folder_)) found[name] = read(name.c_str());
@@ -89,7 +89,8 @@ class TrainerFaults : public testing::TestWithParam<RankFailure> {
     expected = disk.published();
   }
 
-  /// Fails each call in turn of the run that takes what `prepare` leaves to update 2.
+  /// Continues from the state that `prepare` leaves to update 2, and fails each call of that run in
+  /// turn.
   void failEachCall(const std::function<void(FaultyDisk&)>& prepare, std::uint64_t oldUpdate) {
     for (int call = 0;; ++call) {
       FaultyDisk disk(task, GetParam().links);

@@ -1,4 +1,4 @@
-// What a real GPU and an emulated one must both do, beyond the suite of every back end.
+// These tests check training that is specific to GPUs, on both real and emulated ones.
 #include <gmock/gmock.h>
 
 #include "support/in_process.hpp"
@@ -9,14 +9,14 @@ namespace {
 
 class GpuTraining : public test::OnDevice {
  protected:
-  /// Trains on to update `end`, and returns the costs of this run.
+  /// Continues training up to update `end`, and returns the costs that this logs.
   std::vector<double> train(const std::string& folder, int end, const std::string& options) {
     process.log.clear();
     process.run(task.arguments(folder, options + " --after " + std::to_string(end)));
     return test::costsIn(process.log);
   }
 
-  /// The sentences and labels so far, after each update.
+  /// Returns the numbers of sentences and labels so far, after each update.
   static std::vector<std::string> sizesIn(const std::string& log) {
     std::vector<std::string> sizes;
     for (const std::string& line : test::trainingLines(log)) {

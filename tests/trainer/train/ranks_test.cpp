@@ -1,4 +1,5 @@
-// Runs on several ranks, which are threads here, so that a stop can come at any one operation.
+// These tests train on several ranks. The ranks are threads, so that a stop can come at any chosen
+// operation.
 #include <gmock/gmock.h>
 
 #include <thread>

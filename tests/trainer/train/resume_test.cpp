@@ -173,7 +173,7 @@ TEST_F(FlatCopy, OverAnOlderRunTakesItsPlaceWithAWarning) {
   EXPECT_THAT(process.log, HasSubstr("have been replaced as a whole"));
   EXPECT_EQ(test::costsIn(process.log).size(), 2U);
 
-  // As if a kill had come between the commit and the publish.
+  // This imitates a kill between the commit and the publish.
   for (const char* ending : {"", ".optimizer.npz", ".progress.yml", ".checkpoints/published.yml"}) {
     std::filesystem::remove(task.model("run").string() + ending);
   }
@@ -223,7 +223,7 @@ TEST_F(Resume, APretrainedModelIsNeededOnlyAtTheStart) {
   EXPECT_EQ(student.run(task.arguments("run", "--after 2u") + pretrained).progress.updates, 2U);
 }
 
-// It was stopped in the validation of its second update.
+// The sample's run was stopped in the validation of its second update.
 TEST_F(Resume, TheCommittedSampleOfFormatVersion2Opens) {
   const Path inputs = test::sourcePath("tests/samples/checkpoint-v2");
   std::filesystem::copy(test::sourcePath("tests/samples/checkpoint-v2"), task.scratch.path(),

@@ -13,7 +13,7 @@ using test::operator+;
 
 class Validating : public testing::Test {
  protected:
-  /// Options for a script that prints `scores`, one at each call.
+  /// Returns options that validate with a script, which prints the next of `scores` at each call.
   std::string scripted(const std::string& scores) {
     task.scratch.write("scores", scores);
     const std::string script =
@@ -150,8 +150,8 @@ TEST_F(Validating, AValidationLongerThanAnySlotStillEndsWithTheSameScores) {
   int slots = 0;
   do {
     EXPECT_THAT(scoreLines(), testing::IsEmpty());
-    process.onLaunch =
-        test::stopBefore<kernels::Embed>(7);  // Enough for one update or translation.
+    // Each start gets just far enough for one update or one translation.
+    process.onLaunch = test::stopBefore<kernels::Embed>(7);
   } while (!run(options).progress.finished && ++slots < 40);
   EXPECT_GT(slots, 5);
   EXPECT_EQ(test::trainingLines(process.log), test::trainingLines(whole.log));

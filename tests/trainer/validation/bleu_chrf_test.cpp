@@ -10,7 +10,7 @@ namespace {
 TEST(Overlap, BleuAndChrfAreThoseOfSacreBleu) {
   struct Case {
     std::vector<std::string> translations, references;
-    double bleu, chrf;  // From sacreBLEU 2.6.0.
+    double bleu, chrf;  // These values come from sacreBLEU 2.6.0.
   };
   const std::vector<Case> cases{
       {{"The cat sat on the mat.", "It costs $1,000.50 (or 3-4 €), isn't it?",
