@@ -44,10 +44,10 @@ StepTotals watchSteps(const Arguments& options, trainer::Devices& devices,
   replica.model.parameters().initialise(1);
   replica.optimizer.reset();
   replica.model.parameters().refreshOperands();
-  TrainingState record;
+  TrainingState state;
   TrainingData data(settings.train, environment, vocabularies, replica.model.config(),
-                    replica.model.precision(), record);
-  data.open(record);
+                    replica.model.precision(), state);
+  data.open(state);
 
   const double withModel = gibibytesInUse(*gpu);
   observer.onStart(*gpu);

@@ -254,7 +254,7 @@ TEST_F(Store, ALaterFormatIsRefusedRatherThanSkipped) {
   EXPECT_THAT(test::messageOf<InputError>([&] { latestContent(); }), HasSubstr("version 2"));
 }
 
-TEST_F(Store, VerifyingHeedsAStop) {
+TEST_F(Store, VerifyingChecksTheStopFlag) {
   commitAll({"one"});
   StopSource stop;
   stop.requestStop();
@@ -276,7 +276,7 @@ TEST_F(Store, ASecondWriterWaitsAndThenSeesWhatTheFirstSaved) {
   EXPECT_EQ(second.get(), 1U);
 }
 
-TEST_F(Store, TheWaitForTheLockIsBoundedAndHeedsAStop) {
+TEST_F(Store, TheWaitForTheLockIsBoundedAndEndsOnAStop) {
   const CheckpointStore first = open();
   EXPECT_THAT(test::messageOf<std::runtime_error>(
                   [&] { return CheckpointStore(home, {}, {.lockWait = {}}); }),

@@ -159,7 +159,7 @@ TEST(Scheduler, ItValidatesWhenDueAndAtTheEndButNeverTwice) {
               testing::MatchesRegex("[^v]*valid2 [^v]*valid4 periodic [^v]*valid5 "));
 }
 
-TEST(Scheduler, AReportThatHeedsAStopCostsNoValidation) {
+TEST(Scheduler, AReportThatIsCutShortByAStopCostsNoValidation) {
   Machine machine;
   const Schedule schedule{.endAfter = {{4}}, .reportEvery = {2}, .validateEvery = {2}};
   EXPECT_EQ(machine.run(schedule, at("report", 1, [](auto&) { throw Stopped(); })).exitStatus(),

@@ -167,7 +167,7 @@ TEST_F(Workers, NoDescendantOutlivesAHostThatIsKilled) {
   EXPECT_TRUE(goes(grandchild));
 }
 
-TEST_F(Workers, AKeeperThatIsKilledTakesTheChildsGroupAlong) {
+TEST_F(Workers, ASubreaperThatIsKilledTakesTheChildsGroupAlong) {
   WorkerGroup group({});
   const auto child =
       group.add(shell("sleep 1000 & echo $! > a; until grep -q keeper /proc/$PPID/comm; do :; "

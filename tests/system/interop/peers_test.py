@@ -113,7 +113,7 @@ class Peers(unittest.TestCase):
                 self.assertEqual(" ".join(result.hypotheses[0]), line)
         self.assert_marian_translates_as_we_do("post.npz")
 
-    def test_a_run_passes_to_marian_and_back_with_its_counters_and_standings(self):
+    def test_a_run_passes_to_marian_and_back_with_its_counters_and_best_scores(self):
         first = self.train(
             "relay.npz", "-v v.yml v.yml --valid-sets valid.en valid.de --valid-freq 125"
         )

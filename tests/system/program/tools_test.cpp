@@ -75,7 +75,7 @@ TEST_F(ProgramTools, TranslationsGoThroughALinkOrAPipeAndIntoGzip) {
   EXPECT_TRUE(std::filesystem::is_fifo(task.scratch / "pipe"));
 }
 
-TEST_F(ProgramTools, DecodeAnswersEachLineAsItComesAndHeedsAStop) {
+TEST_F(ProgramTools, DecodeAnswersEachLineAsItComesAndEndsOnAStop) {
   outputOf(task.arguments("run", "--after 1u"));
   Feed feed;
   Process process(tool("decode", "-b 2 --n-best"), feed.asInput());

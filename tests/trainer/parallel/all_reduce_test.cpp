@@ -29,7 +29,7 @@ std::vector<float> sumInOrder(int owners, std::size_t size) {
   return sum;
 }
 
-TEST(Arrays, EveryRankGetsTheSumInTheOrderOfTheRanksAndTheLeadersArray) {
+TEST(AllReduce, EveryRankGetsTheSumInTheOrderOfTheRanksAndTheLeadersArray) {
   for (const auto& [count, length] : {std::pair{2, 1}, {3, 2}, {5, 1003}, {3, 400'001}}) {
     const std::size_t size = length;
     const std::vector<float> expected = sumInOrder(count, size);
@@ -58,7 +58,7 @@ TEST(Arrays, EveryRankGetsTheSumInTheOrderOfTheRanksAndTheLeadersArray) {
   }
 }
 
-TEST(Arrays, EveryDeviceGetsTheSumInTheOrderOfTheDevicesHoweverItIsCut) {
+TEST(AllReduce, EveryDeviceGetsTheSumInTheOrderOfTheDevicesHoweverItIsCut) {
   const auto backend = kernels::cpu::makeBackend(1, {});
   for (const auto& [devices, rows, most] :
        {std::tuple{2, 1, 1000}, {3, 7, 1000}, {4, 33, 600}, {3, 10, 1}}) {

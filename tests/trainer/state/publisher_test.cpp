@@ -121,7 +121,7 @@ TEST_F(Publishing, AnEditedDecoderConfigSurvivesARerun) {
   EXPECT_THAT(process.log, HasSubstr("decoder.yml' was edited"));
 }
 
-TEST_F(Publishing, AReceiptThatIsCutShortAnywhereCostsNothing) {
+TEST_F(Publishing, APublishRecordThatIsCutShortAnywhereCostsNothing) {
   run();
   const std::string expected = task.state("run");
   const Path file = model + ".checkpoints/published.yml";
@@ -133,7 +133,7 @@ TEST_F(Publishing, AReceiptThatIsCutShortAnywhereCostsNothing) {
   }
 }
 
-TEST_F(Publishing, AReceiptFromALaterReleaseIsRefused) {
+TEST_F(Publishing, APublishRecordFromALaterReleaseIsRefused) {
   run();
   test::overwrite(model + ".checkpoints/published.yml", "version: 2\n");
   EXPECT_THAT(refusal(), HasSubstr("published.yml' has format version 2"));

@@ -30,7 +30,7 @@ struct DyingDisk : test::ForwardingFileSystem {
   std::string fatalName;
 };
 
-class Slips : public testing::Test {
+class UserMistakes : public testing::Test {
  protected:
   Outcome run(const std::string& options, const std::string& in = "run") {
     process.log.clear();
@@ -85,7 +85,7 @@ class Slips : public testing::Test {
   std::string model = task.model("run");
 };
 
-TEST_F(Slips, AModelCopiedOverTheOnlyCheckpointIsWrittenAgainWithTheSameBits) {
+TEST_F(UserMistakes, AModelCopiedOverTheOnlyCheckpointIsWrittenAgainWithTheSameBits) {
   for (const std::string options : {"", "--exponential-smoothing 0 "}) {
     fs::remove_all(folder);
     run(options + "--after 3u");
@@ -108,7 +108,7 @@ TEST_F(Slips, AModelCopiedOverTheOnlyCheckpointIsWrittenAgainWithTheSameBits) {
   }
 }
 
-TEST_F(Slips, ABackupThatIsCopiedBackIsWhatTheRunGoesOnFrom) {
+TEST_F(UserMistakes, ABackupThatIsCopiedBackIsWhatTheRunGoesOnFrom) {
   const std::string expected = undisturbed("--after 9u");
   for (const char* saves : {"1", "4", "100"}) {
     for (const bool throughLinks : {false, true}) {
@@ -128,7 +128,7 @@ TEST_F(Slips, ABackupThatIsCopiedBackIsWhatTheRunGoesOnFrom) {
   }
 }
 
-TEST_F(Slips, ABackupStaysRestoredWhereverItsFirstSaveIsCutShort) {
+TEST_F(UserMistakes, ABackupStaysRestoredWhereverItsFirstSaveIsCutShort) {
   const std::string expected = undisturbed("--after 7u");
   run("--after 2u");
   fs::copy(folder, task.scratch / "backup", fs::copy_options::recursive);
@@ -151,7 +151,7 @@ TEST_F(Slips, ABackupStaysRestoredWhereverItsFirstSaveIsCutShort) {
   }
 }
 
-TEST_F(Slips, APublishThatRelease010LeftUnfinishedIsNoBackup) {
+TEST_F(UserMistakes, APublishThatRelease010LeftUnfinishedIsNoBackup) {
   run("--after 2u");
   runUntilPublish("--after 4u");
   fs::rename(model + ".checkpoints/superseded.yml", model + ".checkpoints/published.yml");
@@ -160,7 +160,7 @@ TEST_F(Slips, APublishThatRelease010LeftUnfinishedIsNoBackup) {
   EXPECT_THAT(process.log, HasSubstr("Resuming at update 4"));
 }
 
-TEST_F(Slips, TheRememberedOptionsAreThoseOfASaveThatWasNotYetPublished) {
+TEST_F(UserMistakes, TheRememberedOptionsAreThoseOfASaveThatWasNotYetPublished) {
   const auto rate = [&] { return readOptions({"-m", model}).options.text("learn-rate"); };
   for (const bool hadStore : {true, false}) {
     fs::remove_all(folder);
@@ -175,7 +175,7 @@ TEST_F(Slips, TheRememberedOptionsAreThoseOfASaveThatWasNotYetPublished) {
   EXPECT_EQ(rate(), "0.03");
 }
 
-TEST_F(Slips, WhatTheUserPutUnderTheRunsNamesIsSetAsideAndNeverLost) {
+TEST_F(UserMistakes, WhatTheUserPutUnderTheRunsNamesIsSetAsideAndNeverLost) {
   const std::string options = task.validation() + "--overwrite false --save-freq 2 --valid-freq 2 ";
   const std::vector<std::string> names{"model.npz.yml", "model.npz.decoder.yml", "model.iter2.npz",
                                        "model.npz.best-chrf.npz",
@@ -197,7 +197,7 @@ TEST_F(Slips, WhatTheUserPutUnderTheRunsNamesIsSetAsideAndNeverLost) {
   EXPECT_THAT(process.log, testing::Not(HasSubstr(".old")));
 }
 
-TEST_F(Slips, AModelThatIsPutThereWhileTheRunGoesOnIsSetAsideToo) {
+TEST_F(UserMistakes, AModelThatIsPutThereWhileTheRunGoesOnIsSetAsideToo) {
   run("--after 1u");
   process.onLaunch = [&, done = false](const kernels::Operation& op, StopSource&) mutable {
     if (std::holds_alternative<kernels::Adam>(op) && !std::exchange(done, true))
@@ -208,7 +208,7 @@ TEST_F(Slips, AModelThatIsPutThereWhileTheRunGoesOnIsSetAsideToo) {
   EXPECT_EQ(task.state("run"), undisturbed("--after 3u"));
 }
 
-TEST_F(Slips, LinksToOtherDisksOutlastBadInputAndAreWrittenThrough) {
+TEST_F(UserMistakes, LinksToOtherDisksOutlastBadInputAndAreWrittenThrough) {
   fs::create_directory(folder);
   for (const std::string ending : {".checkpoints", ".corpus"}) {
     fs::create_directory(task.scratch / ending);
@@ -230,7 +230,7 @@ TEST_F(Slips, LinksToOtherDisksOutlastBadInputAndAreWrittenThrough) {
   EXPECT_THAT(test::messageOf<InputError>([&] { run("", "linked"); }), HasSubstr("is a link"));
 }
 
-TEST_F(Slips, NoReloadDiscardsARunOnceAndThenNamesBothWaysOn) {
+TEST_F(UserMistakes, NoReloadDiscardsARunOnceAndThenNamesBothWaysOn) {
   run("--after 2u");
   const std::string command = "--after 6u --no-reload --learn-rate 0.02";
   process.onLaunch = [](const kernels::Operation& op, StopSource&) {
@@ -247,7 +247,7 @@ TEST_F(Slips, NoReloadDiscardsARunOnceAndThenNamesBothWaysOn) {
   EXPECT_EQ(task.state("run"), undisturbed("--after 6u --learn-rate 0.02"));
 }
 
-TEST_F(Slips, NoReloadKeepsItsOwnFinishedModelItsInputAndTheBestModels) {
+TEST_F(UserMistakes, NoReloadKeepsItsOwnFinishedModelItsInputAndTheBestModels) {
   const std::string command = task.validation() + "--after 2u --no-reload --seed 0";
   for (const std::string& again : {command, command + " --after 3u --pretrained-model " + model}) {
     fs::remove_all(folder);
@@ -259,7 +259,7 @@ TEST_F(Slips, NoReloadKeepsItsOwnFinishedModelItsInputAndTheBestModels) {
   }
 }
 
-TEST_F(Slips, GoingBackKeepsALaterBestModelUntilTheRunHasCaughtUpWithIt) {
+TEST_F(UserMistakes, GoingBackKeepsALaterBestModelUntilTheRunHasCaughtUpWithIt) {
   const std::string options = task.validation() + "--valid-freq 2 --save-freq 2 --after ";
   const std::string best = model + ".best-ce-mean-words.npz";
   run(options + "2u");
@@ -273,20 +273,20 @@ TEST_F(Slips, GoingBackKeepsALaterBestModelUntilTheRunHasCaughtUpWithIt) {
   EXPECT_FALSE(fs::exists(best + ".old"));
 }
 
-TEST_F(Slips, ARunThatHasGoneBackFromItsEndIsNotSaidToHaveReachedIt) {
+TEST_F(UserMistakes, ARunThatHasGoneBackFromItsEndIsNotSaidToHaveReachedIt) {
   run("--after 4u --save-freq 2");
   fs::remove_all(model + ".checkpoints/00000002");
   EXPECT_THAT(status().reason, HasSubstr("damaged or gone"));
 }
 
-TEST_F(Slips, TheTranslationsReplaceOnlyEarlierOnesOfTheRun) {
+TEST_F(UserMistakes, TheTranslationsReplaceOnlyEarlierOnesOfTheRun) {
   const std::string output = task.scratch.write("dev.out", "a reference");
   run(task.validation() + "--after 6u --valid-freq 1 --valid-translation-output " + output);
   EXPECT_EQ(test::slurp(output + ".old"), "a reference");
   EXPECT_FALSE(fs::exists(output + ".old2"));
 }
 
-TEST_F(Slips, TheDecodersConfigOfACopyTakesTheCopysModel) {
+TEST_F(UserMistakes, TheDecodersConfigOfACopyTakesTheCopysModel) {
   run("--after 1u");
   fs::copy(folder, task.scratch / "copy", fs::copy_options::recursive);
   const std::string config = task.model("copy").string() + ".decoder.yml";
@@ -295,7 +295,7 @@ TEST_F(Slips, TheDecodersConfigOfACopyTakesTheCopysModel) {
   EXPECT_EQ(readOptions({"decode", "-c", config}).options.text("models"), "chosen.npz");
 }
 
-TEST_F(Slips, BadInputLeavesEvenAnUnfinishedPublishAndAThirdGenerationAsTheyAre) {
+TEST_F(UserMistakes, BadInputLeavesEvenAnUnfinishedPublishAndAThirdGenerationAsTheyAre) {
   process.onLaunch = test::stopBefore<kernels::Adam>(2);
   run("--save-freq 1");
   process.onLaunch = {};
@@ -304,7 +304,7 @@ TEST_F(Slips, BadInputLeavesEvenAnUnfinishedPublishAndAThirdGenerationAsTheyAre)
   EXPECT_THAT(refusal("--mini-batch 4"), HasSubstr("--no-restore-corpus"));
 }
 
-TEST_F(Slips, AProgressFileWithoutAnyOneOfItsKeysIsRefusedByThatName) {
+TEST_F(UserMistakes, AProgressFileWithoutAnyOneOfItsKeysIsRefusedByThatName) {
   run("--after 1u");
   fs::remove_all(model + ".checkpoints");
   const std::string whole = test::slurp(model + ".progress.yml");
@@ -319,7 +319,7 @@ TEST_F(Slips, AProgressFileWithoutAnyOneOfItsKeysIsRefusedByThatName) {
   EXPECT_THAT(refusal("--after 2u"), HasSubstr("format version"));
 }
 
-TEST_F(Slips, ALaterStartInheritsNoSignalActionAndACopyNoOutputPath) {
+TEST_F(UserMistakes, ALaterStartInheritsNoSignalActionAndACopyNoOutputPath) {
   const std::string log = task.scratch / "train.log";
   run("--after 1u --sigterm exit-immediately --stop-exit-code 0 --quiet --log " + log +
       " --valid-log " + log + " --valid-translation-output out.txt");
@@ -337,7 +337,7 @@ TEST_F(Slips, ALaterStartInheritsNoSignalActionAndACopyNoOutputPath) {
   }
 }
 
-TEST_F(Slips, ARunSavesEveryQuarterOfAnHourUnlessItIsGivenATime) {
+TEST_F(UserMistakes, ARunSavesEveryQuarterOfAnHourUnlessItIsGivenATime) {
   using namespace std::chrono_literals;
   for (const auto& [given, interval] :
        {std::pair{"5000u", 900s}, {"0", 900s}, {"5000u,1h", 3600s}, {"0s", 0s}}) {

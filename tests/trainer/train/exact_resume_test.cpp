@@ -39,7 +39,7 @@ class ExactResume : public test::OnDevice {
 FERMATA_IN_EACH_PRECISION(ExactResume);
 
 // Each update has two micro-batches, and each micro-batch has one cross-entropy.
-TEST_P(ExactResume, AfterAStopInEitherSliceOfEveryUpdate) {
+TEST_P(ExactResume, AfterAStopInEitherMicroBatchOfEveryUpdate) {
   for (int microBatch = 0; microBatch < 2 * 12; microBatch += stride()) {
     expectExact("--after 12u --disp-freq 3 --save-freq 4",
                 stopBefore<kernels::CrossEntropy>(microBatch), microBatch / 2);

@@ -10,16 +10,14 @@ namespace {
 using test::MemoryFileSystem;
 using Loss = MemoryFileSystem::Loss;
 
-struct RankFailure {
+struct DiskFault {
   const char* name;
   bool links;
   bool forGood;
   Loss loss;
 };
 
-std::ostream& operator<<(std::ostream& out, const RankFailure& failure) {
-  return out << failure.name;
-}
+std::ostream& operator<<(std::ostream& out, const DiskFault& fault) { return out << fault.name; }
 
 /// A disk with a run on it, which saves and validates at every update.
 class FaultyDisk {
@@ -42,13 +40,13 @@ class FaultyDisk {
   }
 
   /// Fails `call`, and reboots. Returns the update that the run has said is saved.
-  std::uint64_t runInto(int call, const RankFailure& failure, int end) {
-    files.failCall(call, failure.forGood);
+  std::uint64_t runInto(int call, const DiskFault& fault, int end) {
+    files.failCall(call, fault.forGood);
     std::uint64_t promised = 0;
     // Not every failure ends the run.
     test::messageOf<std::runtime_error>([&] { promised = run(end).progress.updates; });
     reached = files.hasFailed();
-    files.reboot(failure.loss);
+    files.reboot(fault.loss);
     return promised;
   }
 
@@ -79,7 +77,7 @@ class FaultyDisk {
   Path folder_ = task_.scratch.path();
 };
 
-class TrainerFaults : public testing::TestWithParam<RankFailure> {
+class TrainerFaults : public testing::TestWithParam<DiskFault> {
  protected:
   void SetUp() override {
     FaultyDisk disk(task, GetParam().links);
@@ -114,11 +112,11 @@ class TrainerFaults : public testing::TestWithParam<RankFailure> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, TrainerFaults,
-                         testing::Values(RankFailure{"OneError", true, false, Loss::Nothing},
-                                         RankFailure{"PowerCut", true, true, Loss::DataAndNames},
-                                         RankFailure{"LostDataWithoutLinks", false, true,
-                                                     Loss::Data}),
-                         [](const auto& failure) { return failure.param.name; });
+                         testing::Values(DiskFault{"OneError", true, false, Loss::Nothing},
+                                         DiskFault{"PowerCut", true, true, Loss::DataAndNames},
+                                         DiskFault{"LostDataWithoutLinks", false, true,
+                                                   Loss::Data}),
+                         [](const auto& fault) { return fault.param.name; });
 
 TEST_P(TrainerFaults, AtAnyCallOfASaveAndItsPublishLeaveTheOldStateOrTheNew) {
   failEachCall([](FaultyDisk& disk) { disk.run(1); }, 1);

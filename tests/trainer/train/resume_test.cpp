@@ -137,7 +137,7 @@ class FlatCopy : public Resume {
   }
 };
 
-TEST_F(FlatCopy, ResumesInAnotherFolderWithItsStandings) {
+TEST_F(FlatCopy, ResumesInAnotherFolderWithItsBestScores) {
   const std::string options = task.validation() + "--keep-best false --valid-freq 2 --after ";
   InProcess whole;
   whole.run(task.arguments("whole", options + "8u"));

@@ -7,7 +7,7 @@
 namespace fermata::trainer {
 namespace {
 
-TEST(Overlap, BleuAndChrfAreThoseOfSacreBleu) {
+TEST(BleuChrf, BleuAndChrfAreThoseOfSacreBleu) {
   struct Case {
     std::vector<std::string> translations, references;
     double bleu, chrf;  // These values come from sacreBLEU 2.6.0.
