@@ -94,9 +94,7 @@ TEST_P(Operations, MatmulPairGivesBothProductsThoughTheyShareAnOperandAndDifferI
 TEST_P(Operations, MatmulKeepsAllOfFloat32) {
   constexpr int kSide = 128;
   constexpr float kFine = 1 + 0x1p-13F;  // A tensor core would round it to 1.
-  const Matmul op{{put(std::vector(kSide * kSide, kFine)), kSide, kSide},
-                  {put(std::vector(kSide * kSide, 1.0F)), kSide, kSide},
-                  blank(kSide, kSide)};
+  const Matmul op{constant(kSide, kSide, kFine), constant(kSide, kSide, 1), blank(kSide, kSide)};
   backend->launch(op);
   expectNear(op.c, Doubles(op.c.size(), kSide * kFine), 0);
 }

@@ -84,20 +84,16 @@ class Cohort : public testing::Test {
     bool done = false;
   };
 
-  static std::optional<Window<int>> threeBatches(std::uint64_t epoch, std::uint64_t window,
-                                                 const StopToken& /*stop*/) {
-    if (window > 0) return std::nullopt;
-    return Window<int>{3, [=](std::size_t batch, const StopToken&) {
-                         return static_cast<int>(epoch * 10 + batch);
-                       }};
-  }
-
   /// Returns each rank's exit status, and leaves its state in `states`.
   std::vector<int> run() {
     CheckpointStore store(folder, {}, {&files});
     const std::optional<Generation> latest = store.latest();
     const auto resumed = savedProgress(latest);
     const std::string start = latest ? latest->read("state") : "";
+    const BatchSource<int> threeBatches =
+        indexedBatches(3, [](std::uint64_t epoch, std::size_t batch) {
+          return static_cast<int>(epoch * 10 + batch);
+        });
     const auto runRank = [&](int rank) {
       Member member(*this, rank);
       member.state = start;

@@ -25,14 +25,6 @@ void* WatchedBackend::allocate(std::size_t bytes) {
   return memory.release();
 }
 
-void WatchedBackend::release(void* memory) noexcept { inner_->release(memory); }
-
-void WatchedBackend::upload(Bytes from, void* to) { inner_->upload(from, to); }
-
-void WatchedBackend::read(const void* from, std::size_t bytes, const kernels::ChunkVisitor& visit) {
-  inner_->read(from, bytes, visit);
-}
-
 void WatchedBackend::launch(const kernels::Operation& operation) {
   if (onLaunch) onLaunch(operation);
   inner_->launch(operation);

@@ -33,9 +33,11 @@ class WatchedBackend : public kernels::Backend {
   }
   bool needsSegments() const override { return inner_->needsSegments(); }
   void* allocate(std::size_t bytes) override;
-  void release(void* memory) noexcept override;
-  void upload(Bytes from, void* to) override;
-  void read(const void* from, std::size_t bytes, const kernels::ChunkVisitor& visit) override;
+  void release(void* memory) noexcept override { inner_->release(memory); }
+  void upload(Bytes from, void* to) override { inner_->upload(from, to); }
+  void read(const void* from, std::size_t bytes, const kernels::ChunkVisitor& visit) override {
+    inner_->read(from, bytes, visit);
+  }
   void download(const void* from, std::span<std::byte> to) override { inner_->download(from, to); }
   void launch(const kernels::Operation& operation) override;
 
@@ -58,12 +60,19 @@ struct InProcess {
   std::size_t watchedDevice = 0;  ///< `onLaunch` sees the launches of this device only.
 };
 
-/// For `onLaunch`: stops just before the `n`th launch of an `Op`, counting from 0.
+/// Returns a hook for `onLaunch` that acts just before the `n`th launch of an `Op`, counting from
+/// 0.
+template <class Op>
+auto beforeLaunch(int n, const std::function<void(StopSource&)>& action) {
+  return [n, action](const kernels::Operation& op, StopSource& stop) mutable {
+    if (std::holds_alternative<Op>(op) && n-- == 0) action(stop);
+  };
+}
+
+/// Returns a hook that requests a stop at that moment.
 template <class Op>
 auto stopBefore(int n) {
-  return [n](const kernels::Operation& op, StopSource& stop) mutable {
-    if (std::holds_alternative<Op>(op) && n-- == 0) stop.requestStop();
-  };
+  return beforeLaunch<Op>(n, [](StopSource& stop) { stop.requestStop(); });
 }
 
 }  // namespace fermata::test

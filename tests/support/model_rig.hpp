@@ -12,6 +12,13 @@ namespace fermata::test {
 
 inline constexpr trainer::Regularisation kAllOn{0.1, 0.1, 0.1, 0.1, 0.2, 0.2};
 
+/// Returns `config` with the norm before each block, instead of after it.
+inline trainer::ModelConfig preNorm(trainer::ModelConfig config) {
+  config.preprocess = config.postprocessTop = "n";
+  config.postprocess = "da";
+  return config;
+}
+
 /// A model with every kind of dropout, and random sentences for it. The sentences and weights
 /// follow from the model's sizes, so two rigs on different devices can be compared.
 class ModelRig {

@@ -98,15 +98,18 @@ TEST_F(Pool, WhateverIsAskedAndFreedEachUnitHasOneHolderAndTheFirstInLineDoesNot
   }
 }
 
-/// Returns the resources of a machine that has only these files.
-Resources resourcesWith(const std::map<std::string, std::string>& files) {
-  const test::Scratch root;
-  for (const auto& [name, content] : files) {
-    std::filesystem::create_directories((root.path() / name).parent_path());
-    root.write(name, content);
+/// The root directory of a machine that has only the given files.
+struct FakeRoot : test::Scratch {
+  FakeRoot(std::initializer_list<std::pair<std::string, std::string>> files) {
+    for (const auto& [name, content] : files) {
+      std::filesystem::create_directories((path() / name).parent_path());
+      write(name, content);
+    }
   }
-  return availableResources(root.path());
-}
+};
+
+Resources resourcesWith(const FakeRoot& root) { return availableResources(root.path()); }
+std::uint64_t memoryWith(const FakeRoot& root) { return availableMemory(root.path()); }
 
 TEST(Capacity, AQuotaAnywhereAboveTheCgroupLimitsTheCpus) {
   const std::vector<int> mask = resourcesWith({}).cpus;
@@ -144,19 +147,11 @@ TEST(Capacity, TheGpusAreTheVisibleOnesOrElseThoseWithADeviceFile) {
 }
 
 TEST(Capacity, ALimitAnywhereAboveTheCgroupBoundsTheMemory) {
-  const auto memoryWith = [](const std::map<std::string, std::string>& files) {
-    const test::Scratch root;
-    for (const auto& [name, content] : files) {
-      std::filesystem::create_directories(directoryOf(root / name));
-      root.write(name, content);
-    }
-    return availableMemory(root.path());
-  };
   EXPECT_EQ(memoryWith({{"proc/self/cgroup", "0::/pod/box\n"},
                         {"sys/fs/cgroup/pod/memory.max", "1048576\n"},
                         {"sys/fs/cgroup/pod/box/memory.max", "max\n"}}),
             1U << 20);
-  const auto firstVersion = [&](const char* limit) {
+  const auto firstVersion = [](const char* limit) {
     return memoryWith({{"proc/self/cgroup", "4:memory:/job\n"},
                        {"sys/fs/cgroup/memory/job/memory.limit_in_bytes", limit}});
   };

@@ -17,6 +17,7 @@ namespace {
 using emulation::counts;
 using emulation::reboot;
 using testing::HasSubstr;
+using test::operator+;
 
 /// Reaches each place where the back end calls CUDA or cuBLAS.
 void useEverything(const LogSink& log) {
@@ -51,11 +52,7 @@ TEST(GpuFaults, EachCallThatFailsIsReportedAndNothingLeaks) {
   for (std::int64_t call = 0; call < calls; ++call) {
     reboot({.failedCall = call});
     std::string report;
-    try {
-      useEverything(test::logInto(report));
-    } catch (const Failure& failure) {
-      report += failure.what();
-    }
+    report += test::messageOf<Failure>([&] { useEverything(test::logInto(report)); });
     EXPECT_THAT(report, HasSubstr("GPU 0 failed while")) << "call " << call;
     ASSERT_EQ(counts().resources, 0) << "call " << call;
   }
@@ -79,11 +76,7 @@ TEST(GpuFaults, EachCallThatFailsAroundNcclIsReportedAndNothingLeaks) {
   ASSERT_GT(calls, 15);
   for (std::int64_t call = 0; call < calls; ++call) {
     std::string report;
-    try {
-      copyBothWays(test::logInto(report), call);
-    } catch (const Failure& failure) {
-      report += failure.what();
-    }
+    report += test::messageOf<Failure>([&] { copyBothWays(test::logInto(report), call); });
     EXPECT_THAT(report, HasSubstr(" failed while")) << "call " << call;
     ASSERT_EQ(counts().resources, 0) << "call " << call;
   }
@@ -183,7 +176,6 @@ TEST_F(GpuRun, RunningOutOfMemoryInAStepLeavesTheLastCheckpoint) {
 
 #if __has_include(<nccl.h>)
 TEST_F(GpuRun, AStopGetsOutOfAPeerCopyThatHasStalledAndSaves) {
-  using test::operator+;
   const auto onTwo = [&](const char* folder) {
     return arguments(folder, 2) + test::words("-d 0 1");
   };
@@ -218,7 +210,6 @@ TEST(GpuSharing, TheRanksOfAMachineShareOutItsGpusAndTouchNoOther) {
 }
 
 TEST_F(GpuRun, TheBitsDependOnThePrecisionButNotOnTheOrderOfStreamsAndThreads) {
-  using test::operator+;
   std::set<std::string> states;
   for (const char* precision : {"", "--fp16 --transformer-heads 2", "--fp16"}) {
     for (const int reversed : {0, 1}) {

@@ -11,8 +11,7 @@ TEST_P(Fp16, ProductsRoundTheirInputsButSumInFloat32) {
   constexpr int kSide = 512;
   constexpr float kRounded = 1 + 0x1p-10F;
   backend = cuda::open({.fp16 = true}, {});
-  const Matmul op{{put(std::vector(kSide * kSide, kRounded + 0x1p-13F)), kSide, kSide},
-                  {put(std::vector(kSide * kSide, 3.0F)), kSide, kSide},
+  const Matmul op{constant(kSide, kSide, kRounded + 0x1p-13F), constant(kSide, kSide, 3),
                   blank(kSide, kSide)};
   backend->launch(op);
   expectNear(op.c, Doubles(op.c.size(), 3 * kSide * kRounded), 0);

@@ -14,16 +14,20 @@ using testing::HasSubstr;
 
 class GpuChoice : public testing::Test {
  protected:
-  /// Starts a new run, and returns its output. `machine` is the value of FERMATA_EMULATE.
+  /// `machine` is the value of FERMATA_EMULATE.
+  Process start(const std::string& machine, const std::string& options) const {
+    return {"tests/fermata_emulated", task.arguments("run", "--cpu-threads 0 " + options),
+            [&] { ::setenv("FERMATA_EMULATE", machine.c_str(), 1); }};
+  }
+
+  /// Starts a new run, and returns its output.
   std::string run(const std::string& machine, const std::string& options, int status) {
     std::filesystem::remove_all(task.scratch / "run");
     return resume(machine, options, status);
   }
 
   std::string resume(const std::string& machine, const std::string& options, int status) {
-    Process process("tests/fermata_emulated",
-                    task.arguments("run", "--after 1u --cpu-threads 0 " + options),
-                    [&] { ::setenv("FERMATA_EMULATE", machine.c_str(), 1); });
+    Process process = start(machine, "--after 1u " + options);
     EXPECT_EQ(process.finish(), status) << process.output();
     return process.output();
   }
@@ -120,12 +124,8 @@ TEST_F(GpuChoice, AGpuThatIsBrokenOrFullGivesStatus1AndOneError) {
 
 TEST_F(GpuChoice, AGpuThatHangsHoldsUpNoStopAtTheStartAndLaterOnlyForTheGrace) {
   for (const auto& [call, status] : {std::pair{"0", 143}, {"2000", 74}}) {
-    Process process("tests/fermata_emulated",
-                    task.arguments("run", std::string("--cpu-threads 0 --grace ") +
-                                              (status == 74 ? "0.1" : "1h")),
-                    [call = call] {
-                      ::setenv("FERMATA_EMULATE", (std::string("hangingCall=") + call).c_str(), 1);
-                    });
+    Process process =
+        start(std::string("hangingCall=") + call, status == 74 ? "--grace 0.1" : "--grace 1h");
     ASSERT_TRUE(process.await("The emulated GPU hangs"));
     process.signal(SIGTERM);
     EXPECT_EQ(process.finish(), status) << process.output();

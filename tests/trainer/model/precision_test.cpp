@@ -72,12 +72,6 @@ class WholeModel : public test::OnDevice {
       EXPECT_LT(relativeError(partOf(found), partOf(expected)), 5 * limit) << name;
     }
   }
-
-  static ModelConfig preNorm(ModelConfig config) {
-    config.preprocess = config.postprocessTop = "n";
-    config.postprocess = "da";
-    return config;
-  }
 };
 FERMATA_IN_EACH_PRECISION(WholeModel);
 
@@ -88,7 +82,7 @@ TEST_P(WholeModel, HasTheCpusGradientsPostNormAndTied) {
 }
 
 TEST_P(WholeModel, HasTheCpusGradientsPreNormUntiedAndDelayed) {
-  expectTheCpusGradients(preNorm({37, 130, 96, 136, 3, 2, 2}), {7, 90}, 3);
+  expectTheCpusGradients(test::preNorm({37, 130, 96, 136, 3, 2, 2}), {7, 90}, 3);
 }
 
 // Most of this test's error comes from the few units that rounding moves across ReLU's kink. That
@@ -110,7 +104,7 @@ TEST_P(WholeModel, HasTheCpusGradientsWithUnusualSteps) {
 }
 
 TEST_P(WholeModel, ScoresAsTheCpuDoesAndSearchesAsItScores) {
-  const ModelConfig config = preNorm({9, 9, 64, 72, 2, 1, 2});
+  const ModelConfig config = test::preNorm({9, 9, 64, 72, 2, 1, 2});
   const auto gpu = onGpu(config, {5, 4});
   ModelRig cpu(kernels::cpu::makeBackend(1, {}), config, {5, 4});
   cpu.weights = gpu->weights;

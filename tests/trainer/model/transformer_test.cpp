@@ -40,11 +40,9 @@ TEST(Gradients, MatchFiniteDifferencesPostNormAndTied) {
 }
 
 TEST(Gradients, MatchFiniteDifferencesPreNormUntiedWithRelu) {
-  ModelConfig config = kSmall;
+  ModelConfig config = test::preNorm(kSmall);
   config.sourceVocabulary = 7;
   config.activation = kernels::Activation::Relu;
-  config.preprocess = config.postprocessTop = "n";
-  config.postprocess = "da";
   checkGradients(config);
 }
 
@@ -144,9 +142,7 @@ class MeteredBackend final : public test::WatchedBackend {
 
 TEST(Footprint, ABatchThatFitsAWorkspaceUsesMostOfItAndNoMore) {
   constexpr std::uint64_t kWorkspace = 12 << 20;
-  ModelConfig preNorm{100, 100, 32, 64, 4, 3, 1};
-  preNorm.preprocess = preNorm.postprocessTop = "n";
-  preNorm.postprocess = "da";
+  const ModelConfig preNorm = test::preNorm({100, 100, 32, 64, 4, 3, 1});
   for (const auto& [config, source, target] :
        {std::tuple{ModelConfig{300, 300, 32, 128, 2, 2, 2}, 5, 7}, {preNorm, 90, 60}}) {
     MeteredBackend backend;
@@ -169,8 +165,7 @@ TEST(BatchCost, IsAsItWasSaved) {
   ModelConfig base{32000, 32000, 512, 2048, 8, 6, 6};
   EXPECT_EQ(batchCostOf(base).of(31, 27), 13022896U);
   EXPECT_EQ(costToFill(base, 9000ULL << 20), 8257536000U);
-  base.preprocess = base.postprocessTop = "n";
-  base.postprocess = "da";
+  base = test::preNorm(base);
   EXPECT_EQ(batchCostOf(base).of(31, 27), 13142144U);
 }
 

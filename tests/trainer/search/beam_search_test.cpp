@@ -4,21 +4,13 @@
 
 #include <numeric>
 
-#include "support/in_process.hpp"
+#include "support/model_rig.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 class BeamSearch : public testing::Test {
  protected:
-  /// The model is pre-norm, for which Marian's decoder can't serve as a reference.
-  static ModelConfig preNorm() {
-    ModelConfig config{5, 5, 16, 24, 2, 2, 2};
-    config.preprocess = config.postprocessTop = "n";
-    config.postprocess = "da";
-    return config;
-  }
-
   BeamSearch() { model.parameters().initialise(3); }
 
   std::vector<std::vector<Translation>> search(const std::vector<std::vector<Token>>& sources,
@@ -30,7 +22,8 @@ class BeamSearch : public testing::Test {
   }
 
   test::WatchedBackend backend{2, {}};
-  Transformer model{backend, preNorm(), std::nullopt};
+  /// The model is pre-norm, for which Marian's decoder can't serve as a reference.
+  Transformer model{backend, test::preNorm({5, 5, 16, 24, 2, 2, 2}), std::nullopt};
 };
 
 TEST_F(BeamSearch, CachedStepsGiveTheProbabilitiesThatScoringGives) {

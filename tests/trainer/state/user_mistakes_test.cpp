@@ -199,10 +199,8 @@ TEST_F(UserMistakes, WhatTheUserPutUnderTheRunsNamesIsSetAsideAndNeverLost) {
 
 TEST_F(UserMistakes, AModelThatIsPutThereWhileTheRunGoesOnIsSetAsideToo) {
   run("--after 1u");
-  process.onLaunch = [&, done = false](const kernels::Operation& op, StopSource&) mutable {
-    if (std::holds_alternative<kernels::Adam>(op) && !std::exchange(done, true))
-      test::overwrite(model, "mine");
-  };
+  process.onLaunch =
+      test::beforeLaunch<kernels::Adam>(0, [&](StopSource&) { test::overwrite(model, "mine"); });
   run("--after 3u");
   EXPECT_EQ(test::slurp(model + ".old"), "mine");
   EXPECT_EQ(task.state("run"), undisturbed("--after 3u"));
@@ -233,9 +231,8 @@ TEST_F(UserMistakes, LinksToOtherDisksOutlastBadInputAndAreWrittenThrough) {
 TEST_F(UserMistakes, NoReloadDiscardsARunOnceAndThenNamesBothWaysOn) {
   run("--after 2u");
   const std::string command = "--after 6u --no-reload --learn-rate 0.02";
-  process.onLaunch = [](const kernels::Operation& op, StopSource&) {
-    if (std::holds_alternative<kernels::Adam>(op)) throw std::runtime_error("as if killed");
-  };
+  process.onLaunch = test::beforeLaunch<kernels::Adam>(
+      0, [](StopSource&) { throw std::runtime_error("as if killed"); });
   EXPECT_THROW(run(command), std::runtime_error);
   process.onLaunch = test::stopBefore<kernels::Adam>(2);
   EXPECT_EQ(run(command).progress.updates, 3U);

@@ -21,14 +21,6 @@ class OnRanks : public test::OnDevice {
     return task.arguments(folder, device() + "--after 6u --optimizer-delay 1 " + more);
   }
 
-  /// For `onLaunch`: acts just before the `n`th launch of an `Op`.
-  template <class Op>
-  static auto before(int n, const std::function<void(StopSource&)>& action) {
-    return [n, action](const kernels::Operation& op, StopSource& stop) mutable {
-      if (std::holds_alternative<Op>(op) && n-- == 0) action(stop);
-    };
-  }
-
   void expectItResumesExactly(int count, const std::string& more = "") {
     if (!std::filesystem::exists(task.model("whole"))) {
       ASSERT_THAT(ThreadedRanks(count).train(arguments("whole", more)), Each(0));
@@ -79,7 +71,7 @@ TEST_P(OnRanks, AStopOfAnyRankInEitherHalfOfAStepEndsAllThereAndResumesExactly) 
 TEST_P(OnRanks, AStopReachesTheLeaderInTheMiddleOfItsValidation) {
   const std::string more = task.validation() + "--valid-freq 2";
   ThreadedRanks ranks(2);
-  ranks[0].process.onLaunch = before<kernels::TopK>(0, [&](StopSource& stop) {
+  ranks[0].process.onLaunch = test::beforeLaunch<kernels::TopK>(0, [&](StopSource& stop) {
     ranks[1].stop.requestStop();
     EXPECT_FALSE(stop.token().sleepFor(std::chrono::minutes(1)));
   });
@@ -90,20 +82,21 @@ TEST_P(OnRanks, AStopReachesTheLeaderInTheMiddleOfItsValidation) {
 
 TEST_P(OnRanks, TheLeaderSavesWithoutWaitingForARankThatIsStuck) {
   ThreadedRanks ranks(3);
-  ranks[2].process.onLaunch = before<kernels::CrossEntropy>(2, [&](StopSource& /*stop*/) {
-    ranks[2].cutOff = true;
-    ranks[1].stop.requestStop();
-    while (!std::filesystem::exists(task.model("run"))) std::this_thread::yield();
-    ranks[2].cutOff = false;
-  });
+  ranks[2].process.onLaunch =
+      test::beforeLaunch<kernels::CrossEntropy>(2, [&](StopSource& /*stop*/) {
+        ranks[2].cutOff = true;
+        ranks[1].stop.requestStop();
+        while (!std::filesystem::exists(task.model("run"))) std::this_thread::yield();
+        ranks[2].cutOff = false;
+      });
   ASSERT_THAT(ranks.train(arguments("run")), Each(143));
   expectItResumesExactly(3);
 }
 
 TEST_P(OnRanks, AnotherRanksFailureIsNamedAndTheLeaderSaves) {
   ThreadedRanks ranks(2);
-  ranks[1].process.onLaunch =
-      before<kernels::CrossEntropy>(3, [](StopSource&) { throw std::runtime_error("a fault"); });
+  ranks[1].process.onLaunch = test::beforeLaunch<kernels::CrossEntropy>(
+      3, [](StopSource&) { throw std::runtime_error("a fault"); });
   EXPECT_THAT(ranks.train(arguments("run")), Each(1));
   EXPECT_EQ(ranks[0].error, "rank 1: a fault. Update 3 is saved");
   expectItResumesExactly(2);

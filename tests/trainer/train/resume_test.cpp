@@ -210,7 +210,6 @@ TEST_F(Resume, APretrainedModelIsNeededOnlyAtTheStart) {
   InProcess teacher;
   teacher.run(task.arguments("teacher", "--after 60u"));
   const test::Arguments pretrained{"--pretrained-model", task.model("teacher")};
-  using test::operator+;
   EXPECT_THAT(test::messageOf<InputError>(
                   [&] { InProcess().run(task.arguments("run", "--dim-emb 8") + pretrained); }),
               HasSubstr("Wemb is float32 [22, 16], but the model needs float32 [22, 8]"));
@@ -226,8 +225,7 @@ TEST_F(Resume, APretrainedModelIsNeededOnlyAtTheStart) {
 // The sample's run was stopped in the validation of its second update.
 TEST_F(Resume, TheCommittedSampleOfFormatVersion2Opens) {
   const Path inputs = test::sourcePath("tests/samples/checkpoint-v2");
-  std::filesystem::copy(test::sourcePath("tests/samples/checkpoint-v2"), task.scratch.path(),
-                        std::filesystem::copy_options::recursive);
+  std::filesystem::copy(inputs, task.scratch.path(), std::filesystem::copy_options::recursive);
   std::filesystem::copy(task.scratch / "model.npz.checkpoints/00000001/model.npz",
                         task.scratch.path());
   EXPECT_EQ(statusOf(FileSystem::posix(), task.scratch / "model.npz", {}).reason,
