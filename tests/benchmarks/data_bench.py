@@ -14,13 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from runs import MARIAN
+from runs import MARIAN, make_empty, peak_megabytes, read_until
 from setting import THREADS, Setting
 
 MINI_BATCH = 64
 MAXI_BATCH = 100
 RESTARTS = 5
 LINES = 5_000_000
+UPDATE_LINE = re.compile(r" : Up\. ")
 OPTIONS = (
     "--type transformer --dim-emb 16 --transformer-dim-ffn 32 --transformer-heads 2 --seed 1 "
     f"--tied-embeddings-all --mini-batch {MINI_BATCH} --maxi-batch {MAXI_BATCH} --max-length 100 "
@@ -38,18 +39,12 @@ def first_update(command: list[str], work: Path) -> Start:
     begin = time.perf_counter()
     with subprocess.Popen(command, cwd=work, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr is not None
-        log = []
-        for line in process.stderr:
-            log.append(line)
-            if " : Up. " in line:
-                break
-        else:
-            raise RuntimeError("".join(log))
+        read_until(process, UPDATE_LINE)
         seconds = time.perf_counter() - begin
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        megabytes = peak_megabytes(process.pid)
         process.terminate()
         process.stderr.read()
-    return Start(seconds, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6)
+    return Start(seconds, megabytes)
 
 
 @dataclass
@@ -63,8 +58,7 @@ class Corpus:
         return [*OPTIONS, "-t", *self.files, "-v", "vocab.yml", "vocab.yml", "-m", "run/model.npz"]
 
     def first_start(self, marian: str | None = None) -> Start:
-        shutil.rmtree(self.work / "run", ignore_errors=True)
-        (self.work / "run").mkdir()
+        make_empty(self.work / "run")
         if marian:
             options = [*self.options(), "--sync-sgd", "--tempdir", "run"]
             return first_update([marian, "-c", MARIAN, shlex.join(options)], self.work)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import gpu_learning
 from gpu_cases import MODELS, options_for, write_corpus
-from runs import LOG_LINE, STOPS, Runs, log_of, report_stops, require_bfloat16, speed_in
+from runs import LOG_LINE, STOPS, Runs, log_of, read_until, report_stops, require_bfloat16, speed_in
 
 PEER = Path(__file__).with_name("gpu_peer.py")
 CONFIG = "base"  # The options override this config's sizes.
@@ -106,15 +106,11 @@ class Bench:
         command = [*self.program, *runs.same_run(CONFIG), "--disp-freq", "1"]
         start = time.perf_counter()
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            log = ""
-            for line in process.stderr or ():
-                log += line
-                if LOG_LINE.search(line):
-                    break
+            log = read_until(process, LOG_LINE)
             seconds = time.perf_counter() - start
             process.kill()
         require_bfloat16(log)
-        if "Resuming" not in log or not LOG_LINE.search(log):
+        if "Resuming" not in log:
             raise RuntimeError(f"the run did not resume:\n{log}")
         return seconds
 

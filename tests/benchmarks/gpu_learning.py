@@ -3,17 +3,15 @@
 import filecmp
 import gzip
 import random
-import re
 import subprocess
 import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from runs import CONFIGS, require_bfloat16
+from runs import CONFIGS, VALID_BLEU, require_bfloat16
 
 SIDES = ("en", "de")
-BLEU = re.compile(r"\[valid\] .* : bleu : ([\d.]+)")
 
 
 class Slot(NamedTuple):
@@ -70,7 +68,7 @@ def report(
         while not slots or slots[-1].status != 0:
             slots.append(run_slot(command, work / name, limit and limit * draw.uniform(0.5, 1.5)))
         seconds = sum(slot.seconds for slot in slots)
-        bleu = float(BLEU.findall("".join(slot.log for slot in slots))[-1])
+        bleu = float(VALID_BLEU.findall("".join(slot.log for slot in slots))[-1])
         print(f"| {name} | {seconds:.0f} | {len(slots) - 1} | {bleu:.2f} |")
         limit = seconds / preemptions
     if len(slots) < 3:

@@ -20,17 +20,30 @@ PADDING = -100  # cross_entropy ignores this label.
 DROPOUT = SMOOTHING = 0.1
 BATCHES = 30
 
+Pair = tuple[list[int], list[int]]
 
-def read_batches(folder: Path, words: int) -> list[list[Tensor]]:
-    """Returns a sample of the batches that Fermata cuts from the same text."""
+
+def read_pairs(folder: Path) -> list[Pair]:
+    """Returns each sentence pair as ids, with the end token."""
     ids = {word: i for i, word in enumerate((folder / "vocab.txt").read_text().split())}
     source, target = (
         [[*(ids[word] for word in line.split()), 0] for line in file.read_text().splitlines()]
         for file in (folder / "src.txt", folder / "trg.txt")
     )
-    groups: list[list[tuple[list[int], list[int]]]] = [[]]
+    return list(zip(source, target, strict=True))
+
+
+def padded(pairs: list[Pair]) -> list[Tensor]:
+    """Returns the sources and the targets as one tensor each."""
+    sides = ([torch.tensor(pair[side]) for pair in pairs] for side in (0, 1))
+    return [nn.utils.rnn.pad_sequence(sentences, True, PADDING) for sentences in sides]
+
+
+def read_batches(folder: Path, words: int) -> list[list[Tensor]]:
+    """Returns a sample of the batches that Fermata cuts from the same text."""
+    groups: list[list[Pair]] = [[]]
     size = 0
-    for pair in sorted(zip(source, target, strict=True), key=lambda p: (len(p[1]), len(p[0]))):
+    for pair in sorted(read_pairs(folder), key=lambda p: (len(p[1]), len(p[0]))):
         if size > words:
             groups.append([])
             size = 0
@@ -39,13 +52,7 @@ def read_batches(folder: Path, words: int) -> list[list[Tensor]]:
     # The sample covers the lengths evenly, up to the last full batch, which has the longest ones.
     chosen = groups[-2 :: -max(1, len(groups) // BATCHES)]
     random.Random(1).shuffle(chosen)
-    return [
-        [
-            nn.utils.rnn.pad_sequence([torch.tensor(pair[side]) for pair in group], True, PADDING)
-            for side in (0, 1)
-        ]
-        for group in chosen
-    ]
+    return [padded(group) for group in chosen]
 
 
 class Layer(nn.Module):

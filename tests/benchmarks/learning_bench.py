@@ -10,12 +10,11 @@ from pathlib import Path
 
 import sacrebleu
 from matplotlib import pyplot
-from runs import CONFIGS
+from runs import CONFIGS, VALID_BLEU
 from setting import SIDES, THREADS, Setting
 
 MINUTES = 40
 SLOT_SECONDS = (20, 40)
-VALID_BLEU = re.compile(r"\[valid\] .* : bleu : ([\d.]+)")
 
 
 @dataclass

@@ -7,19 +7,14 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 from phases import BLEU, LARGE, Log, Trainer, started
+from runs import peak_megabytes
 from setting import Setting
 
 SAVES = 10
 SAVE_PERIOD = 30
 STATE = ["model.npz", "model.npz.optimizer.npz", "model.npz.progress.yml"]
-
-
-def peak_megabytes(process: int) -> float:
-    status = Path(f"/proc/{process}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def report_saves(setting: Setting) -> None:

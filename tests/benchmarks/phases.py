@@ -14,9 +14,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from runs import CONFIGS, MARIAN
+from runs import CONFIGS, MARIAN, make_empty
 from setting import THREADS
 
 PATIENCE = 20.0
@@ -37,12 +37,11 @@ class Phase:
     unit: str = "seconds"  # It may also be the time of the last "update", or of the disk "floor".
     setting: str = ""  # This may be "resumed", "prepared", "locked" or "unread".
     feed: str = ""  # This command writes the trainer's standard input.
-    saves: bool = True
-    in_marian: bool = True
+    saves: bool = True  # Marian is measured only in the phases where a stop saves.
 
 
 PHASES = [
-    Phase("start-up", "", "Using the CPU", (0, 0.03), "Using seed", saves=False, in_marian=False),
+    Phase("start-up", "", "Using the CPU", (0, 0.03), "Using seed", saves=False),
     Phase(
         "loading a checkpoint",
         "",
@@ -51,7 +50,6 @@ PHASES = [
         "Using seed",
         setting="resumed",
         saves=False,
-        in_marian=False,
     ),
     Phase(
         "building a vocabulary",
@@ -60,18 +58,9 @@ PHASES = [
         (0.1, 1),
         "Preparing",
         saves=False,
-        in_marian=False,
     ),
-    Phase("preparing", LARGE, "Preparing", (0.2, 2), "Using seed", saves=False, in_marian=False),
-    Phase(
-        "waiting for a lock",
-        "",
-        "Waiting for another",
-        (0, 0.1),
-        setting="locked",
-        saves=False,
-        in_marian=False,
-    ),
+    Phase("preparing", LARGE, "Preparing", (0.2, 2), "Using seed", saves=False),
+    Phase("waiting for a lock", "", "Waiting for another", (0, 0.1), setting="locked", saves=False),
     Phase(
         "shuffling", LARGE + MILLION, "Training started", (0, 0.05), "Up. 1 ", setting="prepared"
     ),
@@ -148,14 +137,8 @@ class Log:
 @contextlib.contextmanager
 def started(command: list[str], work: Path, **streams: int) -> Iterator[subprocess.Popen[bytes]]:
     """Starts the command in its own process group, which is killed when the block ends."""
-    with subprocess.Popen(
-        command,
-        cwd=work,
-        start_new_session=True,
-        stdin=streams.get("stdin"),
-        stdout=streams.get("stdout"),
-        stderr=streams.get("stderr"),
-    ) as process:
+    options: dict[str, Any] = {"cwd": work, "start_new_session": True, **streams}
+    with subprocess.Popen(command, **options) as process:
         try:
             yield process
         finally:
@@ -175,9 +158,8 @@ class Trainer:
         defaults = {
             "-t": "train.en train.de",
             "-v": "vocab.spm vocab.spm",
-            "--maxi-batch-sort": "trg"
-            if MILLION in options
-            else "none",  # So that updates are alike.
+            # Without sorting, all updates take a similar time.
+            "--maxi-batch-sort": "trg" if MILLION in options else "none",
             "--disp-freq": "1",
             "--cpu-threads": str(THREADS),
         }
@@ -191,10 +173,7 @@ class Trainer:
         return [str(self.program), *words]
 
     def empty_folder(self) -> Path:
-        folder = self.work / "run"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        return folder
+        return make_empty(self.work / "run")
 
     def run(self, options: str) -> None:
         subprocess.run(self.command(options + " --quiet"), cwd=self.work, check=True)
@@ -233,14 +212,10 @@ class Trainer:
                 time.sleep(0.002)
             if phase.setting == "unread":
                 log.clog()
-            updates = log.times_of(" : Up. ")
-            unit = (
-                updates[-1] - updates[-2]
-                if phase.unit == "update"
-                else floor
-                if phase.unit == "floor"
-                else 1
-            )
+            unit = floor if phase.unit == "floor" else 1
+            if phase.unit == "update":
+                updates = log.times_of(" : Up. ")
+                unit = updates[-1] - updates[-2]
             time.sleep(draw.uniform(*phase.delay) * unit)
             sent = time.perf_counter()
             process.send_signal(number)

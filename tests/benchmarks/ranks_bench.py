@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from runs import LOG_LINE, STOPS, Runs, disk_floor, words_per_second
+from runs import LOG_LINE, STOPS, Runs, disk_floor, read_until, words_per_second
 from setting import Setting
 
 MPIRUN = [
@@ -56,13 +56,7 @@ def stop_once(runs: Runs, generator: random.Random) -> tuple[float, float, float
     command = [*MPIRUN, *telling, *runs.program, *runs.new_run("tiny"), "--disp-freq", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr is not None
-        log = ""
-        for line in process.stderr:
-            log += line
-            if len(LOG_LINE.findall(log)) == 8:
-                break
-        else:
-            raise RuntimeError(f"training ended, after this log:\n{log}")
+        log = read_until(process, LOG_LINE, times=8)
         ranks = [int(pid) for _, pid in sorted(re.findall(r"rank (\d) is (\d+)", log))]
         update = statistics.median(float(seconds) for seconds, _ in LOG_LINE.findall(log))
         time.sleep(generator.uniform(0, update))

@@ -16,6 +16,7 @@ CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 STOPS = 7
 MARIAN = "import pymarian, sys; pymarian.Trainer(sys.argv[1]).train()"
 LOG_LINE = re.compile(r"Time ([\d.]+)s : ([\d.]+) words/s")
+VALID_BLEU = re.compile(r"\[valid\] .* : bleu : ([\d.]+)")
 SAVED_LINE = re.compile(r"Saved update \d+ in (\d+) ms")
 
 
@@ -24,6 +25,16 @@ def log_of(command: list[str]) -> str:
     if run.returncode != 0:
         raise RuntimeError(f"the exit status is {run.returncode}, after this log:\n{run.stderr}")
     return run.stderr
+
+
+def read_until(process: subprocess.Popen[str], pattern: re.Pattern[str], times: int = 1) -> str:
+    """Returns the log, as soon as so many of its lines have matched the pattern."""
+    log = ""
+    for line in process.stderr or ():
+        log += line
+        if pattern.search(line) and (times := times - 1) == 0:
+            return log
+    raise RuntimeError(f"training ended, after this log:\n{log}")
 
 
 def speed_in(log: str) -> tuple[float, float]:
@@ -40,6 +51,17 @@ def words_per_second(command: list[str]) -> float:
 def require_bfloat16(log: str) -> None:
     if "activations and products are bfloat16" not in log:
         raise RuntimeError(f"the run was not in bfloat16:\n{log}")
+
+
+def peak_megabytes(process: int) -> float:
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def make_empty(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return folder
 
 
 def disk_floor(folder: Path, size: int) -> float:
@@ -72,9 +94,7 @@ class Runs:
 
     def new_run(self, model: str) -> list[str]:
         """Empties the run's folder, and returns the options of a new run."""
-        folder = self.work / "run"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        make_empty(self.work / "run")
         return self.same_run(model)
 
     def same_run(self, model: str) -> list[str]:

@@ -24,7 +24,7 @@ def measure(phase: Phase, ours: Trainer, peer: Trainer | None, size: int) -> Row
         else:
             floors.append(ours.stop_within(phase, signal.SIGKILL, draw, disk).seconds)
     row = Row(phase.name, statistics.median(times), max(times), statistics.median(floors))
-    if not peer or not phase.in_marian:
+    if not peer or not phase.saves:
         return row
     seconds, status, _ = peer.stop_within(phase, signal.SIGTERM, draw, disk)
     end = "killed" if seconds >= PATIENCE else "crashes" if status < 0 else "exits"

@@ -16,20 +16,14 @@ from typing import Any
 
 import torch
 import yaml
+from gpu_peer import PADDING, padded, read_pairs
 from torch import nn
 from torch.nn import functional
-
-PADDING = -100  # What cross_entropy ignores.
 
 
 def read_batches(folder: Path, config: dict[str, Any]) -> list[list[torch.Tensor]]:
     """Sorts each maxi-batch by length and then shuffles its batches, as Fermata does."""
-    ids = {word: i for i, word in enumerate((folder / "vocab.txt").read_text().split())}
-    source, target = (
-        [[*(ids[word] for word in line.split()), 0] for line in file.read_text().splitlines()]
-        for file in (folder / "src.txt", folder / "trg.txt")
-    )
-    pairs = list(zip(source, target, strict=True))
+    pairs = read_pairs(folder)
     size, window = config["mini-batch"], config["mini-batch"] * config["maxi-batch"]
     batches = []
     for start in range(0, len(pairs), window):
@@ -37,13 +31,7 @@ def read_batches(folder: Path, config: dict[str, Any]) -> list[list[torch.Tensor
         some = [near[first : first + size] for first in range(0, len(near), size)]
         random.shuffle(some)
         batches += some
-    return [
-        [
-            nn.utils.rnn.pad_sequence([torch.tensor(pair[side]) for pair in batch], True, PADDING)
-            for side in (0, 1)
-        ]
-        for batch in batches
-    ]
+    return [padded(batch) for batch in batches]
 
 
 class Model:

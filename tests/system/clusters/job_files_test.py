@@ -11,11 +11,10 @@ import unittest
 from pathlib import Path
 
 import yaml
-from listings import listing_with
+from listings import ROOT, listing_with
 from namespace import neighbours, require_isolation, wait_until
 from slurm_cluster import Cluster
 
-ROOT = Path(__file__).resolve().parents[3]
 FERMATA = Path(sys.argv.pop(1)).resolve()
 DATA = ["-t", "train.en", "train.de", "-v", "vocab.txt", "vocab.txt"]
 TRAIN = [FERMATA, "-c", ROOT / "configs/demo.yml", *DATA, "--cpu-threads", "1", "--disp-freq", "1"]

@@ -13,9 +13,8 @@ import ctranslate2
 import numpy
 import sacrebleu
 import yaml
-from listings import listing_with
+from listings import ROOT, listing_with
 
-ROOT = Path(__file__).resolve().parents[3]
 FERMATA = ROOT / os.environ.get("FERMATA_BUILD_DIR", "build") / "fermata"
 RECIPE = ["-c", ROOT / "configs/demo.yml", "--cpu-threads", "2"]
 MARIAN_TRAIN = "import pymarian, sys; pymarian.Trainer(sys.argv[1]).train()"
