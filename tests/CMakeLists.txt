@@ -81,21 +81,14 @@ add_library(trainer_support STATIC
 target_link_libraries(trainer_support PUBLIC test_support fermata_trainer)
 add_dependencies(trainer_support fermata_program)
 
-fermata_add_suite(every_device_suite
-  kernels/attention_test.cpp
-  kernels/operations_test.cpp
-  kernels/row_operations_test.cpp
-  kernels/search_test.cpp
-  kernels/transfers_test.cpp
-  system/program/preemption_test.cpp
-  trainer/train/exact_resume_test.cpp
-  trainer/marian/marian_test.cpp
-  trainer/train/ranks_test.cpp)
+# A new test of the kernels runs on every device.
+file(GLOB sources CONFIGURE_DEPENDS kernels/*_test.cpp)
+list(FILTER sources EXCLUDE REGEX "/(cutting|element)_test.cpp$")
+fermata_add_suite(every_device_suite ${sources} system/program/preemption_test.cpp
+  trainer/marian/marian_test.cpp trainer/train/exact_resume_test.cpp trainer/train/ranks_test.cpp)
 
 fermata_add_tests(cpu LIBRARIES every_device_suite fermata_no_cuda SOURCES
-  kernels/cutting_test.cpp
-  kernels/element_test.cpp
-  support/cpu_devices.cpp)
+  kernels/cutting_test.cpp kernels/element_test.cpp support/cpu_devices.cpp)
 add_test(NAME OpenBlas.ServesWhereLibxsmmCannot
          COMMAND cpu_tests --gtest_filter=*Matmul*:*Attention*:*.AnyThreads*)
 set_tests_properties(OpenBlas.ServesWhereLibxsmmCannot PROPERTIES

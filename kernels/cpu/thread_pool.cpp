@@ -41,7 +41,7 @@ thread_local int threadInPool = 0;
 
 struct ThreadPool::Arena {
   explicit Arena(int threads) : arena(threads) {
-    detail::requireRoomForTbb();
+    detail::requireAddressSpaceForTbb();
     if (threads > availableCores()) {
       allowance.emplace(tbb::global_control::max_allowed_parallelism, threads);
     }

@@ -16,7 +16,7 @@ inline bool hasAddressSpace(std::size_t bytes) {
 }
 
 /// Newer releases of oneTBB deadlock if they can't allocate as they set up their first arena.
-inline void requireRoomForTbb() {
+inline void requireAddressSpaceForTbb() {
   if (!hasAddressSpace(std::size_t{8} << 20)) throw std::bad_alloc();
 }
 

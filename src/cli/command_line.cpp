@@ -7,9 +7,11 @@
 namespace fermata {
 namespace {
 
-/// A lone dash, or a negative number, is a value.
+/// An option has one or two dashes and then a letter. So "-" and "-0.5" are values.
 bool isOption(std::string_view word) {
-  return word.size() > 1 && word[0] == '-' && word.find_first_of("0123456789. ") != 1;
+  const std::size_t dashes = word.find_first_not_of('-');
+  return (dashes == 1 || dashes == 2) &&
+         std::isalpha(static_cast<unsigned char>(word[dashes])) != 0;
 }
 
 /// Reads "--name", "--name=VALUE", "-n" or "-nVALUE".

@@ -74,7 +74,7 @@ struct TaskPool::Arena : tbb::task_arena {
 TaskPool::TaskPool(int threads) {
   const InTbb library(true);
   arena_ = std::make_unique<Arena>(usableThreads(threads));
-  requireRoomForTbb();
+  requireAddressSpaceForTbb();
   arena_->initialize();
 }
 

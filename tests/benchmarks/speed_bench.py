@@ -61,7 +61,7 @@ def report_speed(setting: Setting) -> None:
     runs = functools.partial(setting.runs, corpus="typical")
     rows: dict[str, list[str]] = {}
     for model, mflop in MFLOP_PER_WORD.items():
-        pytorch = [CONFIGS / f"{model}.yml", ids, len(TYPICAL_BATCHES), "--forever"]
+        pytorch = [CONFIGS / f"{model}.yml", ids, len(TYPICAL_BATCHES)]
         commands = {
             "Fermata": ours(runs("all"), model, *COUNTING),
             "sgemm": [str(setting.build / "tests/matmul_rate")],

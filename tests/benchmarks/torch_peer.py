@@ -1,4 +1,6 @@
-"""Trains the model of a config in eager PyTorch on the CPU, and prints target words a second.
+"""Trains the model of a config in eager PyTorch on the CPU until it is killed.
+
+After each update, it logs the number of target words so far.
 
 It is given every advantage: its batches are in memory before the clock starts, Adam is the fused
 one, and nothing waits for the cost.
@@ -9,8 +11,6 @@ import itertools
 import math
 import random
 import sys
-import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -81,36 +81,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path)
     parser.add_argument("data", type=Path, help="a folder with src.txt, trg.txt and vocab.txt")
-    parser.add_argument("updates", type=int, help="to time, after a fifth as many to warm up")
-    parser.add_argument(
-        "--forever", action="store_true", help="repeat them, and log the words so far"
-    )
+    parser.add_argument("batches", type=int, help="how many to repeat, and a fifth as many more")
     arguments = parser.parse_args()
     config = yaml.safe_load(arguments.config.read_text())
     random.seed(1)
 
-    warm_up = arguments.updates // 5
-    batches = read_batches(arguments.data, config)[: warm_up + arguments.updates]
-    words = sum(int((target != PADDING).sum()) for _, target in batches[warm_up:])
+    batches = read_batches(arguments.data, config)[: arguments.batches * 6 // 5]
     model = Model(config, len((arguments.data / "vocab.txt").read_text().split()))
     adam = torch.optim.Adam(model.parameters.parameters(), 1e-5, (0.9, 0.98), 1e-9, fused=True)
 
-    def seconds_for(some: Iterable[list[torch.Tensor]]) -> float:
-        start = time.perf_counter()
-        done = 0
-        for source, target in some:
-            adam.zero_grad()
-            torch.autograd.backward(model.loss(source, target))
-            adam.step()
-            if arguments.forever:
-                done += int((target != PADDING).sum())
-                print(f" after {done}", file=sys.stderr)
-        if not math.isfinite(model.output.bias.sum().item()):
-            raise RuntimeError("the weights are no longer finite")
-        return time.perf_counter() - start
-
-    seconds_for(itertools.cycle(batches) if arguments.forever else batches[:warm_up])
-    print(words / seconds_for(batches[warm_up:]))
+    done = 0
+    for source, target in itertools.cycle(batches):
+        adam.zero_grad()
+        torch.autograd.backward(model.loss(source, target))
+        adam.step()
+        done += int((target != PADDING).sum())
+        print(f" after {done}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #include "support/process.hpp"
 
 #include <fcntl.h>
+#include <gtest/gtest.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -134,6 +135,11 @@ int Process::finish() {
   while (readMore()) {
   }
   return waitWithoutReading();
+}
+
+std::string Process::outputAtExit(int status) {
+  EXPECT_EQ(finish(), status) << output();
+  return output();
 }
 
 int Process::waitWithoutReading() {

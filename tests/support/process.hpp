@@ -45,6 +45,8 @@ class Process {
   /// program. `finish` reads the output while it waits.
   int finish();
   int waitWithoutReading();
+  /// Finishes, expects this exit status, and returns all of the output.
+  std::string outputAtExit(int status);
 
   const std::string& output() const { return output_; }
 

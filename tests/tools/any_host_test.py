@@ -1,6 +1,7 @@
 """Tries drill, run and status on the examples. Its argument is the build folder."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,8 @@ SCHEDULED, OWN_LOOP = BUILD / "examples/fit_curve", BUILD / "examples/ten_lines"
 
 class Tools(unittest.TestCase):
     def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.folder = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, self.folder)
 
     def fermata(self, *words, status=0):
         command = [BUILD / "fermata", *words]

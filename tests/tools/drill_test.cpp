@@ -30,9 +30,7 @@ class ProgramDrill : public testing::Test {
   }
 
   std::string drill(const Script& script, const std::string& options, int status) const {
-    Process process(arguments(script, "-n 12 --kill-share 0 " + options));
-    EXPECT_EQ(process.finish(), status) << process.output();
-    return process.output();
+    return Process(arguments(script, "-n 12 --kill-share 0 " + options)).outputAtExit(status);
   }
 
   Scratch scratch;

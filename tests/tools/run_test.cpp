@@ -26,9 +26,7 @@ class Launching : public testing::Test {
   }
 
   std::string finish(const std::string& options, const Arguments& commands, int status) const {
-    Process process = start(options, commands);
-    EXPECT_EQ(process.finish(), status) << process.output();
-    return process.output();
+    return start(options, commands).outputAtExit(status);
   }
 
   std::string file(const std::string& name) const { return slurp(task.scratch / name); }

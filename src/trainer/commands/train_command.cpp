@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include <atomic>
-#include <memory>
 
 #include "base/number.hpp"
 #include "cli/printer.hpp"
@@ -78,32 +77,24 @@ Devices openOrExit(const Settings& settings, const StopToken& stop, RankGroup& r
   return openDevices(settings.device, settings.threads, ranks.rankInfo(), stop, reporter.log);
 }
 
-/// Enforces --grace until the process ends. If the real exit status is known when the time runs
-/// out, the process exits with that status.
-class Grace {
- public:
-  Grace(std::chrono::milliseconds time, const StopToken& stop, const Reporter& reporter) {
-    if (time.count() == 0) return;
-    const auto logExit = [settled = settled_, time, stop, reporter] {
-      if (*settled >= 0) return;
-      reporter.log(
-          LogLevel::Error,
-          fmt::format("the stop by {} can't meet --grace {:g} s, and ends after {:.2f} s. The last "
-                      "whole checkpoint stands; run the same command to resume",
-                      stop.reason().name(), secondsIn(time), secondsIn(stop.timeSinceStop())));
-    };
-    const auto status = [settled = settled_] {
-      return *settled >= 0 ? settled->load() : kExitSaveFailed;
-    };
-    [[maybe_unused]] static const auto* const kNeverDestroyed =
-        new ExitGuard(stop, {time, status, logExit});
-  }
+/// The process's true exit status, once that is known. Until then it is negative.
+std::atomic<int> settledStatus = -1;
 
-  int settle(int status) const { return *settled_ = status; }
-
- private:
-  std::shared_ptr<std::atomic<int>> settled_ = std::make_shared<std::atomic<int>>(-1);
-};
+/// Enforces --grace until the process ends. If the status is settled by then, it exits with that.
+void enforceGrace(std::chrono::milliseconds grace, const StopToken& stop,
+                  const Reporter& reporter) {
+  const auto logExit = [=] {
+    if (settledStatus >= 0) return;
+    reporter.log(
+        LogLevel::Error,
+        fmt::format("the stop by {} can't meet --grace {:g} s, and ends after {:.2f} s. The last "
+                    "whole checkpoint stands; run the same command to resume",
+                    stop.reason().name(), secondsIn(grace), secondsIn(stop.timeSinceStop())));
+  };
+  const auto status = [] { return settledStatus >= 0 ? settledStatus.load() : kExitSaveFailed; };
+  [[maybe_unused]] static const auto* const kNeverDestroyed =
+      new ExitGuard(stop, {grace, status, logExit});
+}
 
 /// Returns an error's message, with advice where there is any.
 std::string explainInTraining(const std::exception& error) {
@@ -120,7 +111,7 @@ std::string explainInTraining(const std::exception& error) {
 
 int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
                    const Reporter& reporter) {
-  const Grace grace(settings.grace, stop.token(), reporter);
+  if (settings.grace.count() > 0) enforceGrace(settings.grace, stop.token(), reporter);
   if (!ranks.isAlone()) reporter.info(fmt::format("Training on {} ranks", ranks.rankInfo().ranks));
   TimeLimitPlanner timeLimit(settings.limits.deadline, stop, reporter.log);
   std::optional<StopTriggers> stopFile;
@@ -131,8 +122,7 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
   Devices devices;  // They may be slow to close, so they are destroyed after the stop is logged.
   std::optional<std::uint64_t> saved;
   const auto settle = [&](const Outcome& outcome) {
-    grace.settle(outcome.exitStatus() == kExitFinished ? kExitFinished
-                                                       : settings.statusOf(stop.token()));
+    settledStatus = outcome.exitStatus() == kExitFinished ? 0 : settings.statusOf(stop.token());
   };
   try {
     devices = openOrExit(settings, stop.token(), ranks, reporter);
@@ -153,14 +143,14 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
     // The stop came during start-up.
     if (ranks.leads()) ranks.throwIfFailed();
   } catch (const std::exception& error) {
-    grace.settle(exitStatusFor(error));
+    settledStatus = exitStatusFor(error);
     throw;
   }
-  const int status = grace.settle(settings.statusOf(stop.token()));
+  settledStatus = settings.statusOf(stop.token());
   if (const int origin = ranks.originOfStop(); origin != 0)
     reporter.info(fmt::format("The stop came from rank {}", origin));
   logStop(settings, stop.token(), saved, reporter);
-  return status;
+  return settledStatus;
 }
 
 /// A rank with bad options joins too, so that the others learn of its error, and only one error is

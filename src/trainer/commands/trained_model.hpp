@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "cli/options.hpp"
-#include "trainer/data/vocabularies.hpp"
+#include "trainer/data/vocabulary.hpp"
 #include "trainer/model/transformer.hpp"
 #include "trainer/parallel/devices.hpp"
 

@@ -10,7 +10,6 @@
 #include "cli/reporter.hpp"
 #include "trainer/data/records.hpp"
 #include "trainer/data/text_blocks.hpp"
-#include "trainer/data/vocabularies.hpp"
 
 namespace fermata::trainer {
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -60,5 +61,26 @@ bool isMappingFile(const Path& file);
 /// Implements `Vocabulary::load` for a SentencePiece model, given the content of its file.
 std::unique_ptr<Vocabulary> parseSentencePiece(const std::string& content, const Path& file,
                                                int size);
+
+struct VocabularyFiles {
+  std::array<Path, 2> paths;
+  std::array<int, 2> sizes{};  ///< A size of 0 means the size that the file has.
+};
+
+/// The source and target vocabularies, which may be the same one.
+class Vocabularies {
+ public:
+  /// Throws the same errors as `Vocabulary::load`.
+  Vocabularies(const VocabularyFiles& files, const StopToken& stop);
+
+  const Vocabulary& operator[](std::size_t side) const { return *sides_[side]; }
+  const Path& file(std::size_t side) const { return paths_[side]; }
+  const std::array<std::string, 2>& checksums() const { return checksums_; }
+
+ private:
+  std::array<Path, 2> paths_;
+  std::array<std::shared_ptr<const Vocabulary>, 2> sides_;
+  std::array<std::string, 2> checksums_;
+};
 
 }  // namespace fermata::trainer

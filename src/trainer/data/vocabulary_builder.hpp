@@ -10,7 +10,7 @@
 
 #include "cli/reporter.hpp"
 #include "trainer/data/pair_reader.hpp"
-#include "trainer/data/vocabularies.hpp"
+#include "trainer/data/vocabulary.hpp"
 
 namespace fermata::trainer {
 

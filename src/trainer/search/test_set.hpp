@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "trainer/data/pair_reader.hpp"
-#include "trainer/data/vocabularies.hpp"
+#include "trainer/data/vocabulary.hpp"
 #include "trainer/search/beam_search.hpp"
 
 namespace fermata::trainer {

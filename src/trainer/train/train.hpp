@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "trainer/data/vocabularies.hpp"
+#include "trainer/data/vocabulary.hpp"
 #include "trainer/train/environment.hpp"
 
 namespace fermata::trainer {

@@ -27,9 +27,7 @@ class GpuChoice : public testing::Test {
   }
 
   std::string resume(const std::string& machine, const std::string& options, int status) {
-    Process process = start(machine, "--after 1u " + options);
-    EXPECT_EQ(process.finish(), status) << process.output();
-    return process.output();
+    return start(machine, "--after 1u " + options).outputAtExit(status);
   }
 
   static auto isOneError(const std::string& pattern) {

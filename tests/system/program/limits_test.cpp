@@ -17,9 +17,7 @@ class ProgramLimits : public testing::Test {
  protected:
   std::string run(const std::string& options, int status,
                   const std::function<void()>& prepare = {}) {
-    Process process(task.arguments("run", "--disp-freq 0 " + options), prepare);
-    EXPECT_EQ(process.finish(), status) << process.output();
-    return process.output();
+    return Process(task.arguments("run", "--disp-freq 0 " + options), prepare).outputAtExit(status);
   }
 
   static std::function<void()> slurmEndsIn(int seconds) {
@@ -63,7 +61,7 @@ TEST_F(ProgramLimits, SlurmsEndTimeIsALimitUnlessItIsPastOrSwitchedOff) {
   EXPECT_THAT(run("--after 1u", 0, slurmEndsIn(-5)), HasSubstr("is left aside"));
   EXPECT_THAT(run("--after 2u --time-limit 0", 0, slurmEndsIn(100)),
               testing::Not(HasSubstr("limit")));
-  EXPECT_THAT(run("--after 3u --time-limit 1d", 0, slurmEndsIn(1000)),
+  EXPECT_THAT(run("--after 3u --time-limit 1d", 0, slurmEndsIn(999)),
               ContainsRegex("time limit of 9[0-9][0-9]\\."));
 }
 

@@ -18,9 +18,7 @@ class ProgramOutputs : public testing::Test {
  protected:
   static std::string run(const Arguments& arguments, int status,
                          const std::function<void()>& prepare = {}) {
-    Process process(arguments, prepare);
-    EXPECT_EQ(process.finish(), status) << process.output();
-    return process.output();
+    return Process(arguments, prepare).outputAtExit(status);
   }
 
   Arguments decode(const std::string& more) const {

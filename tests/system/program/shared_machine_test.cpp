@@ -19,12 +19,12 @@ class SharedMachine : public testing::Test {
     const Path copy = task.scratch / "fermata";
     fs::copy(programPath("fermata"), copy, fs::copy_options::skip_existing);
     fs::permissions(task.scratch.path(), fs::perms::others_exec, fs::perm_options::add);
-    Process process(copy, arguments, [] {
-      constexpr int kNobody = 65534;
-      if (::setgid(kNobody) != 0 || ::setuid(kNobody) != 0) ::_exit(99);
-    });
-    EXPECT_EQ(process.finish(), status) << process.output();
-    return process.output();
+    return Process(copy, arguments,
+                   [] {
+                     constexpr int kNobody = 65534;
+                     if (::setgid(kNobody) != 0 || ::setuid(kNobody) != 0) ::_exit(99);
+                   })
+        .outputAtExit(status);
   }
 
   ToyTask task{40};

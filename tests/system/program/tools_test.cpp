@@ -18,9 +18,7 @@ using testing::HasSubstr;
 class ProgramTools : public testing::Test {
  protected:
   static std::string outputOf(const Arguments& arguments, int status = 0) {
-    Process process(arguments);
-    EXPECT_EQ(process.finish(), status) << process.output();
-    return process.output();
+    return Process(arguments).outputAtExit(status);
   }
 
   Arguments tool(const char* name, const std::string& more = "") const {

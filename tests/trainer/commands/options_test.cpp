@@ -77,6 +77,14 @@ TEST(Options, AnEqualsSignAloneGivesAnEmptyValue) {
             "");
 }
 
+TEST(Options, AWordIsAValueUnlessItHasOneOrTwoDashesAndThenALetter) {
+  const Arguments values{"-", "-1", "-.5", "---x", "- x", "[a,b]", "", "a=b"};
+  const Arguments more{"-l0.5", "--sentencepiece-options", "--a=1"};
+  const Options options = readOptions(Arguments{"--valid-script-args"} + values + more).options;
+  EXPECT_EQ(options.list("valid-script-args", 0, 9), values);
+  EXPECT_EQ(options.text("learn-rate") + options.text("sentencepiece-options"), "0.5--a=1");
+}
+
 TEST(Options, LaterFilesWinAndFlagsWinOverAll) {
   const test::Scratch scratch;
   const std::string first = scratch.write(
