@@ -4,7 +4,7 @@
 #   sbatch --ntasks 2 --cpus-per-task 8 --time 4:00:00 configs/slurm.sbatch fermata -c my.yml
 #
 # Each task is a rank. To pause it, create the file STOP in the folder that it was submitted from,
-# or the one that STOP_FILE names. Give it more than two minutes at a time.
+# or the one that STOP_FILE names. Ask for more than two minutes of --time.
 #
 #SBATCH --job-name=fermata
 #SBATCH --requeue

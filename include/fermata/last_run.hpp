@@ -26,6 +26,8 @@ struct LastRun {
   /// The update at which the run had finished. It is set only while a finished run is being trained
   /// further.
   std::optional<std::uint64_t> goesBeyond;
+  /// The id of the generation with which the run finished, or 0 if that is not recorded.
+  std::uint64_t generation = 0;
 
   /// Whether `ending` says that the run is finished.
   bool isFinished() const {
@@ -56,10 +58,12 @@ class RunRecorder {
 
   /// Call one of these at the end. A `reason` of `Kind::None` means that the run is finished.
   void recordEnd(StopReason reason) const;
-  void recordEnd(const std::string& ending) const;
+  void recordEnd(const std::string& ending) const { write(ending, 0); }
   void recordFailure(const std::exception& error) const;
 
  private:
+  void write(const std::string& ending, std::uint64_t generation) const;
+
   const CheckpointStore& store_;
   const TimeLimitPlanner* planner_;
   LastRun earlier_;

@@ -29,6 +29,7 @@ struct Patch {
   }
   static FERMATA_DEVICE int firstColumn() { return static_cast<int>(blockIdx.x) * kWarpColumns; }
   static FERMATA_DEVICE int column() { return firstColumn() + 8 * lane(); }
+  /// Which patch this block has, counted from the top of the matrix.
   static FERMATA_DEVICE int part() { return static_cast<int>(blockIdx.y); }
 
   /// Calls use(row, fetch(row)) for each of the thread's rows.

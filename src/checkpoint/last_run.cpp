@@ -6,6 +6,7 @@
 #include <system_error>
 #include <utility>
 
+#include "checkpoint/layout.hpp"
 #include "checkpoint/versioned_yaml.hpp"
 
 namespace fermata {
@@ -24,6 +25,7 @@ void writeLastRun(FileSystem& files, const Path& store, const LastRun& record) {
   root["ending"] = record.ending;
   root["save-ms"] = std::to_string(record.saveTime.count());
   if (record.goesBeyond) root["goes-beyond"] = std::to_string(*record.goesBeyond);
+  if (record.generation > 0) root["generation"] = std::to_string(record.generation);
   try {
     writeSealed(files, store / LastRun::kFileName, kLastRunVersion, root);
   } catch (const std::system_error&) {
@@ -37,6 +39,7 @@ std::optional<LastRun> readLastRun(FileSystem& files, const Path& store) {
   LastRun record{(*root)["host"].Scalar(), countIn((*root)["process"]), (*root)["ending"].Scalar()};
   if ((*root)["save-ms"]) record.saveTime = std::chrono::milliseconds(countIn((*root)["save-ms"]));
   if ((*root)["goes-beyond"]) record.goesBeyond = countIn((*root)["goes-beyond"]);
+  if ((*root)["generation"]) record.generation = countIn((*root)["generation"]);
   return record;
 }
 
@@ -50,16 +53,19 @@ void RunRecorder::recordStart() {
 }
 
 void RunRecorder::recordEnd(StopReason reason) const {
-  recordEnd(reason == StopReason{} ? "reached the end" : "stopped by " + reason.name());
+  if (reason != StopReason{}) return write("stopped by " + reason.name(), 0);
+  const auto saved = detail::listStore(store_.fileSystem(), store_.directory()).generations;
+  write("reached the end", saved.empty() ? 0 : saved.front().id);
 }
 
 void RunRecorder::recordFailure(const std::exception& error) const {
   recordEnd(std::string("failed: ") + error.what());
 }
 
-void RunRecorder::recordEnd(const std::string& ending) const {
+void RunRecorder::write(const std::string& ending, std::uint64_t generation) const {
   LastRun record = earlier_;
   record.ending = ending;
+  record.generation = generation;
   if (planner_ != nullptr && planner_->saveTime().count() > 0)
     record.saveTime = planner_->saveTime();
   if (!store_.isReadOnly()) writeLastRun(store_.fileSystem(), store_.directory(), record);

@@ -23,11 +23,12 @@ std::uint64_t parseCount(std::string text) {
   return *count;
 }
 
-void requireVersion(const YAML::Node& node, std::uint64_t known, const std::string& subject) {
+void requireVersion(const YAML::Node& node, std::uint64_t known, const std::string& subject,
+                    std::uint64_t oldest) {
   const std::uint64_t version = countIn(node["version"]);
-  if (version < known)
+  if (version < oldest)
     throw YAML::Exception(node.Mark(), "no release has written its format version");
-  if (version == known) return;
+  if (version <= known) return;
   throw InputError(subject + " has format version " + std::to_string(version) +
                    ", which needs a later release of Fermata");
 }

@@ -21,8 +21,9 @@ std::uint64_t parseCount(std::string text);
 inline std::uint64_t countIn(const YAML::Node& node) { return parseCount(node.as<std::string>()); }
 
 /// Throws an `InputError` that starts with `subject` if `node` has a later version than `known`.
-/// Throws `YAML::Exception` if it has an earlier version, or none.
-void requireVersion(const YAML::Node& node, std::uint64_t known, const std::string& subject);
+/// Throws `YAML::Exception` if it has none, or one before `oldest`, the first that was released.
+void requireVersion(const YAML::Node& node, std::uint64_t known, const std::string& subject,
+                    std::uint64_t oldest = 1);
 
 /// Puts a sealed file in place, and syncs it. Throws `std::system_error`.
 void writeSealed(FileSystem& files, const Path& file, int version, const YAML::Node& mapping);

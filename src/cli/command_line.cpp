@@ -45,12 +45,16 @@ bool takesValue(const Command& command, const GivenOption& option) {
 
 GivenOptions readFlags(const Command& command, const Words& words) {
   GivenOptions flags;
+  bool takesValues = false;  // Whether a word can belong to the last option. "--" ends that.
   for (const std::string& word : words) {
-    if (word == "--" && command.takesCommand) break;
-    if (word == "--") continue;
-    if (isOption(word) && (flags.empty() || !takesAnyWord(command, flags.back()))) {
+    const bool isVerbatim = takesValues && takesAnyWord(command, flags.back());
+    if (word == "--" && !isVerbatim) {
+      if (command.takesCommand) break;
+      takesValues = false;
+    } else if (isOption(word) && !isVerbatim) {
       flags.push_back(optionIn(command, word));
-    } else if (!flags.empty() && takesValue(command, flags.back())) {
+      takesValues = true;
+    } else if (takesValues && takesValue(command, flags.back())) {
       flags.back().values.push_back(word);
     } else if (command.positional != nullptr) {
       flags.push_back({command.positional, {word}});

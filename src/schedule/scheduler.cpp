@@ -173,7 +173,9 @@ Outcome Scheduler::validate(JobBase& job, Progress saved) {
   Scheduler alone = *this;
   alone.peers_ = nullptr;
   saved.validationDue = true;
-  return alone.drive({job, [] {}}, saved, /*mayDisplace=*/false);
+  Outcome outcome = alone.drive({job, [] {}}, saved, /*mayDisplace=*/false);
+  if (outcome.progress.validated) outcome.reason = {};  // The stop came too late to matter.
+  return outcome;
 }
 
 Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>& resumed,

@@ -240,6 +240,19 @@ TEST(Scheduler, AFullDiskIsASaveErrorAndTheLastCheckpointStands) {
   EXPECT_EQ(machine.run({}, at("compute", 1, requestStop)).progress.updates, 2U);
 }
 
+TEST(Scheduler, AStopCountsAgainstALastValidationOnlyIfItInterruptsIt) {
+  for (const auto& [event, status] : {std::pair("validate", 143), std::pair("save", 0)}) {
+    Machine machine;
+    StopSource stop;
+    CheckpointStore store("store", stop.token(), {&machine.files});
+    machine.job.onEvent = [&stop, when = event](std::string_view now) {
+      if (now == when) stop.requestStop(SIGTERM);
+    };
+    Scheduler scheduler({.validateEvery = {9}}, store, stop);
+    EXPECT_EQ(scheduler.validate(machine.job, {.updates = 4}).exitStatus(), status);
+  }
+}
+
 TEST(Scheduler, AnEmptyEpochIsAnErrorAndNoEndlessLoop) {
   const auto nothing = [](auto, auto, const StopToken&) { return std::optional<Window<int>>(); };
   EXPECT_THROW(Machine().run({}, {}, nothing), InputError);

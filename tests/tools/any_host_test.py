@@ -46,12 +46,24 @@ class Tools(unittest.TestCase):
         (self.folder / "store/00000001/model").write_text("other")
         self.assertIn("is damaged", self.fermata("status", "store", status=1))
 
+    def test_status_calls_no_damaged_store_idle(self):
+        self.fermata("run", "--", SCHEDULED, "store", "10")
+        manifest = self.folder / "store/00000001/manifest.yml"
+        self.assertIn("is finished", self.fermata("status", "--", "store"))
+        manifest.unlink()
+        self.assertIn("store is stopped", self.fermata("status", "store", status=1))
+
     def test_a_drill_compares_the_newest_checkpoints_of_stores(self):
         report = self.fermata("drill", "--signals", "8", "--", SCHEDULED, "{dir}", "30000")
-        self.assertIn("latest/state is identical", report)
+        self.assertIn("@newest/state is identical", report)
         by_folder = 'case {dir} in *round*) n=3001;; *) n=3000;; esac; exec "$0" {dir}/store $n'
         report = self.fermata("drill", "--", "sh", "-c", by_folder, SCHEDULED, status=1)
-        self.assertIn("store/latest/state DIFFERS", report)
+        self.assertIn("store/@newest/state DIFFERS", report)
+
+    def test_a_drill_compares_a_hosts_other_files_in_its_store_too(self):
+        script = 'cd {dir}; mkdir -p 0d; pwd >0d/x; ln -sfn loop loop; exec "$0" . 3000'
+        report = self.fermata("drill", "--", "sh", "-c", script, SCHEDULED, status=1)
+        self.assertIn("0d/x DIFFERS", report)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include <set>
+#include "checkpoint/layout.hpp"
 #include "fermata/checksum.hpp"
 #include "fermata/last_run.hpp"
 
@@ -33,24 +35,27 @@ std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Pa
 }
 
 /// Returns the files in `folder` and below, keyed by the paths under which they are compared. A
-/// stop changes the numbers of a store's checkpoints, so only the newest counts, and is called
-/// "latest".
+/// stop changes the numbers of a store's checkpoints, so only the newest counts, as "@newest".
 std::map<Path, Path> filesBelow(const Path& folder) {
   std::map<Path, Path> files;
-  const bool isStore = fs::exists(folder / CheckpointStore::kLockName);
-  const auto generations = isStore ? CheckpointStore(folder, {}, {.readOnly = true}).generations()
-                                   : std::vector<Generation>();
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    const bool isStoresOwn = name == CheckpointStore::kLockName || name == LastRun::kFileName ||
-                             (name.starts_with('0') && entry.is_directory());
-    if (isStoresOwn && !generations.empty()) continue;
-    if (entry.is_regular_file()) files[entry] = entry;
-    if (entry.is_directory() && !entry.is_symlink()) files.merge(filesBelow(entry));
+  std::set<Path> storesOwn;
+  std::error_code ignored;
+  const auto generations = fs::exists(folder / CheckpointStore::kLockName, ignored)
+                               ? CheckpointStore(folder, {}, {.readOnly = true}).generations()
+                               : std::vector<Generation>();
+  if (!generations.empty()) {
+    storesOwn = {CheckpointStore::kLockName, LastRun::kFileName};
+    const detail::Listing listing = detail::listStore(FileSystem::posix(), folder);
+    for (const auto& entries : {listing.generations, listing.drafts})
+      for (const detail::StoreEntry& entry : entries) storesOwn.emplace(entry.name());
+    for (const auto& [name, record] : generations.front().files)
+      files[folder / "@newest" / name] = generations.front().path(name);
   }
-  if (generations.empty()) return files;
-  for (const auto& [name, record] : generations.front().files)
-    files[folder / "latest" / name] = generations.front().path(name);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (storesOwn.contains(entry.path().filename())) continue;
+    if (entry.is_regular_file(ignored)) files[entry] = entry;
+    if (entry.is_directory(ignored) && !entry.is_symlink()) files.merge(filesBelow(entry));
+  }
   return files;
 }
 
@@ -68,7 +73,7 @@ Fingerprints fileStampsIn(const Path& folder) {
 
 std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder) {
   for (const Path& name : config.compare) {
-    if (fs::exists(folder / name)) continue;
+    if (fs::exists(folder / name) || filesBelow(folder).contains(folder / name)) continue;
     throw InputError(fmt::format("--compare names '{}', but the command left none in '{}'",
                                  name.string(), folder.string()));
   }

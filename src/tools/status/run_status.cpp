@@ -15,7 +15,7 @@ bool isFinished(const RunStatus& status, const std::optional<LastRun>& last) {
     return status.saved->progress.finished &&
            !(last && last->goesBeyond == status.saved->progress.updates);
   return !status.isOfModel && last && last->isFinished() && !status.checkpoints.empty() &&
-         status.checkpoints.front().usable;
+         status.checkpoints.front().usable && status.checkpoints.front().id >= last->generation;
 }
 
 /// Returns the progress in the newest usable generation, if a `Scheduler` saved it.
@@ -30,6 +30,8 @@ std::optional<Progress> newestProgress(CheckpointStore& store, const StoreReport
     return savedProgress(generation);
   }
   return std::nullopt;
+} catch (const InputError&) {
+  return std::nullopt;  // The host has a file of its own with the scheduler's name.
 } catch (const std::system_error& error) {
   // A host that saves often may drop a generation while it is being read. Then there is a newer
   // one.
@@ -80,9 +82,10 @@ RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& 
   if (const auto progress = newestProgress(store, report)) status.saved = {*progress};
   const std::optional<LastRun> last = readLastRun(files, folder);
   status.decide(report, last);
-  if (status.state == "stopped" && !status.saved && !last) {
+  const bool newestIsUsable = report.generations.empty() || report.generations.front().usable;
+  if (status.state == "stopped" && !status.saved && !last && newestIsUsable) {
     status.state = "idle";
-    status.reason = "no process holds it, and its host doesn't record why or whether it ended";
+    status.reason = "no process is using it, and the program doesn't record how it ended";
   }
   return status;
 }

@@ -77,7 +77,10 @@ Command statusCommand(RunStatus (*inspectModel)(FileSystem&, const Path&, const 
   const auto run = [inspectModel](Invocation& invocation) {
     const Options options(invocation.command, readFlags(invocation.command, invocation.words));
     const StopToken& stop = invocation.stop.token();
-    const Path path = options.text("model");
+    Path path = options.text("model");
+    // The trainer's own store stands for its model, whose other files matter too.
+    if (Path store = (path / "").parent_path(); store.string().ends_with(".npz.checkpoints"))
+      path = store.replace_extension();
     std::error_code ignored;
     const auto inspect =
         std::filesystem::is_directory(path, ignored) ? statusOfStore : inspectModel;

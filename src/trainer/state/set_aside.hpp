@@ -29,9 +29,9 @@ void setAsideUnlessSame(FileSystem& files, const Path& file, const std::string& 
 struct NextVersion {
   Path file;
   std::string checksum;
-  /// The update of a best model. A model from a later update is set aside too, because a run that
-  /// has gone back may never reach it again. If the run does, with the same bits, that copy is
-  /// removed.
+  /// The update of a best model. Suppose that a run goes back to update 100, and its best model is
+  /// from update 200. That model is set aside before an earlier one replaces it. The copy is
+  /// removed if the run makes the same model again.
   std::uint64_t update = 0;
   /// Whether an existing file counts as the run's own if the list has no entry for it. That happens
   /// when the files were moved without the store.

@@ -67,7 +67,8 @@ TrainingState readProgressFile(FileSystem& files, const Path& file) try {
   const bool fromMarian = !root["fermata"];
   TrainingState state{parseMarianProgress(root, !fromMarian), fromMarian};
   if (fromMarian) return state;
-  requireVersion(root["fermata"], kProgressVersion, fmt::format("'{}'", file.string()));
+  requireVersion(root["fermata"], kProgressVersion, fmt::format("'{}'", file.string()),
+                 /*oldest=*/2);
   parseOwnPart(root["fermata"], state);
   return state;
 } catch (const YAML::Exception& error) {

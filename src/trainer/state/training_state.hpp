@@ -1,8 +1,8 @@
 // Holds all of a run's state other than its tensors, and reads and writes it as MODEL.progress.yml.
 //
 // To add a piece of state, give it a member here, write and read it in training_state.cpp, and
-// cover it in the exact-resume test. Files that released versions wrote lack it, and must still
-// open.
+// cover it in the exact-resume test. Raise `kProgressVersion`, and read the new key with a default,
+// because files of earlier versions lack it and must still open.
 
 #pragma once
 
@@ -21,12 +21,14 @@ struct TrainingState : MarianProgress {
 
   std::uint64_t seed = 0;
   std::array<std::string, 2> vocabularyChecksums;
-  std::string textChecksum;      ///< Checksum of the training text, to notice that it has changed.
-  OptionValues orderOptions;     ///< The options that give the position in the data its meaning.
+  std::string textChecksum;  ///< Checksum of the training text, to notice that it has changed.
+  /// The options that decide the order of batches. The saved position is valid only for these.
+  OptionValues orderOptions;
   std::uint64_t batchBytes = 0;  ///< The cost that --mini-batch-fit fills a batch to, or 0.
   bool marianNormGradient = false;
   std::string validationChecksum;  ///< Checksum of the text on which the best scores were reached.
-  /// Distinguishes a repeated command from a new request to reset the best scores.
+  /// Checksum of the last --valid-reset-* option and the text that it was given with. A requeued
+  /// job repeats the option, and must not reset the best scores again.
   std::string lastReset;
   std::string device;           ///< The kind of device that saved the state.
   FileChecksums fileChecksums;  ///< The checksums of the npz files of the same save.

@@ -1,4 +1,5 @@
-// Runs a rank other than 0, which computes and applies what the leader sends, and touches no file.
+// Trains as a follower, which is any rank but 0. A follower gets its batches from rank 0, the
+// leader, and computes their gradients. It reads no corpus and writes no checkpoint.
 
 #pragma once
 

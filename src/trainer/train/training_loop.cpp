@@ -98,8 +98,8 @@ Outcome runTrainingLoop(RunFiles& run, TranslationJob& job, BatchSource<Batch> s
     run.recorder.setGoesBeyond(std::nullopt);
     run.recorder.recordEnd(how);
   } else {
-    run.recorder.recordEnd(env.stop.token().stopRequested() ? "stopped by " + outcome.reason.name()
-                                                            : "its input ended");
+    run.recorder.recordEnd(outcome.reason == StopReason{} ? "its input ended"
+                                                          : "stopped by " + outcome.reason.name());
   }
   return outcome;
 }

@@ -17,7 +17,8 @@ ENDLESS = 10**15  # So that no signal can come too late.
 
 
 def updates_in(output):
-    return re.findall(r"^Update .*", output, re.MULTILINE)
+    """Leaves out a last line that a kill has cut short."""
+    return re.findall(r"^Update .*(?=\n)", output, re.MULTILINE)
 
 
 def number_of(line):

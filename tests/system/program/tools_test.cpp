@@ -193,6 +193,7 @@ TEST_F(ProgramTools, StatusTellsWhetherWhereAndWhy) {
       ContainsRegex(
           R"("state": "finished", "reason": "[^"]*--after[^"]*", "update": 7, "epoch": 2, "sentences": 16, )"
           R"(.*"chrf": \{"best": [.0-9]*, "stalled": 0\}.*"verified": true)"));
+  EXPECT_EQ(outputOf({"status", model + ".checkpoints/"}), outputOf({"status", model}));
   EXPECT_EQ(snapshot(task.scratch / "short"), before);
   std::filesystem::rename(model, model + ".aside");
   EXPECT_THAT(outputOf({"status", model}, 1),

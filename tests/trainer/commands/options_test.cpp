@@ -153,6 +153,7 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"--stop-file-exit-code 3", "--stop-file-exit-code needs a --stop-file"},
       {"--devices 0 all", "--devices takes a whole number from 0"},
       {"--devices -1", "--devices takes a whole number from 0"},
+      {"--seed -- 1", "'1' belongs to no option"},
       {"-c absent.yml", "cannot read 'absent.yml': No such file"}};
   for (const auto& [flags, message] : cases) EXPECT_THAT(errorOf(words(flags)), HasSubstr(message));
   EXPECT_THAT(test::messageOf<InputError>([] {

@@ -2,8 +2,8 @@
 // the functions that turn those options into typed settings.
 //
 // To add an option, give it a row in a table, and read it in the function below that table. Every
-// function throws an `InputError` that names the option at fault, and adds to `remarks` what the
-// log should say about it.
+// function throws an `InputError` that names the option at fault. What the log should say about an
+// option goes into `remarks`, which is a parameter or a member of `Settings`.
 
 #pragma once
 

@@ -10,7 +10,7 @@ using enum OptionKind;
 
 const OptionGroup kTrainingOptions{
     "Training",
-    {{"transformer-dropout", Value, "P", "0", "Dropout at each d step"},
+    {{"transformer-dropout", Value, "P", "0", "Dropout after embeddings and sublayers"},
      {"transformer-dropout-attention", Value, "P", "0", "Dropout of attention weights"},
      {"transformer-dropout-ffn", Value, "P", "0", "Dropout inside the feed-forward layers"},
      {"dropout-src", Value, "P", "0", "Dropout of whole source tokens"},
