@@ -1,7 +1,6 @@
 #include "fermata/scheduler.hpp"
 
 #include <string>
-#include <utility>
 
 #include "schedule/consensus.hpp"
 #include "schedule/writer.hpp"

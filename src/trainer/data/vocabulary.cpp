@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <string>
 #include <unordered_map>
 #include <utility>
 

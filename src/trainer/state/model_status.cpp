@@ -19,7 +19,7 @@ std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
                                           const StopToken& stop, RunStatus& status) {
   std::string& damage = status.checkpoints.emplace_back(StoreReport::Entry{model}).damage;
   try {
-    const TrainingState record = readProgressFile(files, publishedPath(model, kProgressFile));
+    TrainingState record = readProgressFile(files, publishedPath(model, kProgressFile));
     for (const std::string& name : {kModelFile, kOptimizerFile}) {
       const Path file = publishedPath(model, name);
       if (record.fromMarian) {

@@ -7,7 +7,6 @@
 #include <sstream>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "base/save_error.hpp"
 #include "fermata/checksum.hpp"

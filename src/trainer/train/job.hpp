@@ -53,8 +53,8 @@ class TranslationJob final : public Job<Batch> {
   Parts parts_;
   const TrainSettings& settings_;
   const Reporter& reporter_;
-  TrainingState
-      state_;  // The scheduler keeps the current progress, and passes it to `save` and `validate`.
+  // The scheduler keeps the current progress, and passes it to `save` and `validate`.
+  TrainingState state_;
   FileChecksums replaced_;
   TrainingLog log_;
 

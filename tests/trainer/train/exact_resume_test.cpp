@@ -17,7 +17,7 @@ class ExactResume : public test::OnDevice {
   /// Lets `hook` stop the run at `update`, and then finishes the run, on the CPU with another
   /// number of threads. The result must equal that of the undisturbed run in "whole".
   template <class Hook>
-  void expectExact(const std::string& more, Hook hook, std::uint64_t update) {
+  void expectExact(const std::string& more, const Hook& hook, std::uint64_t update) {
     const std::string options = device() + more;
     if (whole.log.empty()) whole.run(task.arguments("whole", options));
     std::filesystem::remove_all(task.scratch / "run");
