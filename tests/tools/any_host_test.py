@@ -54,7 +54,9 @@ class Tools(unittest.TestCase):
         self.assertIn("store is stopped", self.fermata("status", "store", status=1))
 
     def test_a_drill_compares_the_newest_checkpoints_of_stores(self):
-        report = self.fermata("drill", "--signals", "8", "--", SCHEDULED, "{dir}", "30000")
+        # The example's handlers are gone once it has finished, so a signal during `exit` kills it.
+        drill = "drill", "--signals", "8", "--stop-status", "signal"
+        report = self.fermata(*drill, "--", SCHEDULED, "{dir}", "30000")
         self.assertIn("@newest/state is identical", report)
         by_folder = 'case {dir} in *round*) n=3001;; *) n=3000;; esac; exec "$0" {dir}/store $n'
         report = self.fermata("drill", "--", "sh", "-c", by_folder, SCHEDULED, status=1)
