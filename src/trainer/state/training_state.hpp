@@ -2,7 +2,8 @@
 //
 // To add a piece of state, give it a member here, write and read it in training_state.cpp, and
 // cover it in the exact-resume test. Raise `kProgressVersion`, and read the new key with a default,
-// because files of earlier versions lack it and must still open.
+// because files of earlier versions lack it and must still open. A tensor goes into
+// marian/tensor_files.cpp instead, since it is saved in one of Marian's two npz files.
 
 #pragma once
 
