@@ -73,7 +73,9 @@ void addTiles(std::vector<WeightTile>& tiles, const Parameter& tensor, ComputeLa
 
 ComputeLayout::ComputeLayout(std::span<Parameter* const> tensors) : places(tensors.size()) {
   std::vector<Panel> panels = panelsOf(tensors);
-  std::ranges::stable_partition(panels, [](const Panel& panel) { return !panel.gradientIsSet; });
+  // Clang 14 can't compile the result of the ranges version with GCC 12's library.
+  std::stable_partition(panels.begin(), panels.end(),
+                        [](const Panel& panel) { return !panel.gradientIsSet; });
   for (const Panel& panel : panels) {
     std::size_t offset = size;
     for (const std::size_t member : panel.members) {
