@@ -45,12 +45,18 @@ if(TARGET fermata_program)
     # Or CMake would pad the built program's path with an empty entry: the working directory.
     set_target_properties(fermata_program PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   endif()
-  install(TARGETS fermata_program)
+  # Without the trainer, the program is installed only on request, since it would replace one that
+  # has the trainer.
+  if(NOT FERMATA_BUILD_TRAINER)
+    set(on_request EXCLUDE_FROM_ALL)
+  endif()
+  install(TARGETS fermata_program ${on_request})
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs
-          DESTINATION ${data_folder})
+          DESTINATION ${data_folder} ${on_request})
   install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
-                ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md DESTINATION ${data_folder})
-  install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/make_numbers.py DESTINATION ${data_folder}/scripts)
+                ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md DESTINATION ${data_folder} ${on_request})
+  install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/make_numbers.py
+          DESTINATION ${data_folder}/scripts ${on_request})
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -146,6 +146,8 @@ class Outside(unittest.TestCase):
         shell(listing_with("--target install"), sources, HOME=str(self.folder), MAKEFLAGS="-j2")
         prefix = self.folder / ".local"
         self.assertFalse((prefix / "bin").exists())
+        run("cmake", "--install", sources / "build-lib", "--component", "program")
+        self.assertIn("drill", run(prefix / "bin/fermata", "--help"))
         self.build_host(listing_with("find_package(fermata"), f"-DCMAKE_PREFIX_PATH={prefix}")
 
     def test_add_subdirectory_as_a_shared_library(self):
