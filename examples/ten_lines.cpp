@@ -1,4 +1,4 @@
-// A plain training loop, and the ten lines that make it safe to preempt.
+// A plain training loop, of ten lines with all that makes it safe to preempt.
 // Usage: ten_lines CHECKPOINT_FOLDER UPDATES
 #include <cstdint>
 #include <fermata/fermata.hpp>
@@ -38,18 +38,14 @@ struct Model {
 };
 
 int train(Model& model, std::uint64_t updates, const std::string& folder) try {
-  const fermata::SignalHandlers handlers;
-  fermata::StopSource stop;
-  fermata::CheckpointStore store(folder, stop.token());
-  if (const auto saved = store.latest()) model.restore(saved->read("model"));
+  const auto save = [&](fermata::Draft& draft) { draft.write("model", model.serialize()); };
+  const auto load = [&](const fermata::Generation& saved) { model.restore(saved.read("model")); };
+  fermata::Run run(folder, save, load, {.saveEvery = 1000});
   while (model.updates < updates) {
     model.update();
-    const bool stopping = stop.token().stopRequested();
-    if (stopping || stop.takeSaveRequest() || model.updates % 1000 == 0 || model.updates == updates)
-      store.save([&](fermata::Draft& draft) { draft.write("model", model.serialize()); });
-    if (stopping) return stop.token().reason().exitStatus();
+    if (!run.afterUpdate()) break;
   }
-  return 0;
+  return run.finish();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return fermata::exitStatusFor(error);

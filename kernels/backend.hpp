@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "fermata/file_content.hpp"
 #include "kernels/operations.hpp"
 
 namespace fermata::kernels {
@@ -26,8 +27,8 @@ struct LayerSizes {
 };
 
 /// A device with its own memory, which the host never touches, and a queue that runs operations in
-/// order. Only one thread at a time may call it, except for `read`. Results depend on shapes and
-/// values, never on timing or on the number of threads.
+/// order. Only one thread at a time may call it, except for its `DeviceMemory`. Results depend on
+/// shapes and values, never on timing or on the number of threads.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -53,16 +54,19 @@ class Backend {
   /// Queues a copy from the host to the device. `from` may be reused as soon as this returns.
   virtual void upload(std::span<const std::byte> from, void* to) = 0;
   /// Waits for the queue, then passes the bytes to `visit` in order, in chunks that never split an
-  /// element. It also works after a stop. One thread may read while another makes the other calls,
-  /// as long as those calls don't change the bytes.
+  /// element. It also works after a stop.
   virtual void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) = 0;
 
   /// Queues an operation. After a stop it throws `Stopped`, and the outputs of this and any queued
   /// operations are undefined. `Adam` is the exception: it always runs to its end.
   virtual void launch(const Operation& operation) = 0;
 
-  /// Works like `read`, but copies into host memory. It may run while another thread is in `read`.
-  virtual void download(const void* from, std::span<std::byte> to);
+  /// Returns how checkpoints reach the device's memory, or null if the host can address it. Its
+  /// calls may overlap the others, as long as those don't change the bytes.
+  virtual DeviceMemory* deviceMemory() = 0;
+
+  /// Works like `read`, but copies into host memory.
+  void download(const void* from, std::span<std::byte> to);
 };
 
 /// Owns an array in a back end's memory, and must not outlive the back end.

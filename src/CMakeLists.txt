@@ -12,6 +12,10 @@ target_include_directories(fermata PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_include_directories(fermata SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(fermata PRIVATE TBB::tbb ${yaml_target} Threads::Threads)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64") # Its code runs only where the processor has AVX2.
+  set_source_files_properties(checkpoint/xxh3_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
+
 if(FERMATA_SANITIZE MATCHES "thread") # The file says why.
   set_source_files_properties(prefetch/task_pool.cpp PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS FERMATA_ANNOTATE_FOR_TSAN)

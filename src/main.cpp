@@ -5,6 +5,7 @@
 #ifdef FERMATA_WITH_TRAINER
 #include "trainer/commands/commands.hpp"
 #include "trainer/state/model_status.hpp"
+#include "trainer/state/publisher.hpp"
 #endif
 
 static std::vector<fermata::Command> commands() {
@@ -12,18 +13,25 @@ static std::vector<fermata::Command> commands() {
   using namespace tools;
 #ifdef FERMATA_WITH_TRAINER
   using namespace trainer;
-  return {trainCommand(),          decodeCommand(), scoreCommand(), vocabCommand(),
-          statusCommand(statusOf), drillCommand(),  runCommand()};
+  const auto rollBack = [](CheckpointStore& store, const Path& model, std::uint64_t id,
+                           const LogSink& log) {
+    return Publisher(store.fileSystem(), model, log).rollBack(store, id);
+  };
+  return {trainCommand(),          decodeCommand(),           scoreCommand(), vocabCommand(),
+          statusCommand(statusOf), rollbackCommand(rollBack), drillCommand(), runCommand()};
 #else
   const auto refuse = [](Invocation& invocation) {
     if (invocation.words != Words{"--version"})
-      throw InputError("this build has no trainer, only status, drill and run; see --help");
+      throw InputError(
+          "this build has no trainer, only status, rollback, drill and run; see --help");
     Printer("stdout", invocation.stop.token()).print("Fermata " FERMATA_VERSION "\n");
     return kExitFinished;
   };
-  const char* usage = "Usage: fermata status|drill|run --help\n\nThis build has no trainer.\n";
+  const char* usage =
+      "Usage: fermata status|rollback|drill|run --help\n\nThis build has no trainer.\n";
   const Command train{"train", usage, "", {{"Options", {kHelpOption}}}, refuse};
-  return {train, statusCommand(statusOfStoreBeside), drillCommand(), runCommand()};
+  return {train, statusCommand(statusOfStoreBeside), rollbackCommand(), drillCommand(),
+          runCommand()};
 #endif
 }
 

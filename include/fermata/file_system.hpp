@@ -46,6 +46,22 @@ class ReadableFile {
   virtual std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) = 0;
 };
 
+/// A file that several threads, called lanes, write or read at once, each at its own offsets. Any
+/// thread may call any method.
+class ParallelFile {
+ public:
+  virtual ~ParallelFile() = default;
+  virtual std::uint64_t size() = 0;
+  /// A transfer is quickest if its address, offset and size are multiples of this.
+  virtual std::size_t alignment() const { return 1; }
+  /// Whether a transfer is only a copy in memory, so that more lanes than CPUs would be of no use.
+  virtual bool isInMemory() const { return false; }
+  /// Works like `ReadableFile::readAt`.
+  virtual std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) = 0;
+  virtual void writeAt(std::uint64_t offset, Bytes bytes) = 0;
+  virtual void sync() = 0;
+};
+
 /// A lock that is released when it is destroyed or its process dies. The child of a fork doesn't
 /// hold it.
 class FileLock {
@@ -59,7 +75,8 @@ class FileLock {
 /// Has every call that checkpointing makes to the operating system, so that a test can fail any
 /// call or lose data that wasn't synced. A failure, here or in an open file, throws a
 /// `std::system_error` that names the path. Any thread may call the file system. An open file
-/// belongs to one thread at a time, and is closed when it is destroyed.
+/// is closed when it is destroyed. Unless it is a `ParallelFile`, it belongs to one thread at a
+/// time.
 class FileSystem {
  public:
   /// Returns the real file system, which lives as long as the process.
@@ -107,6 +124,18 @@ class FileSystem {
   /// Replaces `tryLock` on a file system without locks. It makes the previous process's claim void.
   /// Returns null if it can't do that.
   virtual std::unique_ptr<FileLock> claim(const Path& /*file*/) { return nullptr; }
+
+  /// Says whether `createParallel` makes a new file, as `create` does, or writes over an old one.
+  enum class Creation { New, Overwrite };
+  /// These two return null unless the file system has parallel files. Without them, one thread
+  /// writes and reads each file in order. The caller writes every byte of the `size`.
+  virtual std::unique_ptr<ParallelFile> createParallel(const Path& /*file*/, std::uint64_t /*size*/,
+                                                       Creation /*creation*/) {
+    return nullptr;
+  }
+  virtual std::unique_ptr<ParallelFile> openParallel(const Path& /*file*/) { return nullptr; }
+  /// Whether the two paths are known to be hard links to one file. It doesn't throw.
+  virtual bool isSameFile(const Path& /*one*/, const Path& /*other*/) { return false; }
 };
 
 // Any thread may call the functions below. They throw what the file system throws.

@@ -23,8 +23,8 @@ struct Ballot {
 };
 
 /// Lets the processes of one run, which are called ranks, reach agreement. One rank is the leader,
-/// and only it has the store. The host owns this object, and the scheduler calls it on the thread
-/// that calls `run`.
+/// and only it locks the store. The host owns this object, and the library calls it on the thread
+/// that runs the training loop.
 ///
 /// A stop reaches the other ranks with the next vote. To interrupt their `compute` as well, tell
 /// them sooner, by any means that calls their `StopSource::requestStop`.
@@ -40,6 +40,19 @@ class Peers {
   /// If a rank is lost, throw `Halted`, and the leader then saves. After an exception, this is not
   /// called again.
   virtual Ballot agree(const Ballot& mine) = 0;
+  /// Works like `agree`, but always waits for every rank's ballot, as shards need. Override it if
+  /// your `agree` may decide without them. A run uses only one of the two calls.
+  virtual Ballot agreeWithAll(const Ballot& mine) { return agree(mine); }
+};
+
+/// The place of a process in a run whose ranks each save and load a shard of the state. Rank 0 is
+/// the leader. All ranks must see the same checkpoint folder.
+struct Ranks {
+  Peers* peers = nullptr;  ///< It is borrowed. It may be null if there is only one rank.
+  int rank = 0;
+  int count = 1;
+  /// How many of the ranks share this machine's memory. 0 means that all of them may.
+  int onThisMachine = 0;
 };
 
 }  // namespace fermata

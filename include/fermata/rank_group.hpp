@@ -15,6 +15,8 @@ class RankGroup final : public Communicator, public Peers {
   using Communicator::Communicator;
 
   Ballot agree(const Ballot& mine) override;
+  /// Throws `Halted` if a rank has failed or is lost.
+  Ballot agreeWithAll(const Ballot& mine) override;
 
   /// Throws the `failure`, if there is one: as `InputError` for bad input, or else as `Halted`.
   void throwIfFailed();

@@ -32,6 +32,10 @@ Resources availableResources(const Path& root = "/");
 /// looks for /proc and /sys under `root`. Any thread may call it.
 std::uint64_t availableMemory(const Path& root = "/");
 
+/// Returns how many more bytes this process could take now, without swapping and within the limits
+/// of its cgroups. The page cache counts as free. `root` and threads are as above.
+std::uint64_t freeMemory(const Path& root = "/");
+
 /// The numbers of CPUs and GPUs that a request asks for.
 struct Bundle {
   std::size_t cpus = 0;

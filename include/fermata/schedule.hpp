@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -82,6 +83,13 @@ struct Schedule {
   /// Also save when this much time has passed since the last save began. 0 means never.
   std::chrono::milliseconds saveInterval = std::chrono::minutes(15);
   LearningRate learningRate = {};
+  /// Also save at each multiple of this, and keep that generation for good.
+  Amount keepEvery = {};
+  /// If these are set, they say when the process will be killed: this long after a stop, or at this
+  /// time. A stop that has no time for a new save then finishes the one that is under way. They
+  /// stop nothing themselves, as `ExitGuard` and `TimeLimitPlanner` do.
+  std::chrono::milliseconds grace{0};
+  std::optional<std::chrono::steady_clock::time_point> deadline = {};
 
   bool endsAt(const Progress& progress) const;
 };

@@ -54,15 +54,17 @@ class JobBase {
   virtual void apply(const Step& step) = 0;
 
   /// Writes the state to files of any name except "scheduler.yml". The scheduler commits the draft.
-  /// This also runs after a stop, so it must not check the stop flag.
+  /// This also runs after a stop, so it must not check the stop flag. If it stages files, a stop
+  /// may overtake the save: `saved` is then not called, and the next draft has the newer state.
   virtual void save(Draft& draft, const SaveRequest& request) = 0;
   /// Called once the generation is durable, and before older ones are removed. A failure has the
   /// same effect as one in `save`, and it must not check the stop flag either. A kill may skip this
   /// call, so repeat its work at the next start.
   virtual void saved(const Generation& /*generation*/) {}
   /// Whether `save` and `saved` may run on their own thread while the run continues. `save` then
-  /// overlaps only `compute` and `isDone`, so it can write directly from live memory. `saved` may
-  /// overlap any call except `save` and `validate`.
+  /// overlaps only `compute` and `isDone`, so it can write directly from live memory. Files that it
+  /// stages are written from a snapshot, if there is room for one, while later updates go on. The
+  /// draft's steps and `saved` may overlap any call except `save` and `validate`.
   virtual bool savesInBackground() const { return false; }
 
   /// Called when `Schedule::reportEvery` is due.

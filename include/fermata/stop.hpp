@@ -40,6 +40,8 @@ class StopToken {
 
   /// Costs a few atomic loads, so it is cheap enough for an inner loop. Once true, it stays true.
   bool stopRequested() const noexcept;
+  /// It is false only for a default-constructed token.
+  bool stopPossible() const noexcept { return state_ != nullptr; }
   /// Throws `Stopped` if `stopRequested()`.
   void throwIfStopped() const {
     if (stopRequested()) throw Stopped();

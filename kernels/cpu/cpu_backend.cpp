@@ -37,6 +37,8 @@ class CpuBackend final : public Backend {
     visit({static_cast<const std::byte*>(from), bytes});
   }
 
+  DeviceMemory* deviceMemory() override { return nullptr; }
+
   void launch(const Operation& operation) override {
     std::visit([this](const auto& op) { execute(op); }, operation);
   }

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/blas.hpp"
 #include "kernels/cuda/blas_lt.hpp"
+#include "kernels/cuda/checkpoint_copies.hpp"
 #include "kernels/cuda/cost.hpp"
 #include "kernels/cuda/cuda_operations.hpp"
 #include "kernels/cuda/device.hpp"
@@ -34,8 +35,10 @@ class CudaBackend final : public Gpu {
       : stop_(std::move(stop)),
         device_(device, log),
         queue_(device_),
-        transfers_(device_, queue_.stream(), Transfers::Use::BothWays),
-        reads_(device_, queue_.stream(), Transfers::Use::ToHost) {}
+        transfers_(device_, queue_.stream()),
+        copies_(device_, queue_.stream()) {
+    device_.reclaimMemory = [this] { copies_.awaitSnapshots(stop_); };
+  }
 
   ~CudaBackend() override { drain(); }
 
@@ -81,7 +84,7 @@ class CudaBackend final : public Gpu {
 
   void* allocate(std::size_t bytes) override {
     device_.enter();
-    return deviceMemory(device_, bytes).release();
+    return cuda::deviceMemory(device_, bytes).release();
   }
 
   void release(void* memory) noexcept override {
@@ -96,13 +99,10 @@ class CudaBackend final : public Gpu {
 
   void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) override {
     device_.enter();
-    reads_.read(from, bytes, visit);
+    transfers_.read(from, bytes, visit);
   }
 
-  void download(const void* from, std::span<std::byte> to) override {
-    device_.enter();
-    transfers_.read(from, to.size(), copyingTo(to));
-  }
+  DeviceMemory* deviceMemory() override { return &copies_; }
 
   void launch(const Operation& operation) override {
     device_.enter();
@@ -134,14 +134,13 @@ class CudaBackend final : public Gpu {
     device_.enterToCleanUp();
     queue_.stream().drain();
     transfers_.drain();
-    reads_.drain();
   }
 
   StopToken stop_;
   Device device_;
   Queue queue_;
   Transfers transfers_;
-  Transfers reads_;  // This is separate, so that a save shares no buffer with a running step.
+  CheckpointCopies copies_;
   std::optional<Blas> blas_;
   std::optional<BlasLt> blasLt_;
   std::string name_;

@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <string>
 
@@ -41,6 +42,9 @@ class Device {
   [[noreturn]] void fail(const char* doing, const char* cause);
   [[noreturn]] void failForMemory(const char* doing);
   void noteFailure(const char* doing, const char* cause) noexcept;
+
+  /// Waits for memory that is only on loan. It is called when an allocation has failed.
+  std::function<void()> reclaimMemory = [] {};
 
  private:
   Device() = default;

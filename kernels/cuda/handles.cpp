@@ -15,7 +15,12 @@ template struct Destroy<cudaStream_t>;
 
 Memory deviceMemory(Device& device, std::size_t bytes) {
   void* memory = nullptr;
-  device.check(cudaMalloc(&memory, bytes), "allocating memory");
+  cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    device.reclaimMemory();
+    status = cudaMalloc(&memory, bytes);
+  }
+  device.check(status, "allocating memory");
   return {memory, {&device, cudaFree}};
 }
 
@@ -59,6 +64,8 @@ bool Stream::isEmpty() {
   if (status != cudaErrorNotReady) device_.check(status, "running its queue");
   return status == cudaSuccess;
 }
+
+void Stream::wait() { device_.check(cudaStreamSynchronize(get()), "running its queue"); }
 
 void Stream::drain() noexcept {
   device_.checkCleanUp(cudaStreamSynchronize(get()), "running its queue");

@@ -59,7 +59,8 @@ class Stream {
   void follow(const Stream& other);
   void copy(const void* from, void* to, std::size_t bytes, cudaMemcpyKind direction);
   bool isEmpty();
-  /// Blocks the host until the stream is empty, or the device has failed.
+  /// Both block the host until the stream is empty, or the device has failed.
+  void wait();
   void drain() noexcept;
 
   cudaStream_t get() const { return stream_.get(); }

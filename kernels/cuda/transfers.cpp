@@ -5,12 +5,10 @@
 
 namespace fermata::kernels::cuda {
 
-Transfers::Transfers(Device& device, Stream& compute, Use use)
-    : compute_(compute), stream_(device) {
+Transfers::Transfers(Device& device, Stream& compute) : compute_(compute), stream_(device) {
   for (std::size_t i = 0; i < kSlots; ++i) {
-    slots_.push_back({pinnedMemory(device, kSlotBytes),
-                      use == Use::BothWays ? deviceMemory(device, kSlotBytes) : Memory(),
-                      Event(device)});
+    slots_.push_back(
+        {pinnedMemory(device, kSlotBytes), deviceMemory(device, kSlotBytes), Event(device)});
   }
 }
 
@@ -37,8 +35,7 @@ void Transfers::read(const void* from, std::size_t bytes, const ChunkVisitor& vi
   };
   const auto pieceAt = [&](std::size_t offset) { return std::min(kSlotBytes, bytes - offset); };
 
-  // This keeps a checkpoint from seeing half of an update. It also makes the copies below wait
-  // until all uploads have finished with their slots.
+  // This also makes the copies below wait until all uploads have finished with their slots.
   stream_.follow(compute_);
   std::size_t asked = 0;
   for (std::size_t done = 0; done < bytes; done += kSlotBytes) {

@@ -18,9 +18,7 @@ class Transfers {
   static constexpr std::size_t kSlots = 4;
   static constexpr std::size_t kSlotBytes = std::size_t{1} << 20;
 
-  enum class Use { BothWays, ToHost };
-
-  Transfers(Device& device, Stream& compute, Use use);
+  Transfers(Device& device, Stream& compute);
 
   /// These two behave like `Backend::upload` and `Backend::read`.
   void upload(std::span<const std::byte> from, void* to);

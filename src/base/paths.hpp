@@ -8,6 +8,8 @@
 
 namespace fermata {
 
+inline std::string inQuotes(const std::filesystem::path& path) { return "'" + path.string() + "'"; }
+
 /// Returns the file that a write to `path` would reach, as an absolute path without links. Neither
 /// the file nor the target of a link has to exist. It doesn't throw.
 inline Path resolved(Path path) {

@@ -23,17 +23,18 @@ void CheckpointStore::warnOfLackOfSpace(std::uint64_t checkpointBytes,
                                         inMegabytes(limit.rlim_cur));
   }
 
-  constexpr std::size_t kMaxAtOnce = 3;  // The two that are kept, and the one being written.
+  const std::size_t atOnce = options_.keepLast + 1;  // Those that are kept, and a draft.
   const std::optional<std::uint64_t> free = fileSystem().freeSpace(directory_);
-  if (!free || *free >= kMaxAtOnce * checkpointBytes) return;
-  // A third generation is dropped before the next save, which frees its space.
-  const std::size_t toCome = kMaxAtOnce - std::min(generations().size(), kMaxAtOnce);
-  if (*free >= toCome * checkpointBytes) return;
+  if (!free || *free >= atOnce * checkpointBytes) return;
+  // One more generation than are kept is dropped before the next save, which frees its space.
+  const std::vector<Generation> all = generations();
+  const std::size_t present = std::ranges::count(all, false, &Generation::keptForGood);
+  if (*free >= (atOnce - std::min(present, atOnce)) * checkpointBytes) return;
   const std::string save = *free < checkpointBytes ? "Saving" : "A later save";
-  options_.log(LogLevel::Warning, save + " will fail: '" + directory_.string() + "' has " +
-                                      inMegabytes(*free) + " free, a checkpoint takes " +
-                                      inMegabytes(checkpointBytes) +
-                                      ", and up to three exist at a time");
+  options_.log(LogLevel::Warning,
+               save + " will fail: '" + directory_.string() + "' has " + inMegabytes(*free) +
+                   " free, a checkpoint takes " + inMegabytes(checkpointBytes) + ", and up to " +
+                   (atOnce == 3 ? "three" : std::to_string(atOnce)) + " exist at a time");
 }
 
 }  // namespace fermata

@@ -1,14 +1,15 @@
+// Implements the calls of a draft that write at once, and its commit.
 #include <algorithm>
 #include <exception>
 #include <stdexcept>
 #include <utility>
 
 #include "base/save_error.hpp"
-#include "checkpoint/copy.hpp"
+#include "checkpoint/draft_state.hpp"
+#include "checkpoint/lane_reader.hpp"
 #include "checkpoint/layout.hpp"
 #include "checkpoint/manifest.hpp"
 #include "checkpoint/sink_stream.hpp"
-#include "fermata/checkpoint.hpp"
 #include "fermata/checksum.hpp"
 
 namespace fermata {
@@ -16,7 +17,7 @@ namespace {
 
 class RecordingSink final : public ByteSink {
  public:
-  explicit RecordingSink(WritableFile& file) : file_(file) {}
+  explicit RecordingSink(ByteSink& file) : file_(file) {}
 
   void append(Bytes bytes) override {
     // Small pieces are still in the cache when they are copied to the file.
@@ -42,77 +43,93 @@ class RecordingSink final : public ByteSink {
   }
 
  private:
-  WritableFile& file_;
+  ByteSink& file_;
   Checksum checksum_;
   std::uint64_t size_ = 0;
   std::exception_ptr error_;
 };
 
+/// Records and syncs everything in a folder that a library has filled.
+void addFolder(detail::DraftState& draft, const std::string& folder) {
+  FileSystem& files = draft.files();
+  const std::optional<std::vector<std::string>> names =
+      detail::namesInFolder(files, draft.pathOf(folder));
+  if (!names) throw SaveError("'" + draft.pathOf(folder).string() + "' is not a folder");
+  draft.generation.folders.insert(folder);
+  for (const std::string& inner : *names) {
+    const std::string name = (Path(folder) / inner).native();
+    const Path path = draft.pathOf(name);
+    if (files.isLink(path))
+      throw SaveError("'" + path.string() + "' is a link, which a checkpoint can't hold");
+    if (detail::namesInFolder(files, path)) {
+      addFolder(draft, name);
+      continue;
+    }
+    const detail::ReadPlan plan{.checksum = detail::ChecksumKind::Chunks,
+                                .lanes = draft.generation.lanes};
+    draft.generation.files[name] = detail::readInLanes(files, path, plan, {});
+    files.syncFile(path);
+  }
+  files.syncDirectory(draft.pathOf(folder));
+}
+
 }  // namespace
 
-Draft::Draft(CheckpointStore& store, Generation generation)
-    : store_(store), generation_(std::move(generation)) {
+Draft::Draft(CheckpointStore& store, Generation generation, int rank, std::uint32_t attempt)
+    : store_(store),
+      state_(std::make_unique<detail::DraftState>(std::move(generation), rank, attempt)) {
   store_.drafting_ = true;
 }
 
-Draft::Draft(Draft&& other) noexcept
-    : store_(other.store_),
-      generation_(std::move(other.generation_)),
-      unsynced_(std::move(other.unsynced_)),
-      reused_(std::move(other.reused_)),
-      noUpdate_(other.noUpdate_),
-      mayHaveStrayFiles_(other.mayHaveStrayFiles_),
-      closed_(std::exchange(other.closed_, true)),
-      failed_(other.failed_) {}
+Draft::Draft(Draft&& other) noexcept = default;
 
 Draft::~Draft() {
-  if (closed_) return;
+  if (!state_ || state_->committed) return;
   store_.drafting_ = false;
-  unsynced_.clear();  // NFS keeps a name for a file that is open.
+  if (state_->rank != 0) return;  // The folder is the leader's.
+  state_->unsynced.clear();       // NFS keeps a name for a file that is open.
   try {
     store_.requireLock();  // Without the lock, the draft or its name may be another process's.
-    detail::removeDraft(store_.fileSystem(), generation_.directory);
+    detail::removeDraft(store_.fileSystem(), state_->generation.directory);
   } catch (const std::exception& error) {
     store_.options_.log(LogLevel::Warning,
                         std::string("A draft is left for the next start to drop: ") + error.what());
   }
 }
 
-void Draft::requireFree(const std::string& name) const {
-  if (closed_) throw std::logic_error("the draft is already committed");
-  if (!detail::isMemberName(name) || generation_.files.contains(name)) {
-    throw std::invalid_argument("a checkpoint can't take a file named '" + name + "'");
-  }
+detail::DraftState& Draft::open() const {
+  if (!state_ || state_->committed) throw std::logic_error("the draft is already committed");
+  return *state_;
 }
 
-/// Writes a file and leaves its sync for later. Syncing each file in turn would leave the disk idle
-/// between them.
-FileRecord Draft::writeUnsynced(const std::string& name,
-                                const std::function<void(ByteSink&)>& produce) {
-  constexpr std::size_t kMaxOpen = 32;
-  syncAllBut(kMaxOpen - 1);
-  auto file = store_.fileSystem().create(generation_.directory / name);
-  RecordingSink sink(*file);
-  produce(sink);
-  file->startSync();
-  unsynced_.push_back(std::move(file));
-  return sink.record();
+void Draft::markNoUpdate() { open().noUpdate = true; }
+
+void Draft::keepForGood() { open().generation.keptForGood = true; }
+
+const FileRecord& Draft::record(const std::string& name) const {
+  return open().generation.files.at(name);
 }
 
-void Draft::syncAllBut(std::size_t newest) {
-  for (; unsynced_.size() > newest; unsynced_.pop_front()) unsynced_.front()->sync();
-}
-
-FileRecord Draft::add(const std::string& name, const std::function<FileRecord()>& write) {
-  requireFree(name);
-  const bool failedBefore = std::exchange(failed_, true);  // It stays set if this throws.
-  FileRecord record = saving(write);
-  failed_ = failedBefore;
-  return generation_.files[name] = std::move(record);
+void Draft::add(const std::string& name, const std::function<void()>& write) {
+  detail::DraftState& state = open();
+  state.requireFree(name);
+  const bool failedBefore = std::exchange(state.failed, true);  // It stays set if this throws.
+  saving([&] {
+    state.claim(name);
+    write();
+  });
+  state.failed = failedBefore;
 }
 
 FileRecord Draft::write(const std::string& name, const std::function<void(ByteSink&)>& produce) {
-  return add(name, [&] { return writeUnsynced(name, produce); });
+  add(name, [&] {
+    state_->writeUnsynced(name, [&](ByteSink& file) {
+      RecordingSink sink(file);
+      produce(sink);
+      state_->generation.files[name] = sink.record();
+    });
+  });
+  return record(name);
 }
 
 FileRecord Draft::write(const std::string& name, Bytes content) {
@@ -125,100 +142,116 @@ FileRecord Draft::write(const std::string& name, std::string_view content) {
 
 FileRecord Draft::writeStream(const std::string& name,
                               const std::function<void(std::ostream&)>& produce) {
-  return write(name, [&](ByteSink& sink) {
-    detail::streamInto(sink, produce, generation_.directory / name);
-  });
-}
-
-void Draft::requireNoStrayFile() const {
-  for (const std::string& name : store_.fileSystem().list(generation_.directory)) {
-    if (generation_.files.contains(name)) continue;
-    throw SaveError("writing a file in '" + generation_.directory.string() + "' has also made '" +
-                    name + "', which no checksum would cover");
-  }
+  return write(name,
+               [&](ByteSink& sink) { detail::streamInto(sink, produce, state_->pathOf(name)); });
 }
 
 FileRecord Draft::writeFile(const std::string& name,
                             const std::function<void(const Path&)>& produce) {
-  return add(name, [&] {
+  add(name, [&] {
     FileSystem& files = store_.fileSystem();
-    const Path file = generation_.directory / name;
+    const Path file = state_->pathOf(name);
     produce(file);
-    FileRecord& record = generation_.files[name];
-    // Listing a large draft for each file would take quadratic time, so that waits for the commit.
+    FileRecord& record = state_->generation.files[name];
+    // Listing a large draft for each file would take quadratic time, and a shared one has the files
+    // of other ranks. The check then waits for the commit.
     constexpr std::size_t kFew = 32;
-    mayHaveStrayFiles_ = generation_.files.size() > kFew;
-    if (!mayHaveStrayFiles_) requireNoStrayFile();
+    state_->mayHaveStrayFiles = state_->generation.files.size() > kFew || state_->attempt != 0;
+    if (!state_->mayHaveStrayFiles) state_->requireNoStrayFile();
     record = {files.open(file)->size(), checksumOfFile(files, file, {})};
     files.syncFile(file);
-    return record;
+  });
+  return record(name);
+}
+
+void Draft::writeFolder(const std::string& name, const std::function<void(const Path&)>& produce) {
+  add(name, [&] {
+    store_.fileSystem().makeDirectory(state_->pathOf(name));
+    produce(state_->pathOf(name));
+    state_->mayHaveStrayFiles = true;
+    addFolder(*state_, name);
   });
 }
 
-std::optional<FileRecord> Draft::reuse(const std::string& name) {
-  requireFree(name);
-  const CheckpointStore::Verified& last = store_.current_;
-  const auto link = [&] {
-    return last.stillHas(name) &&
-           store_.fileSystem().link(last.directory / name, generation_.directory / name);
-  };
-  if (!saving(link)) return std::nullopt;
-  reused_.insert(name);
-  return generation_.files[name] = last.files.at(name);
+void Draft::copy(const Generation& other, const std::string& name, const StopToken& stop) {
+  add(name, [&] { state_->copyFrom(other, name, stop); });
 }
 
-/// Makes sure that damage to one file can't reach both of the generations that are kept.
-void Draft::placeAfterLast() {
-  if (reused_.empty()) return;
+std::optional<FileRecord> Draft::reuse(const std::string& name) {
+  detail::DraftState& state = open();
+  state.requireFree(name);
   const CheckpointStore::Verified& last = store_.current_;
-  if (noUpdate_ || reused_.size() == generation_.files.size()) {
-    generation_.replaces = last.id;
-    generation_.parent = last.parent;
+  const auto link = [&] {
+    if (state.rank != 0 || !last.stillHas(name)) return false;
+    state.claim(name);
+    return store_.fileSystem().link(last.directory / name, state.pathOf(name));
+  };
+  if (!saving(link)) return std::nullopt;
+  state.reused.insert(name);
+  return state.generation.files[name] = last.files.at(name);
+}
+
+/// Makes sure that damage to one file can't reach both of the last two generations.
+void Draft::placeAfterLast() {
+  detail::DraftState& state = *state_;
+  Generation& generation = state.generation;
+  if (state.reused.empty()) return;
+  const CheckpointStore::Verified& last = store_.current_;
+  if (state.noUpdate || state.reused.size() == generation.files.size()) {
+    generation.replaces = last.id;
+    generation.parent = last.parent;
+    generation.restores = last.restores;
+    generation.keptForGood = generation.keptForGood || last.keptForGood;
     return;
   }
   FileSystem& files = store_.fileSystem();
   const CheckpointStore::Verified& older = store_.previous_;
-  for (const std::string& name : reused_) {
-    const Path file = generation_.directory / name;
-    const std::string& checksum = last.files.at(name).checksum;
+  for (const std::string& name : state.reused) {
+    const Path file = state.pathOf(name);
     files.remove(file);
-    if (older.stillHas(name) && older.files.at(name).checksum == checksum &&
+    if (older.stillHas(name) && older.files.at(name).checksum == last.files.at(name).checksum &&
         files.link(older.directory / name, file)) {
       continue;
     }
-    const auto copy = [&](ByteSink& sink) {
-      detail::copyTo(sink, *files.open(last.directory / name), {});
-    };
-    if (writeUnsynced(name, copy).checksum != checksum)
-      throw SaveError("'" + (last.directory / name).string() +
-                      "' has changed, and can't be reused");
+    state.copyFrom(last, name, {});
   }
 }
 
-Generation Draft::commit() {
-  if (closed_) throw std::logic_error("the draft is already committed");
-  if (std::exchange(failed_, true))
-    throw SaveError("a file of the checkpoint was not written whole");
-  FileSystem& files = store_.fileSystem();
+/// Leaves the draft marked as failed, so that it can't be finished twice.
+void Draft::finishFiles() {
+  flush();
+  state_->failed = true;
   saving([&] {
-    if (mayHaveStrayFiles_) requireNoStrayFile();
-    placeAfterLast();
-    writeUnsynced(detail::kManifestName, [&](ByteSink& sink) {
-      sink.append(bytesOf(detail::formatManifest(generation_)));
-    });
-    syncAllBut(0);
-    files.syncDirectory(generation_.directory);
+    for (const std::string& name : std::exchange(state_->spare, {}))
+      store_.fileSystem().remove(state_->pathOf(name));
+  });
+}
 
-    const Path home = store_.directory() / detail::StoreEntry{generation_.id}.name();
+Generation Draft::commit() {
+  detail::DraftState& state = open();
+  if (state.rank != 0) throw std::logic_error("only the leader commits; other ranks submit");
+  finishFiles();
+  FileSystem& files = store_.fileSystem();
+  Generation& generation = state.generation;
+  saving([&] {
+    if (state.mayHaveStrayFiles || state.attempt != 0) state.requireNoStrayFile();
+    placeAfterLast();
+    state.writeUnsynced(detail::kManifestName, [&](ByteSink& sink) {
+      sink.append(bytesOf(detail::formatManifest(generation)));
+    });
+    state.syncAllBut(0);
+    files.syncDirectory(generation.directory);
+
+    const Path home = store_.directory() / detail::StoreEntry{generation.id}.name();
     store_.requireLock();
-    files.rename(generation_.directory, home);
-    closed_ = true;
+    files.rename(generation.directory, home);
+    state.committed = true;
     store_.drafting_ = false;
-    generation_.directory = home;
+    generation.directory = home;
     files.syncDirectory(store_.directory());
   });
-  store_.makeCurrent(generation_);
-  return generation_;
+  store_.makeCurrent(generation);
+  return generation;
 }
 
 }  // namespace fermata

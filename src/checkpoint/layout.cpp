@@ -34,16 +34,6 @@ bool removeTree(FileSystem& files, const Path& path, const StopToken& stop) {
   return true;
 }
 
-/// Returns nothing unless `path` is a real folder. A link to a folder doesn't count.
-std::optional<std::vector<std::string>> namesInFolder(FileSystem& files, const Path& path) {
-  try {
-    if (!files.isLink(path)) return files.list(path);
-  } catch (const std::system_error& error) {
-    if (error.code() != std::errc::not_a_directory) throw;
-  }
-  return std::nullopt;
-}
-
 /// A backup copy that is named after a date has the manifest of a generation with another id.
 bool hasOwnManifest(FileSystem& files, const Path& store, StoreEntry entry) {
   try {
@@ -55,6 +45,15 @@ bool hasOwnManifest(FileSystem& files, const Path& store, StoreEntry entry) {
 }
 
 }  // namespace
+
+std::optional<std::vector<std::string>> namesInFolder(FileSystem& files, const Path& path) {
+  try {
+    if (!files.isLink(path)) return files.list(path);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::not_a_directory) throw;
+  }
+  return std::nullopt;
+}
 
 std::string StoreEntry::name() const {
   constexpr std::size_t kDigits = 8;
@@ -89,13 +88,21 @@ void removeDraft(FileSystem& files, const Path& directory, const StopToken& stop
   if (namesInFolder(files, directory)) removeTree(files, directory, stop);
 }
 
+void removeFromDraft(FileSystem& files, const Path& path) { removeTree(files, path, {}); }
+
 void removeGeneration(const Generation& generation, const StopToken& stop) {
   FileSystem& files = *generation.fileSystem;
-  if (files.isLink(generation.directory)) return;
+  const auto isLink = [&](const std::string& folder) {
+    return files.isLink(generation.directory / folder);
+  };
+  if (files.isLink(generation.directory) || std::ranges::any_of(generation.folders, isLink)) return;
   for (const auto& [name, record] : generation.files) {
     if (stop.stopRequested()) return;
     files.remove(generation.directory / name);
   }
+  // A folder's name sorts before the names within it.
+  for (auto folder = generation.folders.rbegin(); folder != generation.folders.rend(); ++folder)
+    removeUnlessFull(files, generation.directory / *folder);
   files.remove(generation.directory / kManifestName);
   removeUnlessFull(files, generation.directory);
 }

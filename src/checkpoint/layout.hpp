@@ -31,10 +31,14 @@ struct Listing {
 /// Leaves out anything that is clearly not the store's, such as a folder named after a date.
 Listing listStore(FileSystem& files, const Path& store);
 
+/// Returns nothing unless `path` is a real folder. A link to a folder doesn't count.
+std::optional<std::vector<std::string>> namesInFolder(FileSystem& files, const Path& path);
+
 /// These remove only what is certainly the store's, and a stop may interrupt them. They never touch
 /// a link. A generation's manifest is removed last, so that its other files can still be
 /// identified.
 void removeDraft(FileSystem& files, const Path& directory, const StopToken& stop = {});
+void removeFromDraft(FileSystem& files, const Path& path);
 void removeGeneration(const Generation& generation, const StopToken& stop);
 void removeIfEmpty(FileSystem& files, const Path& directory);
 

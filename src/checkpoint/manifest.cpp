@@ -2,13 +2,16 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+#include <climits>
+
 #include "base/digest.hpp"
 #include "checkpoint/versioned_yaml.hpp"
 
 namespace fermata::detail {
 namespace {
 
-constexpr std::uint64_t kManifestVersion = 1;
+constexpr std::uint64_t kManifestVersion = 2;
 
 /// Returns the last line, which has the checksum of everything before it. Every version of the
 /// format ends with this line, so a later version can be told from a damaged file.
@@ -40,6 +43,23 @@ std::uint64_t sizeIn(const YAML::Node& record) {
   return parseCount(digits);
 }
 
+int smallCountIn(const YAML::Node& node) {
+  return static_cast<int>(std::min<std::uint64_t>(countIn(node), INT_MAX));
+}
+
+/// Returns a name that is either plain, or lies in a folder that `generation` already lists.
+std::string nameIn(const YAML::Node& node, const Generation& generation) {
+  auto name = node.as<std::string>();
+  const std::size_t slash = name.rfind('/');
+  const std::string last = name.substr(slash + 1);
+  const bool valid = slash == std::string::npos
+                         ? isMemberName(name)
+                         : generation.folders.contains(name.substr(0, slash)) &&
+                               (isMemberName(last) || last == kManifestName);
+  if (!valid) throw Damaged(std::string(kManifestName) + " lists a bad file name");
+  return name;
+}
+
 }  // namespace
 
 bool isMemberName(std::string_view name) {
@@ -58,10 +78,18 @@ std::string formatManifest(const Generation& generation) {
   add("generation", generation.id);
   add("parent", generation.parent);
   if (generation.replaces != 0) add("replaces", generation.replaces);
+  if (generation.restores != 0) add("restores", generation.restores);
+  if (generation.keepLast != Generation().keepLast) add("keep-last", generation.keepLast);
+  if (generation.keptForGood) body += "kept-for-good: true\n";
+  if (!generation.folders.empty()) body += "folders:\n";
+  for (const std::string& folder : generation.folders) body += "  - " + quotedName(folder) + "\n";
   body += generation.files.empty() ? "files: {}\n" : "files:\n";
   for (const auto& [name, file] : generation.files) {
-    body += "  " + quotedName(name) + ": {size: " + std::to_string(file.size) + ", xxh3: \"" +
-            file.checksum + "\"}\n";
+    // YAML limits a plain key to 1,024 characters, which a path may exceed.
+    const std::string key = quotedName(name);
+    body += (key.size() < 1000 ? "  " + key : "  ? " + key + "\n  ") +
+            ": {size: " + std::to_string(file.size) + ", xxh3: \"" + file.checksum + '"' +
+            (file.rank != 0 ? ", rank: " + std::to_string(file.rank) : "") + "}\n";
   }
   return body + manifestSealOf(body);
 }
@@ -77,10 +105,16 @@ Generation parseManifest(std::string_view text, const Path& directory) {
     requireVersion(root, kManifestVersion, "checkpoint '" + directory.string() + "'");
     Generation generation{countIn(root["generation"]), countIn(root["parent"]), directory, {}};
     if (root["replaces"]) generation.replaces = countIn(root["replaces"]);
+    if (root["restores"]) generation.restores = countIn(root["restores"]);
+    if (root["keep-last"]) generation.keepLast = smallCountIn(root["keep-last"]);
+    generation.keptForGood = root["kept-for-good"].as<bool>(false);
+    for (const auto& folder : root["folders"])
+      generation.folders.insert(nameIn(folder, generation));
     for (const auto& entry : root["files"]) {
-      const auto name = entry.first.as<std::string>();
-      if (!isMemberName(name)) throw Damaged(std::string(kManifestName) + " lists a bad file name");
-      generation.files[name] = {sizeIn(entry.second), entry.second["xxh3"].as<std::string>()};
+      const YAML::Node& file = entry.second;
+      generation.files[nameIn(entry.first, generation)] = {
+          sizeIn(file), file["xxh3"].as<std::string>(),
+          file["rank"] ? smallCountIn(file["rank"]) : 0};
     }
     return generation;
   } catch (const YAML::Exception& error) {

@@ -18,7 +18,7 @@ class Damaged : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Whether a generation may hold a file of this name.
+/// Whether a generation may hold a file or a folder of this name, at its top level.
 bool isMemberName(std::string_view name);
 
 std::string formatManifest(const Generation& generation);

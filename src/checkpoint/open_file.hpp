@@ -27,6 +27,9 @@ auto retryInterrupted(Call call) {
   return result;
 }
 
+/// Without O_NONBLOCK, opening a named pipe would wait for a writer, and a stop couldn't end that.
+inline constexpr int kReadWithoutWaiting = O_RDONLY | O_NONBLOCK;
+
 class OpenFile : public Descriptor {
  public:
   /// Throws `std::system_error`, whose message says "cannot `action` 'path'".
@@ -40,6 +43,14 @@ class OpenFile : public Descriptor {
   bool sync() const {
     return retryInterrupted([&] { return ::fsync(get()); }) == 0;
   }
+
+  // These throw `std::system_error`.
+  std::uint64_t size() const;
+  /// Works like `ReadableFile::readAt`.
+  std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) const;
+  /// Waits until a range is on disk, and frees its pages for the next. Otherwise a save would need
+  /// as much fresh memory as it writes, which a virtual machine can take seconds to supply.
+  void writeBackAndDrop(std::uint64_t start, std::size_t size) const;
 
  private:
   Path path_;

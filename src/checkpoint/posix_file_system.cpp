@@ -9,6 +9,7 @@
 
 #include "checkpoint/open_file.hpp"
 #include "checkpoint/posix_lock.hpp"
+#include "checkpoint/posix_parallel_file.hpp"
 #include "fermata/file_system.hpp"
 
 namespace fermata {
@@ -54,24 +55,9 @@ class PosixWritableFile final : public WritableFile {
     for (; written_ - handedToDisk_ >= kWritebackStep; handedToDisk_ += kWritebackStep) {
       ::sync_file_range(file_.get(), static_cast<off_t>(handedToDisk_), kWritebackStep,
                         SYNC_FILE_RANGE_WRITE);
-      if (handedToDisk_ >= kInFlight) dropFromCache(handedToDisk_ - kInFlight);
+      if (handedToDisk_ >= kInFlight)
+        file_.writeBackAndDrop(handedToDisk_ - kInFlight, kWritebackStep);
     }
-  }
-
-  /// Frees the pages of a step once it is on disk, so that the next step can use them. Otherwise a
-  /// save would need as much fresh memory as it writes, which a virtual machine can take seconds to
-  /// supply.
-  void dropFromCache(std::uint64_t start) {
-    const auto offset = static_cast<off_t>(start);
-    // This wait consumes any write error, so `sync` would not see it later.
-    const int flags =
-        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
-    if (retryInterrupted(
-            [&] { return ::sync_file_range(file_.get(), offset, kWritebackStep, flags); }) != 0) {
-      if (errno == ENOSYS || errno == EOPNOTSUPP || errno == EINVAL || errno == EPERM) return;
-      fail("write", file_.path());
-    }
-    ::posix_fadvise(file_.get(), offset, kWritebackStep, POSIX_FADV_DONTNEED);
   }
 
   OpenFile file_;
@@ -81,27 +67,11 @@ class PosixWritableFile final : public WritableFile {
 
 class PosixReadableFile final : public ReadableFile {
  public:
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer, and a stop couldn't end that.
-  explicit PosixReadableFile(const Path& path) : file_(path, O_RDONLY | O_NONBLOCK, "open") {}
+  explicit PosixReadableFile(const Path& path) : file_(path, detail::kReadWithoutWaiting, "open") {}
 
-  std::uint64_t size() override {
-    struct stat status {};
-    if (::fstat(file_.get(), &status) != 0) fail("inspect", file_.path());
-    return static_cast<std::uint64_t>(status.st_size);
-  }
-
+  std::uint64_t size() override { return file_.size(); }
   std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) override {
-    std::size_t done = 0;
-    while (done < buffer.size()) {
-      const ssize_t count = retryInterrupted([&] {
-        return ::pread(file_.get(), buffer.data() + done, buffer.size() - done,
-                       static_cast<off_t>(offset + done));
-      });
-      if (count < 0) fail("read", file_.path());
-      if (count == 0) break;
-      done += static_cast<std::size_t>(count);
-    }
-    return done;
+    return file_.readAt(offset, buffer);
   }
 
  private:
@@ -116,6 +86,20 @@ class PosixFileSystem final : public FileSystem {
 
   std::unique_ptr<ReadableFile> open(const Path& file) override {
     return std::make_unique<PosixReadableFile>(file);
+  }
+
+  std::unique_ptr<ParallelFile> createParallel(const Path& file, std::uint64_t size,
+                                               Creation creation) override {
+    return detail::createPosixParallelFile(file, size, creation);
+  }
+
+  std::unique_ptr<ParallelFile> openParallel(const Path& file) override {
+    return detail::openPosixParallelFile(file);
+  }
+
+  bool isSameFile(const Path& one, const Path& other) override {
+    std::error_code ignored;
+    return std::filesystem::equivalent(one, other, ignored);
   }
 
   void syncFile(const Path& file) override {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
-#include "fermata/checksum.hpp"
+#include "checkpoint/lane_reader.hpp"
 
 namespace fermata {
 namespace detail {
@@ -32,9 +32,22 @@ auto detectingDamage(Read read) {
 bool isDropped(FileSystem& files, const Path& store, StoreEntry entry) {
   const std::vector<StoreEntry> all = listStore(files, store).generations;
   const auto newer = std::ranges::count_if(all, [&](auto other) { return other.id > entry.id; });
-  if (newer != 1) return newer > 1;
-  const std::optional<Generation> newest = readManifestIfSound(files, store, all.front());
-  return newest && newest->replaces == entry.id;
+  if (newer == 0) return false;
+  const Generation newest = readManifestIfSound(files, store, all.front()).value_or(Generation{});
+  if (newest.replaces == entry.id) return true;
+  return newer >= newest.keepLast &&
+         !readManifestIfSound(files, store, entry).value_or(Generation{}).keptForGood;
+}
+
+/// Throws `Damaged` unless the file matches its record.
+void readAndCheck(const Generation& generation, const std::string& name,
+                  const std::vector<ReadTarget>& targets, const StopToken& stop) {
+  const std::string& checksum = generation.files.at(name).checksum;
+  const FileRecord found = detectingDamage([&] {
+    return readInLanes(*generation.fileSystem, generation.directory / name,
+                       {targets, kindOf(checksum), generation.lanes}, stop);
+  });
+  if (found.checksum != checksum) throw Damaged(name + " doesn't match its checksum");
 }
 
 }  // namespace
@@ -57,19 +70,62 @@ std::optional<Generation> readManifestIfSound(FileSystem& files, const Path& sto
   }
 }
 
-Generation readAndVerify(FileSystem& files, const Path& store, StoreEntry entry,
-                         const std::set<std::string>& derivedFiles, const StopToken& stop) {
-  Generation generation = readManifest(files, store, entry);
-  for (const auto& [name, record] : generation.files) {
-    const Path file = generation.directory / name;
+bool LoadRecord::verify(const Generation& generation, const std::string& name,
+                        const std::vector<ReadTarget>& targets) {
+  if (const std::lock_guard lock(mutex_); verified_.contains(name)) return false;
+  try {
+    readAndCheck(generation, name, targets, stop_);
+  } catch (const Damaged&) {
+    if (const std::lock_guard lock(mutex_); !damage_) damage_ = std::current_exception();
+    throw;
+  }
+  skip(name);
+  return true;
+}
+
+void LoadRecord::throwIfDamaged() {
+  const std::lock_guard lock(mutex_);
+  if (damage_) std::rethrow_exception(damage_);
+}
+
+void LoadRecord::skip(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  verified_.insert(name);
+}
+
+Generation loadAndVerify(const Path& store, StoreEntry entry, const StoreOptions& options,
+                         const StopToken& stop, const std::function<void(const Generation&)>& load,
+                         const Ranks& ranks) {
+  Generation generation = readManifest(*options.fileSystem, store, entry);
+  generation.lanes = options.lanes;
+  const auto record = std::make_shared<LoadRecord>(stop);
+  // The host needs to know which of these are lost before it loads.
+  for (const std::string& name : options.derivedFiles) {
     try {
-      if (detectingDamage([&] { return checksumOfFile(files, file, stop); }) != record.checksum)
-        throw Damaged(name + " doesn't match its checksum");
+      if (generation.files.contains(name)) readAndCheck(generation, name, {}, stop);
     } catch (const Damaged&) {
-      if (!derivedFiles.contains(name)) throw;
       generation.lost.insert(name);
     }
+    record->skip(name);
   }
+  const auto verifyShare = [&](int rank, int count) {
+    record->throwIfDamaged();
+    for (const auto& [name, file] : generation.files) {
+      if (file.rank % count == rank) record->verify(generation, name);
+    }
+  };
+
+  generation.load = record;
+  try {
+    if (load) load(generation);
+  } catch (const Stopped&) {
+    throw;
+  } catch (...) {
+    verifyShare(0, 1);  // Damage may be what the host has tripped over.
+    throw;
+  }
+  verifyShare(ranks.rank, ranks.count);
+  generation.load.reset();
   return generation;
 }
 
@@ -91,8 +147,10 @@ StoreReport inspectStore(FileSystem& files, const Path& directory, const StopTok
     if (entry.id == replaced) continue;
     StoreReport::Entry found{.directory = directory / entry.name(), .id = entry.id};
     try {
-      const Generation generation =
-          detail::readAndVerify(files, directory, entry, derivedFiles, stop);
+      const Generation generation = detail::loadAndVerify(
+          directory, entry, {.fileSystem = &files, .derivedFiles = derivedFiles}, stop);
+      found.keptForGood = generation.keptForGood;
+      found.restores = generation.restores;
       replaced = generation.replaces;
       found.usable = true;
       if (!generation.lost.empty()) {

@@ -35,10 +35,11 @@ bool takesAnyWord(const Command& command, const GivenOption& option) {
   return spec != nullptr && spec->kind == OptionKind::Arguments && option.values.empty();
 }
 
-/// If the command has a positional option, only that option takes the word after its name.
+/// If the command has a positional option, a switch takes no word, and another option takes one.
 bool takesValue(const Command& command, const GivenOption& option) {
-  return command.positional == nullptr ||
-         (option.name == command.positional && option.values.empty());
+  if (command.positional == nullptr) return true;
+  const OptionSpec* spec = command.find(option.name);
+  return spec != nullptr && spec->kind != OptionKind::Flag && option.values.empty();
 }
 
 }  // namespace

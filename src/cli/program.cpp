@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <typeinfo>
 
 #include "cli/command_line.hpp"
@@ -27,6 +28,12 @@ SignalHandlers& catchSignalsForGood() {
   static SignalHandlers& handlers = *new SignalHandlers(SignalHandlers::Hold{});
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, no child could be waited for.
   return handlers;
+}
+
+/// It is never destroyed.
+std::vector<std::shared_ptr<void>>& leftToKernel() {
+  static auto& objects = *new std::vector<std::shared_ptr<void>>;
+  return objects;
 }
 
 bool asksForHelp(const Command& command, const Words& words) {
@@ -81,9 +88,14 @@ std::string describeError(const std::exception& error) {
   return typeid(error) == typeid(std::bad_alloc) ? "out of memory" : error.what();
 }
 
+void leaveToKernel(std::shared_ptr<void> object) { leftToKernel().push_back(std::move(object)); }
+
 int runMain(std::vector<Command> (*makeTable)(), int argc, char** argv) try {
   SignalHandlers& handlers = catchSignalsForGood();
-  return runCommand(makeTable(), {argv + 1, argv + argc}, handlers);
+  const int status = runCommand(makeTable(), {argv + 1, argv + argc}, handlers);
+  if (leftToKernel().empty()) return status;
+  std::fflush(nullptr);
+  std::_Exit(status);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "Error: %s\n", error.what());
   return kExitFailure;

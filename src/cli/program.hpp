@@ -19,4 +19,8 @@ std::string describeError(const std::exception& error);
 /// exit status.
 int runMain(std::vector<Command> (*makeTable)(), int argc, char** argv);
 
+/// Keeps `object` for good, and makes the program exit without running exit handlers. The kernel
+/// frees memory and a GPU at once, where destructors would free them piece by piece.
+void leaveToKernel(std::shared_ptr<void> object);
+
 }  // namespace fermata

@@ -23,6 +23,22 @@ Ballot RankGroup::agree(const Ballot& mine) {
   return MessageReader(*verdict).value<Ballot>();
 }
 
+Ballot RankGroup::agreeWithAll(const Ballot& mine) {
+  const auto ballotOf = [&](int rank, Tag tag) {
+    await([&] { return has(rank, tag) || has(rank, Tag::Status) || failure(); });
+    if (const auto ballot = tryReceive(rank, tag)) return MessageReader(*ballot).value<Ballot>();
+    throw Halted(failure().value_or(RankFailure{.what = "the leading rank has left"}).what);
+  };
+  if (!leads()) {
+    send(kLeader, Tag::Ballot, MessageWriter().value(mine).buffer());
+    return ballotOf(kLeader, Tag::Verdict);
+  }
+  Ballot all = mine;
+  for (int rank = 1; rank < rankInfo().ranks; ++rank) all.merge(ballotOf(rank, Tag::Ballot));
+  sendToOthers(Tag::Verdict, MessageWriter().value(all).buffer());
+  return all;
+}
+
 /// Until it has sent the verdict, the leader may end the run, and it then waits for no ballots.
 Ballot RankGroup::decide(Ballot mine) {
   int next = 1;

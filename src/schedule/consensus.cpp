@@ -14,16 +14,17 @@ constexpr std::size_t kReportMark = 5;
 
 constexpr int kSignalNumbers = 256;
 
+StopReason reasonIn(const Ballot& ballot) { return reasonOf(ballot.marks[kStopMark]); }
+
+}  // namespace
+
 int markOf(StopReason reason) {
   return static_cast<int>(reason.kind) * kSignalNumbers + reason.signal;
 }
 
-StopReason reasonIn(const Ballot& ballot) {
-  const int mark = ballot.marks[kStopMark];
+StopReason reasonOf(int mark) {
   return {static_cast<StopReason::Kind>(mark / kSignalNumbers), mark % kSignalNumbers};
 }
-
-}  // namespace
 
 Ballot Consensus::cast(const Ballot& mine) {
   Peers* const peers = std::exchange(peers_, nullptr);  // It stays null if `agree` throws.

@@ -6,6 +6,10 @@
 
 namespace fermata::detail {
 
+/// These turn the reason for a stop into a ballot's mark, and back. No stop is 0.
+int markOf(StopReason reason);
+StopReason reasonOf(int mark);
+
 /// One rank's part in the votes of a run. There is a vote before each update, then one that ends
 /// the run, and a last one on the outcome. A leader that is ending the run saves first, and votes
 /// afterwards. Without peers, every vote passes.

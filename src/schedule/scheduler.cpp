@@ -8,10 +8,7 @@
 namespace fermata {
 namespace {
 
-bool fallsDue(const Amount& period, const Progress& before, const Progress& after) {
-  return period.count > 0 &&
-         before.in(period.unit) / period.count != after.in(period.unit) / period.count;
-}
+using detail::fallsDue;
 
 std::string describe(const Progress& progress) {
   return "update " + std::to_string(progress.updates) + ", " +
@@ -35,7 +32,7 @@ class Scheduler::Loop {
         work_(work),
         job_(work.job),
         consensus_(consensus),
-        writer_(job_, store_, stop_, log_, resumed),
+        writer_(job_, schedule_, store_, stop_, log_, resumed),
         progress_(progress) {}
 
   void run();
@@ -76,7 +73,7 @@ void Scheduler::Loop::run() {
     writer_.save({progress_});
     throw;
   }
-  writer_.save({progress_});
+  progress_ = writer_.save({progress_});
   if (!advanced_) writer_.prune();
 }
 
@@ -126,9 +123,7 @@ void Scheduler::Loop::noteWhatIsDue(const Progress& before) {
 /// Validates, then saves. After a stop during the validation, both are still due.
 void Scheduler::Loop::serveWhatIsDue() {
   if (store_ == nullptr) return void(progress_.finished = hasEnded());
-  const auto isWanted = [&] {
-    return stop_.takeSaveRequest() || writer_.intervalHasPassed(schedule_.saveInterval);
-  };
+  const auto isWanted = [&] { return stop_.takeSaveRequest() || writer_.intervalHasPassed(); };
   if (schedule_.validateEvery.count > 0 && !progress_.validated &&
       (progress_.validationDue || hasEnded())) {
     progress_.validationDue = true;
@@ -141,7 +136,8 @@ void Scheduler::Loop::serveWhatIsDue() {
   progress_.finished = hasEnded();
 
   const bool periodic = std::exchange(progress_.saveDue, false);
-  if (isWanted() || periodic) writer_.start({progress_, periodic});
+  if (isWanted() || periodic || writer_.isDueToBeKept(progress_))
+    writer_.start({progress_, periodic});
 }
 
 std::optional<Progress> savedProgress(const std::optional<Generation>& generation) {

@@ -1,93 +1,122 @@
 #include "schedule/writer.hpp"
 
-#include <string>
 #include <utility>
-#include "base/save_error.hpp"
 
 namespace fermata::detail {
 
-Writer::Writer(JobBase& job, CheckpointStore* store, StopSource& stop, const LogSink& log,
-               const std::optional<Progress>& saved)
-    : job_(job), store_(store), stop_(stop), log_(log), saved_(saved) {}
+Writer::Writer(JobBase& job, const Schedule& schedule, CheckpointStore* store, StopSource& stop,
+               const LogSink& log, const std::optional<Progress>& saved)
+    : job_(job),
+      schedule_(schedule),
+      store_(store),
+      stop_(stop),
+      log_(log),
+      clock_(schedule.grace, schedule.deadline),
+      started_(saved),
+      committed_(saved),
+      background_(stop, log) {}
 
-Writer::~Writer() {
-  try {
-    finish();
-  } catch (const std::exception& error) {
-    log_(LogLevel::Warning, std::string("The save that was under way failed: ") + error.what());
-  } catch (...) {
-    log_(LogLevel::Warning, "The save that was under way failed");
-  }
+double Writer::shareWritten() {
+  const std::lock_guard lock(mutex_);
+  return draft_ ? draft_->shareWritten() : 0;
 }
 
-bool Writer::begin(const SaveRequest& request) {
-  finish();
-  if (store_ == nullptr || saved_ == request.progress) return false;
-  sameUpdate_ = saved_ && saved_->updates == request.progress.updates;
-  saved_ = request.progress;
-  began_ = Clock::now();
+bool Writer::makeWayFor(const SaveRequest& request) {
+  if (store_ == nullptr || outOfTime_) return false;
+  const auto asked = SaveClock::Clock::now();
+  const bool isNew = started_ != request.progress;
+  if (isNew && !background_.awaitUnlessStopped()) {
+    outOfTime_ = clock_.isTooLateToOvertake(shareWritten(), stop_.token());
+    if (outOfTime_) logLackOfTime(started_->updates, request.progress.updates, log_);
+    if (!outOfTime_) background_.abandon();
+  }
+  background_.finish();
+  if (!isNew || outOfTime_) return false;
+  started_ = request.progress;
+  clock_.noteStart(SaveClock::Clock::now() - asked);
   return true;
 }
 
-void Writer::save(const SaveRequest& request) {
-  if (begin(request)) write(request, [] {});
+Progress Writer::save(const SaveRequest& request) {
+  if (makeWayFor(request)) write(request, {}, {});
+  return outOfTime_ ? *started_ : request.progress;
 }
 
 void Writer::start(const SaveRequest& request) {
-  if (!job_.savesInBackground()) return save(request);
-  if (!begin(request)) return;
-  std::promise<void> read;
-  reading_ = read.get_future();
-  writing_ = std::async(std::launch::async, [this, request, given = std::move(read)]() mutable {
-    std::promise<void> mine = std::move(given);  // Destroying it after a failure ends the wait too.
+  if (!makeWayFor(request)) return;
+  if (!job_.savesInBackground() || stop_.token().stopRequested()) return write(request, {}, {});
+  const auto read = std::make_shared<std::promise<void>>();
+  reading_ = read->get_future();
+  background_.start([this, request, read](const StopToken& abandoned) {
+    std::once_flag once;
+    const auto stateIsRead = [&] {
+      std::call_once(once, [&] {
+        clock_.noteStateIsRead();
+        read->set_value();
+      });
+    };
     try {
-      write(request, [&] { mine.set_value(); });
+      write(request, abandoned, stateIsRead);
     } catch (...) {
-      stop_.requestStop();  // The run may be in a long step, or waiting for input.
+      stop_.requestStop();  // This comes first, so that no update follows the wait.
+      stateIsRead();
       throw;
     }
   });
 }
 
 void Writer::finish() {
-  if (writing_.valid()) writing_.get();
+  if (outOfTime_ || !background_.awaitUnlessStopped()) throw Stopped();
+  background_.finish();
 }
 
 void Writer::prune() {
-  if (store_ != nullptr && !writing_.valid()) store_->prune(stop_.token());
+  if (store_ != nullptr && !background_.isRunning() && !draft_) store_->prune(stop_.token());
 }
 
 void Writer::awaitReading() {
-  if (reading_.valid()) std::exchange(reading_, {}).wait();
+  if (!reading_.valid()) return;
+  clock_.noteWaiting();
+  std::exchange(reading_, {}).wait();
 }
 
-bool Writer::intervalHasPassed(std::chrono::milliseconds interval) const {
-  return interval.count() > 0 && Clock::now() - began_ >= interval &&
-         (!writing_.valid() || writing_.wait_for(Clock::duration()) == std::future_status::ready);
+bool Writer::intervalHasPassed() const {
+  return clock_.hasPassed(schedule_.saveInterval) && !background_.isRunning();
 }
 
-void Writer::write(const SaveRequest& request, const std::function<void()>& stateIsRead) const {
-  // A stop may have interrupted the last pruning, and only three may exist at a time.
-  store_->prune({});
-  try {
-    saving([&] {
-      Draft draft = store_->begin();
-      if (sameUpdate_) draft.markNoUpdate();
-      job_.save(draft, request);
-      stateIsRead();
-      draft.write(kSchedulerFile, formatProgress(request.progress));
-      job_.saved(draft.commit());
-    });
-  } catch (const Stopped&) {
-    throw SaveError("the job gave up its save because of the stop");
-  } catch (const Halted& halt) {
-    throw SaveError(halt.what());
-  }
-  const auto time = std::chrono::round<std::chrono::milliseconds>(Clock::now() - began_);
-  log_(LogLevel::Info, "Saved update " + std::to_string(request.progress.updates) + " in " +
-                           std::to_string(time.count()) + " ms");
+bool Writer::isDueToBeKept(const Progress& progress) const {
+  return fallsDue(schedule_.keepEvery, started_.value_or(Progress{}), progress);
+}
+
+/// Without `stateIsRead`, nobody waits to change the state, and so there is no snapshot.
+void Writer::write(const SaveRequest& request, const StopToken& abandoned,
+                   const std::function<void()>& stateIsRead) {
+  const Progress& progress = request.progress;
+  // A stop may have interrupted the last pruning, and the disk may have no room to spare.
+  if (!draft_) store_->prune({});
+  savingToTheEnd([&] {
+    if (const std::lock_guard lock(mutex_); draft_) {
+      draft_->restart();
+    } else {
+      draft_.emplace(store_->begin());
+    }
+    if (committed_ && committed_->updates == progress.updates) draft_->markNoUpdate();
+    if (fallsDue(schedule_.keepEvery, committed_.value_or(Progress{}), progress))
+      draft_->keepForGood();
+    job_.save(*draft_, request);
+    if (stateIsRead && draft_->snapshot()) stateIsRead();
+    const bool isWhole = draft_->flush(abandoned);
+    if (stateIsRead) stateIsRead();
+    if (!isWhole) return;
+    draft_->write(kSchedulerFile, formatProgress(progress));
+    job_.saved(draft_->commit());
+    committed_ = progress;
+    clock_.noteCommit(progress.updates, log_);
+    const std::lock_guard lock(mutex_);
+    draft_.reset();
+  });
   // A stop leaves pruning to the next start, but a finished run has no next start.
-  store_->prune(request.progress.finished ? StopToken() : stop_.token());
+  if (!draft_) store_->prune(progress.finished ? StopToken() : stop_.token());
 }
 
 }  // namespace fermata::detail

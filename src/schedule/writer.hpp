@@ -2,58 +2,70 @@
 
 #pragma once
 
-#include <chrono>
 #include <future>
+#include <mutex>
 #include <optional>
 
 #include "fermata/scheduler.hpp"
+#include "schedule/background_save.hpp"
 
 namespace fermata::detail {
 
-inline constexpr const char* kSchedulerFile = "scheduler.yml";
-
-/// Makes one save at a time, and never the same save twice. It borrows all that it is given. Its
-/// waits don't check the stop flag, because a stop would have to wait for the same save. Without a
-/// store it does nothing.
+/// Makes one save at a time, and never the same save twice. It borrows all that it is given.
+/// Without a store it does nothing. Its calls throw `SaveError` or what the job throws, also for an
+/// earlier save.
 class Writer {
  public:
-  Writer(JobBase& job, CheckpointStore* store, StopSource& stop, const LogSink& log,
-         const std::optional<Progress>& saved);
-  /// Waits for a save in progress. It only logs a failure, because another exception is already on
-  /// its way to the host.
-  ~Writer();
+  Writer(JobBase& job, const Schedule& schedule, CheckpointStore* store, StopSource& stop,
+         const LogSink& log, const std::optional<Progress>& saved);
 
-  /// `save`, `start` and `finish` throw `SaveError` or what the job throws, also for an earlier
-  /// save. `start` returns at once if the job saves in the background.
-  void save(const SaveRequest& request);
+  /// Returns the progress that is saved. That is an earlier one than was asked for if a stop has
+  /// left only the time to finish the save that was under way.
+  Progress save(const SaveRequest& request);
+  /// Returns at once if the job saves in the background, and no other save is under way.
   void start(const SaveRequest& request);
+  /// Waits for the save that is under way. Throws `Stopped` if a stop comes first.
   void finish();
 
   /// Removes old generations, unless a save is in progress, which does that itself.
   void prune();
 
   /// Returns once the job's state may change again, or the save has failed and stopped the source.
+  /// It doesn't check the stop flag, because a stop would have to wait for the same save.
   void awaitReading();
 
-  /// Whether no save is in progress, and the last one began at least `interval` ago. It is always
-  /// false for an interval of 0.
-  bool intervalHasPassed(std::chrono::milliseconds interval) const;
+  /// Whether no save is in progress, and the last one began at least `saveInterval` ago.
+  bool intervalHasPassed() const;
+  /// Whether no save has been made since the last multiple of `keepEvery`.
+  bool isDueToBeKept(const Progress& progress) const;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  bool begin(const SaveRequest& request);
-  void write(const SaveRequest& request, const std::function<void()>& stateIsRead) const;
+  /// Returns false if there is nothing to write.
+  bool makeWayFor(const SaveRequest& request);
+  void write(const SaveRequest& request, const StopToken& abandoned,
+             const std::function<void()>& stateIsRead);
+  double shareWritten();
 
   JobBase& job_;
+  const Schedule& schedule_;
   CheckpointStore* store_;
   StopSource& stop_;
   const LogSink& log_;
-  std::optional<Progress> saved_;  // The progress that is saved, or is being saved.
-  bool sameUpdate_ = false;        // There was no update between the last two saves.
-  Clock::time_point began_ = Clock::now();
+  SaveClock clock_;
+  std::optional<Progress> started_;  // The progress that is saved, or is being saved.
+  bool outOfTime_ = false;
   std::future<void> reading_;
-  std::future<void> writing_;
+
+  // The save's thread uses these. It holds the mutex to make, restart or drop the draft.
+  std::optional<Progress> committed_;
+  std::mutex mutex_;
+  std::optional<Draft> draft_;  // It stays after an abandoned save, for the next one to write over.
+  BackgroundSave background_;
 };
+
+inline bool fallsDue(const Amount& period, const Progress& before, const Progress& after) {
+  return period.count > 0 &&
+         before.in(period.unit) / period.count != after.in(period.unit) / period.count;
+}
 
 }  // namespace fermata::detail

@@ -13,4 +13,10 @@ Command runCommand();
 /// The command inspects a folder as a checkpoint store. It passes any other path to `inspectModel`.
 Command statusCommand(RunStatus (*inspectModel)(FileSystem&, const Path&, const StopToken&));
 
+/// Rolls back the trainer's `store`, and the files of its `model`.
+using RollBackModel = Generation (*)(CheckpointStore& store, const Path& model, std::uint64_t id,
+                                     const LogSink& log);
+/// Without `rollBackModel`, the command refuses a model.
+Command rollbackCommand(RollBackModel rollBackModel = nullptr);
+
 }  // namespace fermata::tools

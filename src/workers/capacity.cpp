@@ -39,6 +39,32 @@ double memoryLimitOf(const Path& group) {
   return bytes > 0 ? bytes : INFINITY;
 }
 
+/// Returns the number after `key` in a file that has a key and a number on each line.
+double numberAfter(const std::string& key, const Path& file, double otherwise) {
+  std::ifstream lines = openPlainly(file);
+  for (std::string word; lines >> word;) {
+    if (double number = 0; word == key && lines >> number) return number;
+  }
+  return otherwise;
+}
+
+/// Returns how far a cgroup is below its memory limit, with the pages that the kernel can drop.
+double memoryLeftIn(const Path& group) {
+  double limit = memoryLimitOf(group);
+  // Above memory.high, the kernel slows a process down until it is nearly still.
+  if (double high = 0; openPlainly(group / "memory.high") >> high) limit = std::min(limit, high);
+  if (limit >= 0x1p62) return INFINITY;  // Version 1 of cgroups writes "no limit" as a number.
+  double used = 0;
+  std::string total;  // Version 1 starts a key with this if it includes the groups below.
+  if (!(openPlainly(group / "memory.current") >> used)) {
+    openPlainly(group / "memory.usage_in_bytes") >> used;
+    total = "total_";
+  }
+  for (const char* list : {"inactive_file", "active_file"})
+    used -= numberAfter(total + list, group / "memory.stat", 0);
+  return std::max(0.0, limit - used);
+}
+
 /// Returns the lowest limit on the path from the root cgroup to this process's group. In a
 /// container, the root may be that group itself, and the rest of the path is then missing.
 double cgroupLimit(const Path& root, const std::string& controller,
@@ -98,6 +124,11 @@ std::vector<std::string> availableGpus(const Path& root) {
 std::uint64_t availableMemory(const Path& root) {
   const auto machine = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
   return static_cast<std::uint64_t>(std::min(machine, cgroupLimit(root, "memory", memoryLimitOf)));
+}
+
+std::uint64_t freeMemory(const Path& root) {
+  const double machine = 1024 * numberAfter("MemAvailable:", root / "proc/meminfo", 0);
+  return static_cast<std::uint64_t>(std::min(machine, cgroupLimit(root, "memory", memoryLeftIn)));
 }
 
 Resources availableResources(const Path& root) {

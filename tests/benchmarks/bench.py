@@ -16,6 +16,7 @@ import decode_bench
 import learning_bench
 import long_runs
 import ranks_bench
+import saving_bench
 import speed_bench
 import stop_bench
 from manual import DOCS, put_section
@@ -30,6 +31,7 @@ PARTS: dict[str, Callable[[Setting], None]] = {
     "learning": learning_bench.report,
     "ranks": ranks_bench.report,
     "stop": stop_bench.report,
+    "engine": saving_bench.report,
     "save": long_runs.report_saves,
     "slots": long_runs.report_slots,
     "drill": long_runs.report_drill,

@@ -4,6 +4,7 @@ import argparse
 import itertools
 import random
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,16 @@ from runs import LOG_LINE, STOPS, Runs, log_of, read_until, report_stops, requir
 
 PEER = Path(__file__).with_name("gpu_peer.py")
 CONFIG = "base"  # The options override this config's sizes.
+STALL = re.compile(r"training waited ([\d.]+) ms")
 LEAST_BLEU = 38.0  # The CPU's is about 40.
+
+
+def train_for_a_second(process: subprocess.Popen[str]) -> None:
+    """Gives the last save the time to remove the oldest checkpoint."""
+    read_until(process, LOG_LINE)
+    until = time.perf_counter() + 1
+    while time.perf_counter() < until:
+        read_until(process, LOG_LINE)
 
 
 class Speed(NamedTuple):
@@ -97,9 +107,31 @@ class Bench:
         stop = report_stops(runs, [CONFIG], stops)[CONFIG]
         restarts = [self.restart(runs) for _ in range(1 if self.brief else 3)]
         print(f"From a restart to the end of its first update: {statistics.median(restarts):.2f} s")
-        if self.emulated or stop.to_exit <= 1.25 * stop.floor + 0.1:
-            return []
-        return ["a stop within 1.25 x the disk floor + 100 ms"]
+        kill, stalls = self.stall_and_kill(runs, stops)
+        stall = statistics.median(stalls)
+        print(f"A periodic save stalls training for {stall:.1f} ms, at worst {max(stalls):.1f} ms")
+        print(f"SIGKILL takes {kill:.3f} s")
+        targets = {
+            "a stop within 1.1 x the floor + what SIGKILL takes": stop.to_exit
+            <= 1.1 * stop.floor + kill,
+            "a stall of under 10 ms": stall < 10,
+        }
+        return [target for target, met in targets.items() if not (met or self.emulated)]
+
+    def stall_and_kill(self, runs: Runs, saves: int) -> tuple[float, list[float]]:
+        """Returns the seconds that a kill takes, and the milliseconds that each save stalls."""
+        command = [*self.program, *runs.new_run(CONFIG), "--disp-freq", "1"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            stalls = []
+            for _ in range(saves):
+                train_for_a_second(process)
+                process.send_signal(signal.SIGUSR1)
+                stalls += map(float, STALL.findall(read_until(process, STALL)))
+            train_for_a_second(process)
+            start = time.perf_counter()
+            process.kill()
+            process.wait()
+            return time.perf_counter() - start, stalls
 
     def restart(self, runs: Runs) -> float:
         runs.stop_once(CONFIG, random.Random(1))

@@ -1,6 +1,5 @@
 """Times runs of the trainer, on any device."""
 
-import os
 import random
 import re
 import shutil
@@ -11,6 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from floor import disk_floor
 
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 STOPS = 7
@@ -62,18 +63,6 @@ def make_empty(folder: Path) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     return folder
-
-
-def disk_floor(folder: Path, size: int) -> float:
-    """Returns the seconds that it takes to write and sync so many bytes."""
-    block = os.urandom(1 << 20)
-    start = time.perf_counter()
-    with (folder / "floor").open("wb") as out:
-        for offset in range(0, size, len(block)):
-            out.write(block[: size - offset])
-        out.flush()
-        os.fsync(out.fileno())
-    return time.perf_counter() - start
 
 
 class Stop(NamedTuple):

@@ -5,8 +5,8 @@ import signal
 import statistics
 from dataclasses import replace
 
+from floor import disk_floor
 from phases import PATIENCE, PHASES, Phase, Trainer
-from runs import disk_floor
 from setting import Setting
 from stop_plot import Row, plot
 
@@ -38,7 +38,9 @@ def checkpoint_size(trainer: Trainer) -> int:
 
 
 def aim(phase: Phase, floor: float) -> float:
-    return (2 if phase.unit == "floor" else 1.25 if phase.saves else 1) * floor + 0.1
+    if not phase.saves:
+        return floor + 0.1
+    return (1.25 if phase.unit == "floor" else 1.1) * floor + 0.05
 
 
 def cells(phase: Phase, row: Row) -> str:

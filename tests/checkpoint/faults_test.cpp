@@ -20,6 +20,11 @@ void resumeAndSave(MemoryFileSystem& files, const std::string& state, bool& comm
   draft.write("a", state);
   draft.writeStream("b", [&](std::ostream& out) { out << state; });
   draft.writeFile("c", [&](const Path& file) { files.create(file)->append(bytesOf(state)); });
+  draft.stage("d", state);
+  draft.writeFolder("e", [&](const Path& folder) {
+    files.makeDirectory(folder / "f");
+    files.create(folder / "f/g")->append(bytesOf(state));
+  });
   draft.commit();
   committed = true;
   store.prune({});
@@ -32,8 +37,7 @@ std::string recover(MemoryFileSystem& files) {
   EXPECT_EQ(log, "") << "a committed generation must never be found damaged";
   if (!latest) return "nothing";
   std::string state = latest->read("a");
-  EXPECT_EQ(latest->read("b"), state);
-  EXPECT_EQ(latest->read("c"), state);
+  for (const char* name : {"b", "c", "d", "e/f/g"}) EXPECT_EQ(latest->read(name), state);
   return state;
 }
 

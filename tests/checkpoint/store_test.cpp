@@ -247,11 +247,11 @@ TEST_F(Store, ItRefusesToStartAgainWhenAllAreDamaged) {
 
 TEST_F(Store, ALaterFormatIsRefusedRatherThanSkipped) {
   commitAll({"old", "new"});
-  const std::string body = "version: 2\n";
+  const std::string body = "version: 3\n";
   Checksum seal;
   seal.append(bytesOf(body));
   test::overwrite(home / "00000002/manifest.yml", body + "manifest-xxh3: \"" + seal.hex() + "\"\n");
-  EXPECT_THAT(test::messageOf<InputError>([&] { latestContent(); }), HasSubstr("version 2"));
+  EXPECT_THAT(test::messageOf<InputError>([&] { latestContent(); }), HasSubstr("version 3"));
 }
 
 TEST_F(Store, VerifyingChecksTheStopFlag) {

@@ -1,7 +1,8 @@
 // These tests check that uploads and reads happen in order with the operations, on each back end.
+#include <mutex>
 #include <numeric>
-#include <thread>
 
+#include "fermata/checkpoint.hpp"
 #include "kernels/kernel_fixture.hpp"
 
 namespace fermata::kernels {
@@ -26,24 +27,41 @@ TEST_P(Transfers, ALargeArrayComesBackWholeThoughItsSourceIsReusedAtOnce) {
   EXPECT_TRUE(values == manyNumbers());
 }
 
-TEST_P(Transfers, AnotherThreadCanReadWhileUploadsAndDownloadsGoOn) {
-  const std::vector<float> values = manyNumbers();
-  const float* state = put(values);
-  const Matrix scratch = blank(1, 1);
-  std::vector<float> seen(values.size());
-  const ChunkVisitor keep = copyingTo(std::as_writable_bytes(std::span(seen)));
-  float number = 0;
-  const auto step = [&] {
+TEST_P(Transfers, LanesSaveAndLoadInOrderWithTheQueueWhileOtherTransfersGoOn) {
+  std::vector<float> values = manyNumbers();
+  float* state = put(values);
+  const std::span memory = std::as_writable_bytes(std::span(state, values.size()));
+  const Matrix number = blank(1, 1);
+  std::mutex turn;
+  float count = 0;
+  const auto step = [&](std::uint64_t /*offset*/, Bytes /*piece*/) {
+    const std::lock_guard lock(turn);
     float back = -1;
-    backend->upload(std::as_bytes(std::span(&++number, 1)), scratch.data);
-    backend->download(scratch.data, std::as_writable_bytes(std::span(&back, 1)));
-    EXPECT_EQ(back, number);
+    backend->upload(std::as_bytes(std::span(&++count, 1)), number.data);
+    backend->download(number.data, std::as_writable_bytes(std::span(&back, 1)));
+    EXPECT_EQ(back, count);
   };
-  backend->read(state, values.size() * sizeof(float), [&](std::span<const std::byte> chunk) {
-    std::thread(step).join();
-    keep(chunk);
-  });
-  EXPECT_TRUE(seen == values);
+  const test::Scratch folder;
+  CheckpointStore store(folder / "store", {});
+  for (const bool snapshot : {false, true}) {
+    const std::size_t zeroed = snapshot ? 5 : 3;
+    backend->launch(Zero{state, zeroed});
+    std::fill_n(values.begin(), zeroed, 0);
+    Draft draft = store.begin();
+    draft.stage("state", FileContent().append(memory, backend->deviceMemory(), step));
+    if (snapshot) {
+      ASSERT_TRUE(draft.snapshot());
+      backend->launch(Zero{state, values.size()});
+    }
+    const Generation saved = draft.commit();
+    EXPECT_TRUE(std::ranges::equal(bytesOf(saved.read("state")), std::as_bytes(std::span(values))));
+
+    backend->launch(Zero{state, values.size()});
+    saved.readRanges("state", {{0, memory, backend->deviceMemory()}});
+    std::vector<float> loaded(values.size());
+    backend->download(state, std::as_writable_bytes(std::span(loaded)));
+    EXPECT_TRUE(loaded == values);
+  }
 }
 
 TEST_P(Transfers, EachOperationSeesTheUploadBeforeItAndNotTheOneAfter) {

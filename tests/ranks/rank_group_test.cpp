@@ -42,6 +42,22 @@ TEST(RankGroup, WhicheverFallsSilentInAVoteOrASumAllEndWithStatus1) {
   }
 }
 
+TEST(RankGroup, AVoteOfAllWaitsForEveryBallotAfterAStopButNotForALostRank) {
+  for (const bool lost : {false, true}) {
+    test::ThreadedRanks all(3);
+    all.timeout = std::chrono::seconds(1);
+    all[0].stop.requestStop();
+    all[2].cutOff = lost;
+    const auto vote = [](RankGroup& ranks) {
+      Ballot mine;
+      mine.marks[1] = ranks.rankInfo().rank;
+      EXPECT_EQ(ranks.agreeWithAll(mine).marks[1], 2);
+      return 0;
+    };
+    EXPECT_THAT(all.each(vote), testing::Each(lost ? 1 : 0));
+  }
+}
+
 TEST(RankGroup, AStopReachesAllWithItsReasonAndTheLeadersStatusIsEveryones) {
   test::ThreadedRanks all(4);
   const auto wait = [&](RankGroup& ranks) {

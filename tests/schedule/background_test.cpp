@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "fermata/scheduler.hpp"
+#include "support/hooked_file_system.hpp"
 #include "support/scratch.hpp"
 
 namespace fermata {
@@ -113,6 +114,87 @@ TEST_F(Background, SavesAlsoFallDueByTheClock) {
   const Outcome outcome = run({.saveInterval = 5ms});
   EXPECT_GE(job.saves.size(), 3U);
   EXPECT_EQ(savedState(), std::to_string(outcome.progress.updates));
+}
+
+/// This job stages its state, which fills three chunks with the number of updates.
+struct Filler final : Job<int> {
+  BatchSize compute(const int& /*batch*/, const Step& step, const StopToken& /*stop*/) override {
+    onCompute(step.update);
+    return {1, 1};
+  }
+  void apply(const Step& step) override {
+    state.assign(state.size(), static_cast<char>('1' + step.update));
+  }
+  bool savesInBackground() const override { return true; }
+  void save(Draft& draft, const SaveRequest& /*request*/) override {
+    draft.stage("state", bytesOf(state));
+  }
+
+  std::string state = std::string(5 << 20, '0');
+  std::function<void(std::uint64_t)> onCompute;
+};
+
+class Snapshots : public testing::Test {
+ protected:
+  /// Holds up the save of update 2 until `act` has been called after `updates`, and returns the
+  /// states that are then saved, newest first.
+  std::string run(Schedule schedule, std::uint64_t updates, const std::function<void()>& act) {
+    std::jthread releaser;
+    job.onCompute = [&](std::uint64_t update) {
+      if (update != updates) return;
+      held.awaitLane();
+      act();
+      // No event shows that the scheduler has abandoned a save, and releasing it first would only
+      // let that save end.
+      releaser = std::jthread([&] {
+        std::this_thread::sleep_for(100ms);
+        held.release();
+      });
+    };
+    held.hold();
+    schedule.saveEvery = {schedule.keepEvery.count == 0 ? 2U : 0U};
+    const auto batches = indexedBatches(100, [](auto, auto) { return 0; });
+    outcome = Scheduler(schedule, store, stop, test::logInto(log)).run(job, batches, std::nullopt);
+    std::string states;
+    for (const Generation& saved : store.generations()) {
+      const std::string state = saved.read("state");
+      EXPECT_EQ(state.find_first_not_of(state[0]), std::string::npos);
+      EXPECT_EQ(savedProgress(saved)->updates, state[0] - '0');
+      states += state.substr(0, 1) + (saved.keptForGood ? "!" : "");
+    }
+    return states;
+  }
+
+  test::Scratch scratch;
+  test::HeldLanes held;
+  StopSource stop;
+  CheckpointStore store{scratch / "store", stop.token(), {.fileSystem = &held.files, .lanes = 1}};
+  Filler job;
+  Outcome outcome;
+  std::string log;
+};
+
+TEST_F(Snapshots, AnUpdateGoesOnWhileTheWriterIsHeld) {
+  EXPECT_EQ(run({.endAfter = {{4}}}, 3, [] {}), "42");
+}
+
+TEST_F(Snapshots, AStopOvertakesTheSaveAndInheritsItsMark) {
+  EXPECT_EQ(run({.keepEvery = {2}}, 3, [&] { stop.requestStop(); }), "3!");
+  EXPECT_THAT(test::namesIn(scratch / "store"), testing::ElementsAre("00000001", "lock"));
+}
+
+TEST_F(Snapshots, AStopWithNothingNewFinishesTheSave) {
+  EXPECT_EQ(run({}, 2, [&] { stop.requestStop(); }), "2");
+  EXPECT_THAT(log,
+              testing::MatchesRegex("Saved update 2 in [0-9]* ms; training waited [.0-9]* ms\n"));
+}
+
+TEST_F(Snapshots, AStopWithNoTimeForANewSaveFinishesTheOld) {
+  EXPECT_EQ(run({.deadline = std::chrono::steady_clock::now()}, 3, [&] { stop.requestStop(); }),
+            "2");
+  EXPECT_EQ(outcome.progress.updates, 2U);
+  EXPECT_EQ(outcome.exitStatus(), 143);
+  EXPECT_THAT(log, testing::HasSubstr("no time to save update 3"));
 }
 
 }  // namespace

@@ -123,5 +123,20 @@ TEST(Sample, TheCommittedStoreOfFormatVersion1Resumes) {
   EXPECT_EQ(run.outcome.progress, (Progress{8, 40, 4, {2, 0, 2}, true}));
 }
 
+// The sample leaves out its one large file, which has two chunks of zeros, the second of one byte.
+TEST(Sample, TheCommittedStoreOfFormatVersion2Opens) {
+  const test::Scratch scratch;
+  std::filesystem::copy(test::sourcePath("tests/samples/store-v2"), scratch.path(),
+                        std::filesystem::copy_options::recursive);
+  for (const char* name : {"00000001/zeros", "00000002/zeros"})
+    scratch.write(name, std::string((2 << 20) + 1, '\0'));
+  CheckpointStore store(scratch.path(), {});
+  EXPECT_TRUE(store.goBackTo(1).value().keptForGood);
+  const Generation saved = store.latest().value();
+  EXPECT_EQ(std::tuple(saved.id, saved.restores, saved.keepLast), std::tuple(2, 1, 3));
+  EXPECT_EQ(saved.files.at("shard1").rank, 1);
+  EXPECT_EQ(saved.read("shard1") + saved.read("tokenizer/words.txt"), "one\nword\n");
+}
+
 }  // namespace
 }  // namespace fermata

@@ -38,7 +38,7 @@ class WatchedBackend : public kernels::Backend {
   void read(const void* from, std::size_t bytes, const kernels::ChunkVisitor& visit) override {
     inner_->read(from, bytes, visit);
   }
-  void download(const void* from, std::span<std::byte> to) override { inner_->download(from, to); }
+  DeviceMemory* deviceMemory() override { return inner_->deviceMemory(); }
   void launch(const kernels::Operation& operation) override;
 
   std::function<void(const kernels::Operation&)> onLaunch;

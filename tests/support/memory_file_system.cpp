@@ -12,26 +12,37 @@ namespace {
 
 }  // namespace
 
-class MemoryFileSystem::OpenFile final : public WritableFile, public ReadableFile {
+class MemoryFileSystem::OpenFile final : public WritableFile,
+                                         public ReadableFile,
+                                         public ParallelFile {
  public:
   OpenFile(MemoryFileSystem& files, NodePtr node) : files_(files), node_(std::move(node)) {}
 
-  void append(Bytes bytes) override {
+  void append(Bytes bytes) override { writeAt(size(), bytes); }
+
+  void writeAt(std::uint64_t offset, Bytes bytes) override {
+    const std::lock_guard lock(files_.mutex_);
     // A write that fails has still written a part.
     const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    node_->data += text.substr(0, text.size() / 2);
+    const std::size_t half = text.size() / 2;
+    node_->data.replace(offset, half, text.substr(0, half));
     files_.countCall();
-    node_->data += text.substr(text.size() / 2);
+    node_->data.replace(offset + half, text.size() - half, text.substr(half));
   }
 
   void sync() override {
+    const std::lock_guard lock(files_.mutex_);
     files_.countCall();
     node_->syncedData = node_->data;
   }
 
-  std::uint64_t size() override { return node_->data.size(); }
+  std::uint64_t size() override {
+    const std::lock_guard lock(files_.mutex_);
+    return node_->data.size();
+  }
 
   std::size_t readAt(std::uint64_t offset, std::span<std::byte> buffer) override {
+    const std::lock_guard lock(files_.mutex_);
     files_.countCall();
     if (offset >= size()) return 0;
     return node_->data.copy(reinterpret_cast<char*>(buffer.data()), buffer.size(), offset);
@@ -43,6 +54,7 @@ class MemoryFileSystem::OpenFile final : public WritableFile, public ReadableFil
 };
 
 void MemoryFileSystem::failCall(int n, bool forGood) {
+  const std::lock_guard lock(mutex_);
   calls_ = 0;
   failAt_ = n;
   forGood_ = forGood;
@@ -92,26 +104,50 @@ void MemoryFileSystem::insert(const Path& path, NodePtr node) {
 }
 
 std::unique_ptr<WritableFile> MemoryFileSystem::create(const Path& file) {
+  const std::lock_guard lock(mutex_);
   countCall();
-  insert(file, std::make_shared<Node>());
+  insert(file, std::make_shared<Node>(Node{.isFile = true}));
   return std::make_unique<OpenFile>(*this, require(file));
 }
 
 std::unique_ptr<ReadableFile> MemoryFileSystem::open(const Path& file) {
+  const std::lock_guard lock(mutex_);
   countCall();
   return std::make_unique<OpenFile>(*this, require(file));
 }
 
-void MemoryFileSystem::syncFile(const Path& file) { OpenFile(*this, require(file)).sync(); }
+std::unique_ptr<ParallelFile> MemoryFileSystem::createParallel(const Path& file, std::uint64_t size,
+                                                               Creation creation) {
+  const std::lock_guard lock(mutex_);
+  if (!supportsLanes) return nullptr;
+  if (creation == Creation::New || !exists(file)) create(file);
+  require(file)->data.resize(size);
+  return std::make_unique<OpenFile>(*this, require(file));
+}
+
+std::unique_ptr<ParallelFile> MemoryFileSystem::openParallel(const Path& file) {
+  const std::lock_guard lock(mutex_);
+  if (!supportsLanes) return nullptr;
+  countCall();
+  return std::make_unique<OpenFile>(*this, require(file));
+}
+
+void MemoryFileSystem::syncFile(const Path& file) {
+  const std::lock_guard lock(mutex_);
+  OpenFile(*this, require(file)).sync();
+}
 
 bool MemoryFileSystem::exists(const Path& path) {
+  const std::lock_guard lock(mutex_);
   countCall();
   return find(path) != nullptr;
 }
 
 std::vector<std::string> MemoryFileSystem::list(const Path& directory) {
+  const std::lock_guard lock(mutex_);
   countCall();
   const NodePtr node = require(directory);
+  if (node->isFile) fail(std::errc::not_a_directory, directory);
   std::vector<std::string> names;
   names.reserve(node->entries.size());
   for (const auto& entry : node->entries) names.push_back(entry.first);
@@ -119,6 +155,7 @@ std::vector<std::string> MemoryFileSystem::list(const Path& directory) {
 }
 
 void MemoryFileSystem::makeDirectory(const Path& directory) {
+  const std::lock_guard lock(mutex_);
   if (!exists(directory)) insert(directory, std::make_shared<Node>());
 }
 
@@ -130,12 +167,14 @@ void MemoryFileSystem::makeDirectories(const Path& directory) {
 }
 
 void MemoryFileSystem::syncDirectory(const Path& directory) {
+  const std::lock_guard lock(mutex_);
   countCall();
   const NodePtr node = require(directory);
   node->syncedEntries = node->entries;
 }
 
 void MemoryFileSystem::rename(const Path& from, const Path& to) {
+  const std::lock_guard lock(mutex_);
   if (to.filename() == fatalName_) failCall(0, true);
   countCall();
   require(to.parent_path())->entries[to.filename()] = require(from);
@@ -143,18 +182,21 @@ void MemoryFileSystem::rename(const Path& from, const Path& to) {
 }
 
 bool MemoryFileSystem::link(const Path& from, const Path& to) {
+  const std::lock_guard lock(mutex_);
   countCall();
   if (supportsLinks) insert(to, require(from));
   return supportsLinks;
 }
 
 void MemoryFileSystem::remove(const Path& path) {
+  const std::lock_guard lock(mutex_);
   if (!exists(path)) return;
   if (!require(path)->entries.empty()) fail(std::errc::directory_not_empty, path);
   require(path.parent_path())->entries.erase(path.filename());
 }
 
 std::unique_ptr<FileLock> MemoryFileSystem::tryLock(const Path& file) {
+  const std::lock_guard lock(mutex_);
   countCall();
   if (!supportsLocks) fail(std::errc::no_lock_available, file);
   return std::make_unique<FileLock>();

@@ -4,14 +4,15 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "fermata/file_system.hpp"
 
 namespace fermata::test {
 
-/// A file system that knows what has been synced, and can fail any call. Only one thread may use it
-/// at a time.
+/// A file system that knows what has been synced, and can fail any call. Any thread may make the
+/// calls of a `FileSystem`.
 class MemoryFileSystem final : public FileSystem {
  public:
   /// Says which of the changes that weren't synced are lost in a crash.
@@ -28,6 +29,7 @@ class MemoryFileSystem final : public FileSystem {
 
   bool supportsLinks = true;
   bool supportsLocks = true;
+  bool supportsLanes = false;
   std::optional<std::uint64_t> room;
 
   /// Creates the directory and its parents, and syncs them.
@@ -35,6 +37,9 @@ class MemoryFileSystem final : public FileSystem {
 
   std::unique_ptr<WritableFile> create(const Path& file) override;
   std::unique_ptr<ReadableFile> open(const Path& file) override;
+  std::unique_ptr<ParallelFile> createParallel(const Path& file, std::uint64_t size,
+                                               Creation creation) override;
+  std::unique_ptr<ParallelFile> openParallel(const Path& file) override;
   void syncFile(const Path& file) override;
   bool exists(const Path& path) override;
   std::vector<std::string> list(const Path& directory) override;
@@ -50,6 +55,7 @@ class MemoryFileSystem final : public FileSystem {
   struct Node;
   using NodePtr = std::shared_ptr<Node>;
   struct Node {
+    bool isFile = false;
     std::string data, syncedData;
     std::map<std::string, NodePtr> entries, syncedEntries;
   };
@@ -61,6 +67,7 @@ class MemoryFileSystem final : public FileSystem {
   void insert(const Path& path, NodePtr node);
   static void lose(Node& node, Loss loss);
 
+  std::recursive_mutex mutex_;
   NodePtr root_ = std::make_shared<Node>();
   int calls_ = 0;
   int failAt_ = -1;

@@ -9,7 +9,8 @@ import unittest
 from pathlib import Path
 
 BUILD = Path(sys.argv.pop(1)).resolve()
-SCHEDULED, OWN_LOOP = BUILD / "examples/fit_curve", BUILD / "examples/ten_lines"
+SCHEDULED, OWN_LOOP = BUILD / "examples/fit_curve", BUILD / "examples/own_loop"
+WITH_RUN = BUILD / "examples/ten_lines"
 
 
 class Tools(unittest.TestCase):
@@ -43,8 +44,17 @@ class Tools(unittest.TestCase):
         self.assertIn("is not a checkpoint store", self.fermata("status", ".", status=2))
         self.fermata("run", "--", OWN_LOOP, "store", "10")
         self.assertRegex(self.fermata("status", "store"), "is idle.*\n.*00000001' verifies")
-        (self.folder / "store/00000001/model").write_text("other")
+        (self.folder / "store/00000001/state").write_text("other")
         self.assertIn("is damaged", self.fermata("status", "store", status=1))
+
+    def test_a_host_that_uses_a_run_is_rolled_back_and_ends_with_the_same_bits(self):
+        self.fermata("run", "--", WITH_RUN, "store", "1500")
+        self.assertRegex(self.fermata("status", "store"), "is finished.*\nSaved at update 1500\n")
+        self.fermata("rollback", "store", "--to", "1")
+        self.assertRegex(self.fermata("status", "store"), "is stopped.*\nSaved at update 1000\n")
+        expected = (self.folder / "store/00000002/model").read_bytes()
+        self.assertIn("Update 1100:", self.fermata("run", "--", WITH_RUN, "store", "1500"))
+        self.assertEqual((self.folder / "store/00000004/model").read_bytes(), expected)
 
     def test_status_calls_no_damaged_store_idle(self):
         self.fermata("run", "--", SCHEDULED, "store", "10")

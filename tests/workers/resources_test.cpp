@@ -111,6 +111,34 @@ struct FakeRoot : test::Scratch {
 Resources resourcesWith(const FakeRoot& root) { return availableResources(root.path()); }
 std::uint64_t memoryWith(const FakeRoot& root) { return availableMemory(root.path()); }
 
+TEST(Capacity, FreeMemoryIsTheLeastThatTheMachineAndEachCgroupHaveLeft) {
+  const auto freeWith = [](const FakeRoot& root) { return freeMemory(root.path()); };
+  const std::pair<std::string, std::string> machine{"proc/meminfo",
+                                                    "MemFree: 1 kB\nMemAvailable: 100 kB\n"};
+  EXPECT_EQ(freeWith({}), 0U);
+  EXPECT_EQ(freeWith({machine}), 102'400U);
+  const auto unified = [&](const char* high) {
+    return freeWith(
+        {machine,
+         {"proc/self/cgroup", "0::/pod/box\n"},
+         {"sys/fs/cgroup/pod/memory.max", "9000\n"},
+         {"sys/fs/cgroup/pod/memory.high", high},
+         {"sys/fs/cgroup/pod/memory.current", "8000\n"},
+         {"sys/fs/cgroup/pod/memory.stat", "file 999\ninactive_file 300\nactive_file 20\n"},
+         {"sys/fs/cgroup/pod/box/memory.max", "max\n"}});
+  };
+  EXPECT_EQ(unified("max\n"), 1320U);
+  EXPECT_EQ(unified("7000\n"), 0U);
+  EXPECT_EQ(freeWith({machine,
+                      {"proc/self/cgroup", "4:memory:/job\n"},
+                      {"sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n"},
+                      {"sys/fs/cgroup/memory/job/memory.limit_in_bytes", "5000\n"},
+                      {"sys/fs/cgroup/memory/job/memory.usage_in_bytes", "4000\n"},
+                      {"sys/fs/cgroup/memory/job/memory.stat",
+                       "inactive_file 1\ntotal_inactive_file 50\n"}}),
+            1050U);
+}
+
 TEST(Capacity, AQuotaAnywhereAboveTheCgroupLimitsTheCpus) {
   const std::vector<int> mask = resourcesWith({}).cpus;
   if (mask.size() < 2) GTEST_SKIP() << "there is only one CPU";

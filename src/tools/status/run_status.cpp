@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "fermata/scheduler.hpp"
-#include "schedule/writer.hpp"
+#include "schedule/background_save.hpp"
 
 namespace fermata::tools {
 namespace {
@@ -68,6 +68,14 @@ void RunStatus::decide(const StoreReport& report, const std::optional<LastRun>& 
 
 bool RunStatus::verifies() const {
   return std::ranges::all_of(checkpoints, [](const auto& entry) { return entry.damage.empty(); });
+}
+
+std::optional<std::uint64_t> updateOf(const StoreReport::Entry& entry) try {
+  if (!entry.usable) return std::nullopt;
+  return parseProgress(readFile(FileSystem::posix(), entry.directory / detail::kSchedulerFile))
+      .updates;
+} catch (const std::runtime_error&) {
+  return std::nullopt;
 }
 
 RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& stop) {

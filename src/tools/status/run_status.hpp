@@ -36,6 +36,9 @@ struct RunStatus {
   bool verifies() const;
 };
 
+/// Returns the update of a usable checkpoint, if it records that and still exists.
+std::optional<std::uint64_t> updateOf(const StoreReport::Entry& entry);
+
 /// Changes nothing. Throws `Stopped`, or `InputError` if `folder` is not a checkpoint store.
 RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& stop);
 

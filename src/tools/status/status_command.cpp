@@ -1,10 +1,12 @@
 // `fermata status`: its options, and its report as text or JSON.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/command_line.hpp"
 #include "cli/json.hpp"
 #include "cli/logger.hpp"
 #include "cli/printer.hpp"
+#include "tools/run_name.hpp"
 #include "tools/tools.hpp"
 
 namespace fermata::tools {
@@ -18,10 +20,21 @@ const OptionGroup kStatusOptions{
      {"model", File, "PATH", nullptr, "The same as MODEL or FOLDER", 'm'},
      {"json", Flag, "", "false", "Print one JSON object"}}};
 
+/// Returns what helps to choose a checkpoint to roll back to, in brackets.
+std::string notesOn(const StoreReport::Entry& entry) {
+  std::vector<std::string> notes;
+  if (const auto update = updateOf(entry)) notes.push_back(fmt::format("update {}", *update));
+  if (entry.keptForGood) notes.emplace_back("kept for good");
+  if (entry.restores != 0) notes.push_back(fmt::format("rolled back to {}", entry.restores));
+  return notes.empty() ? "" : fmt::format(" ({})", fmt::join(notes, ", "));
+}
+
 std::string statusAsText(const Path& path, const RunStatus& status) {
   std::string text = fmt::format("{} is {}: {}\n", printable(path.string()), status.state,
                                  printable(status.reason));
-  if (status.saved) {
+  if (status.saved && !status.isOfModel && status.saved->progress.cursor == Cursor{}) {
+    text += fmt::format("Saved at update {}\n", status.saved->progress.updates);
+  } else if (status.saved) {
     const Progress& progress = status.saved->progress;
     text += fmt::format("Saved at update {}, {} {} into epoch {}, after {} {}labels{}\n",
                         progress.updates, fmt::group_digits(progress.samplesInEpoch),
@@ -35,9 +48,9 @@ std::string statusAsText(const Path& path, const RunStatus& status) {
   }
   if (status.checkpoints.empty() && !status.saved) text += "There is no checkpoint yet\n";
   for (const StoreReport::Entry& entry : status.checkpoints) {
-    text +=
-        fmt::format("Checkpoint '{}' {}{}\n", printable(entry.directory.string()),
-                    entry.damage.empty() ? "verifies" : "is damaged: ", printable(entry.damage));
+    text += fmt::format("Checkpoint '{}' {}{}{}\n", printable(entry.directory.string()),
+                        entry.damage.empty() ? "verifies" : "is damaged: ", printable(entry.damage),
+                        notesOn(entry));
   }
   return text;
 }
@@ -66,6 +79,9 @@ void emitStatus(YAML::Emitter& out, const Path& path, const RunStatus& status) {
     out << YAML::BeginMap << "path" << entry.directory.string() << "verified"
         << entry.damage.empty();
     if (!entry.damage.empty()) out << "damage" << entry.damage;
+    if (entry.id != 0) out << "number" << entry.id << "kept_for_good" << entry.keptForGood;
+    if (const auto update = updateOf(entry)) out << "update" << *update;
+    if (entry.restores != 0) out << "rolled_back_to" << entry.restores;
     out << YAML::EndMap;
   }
   out << YAML::EndSeq;
@@ -77,13 +93,9 @@ Command statusCommand(RunStatus (*inspectModel)(FileSystem&, const Path&, const 
   const auto run = [inspectModel](Invocation& invocation) {
     const Options options(invocation.command, readFlags(invocation.command, invocation.words));
     const StopToken& stop = invocation.stop.token();
-    Path path = options.text("model");
-    // The trainer's own store stands for its model, whose other files matter too.
-    if (Path store = (path / "").parent_path(); store.string().ends_with(".npz.checkpoints"))
-      path = store.replace_extension();
-    std::error_code ignored;
-    const auto inspect =
-        std::filesystem::is_directory(path, ignored) ? statusOfStore : inspectModel;
+    const RunName name(options.text("model"));
+    const Path& path = name.path;
+    const auto inspect = name.isModel ? inspectModel : statusOfStore;
     const RunStatus status = inspect(FileSystem::posix(), path, stop);
     Printer("stdout", stop)
         .print(options.flag("json")

@@ -58,6 +58,7 @@ Settings makeSettings(const Config& config) {
   train.architecture = architecture(options);
   readTrainingOptions(options, train);
   readScheduleOptions(options, settings);
+  readSavingOptions(options, train);
   readValidationOptions(options, settings);
   readDataOptions(options, settings);
 
@@ -74,6 +75,8 @@ Settings makeSettings(const Config& config) {
   settings.remarks.push_back(describeEnd(train));
 
   readStopOptions(options, settings);
+  train.schedule.grace = settings.grace;
+  train.schedule.deadline = settings.limits.deadline;
   settings.ranks = rankConfig(options, settings.remarks);
   return settings;
 }

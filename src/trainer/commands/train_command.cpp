@@ -6,9 +6,11 @@
 #include "base/number.hpp"
 #include "cli/printer.hpp"
 #include "cli/program.hpp"
+#include "fermata/workers.hpp"
 #include "kernels/cuda/cuda_errors.hpp"
 #include "trainer/commands/commands.hpp"
 #include "trainer/commands/options/option_groups.hpp"
+#include "trainer/marian/file_names.hpp"
 #include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
@@ -26,7 +28,7 @@ const OptionGroup kIdleTrainOptions{
 
 constexpr const char* kTrainIntroduction =
     R"(Usage: fermata [train] -t SRC TRG -v SRC_VOCAB TRG_VOCAB -m MODEL.npz [OPTION...]
-       fermata decode|score|vocab|status|drill|run --help
+       fermata decode|score|vocab|status|rollback|drill|run --help
 
 Trains a Transformer translation model, under Marian's option names. On SIGTERM it saves and exits
 with 143, and the same command then carries on, bit for bit.
@@ -74,6 +76,12 @@ Devices openOrExit(const Settings& settings, const StopToken& stop, RankGroup& r
   const ExitGuard guard(
       stop,
       {ranks.isAlone() ? std::chrono::milliseconds(60) : kGraceOfStartingRanks, status, logExit});
+  // The disk would be idle meanwhile.
+  WorkerGroup reader(stop);
+  if (ranks.leads() && settings.device.kind != DeviceChoice::Kind::Cpu &&
+      !settings.train.startAfresh)
+    reader.add(
+        [&](const StopToken& until) { warmPageCache(storePath(settings.train.model), until); });
   return openDevices(settings.device, settings.threads, ranks.rankInfo(), stop, reporter.log);
 }
 
@@ -119,16 +127,21 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
     if (!stopFile) stopFile.emplace(stop, StopTriggers::Options{.file = settings.limits.file});
   };
   if (!looksFinished(settings.train)) watchStopFile();
-  Devices devices;  // They may be slow to close, so they are destroyed after the stop is logged.
+  // They may be slow to close, so that comes after the stop is logged, if at all.
+  const auto devices = std::make_shared<Devices>();
+  const auto release = [&](std::shared_ptr<void> memory) {
+    leaveToKernel(std::move(memory));
+    leaveToKernel(devices);
+  };
   std::optional<std::uint64_t> saved;
   const auto settle = [&](const Outcome& outcome) {
     settledStatus = outcome.exitStatus() == kExitFinished ? 0 : settings.statusOf(stop.token());
   };
   try {
-    devices = openOrExit(settings, stop.token(), ranks, reporter);
+    *devices = openOrExit(settings, stop.token(), ranks, reporter);
     const Outcome outcome =
-        train(settings.train, {stop, devices, FileSystem::posix(), reporter, timeLimit, ranks,
-                               watchStopFile, settle, explainInTraining});
+        train(settings.train, {stop, *devices, FileSystem::posix(), reporter, timeLimit, ranks,
+                               watchStopFile, settle, explainInTraining, release});
     saved = outcome.progress.updates;
     if (outcome.exitStatus() == kExitFinished) {
       settle(outcome);
@@ -201,7 +214,8 @@ Command trainCommand() {
           .closing = kTrainClosing,
           .groups = {kRunOptions, kGeneralOptions, kDeviceOptions, kRankOptions, kStopOptions,
                      kDataOptions, kSentencePieceOptions, kModelOptions, kTrainingOptions,
-                     kScheduleOptions, kValidationOptions, kSearchOptions, kIdleTrainOptions},
+                     kScheduleOptions, kSavingOptions, kValidationOptions, kSearchOptions,
+                     kIdleTrainOptions},
           .run = runTrain,
           .holdsSignals = true};
 }

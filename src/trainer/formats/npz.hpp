@@ -6,10 +6,11 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "fermata/file_system.hpp"
+#include "fermata/file_content.hpp"
 #include "fermata/stop.hpp"
 
 namespace fermata::trainer {
@@ -28,25 +29,23 @@ inline ArraySpec floatMatrix(std::uint64_t rows, std::uint64_t cols) {
 
 using ByteVisitor = std::function<void(Bytes)>;
 
-/// Writes an npz file without compressing, seeking or copying. The same arrays give the same bytes.
+/// Lays out an npz file without compressing or copying, so that lanes can write it in one pass. The
+/// same arrays give the same bytes.
 class NpzWriter {
  public:
-  explicit NpzWriter(ByteSink& sink) : sink_(sink) {}
-
-  /// `content` must pass the array's bytes to its argument, in order. It is called twice, because a
-  /// zip member's CRC comes before its data.
-  void add(const std::string& name, const ArraySpec& form,
-           const std::function<void(const ByteVisitor&)>& content);
-  void add(const std::string& name, const ArraySpec& form, Bytes content);
-  void finish();
+  /// Borrows `data`, which is in the host's memory unless there is a `device`.
+  void add(const std::string& name, const ArraySpec& form, Bytes data,
+           DeviceMemory* device = nullptr, FileContent::Inspector inspect = {});
+  /// This overload keeps its own copy of the bytes.
+  void addCopy(const std::string& name, const ArraySpec& form, Bytes data);
+  FileContent finish();
 
  private:
-  void emit(Bytes bytes);
+  class Member;
 
-  ByteSink& sink_;
+  FileContent content_;
   std::uint64_t offset_ = 0;
-  std::uint64_t members_ = 0;
-  std::string directory_;
+  std::vector<std::shared_ptr<Member>> members_;
 };
 
 /// Reads an npz file. Throws `Stopped`, the file system's errors, or an `InputError` that names the
@@ -59,6 +58,9 @@ class NpzReader {
   bool has(const std::string& name) const;
   /// Passes the bytes of an array to `visit`, in order. Its type and shape must match `expected`.
   void read(const std::string& name, const ArraySpec& expected, const ByteVisitor& visit);
+  /// Returns where the bytes of an array start in the file, or nothing if they are compressed. It
+  /// checks the type and shape as `read` does, but no CRC.
+  std::optional<std::uint64_t> locate(const std::string& name, const ArraySpec& expected);
   /// Returns an array of bytes as text, up to its first NUL.
   std::string readText(const std::string& name);
   /// Reads every member, and so checks its CRC.

@@ -28,6 +28,16 @@ class NpzReader::Archive {
 
   zip_t* get() const { return zip_.get(); }
 
+  /// Returns the offset at which libzip's last read ended, if `text` lies just before it. libzip
+  /// has no call that tells where a member is, but it reads a stored one only as far as it is asked
+  /// to.
+  std::optional<std::uint64_t> offsetAfter(const std::string& text) {
+    const auto end = static_cast<std::uint64_t>(offset_);
+    std::string found(std::min<std::uint64_t>(text.size(), end), '\0');
+    file_->readAt(end - found.size(), std::as_writable_bytes(std::span(found)));
+    return found == text ? std::optional(end) : std::nullopt;
+  }
+
   /// Rethrows the exception that made a read fail, if there was one. Otherwise reports a bad file.
   [[noreturn]] void fail(std::string_view why) {
     if (interruption_) std::rethrow_exception(std::exchange(interruption_, nullptr));
@@ -106,6 +116,7 @@ class NpzReader::Member {
     if (!preamble.starts_with("\x93NUMPY\1")) fail("not an array in NumPy's format 1");
     const auto byteAt = [&](int i) { return static_cast<unsigned char>(preamble[i]); };
     std::string fields = readExactly(byteAt(8) + 256 * byteAt(9));
+    header_ = preamble + fields;
     // This Python literal becomes valid YAML once its tuple has square brackets.
     std::ranges::replace(fields, '(', '[');
     std::ranges::replace(fields, ')', ']');
@@ -116,6 +127,26 @@ class NpzReader::Member {
     } catch (const YAML::Exception&) {
       fail("its header is malformed");
     }
+  }
+
+  /// Reads the header, and returns the size of the bytes after it.
+  std::uint64_t requireForm(const std::string& name, const ArraySpec& expected) {
+    if (const ArraySpec form = readHeader(); form != expected) {
+      archive_.fail(fmt::format("{} is {}, but the model needs {}", name, form.describe(),
+                                expected.describe()));
+    }
+    std::uint64_t size = parseNumber<std::uint64_t>(expected.type.substr(2)).value();
+    for (const std::uint64_t extent : expected.shape) size *= extent;
+    return size;
+  }
+
+  /// Call it just after the header has been read.
+  std::optional<std::uint64_t> offsetOfData(std::uint64_t size) {
+    zip_stat_t status{};
+    const bool isStored = ::zip_stat(archive_.get(), name_.c_str(), 0, &status) == 0 &&
+                          status.comp_method == ZIP_CM_STORE &&
+                          status.size == header_.size() + size;
+    return isStored ? archive_.offsetAfter(header_) : std::nullopt;
   }
 
   /// Reads to the end, where libzip checks the CRC. Returns the number of bytes.
@@ -149,6 +180,7 @@ class NpzReader::Member {
 
   Archive& archive_;
   std::string name_;
+  std::string header_;
   std::unique_ptr<zip_file_t, Close> file_;
 };
 
@@ -163,13 +195,13 @@ bool NpzReader::has(const std::string& name) const {
 
 void NpzReader::read(const std::string& name, const ArraySpec& expected, const ByteVisitor& visit) {
   Member member(*archive_, name + ".npy");
-  if (const ArraySpec form = member.readHeader(); form != expected) {
-    archive_->fail(fmt::format("{} is {}, but the model needs {}", name, form.describe(),
-                               expected.describe()));
-  }
-  std::uint64_t size = parseNumber<std::uint64_t>(expected.type.substr(2)).value();
-  for (const std::uint64_t extent : expected.shape) size *= extent;
+  const std::uint64_t size = member.requireForm(name, expected);
   if (member.readRest(size, visit) != size) member.fail("cut short");
+}
+
+std::optional<std::uint64_t> NpzReader::locate(const std::string& name, const ArraySpec& expected) {
+  Member member(*archive_, name + ".npy");
+  return member.offsetOfData(member.requireForm(name, expected));
 }
 
 std::string NpzReader::readText(const std::string& name) {

@@ -24,7 +24,8 @@ OptionValues optionValuesOf(const std::string& yaml) {
 
 OptionValues optionsOfWholeRun(const std::string& yaml) {
   OptionValues options = optionValuesOf(yaml);
-  for (const char* name : {"cpu-threads", "data-threads", "devices", "log", "no-nccl", "valid-log"})
+  for (const char* name : {"cpu-threads", "data-threads", "devices", "log", "no-nccl", "valid-log",
+                           "keep-checkpoints", "keep-every", "save-threads", "snapshot-memory"})
     options.erase(name);
   return options;
 }

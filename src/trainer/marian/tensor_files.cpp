@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/formats/finite_check.hpp"
+#include "trainer/marian/file_names.hpp"
+
 namespace fermata::trainer {
 namespace {
 
@@ -35,24 +38,11 @@ transformer-tied-layers: []
 transformer-train-position-embeddings: false
 )";
 
-bool allFinite(Bytes bytes) {
-  const std::span values(reinterpret_cast<const float*>(bytes.data()),
-                         bytes.size() / sizeof(float));
-  // The compiler vectorises a count, but not a search.
-  return std::ranges::count_if(values, [](float x) { return !std::isfinite(x); }) == 0;
-}
-
-/// `inspect` sees each byte once, on a pass that the file needs anyway.
-void writeFloats(NpzWriter& file, kernels::Backend& backend, const std::string& name,
-                 const float* data, std::uint64_t rows, std::uint64_t cols,
-                 ByteVisitor inspect = {}) {
-  file.add(name, floatMatrix(rows, cols), [&](const ByteVisitor& visit) {
-    backend.read(data, rows * cols * sizeof(float), [&](Bytes bytes) {
-      if (inspect) inspect(bytes);
-      visit(bytes);
-    });
-    inspect = {};
-  });
+void addFloats(NpzWriter& file, kernels::Backend& backend, const std::string& name,
+               const float* data, std::uint64_t rows, std::uint64_t cols,
+               FileContent::Inspector inspect = {}) {
+  file.add(name, floatMatrix(rows, cols), std::as_bytes(std::span(data, rows * cols)),
+           backend.deviceMemory(), std::move(inspect));
 }
 
 void readFloats(NpzReader& file, kernels::Backend& backend, const std::string& name, float* data,
@@ -104,23 +94,23 @@ std::string readModelDescription(NpzReader& model) {
   return model.has(kDescription) ? model.readText(kDescription) : "";
 }
 
-bool writeModelFile(ByteSink& sink, const Optimizer& optimizer, const ModelConfig& config) {
-  return writeModelFile(sink, optimizer.parameters, optimizer.weightsToTranslateWith(), config);
+FileContent modelFileContent(const Optimizer& optimizer, const ModelConfig& config,
+                             const std::function<void()>& ifNotFinite) {
+  return modelFileContent(optimizer.parameters, optimizer.weightsToTranslateWith(), config,
+                          ifNotFinite);
 }
 
-bool writeModelFile(ByteSink& sink, const Parameters& parameters, const float* weights,
-                    const ModelConfig& config) {
-  NpzWriter file(sink);
-  bool finite = true;
+FileContent modelFileContent(const Parameters& parameters, const float* weights,
+                             const ModelConfig& config, const std::function<void()>& ifNotFinite) {
+  NpzWriter file;
   for (const auto& [name, parameter] : parameters.byName()) {
-    writeFloats(file, parameters.backend(), name, weights + parameter.offset, parameter.value.rows,
-                parameter.value.cols, [&](Bytes bytes) { finite = finite && allFinite(bytes); });
+    addFloats(file, parameters.backend(), name, weights + parameter.offset, parameter.value.rows,
+              parameter.value.cols, finiteCheck(ifNotFinite));
   }
   const std::string description =
       describeModel(config) + "version: Fermata " FERMATA_VERSION "\n" + '\0';
-  file.add(kDescription, {"<i1", {description.size()}}, bytesOf(description));
-  file.finish();
-  return finite;
+  file.addCopy(kDescription, {"<i1", {description.size()}}, bytesOf(description));
+  return file.finish();
 }
 
 std::vector<std::string> readTensorsPresent(NpzReader& model, Parameters& parameters) {
@@ -170,25 +160,32 @@ bool belongTogether(NpzReader& optimizerFile, NpzReader& model, const Parameters
   return !optimizerFile.has(kWeights) || matches(kAverage) || matches(kWeights);
 }
 
-void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer) {
+FileContent optimizerFileContent(const Optimizer& optimizer) {
   const Parameters& parameters = optimizer.parameters;
-  NpzWriter file(sink);
-  const auto write = [&](const std::string& name, const float* data) {
-    writeFloats(file, parameters.backend(), name, data, 1, parameters.size());
+  NpzWriter file;
+  const auto add = [&](const std::string& name, const float* data) {
+    addFloats(file, parameters.backend(), name, data, 1, parameters.size());
   };
-  if (optimizer.smooths()) write(kAverage, optimizer.average.data());
-  write(kMoment1, optimizer.moment1.data());
-  write(kMoment2, optimizer.moment2.data());
-  file.add(kCorrections, kCorrectionsSpec, std::as_bytes(std::span(optimizer.corrections)));
-  write(kWeights, parameters.values());
-  file.finish();
+  if (optimizer.smooths()) add(kAverage, optimizer.average.data());
+  add(kMoment1, optimizer.moment1.data());
+  add(kMoment2, optimizer.moment2.data());
+  file.addCopy(kCorrections, kCorrectionsSpec, std::as_bytes(std::span(optimizer.corrections)));
+  add(kWeights, parameters.values());
+  return file.finish();
 }
 
-void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
-                       Optimizer& optimizer) {
+void readOptimizerFile(NpzReader& file, NpzReader& model, const Generation* generation,
+                       std::uint64_t updates, Optimizer& optimizer) {
   Parameters& parameters = optimizer.parameters;
+  kernels::Backend& backend = parameters.backend();
+  std::vector<ReadTarget> targets;
   const auto read = [&](const std::string& name, float* data) {
-    readFloats(file, parameters.backend(), name, data, 1, parameters.size());
+    const std::size_t size = parameters.size();
+    const auto offset =
+        generation != nullptr ? file.locate(name, floatMatrix(1, size)) : std::nullopt;
+    if (!offset) return readFloats(file, backend, name, data, 1, size);
+    targets.push_back(
+        {*offset, std::as_writable_bytes(std::span(data, size)), backend.deviceMemory()});
   };
   read(kMoment1, optimizer.moment1.data());
   read(kMoment2, optimizer.moment2.data());
@@ -201,14 +198,13 @@ void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
   if (file.has(kWeights)) {
     read(kWeights, parameters.valuesToChange());
   } else {
-    parameters.backend().launch(kernels::Zero{parameters.valuesToChange(), parameters.size()});
+    backend.launch(kernels::Zero{parameters.valuesToChange(), parameters.size()});
     readWholeModelFile(model, parameters);
   }
-  if (optimizer.smooths() && file.has(kAverage)) {
-    read(kAverage, optimizer.average.data());
-  } else {
-    optimizer.resetAverage();
-  }
+  const bool readsAverage = optimizer.smooths() && file.has(kAverage);
+  if (readsAverage) read(kAverage, optimizer.average.data());
+  if (generation != nullptr) generation->readRanges(kOptimizerFile, targets);
+  if (!readsAverage) optimizer.resetAverage();
 }
 
 }  // namespace fermata::trainer

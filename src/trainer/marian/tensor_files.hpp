@@ -17,20 +17,22 @@ std::string describeModel(const ModelConfig& config);
 /// Returns that YAML from a model file, or an empty text if the file has none.
 std::string readModelDescription(NpzReader& model);
 
-/// Writes the weights to translate with, and returns whether they were all finite. Checking a
-/// moving average is enough, because a weight that isn't finite spreads to its average.
-[[nodiscard]] bool writeModelFile(ByteSink& sink, const Optimizer& optimizer,
-                                  const ModelConfig& config);
-/// This overload writes any `weights` that have the layout of `parameters`.
-[[nodiscard]] bool writeModelFile(ByteSink& sink, const Parameters& parameters,
-                                  const float* weights, const ModelConfig& config);
-void writeOptimizerFile(ByteSink& sink, const Optimizer& optimizer);
+/// These return the content of the two files, which borrows the back end's memory. The model file
+/// has the weights to translate with, and writing it calls `ifNotFinite`, which must throw, if any
+/// isn't finite. Checking a moving average is enough, because such a weight spreads to its average.
+FileContent modelFileContent(const Optimizer& optimizer, const ModelConfig& config,
+                             const std::function<void()>& ifNotFinite);
+/// This overload takes any `weights` that have the layout of `parameters`.
+FileContent modelFileContent(const Parameters& parameters, const float* weights,
+                             const ModelConfig& config, const std::function<void()>& ifNotFinite);
+FileContent optimizerFileContent(const Optimizer& optimizer);
 
 /// Restores the weights and the optimizer's state of a run that has made `updates` updates. If
 /// smoothing was off before, the average starts from the weights. Older releases of Marian leave
-/// the weights out of this file, and they then come from `model`.
-void readOptimizerFile(NpzReader& file, NpzReader& model, std::uint64_t updates,
-                       Optimizer& optimizer);
+/// the weights out of this file, and they then come from `model`. If the file is in a `generation`,
+/// lanes read it, and verify it in the same pass.
+void readOptimizerFile(NpzReader& file, NpzReader& model, const Generation* generation,
+                       std::uint64_t updates, Optimizer& optimizer);
 /// Loads what the model file of the same save holds: the average, or else the weights.
 void readWeightsToTranslateWith(NpzReader& optimizerFile, Parameters& parameters);
 bool holdsAverage(NpzReader& optimizerFile);

@@ -19,18 +19,18 @@ Generation rebuildModelFile(CheckpointStore& store, const Generation& damaged,
 
   Draft draft = store.begin();
   draft.markNoUpdate();
-  const FileRecord written = draft.write(kModelFile, [&](ByteSink& sink) {
-    if (!writeModelFile(sink, parameters, parameters.values(), config))
-      throw SaveError("the saved weights are not finite");
-  });
+  draft.stage(kModelFile, modelFileContent(parameters, parameters.values(), config, [] {
+                throw SaveError("the saved weights are not finite");
+              }));
+  if (!draft.flush(stop)) throw Stopped();
+  const FileRecord written = draft.record(kModelFile);
   // The file names the release that wrote it, so its checksum may be a new one.
   draft.write(kProgressFile, replaceAll(damaged.read(kProgressFile),
                                         damaged.files.at(kModelFile).checksum, written.checksum));
   for (const auto& entry : damaged.files) {
     const std::string& name = entry.first;
     if (name == kModelFile || name == kProgressFile || draft.reuse(name)) continue;
-    draft.writeFile(
-        name, [&](const Path& file) { copyIntoPlace(files, damaged.path(name), file, stop); });
+    draft.copy(damaged, name, stop);
   }
   return draft.commit();
 }

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <system_error>
 
-#include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
 #include "trainer/marian/file_names.hpp"
+#include "trainer/state/file_identity.hpp"
 #include "trainer/state/publish_record.hpp"
 #include "trainer/state/publisher.hpp"
 
@@ -24,7 +24,8 @@ std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
       const Path file = publishedPath(model, name);
       if (record.fromMarian) {
         NpzReader(files, file, stop).verify();
-      } else if (checksumOfFile(files, file, stop) != record.fileChecksums.at(name)) {
+      } else if (const std::string& checksum = record.fileChecksums.at(name);
+                 identify(files, file, stop, checksum) != checksum) {
         throw InputError(fmt::format("'{}' doesn't match its checksum", file.string()));
       }
     }
@@ -43,7 +44,7 @@ std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
 /// published.
 std::vector<std::string> changedFiles(FileSystem& files, const Path& model, PublishRecord published,
                                       const StopToken& stop) {
-  FileChecksums found = Publisher(files, model, discardLog).checksums(stop);
+  FileChecksums found = Publisher(files, model, discardLog).checksums(published.checksums, stop);
   std::vector<std::string> changed(kStateFiles.begin(), kStateFiles.end());
   std::erase_if(changed,
                 [&](const std::string& name) { return found[name] == published.checksums[name]; });

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/save_error.hpp"
-#include "fermata/checksum.hpp"
 #include "trainer/formats/npz.hpp"
 #include "trainer/marian/file_names.hpp"
+#include "trainer/state/file_identity.hpp"
 #include "trainer/state/set_aside.hpp"
 
 namespace fermata::trainer {
@@ -81,20 +81,21 @@ void Publisher::requireFreeNames(const StopToken& stop) {
   }
 }
 
-FileChecksums Publisher::checksums(const StopToken& stop) const {
+FileChecksums Publisher::checksums(FileChecksums expected, const StopToken& stop) const {
   FileChecksums found;
   for (const std::string& file : kStateFiles) {
     const Path path = publishedPath(model_, file);
-    if (files_.exists(path)) found[file] = checksumOfFile(files_, path, stop);
+    if (files_.exists(path)) found[file] = identify(files_, path, stop, expected[file]);
   }
   return found;
 }
 
-FileChecksums Publisher::takeOver(CheckpointStore& store, const StopToken& stop) {
+FileChecksums Publisher::takeOver(CheckpointStore& store, const FileChecksums& expected,
+                                  const StopToken& stop) {
   learnOurChecksums(store);
   for (const std::string& file : kStateFiles)
     stamps_[file] = files_.stamp(publishedPath(model_, file));
-  FileChecksums found = checksums(stop);
+  FileChecksums found = checksums(expected, stop);
   for (const auto& [name, checksum] : found) ours_.insert(checksum);
   return found;
 }
@@ -137,7 +138,8 @@ void Publisher::setAsideIfForeign(const std::string& file, const StopToken& stop
   if (!isKept && !files_.isLink(path)) {
     const std::string stamp = files_.stamp(path);
     if (!files_.exists(path) || (!stamp.empty() && stamp == stamps_[file])) return;
-    if (ours_.contains(checksumOfFile(files_, path, stop))) return;
+    const auto isOurs = [&](const std::string& checksum) { return ours_.contains(checksum); };
+    if (isOurs(identify(files_, path, stop, isOurs))) return;
   }
   setForeignAside(files_, path, log_);
 }
@@ -183,9 +185,12 @@ Publisher::Found Publisher::inspect(const std::string& file, const std::string& 
   const Path path = publishedPath(model_, file);
   if (!files_.exists(path)) return Found::Missing;
   const std::string stamp = files_.stamp(path);
+  stamps_.erase(file);
   std::string checksum;
   try {
-    checksum = checksumOfFile(files_, path, stop);
+    checksum = identify(files_, path, stop, [&](const std::string& found) {
+      return found == current || ours_.contains(found);
+    });
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::io_error) throw;
     return Found::Damaged;
@@ -205,9 +210,14 @@ Publisher::Recovery Publisher::check(CheckpointStore& store, const Generation& l
 
   for (const std::string& file :
        {kModelFile, kOptimizerFile, kProgressFile, kOptionsFile, kDecoderFile}) {
-    const Found found = inspect(file, latest.files.at(file).checksum, stop);
     const std::string path = publishedPath(model_, file);
     const bool isLost = latest.lost.contains(file);
+    // The store verifies the generation's files, so a link to one of them needs no second reading.
+    if (!isLost && files_.isSameFile(path, latest.directory / file)) {
+      stamps_[file] = files_.stamp(path);
+      continue;
+    }
+    const Found found = inspect(file, latest.files.at(file).checksum, stop);
     const bool isPublishedModel = completed && file == kModelFile;
     // If the model was overwritten and then removed, the user has undone a mistake.
     const bool removed = found == Found::Missing && isPublishedModel && !isLost;
@@ -227,6 +237,13 @@ Publisher::Recovery Publisher::check(CheckpointStore& store, const Generation& l
       "{}. To train on from other weights, give them as --pretrained-model with a new --model. To "
       "start afresh, give --no-reload once",
       fmt::join(objections, ". ")));
+}
+
+Generation Publisher::rollBack(CheckpointStore& store, std::uint64_t id) {
+  learnOurChecksums(store);
+  Generation copy = store.rollBack(id, [&] { announceSave(); });
+  saving([&] { publish(copy); });
+  return copy;
 }
 
 void Publisher::recover(const Recovery& recovery, const Generation& latest, const StopToken& stop) {

@@ -34,10 +34,11 @@ class Publisher {
   /// Marian's, a copy or a backup. Throws `Stopped`.
   bool holdsOtherSave(CheckpointStore& store, const StopToken& stop);
   /// Returns the checksums of the model, optimizer and progress files that exist, keyed by their
-  /// names in a generation.
-  FileChecksums checksums(const StopToken& stop) const;
+  /// names in a generation. Each is of the same kind as its `expected` one, if there is any.
+  FileChecksums checksums(FileChecksums expected, const StopToken& stop) const;
   /// Returns the same checksums, and allows the first save to replace those files.
-  FileChecksums takeOver(CheckpointStore& store, const StopToken& stop);
+  FileChecksums takeOver(CheckpointStore& store, const FileChecksums& expected,
+                         const StopToken& stop);
   /// Notes that the run continues from the files with these checksums, and not from `newest`. That
   /// choice must survive a kill during the run's first save.
   void passOver(const Generation& newest, const FileChecksums& checksums);
@@ -51,6 +52,9 @@ class Publisher {
   /// Completes a publish that was interrupted, and replaces damaged files. Throws `Stopped` or
   /// `SaveError`.
   void recover(const Recovery& recovery, const Generation& latest, const StopToken& stop);
+
+  /// Works like `CheckpointStore::rollBack`, and publishes the copy.
+  Generation rollBack(CheckpointStore& store, std::uint64_t id);
 
   /// Call it before each commit, so that a kill after the commit isn't mistaken for a restored
   /// backup. This and `publish` throw `std::system_error`.

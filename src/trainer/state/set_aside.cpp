@@ -6,8 +6,8 @@
 
 #include "base/digest.hpp"
 #include "checkpoint/versioned_yaml.hpp"
-#include "fermata/checksum.hpp"
 #include "trainer/marian/file_names.hpp"
+#include "trainer/state/file_identity.hpp"
 #include "trainer/state/training_state.hpp"
 
 namespace fermata::trainer {
@@ -34,7 +34,7 @@ void setForeignAside(FileSystem& files, const Path& file, const LogSink& log) {
 
 void setAsideUnlessSame(FileSystem& files, const Path& file, const std::string& checksum,
                         const LogSink& log) {
-  if (files.isLink(file) || (files.exists(file) && checksumOfFile(files, file, {}) != checksum))
+  if (files.isLink(file) || (files.exists(file) && identify(files, file, {}, checksum) != checksum))
     setForeignAside(files, file, log);
 }
 
@@ -57,7 +57,9 @@ void setAsideUnlessOurs(FileSystem& files, const Path& model, const NextVersion&
   if (files.isLink(next.file)) {
     setForeignAside(files, next.file, log);
   } else if (files.exists(next.file)) {
-    const std::string found = checksumOfFile(files, next.file, stop);
+    const std::string found = identify(files, next.file, stop, [&](const std::string& checksum) {
+      return checksum == next.checksum || ours.contains(checksum);
+    });
     const bool listed = ours.contains(found);
     if (found != next.checksum && listed && ours.at(found) > next.update) {
       later[found] = setAside(files, next.file, ".old", "from a later update", log).extension();
@@ -69,7 +71,7 @@ void setAsideUnlessOurs(FileSystem& files, const Path& model, const NextVersion&
   }
   if (const auto caughtUp = later.extract(next.checksum)) {
     const Path copy = name + caughtUp.mapped();
-    if (files.exists(copy) && checksumOfFile(files, copy, stop) == next.checksum)
+    if (files.exists(copy) && identify(files, copy, stop, next.checksum) == next.checksum)
       files.remove(copy);
   }
   entry["versions"] = kept;

@@ -8,7 +8,7 @@
 namespace fermata::trainer {
 namespace {
 
-constexpr int kProgressVersion = 2;
+constexpr int kProgressVersion = 3;
 
 void emitOwnPart(YAML::Emitter& out, const TrainingState& state) {
   out << "fermata" << YAML::BeginMap;

@@ -25,6 +25,9 @@ struct Environment {
   std::function<void(const Outcome&)> onOutcome = [](const Outcome&) {};
   /// Turns this rank's error into a message for the leader's log.
   std::function<std::string(const std::exception&)> explain = &std::exception::what;
+  /// Takes the run's memory once the outcome is saved. A process that is about to exit keeps it,
+  /// and lets the kernel free it at once.
+  std::function<void(std::shared_ptr<void>)> release = [](const std::shared_ptr<void>&) {};
 
   kernels::Backend& backend() const { return *devices.backends.front(); }
 };

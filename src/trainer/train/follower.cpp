@@ -60,7 +60,9 @@ Outcome follow(const TrainSettings& settings, const Environment& env) {
   Replica::Config config{settings.architecture, settings.regularisation, settings.optimizer};
   receiveHandshake(env.ranks, env.devices, settings.optionsYaml, config.architecture,
                    env.reporter.log);
-  ReplicaGroup replicas(env.devices, env.ranks, config, env.reporter.log);
+  const auto group =
+      std::make_shared<ReplicaGroup>(env.devices, env.ranks, config, env.reporter.log);
+  ReplicaGroup& replicas = *group;
   reportReady(env.ranks, replicas.replica().model.precision());
   replicas.broadcastState();
 
@@ -71,6 +73,7 @@ Outcome follow(const TrainSettings& settings, const Environment& env) {
     Outcome outcome = Scheduler({}, nullptr, env.ranks, own).follow(job, [&] { job.compute(); });
     outcome.progress.updates = job.updates();
     env.onOutcome(outcome);
+    env.release(group);
     return outcome;
   } catch (const PeerFailed&) {
     // This may be only the end of a stream. The leader reports it, and decides the exit status.

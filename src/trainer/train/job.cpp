@@ -83,57 +83,69 @@ void TranslationJob::validate(const Progress& progress, const StopToken& /*stop*
 
 bool TranslationJob::isDone() const { return stopsEarly(state_.bestScores, settings_.validation); }
 
-/// A validation or the end of an epoch changes no tensor, so the save after it writes only the
-/// small files.
-FileChecksums TranslationJob::saveTensors(Draft& draft, std::uint64_t update) {
-  const Replica& replica = parts_.replicas.replica();
-  FileChecksums checksums;
-  writingSince_.reset();
-  const auto put = [&](const std::string& file, const auto& produce) {
-    const auto reused = savedUpdate_ == update ? draft.reuse(file) : std::nullopt;
-    if (!reused && !writingSince_) writingSince_ = std::chrono::steady_clock::now();
-    checksums[file] = reused ? reused->checksum : draft.write(file, produce).checksum;
-  };
-  put(kModelFile, [&](ByteSink& sink) {
-    requireFinite(writeModelFile(sink, replica.optimizer, replica.model.config()), "weights are",
-                  update);
-  });
-  put(kOptimizerFile, [&](ByteSink& sink) { writeOptimizerFile(sink, replica.optimizer); });
-  savedUpdate_ = update;
-  return checksums;
-}
-
-void TranslationJob::save(Draft& draft, const SaveRequest& request) {
-  const Progress& progress = request.progress;
-  hasWritten_ = true;
-  TrainingState state = state_;  // It is a copy, since `compute` may be reading `state_`.
-  state.progress = lastSaved_ = progress;
-  state.fileChecksums = saveTensors(draft, progress.updates);
-  state.tallies = log_.tallies();
-  draft.write(kProgressFile, formatProgressFile(state, settings_.schedule.learningRate.at(progress),
-                                                settings_.validation));
-  draft.write(kOptionsFile, settings_.optionsYaml);
-  draft.write(kDecoderFile, settings_.decoder.yamlFor(settings_.model));
-  if (!replaced_.empty()) {
-    std::string lines;
-    for (const auto& [name, checksum] : std::exchange(replaced_, {})) lines += checksum + "\n";
-    draft.write(kReplacedFile, lines);
-  }
-
-  parts_.publisher.announceSave();
-
-  // This comes before the commit, so that no run resumes past a numbered model that doesn't exist.
-  if (!request.periodic || settings_.overwrite) return;
+/// A numbered model is written before the commit, so that no run resumes past one that doesn't
+/// exist.
+void TranslationJob::writeNumberedModel(const FileContent& model, std::uint64_t update) const {
   FileSystem& files = parts_.environment.files;
-  const Path numbered = numberedPath(settings_.model, progress.updates);
-  exportModel(files, settings_.model, numbered, parts_.replicas.replica(), {},
+  const Path numbered = numberedPath(settings_.model, update);
+  exportModel(files, settings_.model, numbered, model, settings_.store.lanes, {},
               [&](const std::string& checksum) {
                 setAsideUnlessSame(files, numbered, checksum, reporter_.log);
               });
   files.syncDirectory(directoryOf(settings_.model));
 }
 
+/// A validation or the end of an epoch changes no tensor, so the save after it writes only the
+/// small files.
+void TranslationJob::stageTensors(Draft& draft, std::uint64_t update, bool numbered) {
+  const Replica& replica = parts_.replicas.replica();
+  const auto reuses = [&](const std::string& file) {
+    return savedUpdate_ == update && draft.reuse(file);
+  };
+  writingSince_ = std::chrono::steady_clock::now();
+  FileContent model = modelFileContent(replica.optimizer, replica.model.config(),
+                                       [update] { requireFinite(false, "weights are", update); });
+  if (reuses(kModelFile)) {
+    if (numbered) writeNumberedModel(model, update);
+  } else {
+    // A stop can overtake only the staged files, so this step comes before them.
+    if (numbered)
+      draft.then([this, update](Draft& it) { writeNumberedModel(it.staged(kModelFile), update); });
+    draft.stage(kModelFile, std::move(model));
+  }
+  if (reuses(kOptimizerFile)) return writingSince_.reset();
+  draft.stage(kOptimizerFile, optimizerFileContent(replica.optimizer));
+}
+
+void TranslationJob::writeSmallFiles(Draft& draft, TrainingState state) const {
+  state.fileChecksums.clear();
+  for (const std::string& file : {kModelFile, kOptimizerFile})
+    state.fileChecksums[file] = draft.record(file).checksum;
+  const double learningRate = settings_.schedule.learningRate.at(state.progress);
+  draft.write(kProgressFile, formatProgressFile(state, learningRate, settings_.validation));
+  draft.write(kOptionsFile, settings_.optionsYaml);
+  draft.write(kDecoderFile, settings_.decoder.yamlFor(settings_.model));
+  if (!replaced_.empty()) {
+    std::string lines;
+    for (const auto& [name, checksum] : replaced_) lines += checksum + "\n";
+    draft.write(kReplacedFile, lines);
+  }
+  parts_.publisher.announceSave();
+}
+
+void TranslationJob::save(Draft& draft, const SaveRequest& request) {
+  hasWritten_ = true;
+  TrainingState state = state_;  // It is a copy, since later updates change `state_`.
+  state.progress = beingSaved_ = request.progress;
+  state.tallies = log_.tallies();
+  stageTensors(draft, request.progress.updates, request.periodic && !settings_.overwrite);
+  draft.then([this, state = std::move(state)](Draft& it) { writeSmallFiles(it, state); });
+}
+
 void TranslationJob::saved(const Generation& generation) {
+  lastSaved_ = beingSaved_;
+  savedUpdate_ = lastSaved_.updates;
+  replaced_.clear();
   parts_.publisher.publish(generation);
 
   if (!writingSince_) return;

@@ -48,7 +48,9 @@ class TranslationJob final : public Job<Batch> {
 
  private:
   void showProgress(const Progress& progress) const;
-  FileChecksums saveTensors(Draft& draft, std::uint64_t update);
+  void stageTensors(Draft& draft, std::uint64_t update, bool numbered);
+  void writeNumberedModel(const FileContent& model, std::uint64_t update) const;
+  void writeSmallFiles(Draft& draft, TrainingState state) const;
 
   Parts parts_;
   const TrainSettings& settings_;
@@ -60,6 +62,7 @@ class TranslationJob final : public Job<Batch> {
 
   // A background save writes these members, on the writer's thread.
   bool hasWritten_ = false;
+  Progress beingSaved_;
   Progress lastSaved_;
   std::optional<std::uint64_t> savedUpdate_;
   std::optional<std::chrono::steady_clock::time_point> writingSince_;

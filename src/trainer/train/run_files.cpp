@@ -9,21 +9,29 @@
 #include "trainer/train/fresh_start.hpp"
 
 namespace fermata::trainer {
+namespace {
+
+StoreOptions storeOptions(const TrainSettings& settings, const Environment& env) {
+  StoreOptions options = settings.store;
+  options.fileSystem = &env.files;
+  options.log = env.reporter.log;
+  options.derivedFiles = kDerivedFiles;
+  options.readOnly = settings.readOnly;
+  options.keepRelative = true;
+  return options;
+}
+
+}  // namespace
 
 RunFiles::RunFiles(const TrainSettings& given, const Environment& environment)
     : settings(given),
       env(environment),
       storeIsNew(!env.files.exists(storePath(settings.model))),
-      store(storePath(settings.model), env.stop.token(),
-            {.fileSystem = &env.files,
-             .log = env.reporter.log,
-             .derivedFiles = kDerivedFiles,
-             .readOnly = settings.readOnly,
-             .keepRelative = true}),
+      store(storePath(settings.model), env.stop.token(), storeOptions(settings, env)),
       publisher(env.files, settings.model, env.reporter.log),
       recorder(store, &env.timeLimit) {}
 
-std::optional<SavedRun> RunFiles::findSavedRun() {
+void RunFiles::findSavedRun(const std::function<void(std::optional<SavedRun>)>& use) {
   if (settings.startAfresh) {
     // Schedulers requeue finished jobs too, so such a run's model is kept. So is a model that is
     // also the input.
@@ -35,12 +43,15 @@ std::optional<SavedRun> RunFiles::findSavedRun() {
           "--no-reload starts afresh, and the first save replaces '{}'. Leave it out to resume",
           settings.model.string()));
     }
-    return std::nullopt;
+    return use(std::nullopt);
   }
-  std::optional<SavedRun> saved = SavedRun::find(store, publisher, settings, env);
-  if (!saved) publisher.requireFreeNames(env.stop.token());
-  wasFinished = saved && saved->state().progress.finished;
-  return saved;
+  const auto useSaved = [&](SavedRun saved) {
+    wasFinished = saved.state().progress.finished;
+    use(std::move(saved));
+  };
+  if (SavedRun::find(store, publisher, settings, env, useSaved)) return;
+  publisher.requireFreeNames(env.stop.token());
+  use(std::nullopt);
 }
 
 void RunFiles::recover(const Publisher::Recovery& recovery, const SavedRun& saved,

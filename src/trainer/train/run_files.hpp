@@ -13,8 +13,9 @@ struct RunFiles {
   /// Opens the store, and waits for its lock. It fails as `CheckpointStore` does.
   RunFiles(const TrainSettings& given, const Environment& environment);
 
-  /// Returns nothing for a run that is to start afresh. Throws `Stopped` or `InputError`.
-  std::optional<SavedRun> findSavedRun();
+  /// Works like `SavedRun::find`, but passes nothing to `use` for a run that is to start afresh.
+  /// Throws `Stopped`, `InputError` or what `use` throws.
+  void findSavedRun(const std::function<void(std::optional<SavedRun>)>& use);
   /// Makes the published files match the checkpoint again. Call it once the input has been checked.
   void recover(const Publisher::Recovery& recovery, const SavedRun& saved,
                const ModelConfig& architecture);

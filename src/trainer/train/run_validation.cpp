@@ -20,10 +20,11 @@ void keepModel(NextVersion version, const Replica& replica, const TrainSettings&
   const Path model = version.file;
   const StopToken& stop = env.stop.token();
   saving([&] {
-    exportModel(env.files, settings.model, model, replica, stop, [&](const std::string& checksum) {
-      version.checksum = checksum;
-      setAsideUnlessOurs(env.files, settings.model, version, stop, env.reporter.log);
-    });
+    exportModel(env.files, settings.model, model, modelToExport(replica), settings.store.lanes,
+                stop, [&](const std::string& checksum) {
+                  version.checksum = checksum;
+                  setAsideUnlessOurs(env.files, settings.model, version, stop, env.reporter.log);
+                });
     const std::string config = settings.decoder.yamlFor(model);
     const Path file = publishedPath(model, kDecoderFile);
     setAsideUnlessOurs(env.files, settings.model, {file, digestOf(config), 0, version.presumedOurs},

@@ -21,13 +21,18 @@ std::vector<std::string> changesOfArchitecture(const OptionValues& described,
   return changedOptions(described, now);
 }
 
-SavedRun::SavedRun(Path model, const TrainSettings& settings, const Environment& environment)
-    : model_(std::move(model)),
-      settings_(&settings),
+SavedRun::SavedRun(std::optional<Generation> generation, const TrainSettings& settings,
+                   const Environment& environment)
+    : settings_(&settings),
       env_(&environment),
+      generation_(std::move(generation)),
       state_(readProgressFile(environment.files, file(kProgressFile))) {}
 
-Path SavedRun::file(const std::string& name) const { return publishedPath(model_, name); }
+Path SavedRun::file(const std::string& name) const {
+  if (!generation_) return publishedPath(settings_->model, name);
+  // `path` would verify the file now, and `load` does that as it reads.
+  return name == kOptimizerFile ? generation_->directory / name : generation_->path(name);
+}
 
 InputError SavedRun::mismatch(const std::string& name) const {
   return InputError(fmt::format(
@@ -36,17 +41,10 @@ InputError SavedRun::mismatch(const std::string& name) const {
       file(name).string()));
 }
 
-SavedRun SavedRun::inGeneration(Generation generation, const TrainSettings& settings,
-                                const Environment& environment) {
-  SavedRun run(generation.directory / kModelFile, settings, environment);
-  run.generation_ = std::move(generation);
-  return run;
-}
-
 SavedRun SavedRun::inPublishedFiles(CheckpointStore& store, Publisher& publisher,
                                     const TrainSettings& settings, const Environment& environment) {
-  SavedRun run(settings.model, settings, environment);
-  run.takenOver_ = publisher.takeOver(store, environment.stop.token());
+  SavedRun run(std::nullopt, settings, environment);
+  run.takenOver_ = publisher.takeOver(store, run.state_.fileChecksums, environment.stop.token());
   for (const auto& [name, checksum] : run.state_.fileChecksums) {
     if (run.takenOver_[name] != checksum) throw run.mismatch(name);
   }
@@ -64,21 +62,23 @@ SavedRun SavedRun::inPublishedFiles(CheckpointStore& store, Publisher& publisher
         progress->second.checksum != run.takenOver_[kProgressFile])
       continue;
     if (std::optional<Generation> sound = store.goBackTo(generation.id))
-      return inGeneration(std::move(*sound), settings, environment);
+      return {std::move(sound), settings, environment};
   }
   return run;
 }
 
-std::optional<SavedRun> SavedRun::find(CheckpointStore& store, Publisher& publisher,
-                                       const TrainSettings& settings,
-                                       const Environment& environment) {
+bool SavedRun::find(CheckpointStore& store, Publisher& publisher, const TrainSettings& settings,
+                    const Environment& environment, const std::function<void(SavedRun)>& use) {
   // This comes first, because files that were copied over ours have also changed the store, through
   // the hard links.
-  if (publisher.holdsOtherSave(store, environment.stop.token()))
-    return inPublishedFiles(store, publisher, settings, environment);
-  std::optional<Generation> latest = store.latest();
-  if (!latest) return std::nullopt;
-  return inGeneration(std::move(*latest), settings, environment);
+  if (publisher.holdsOtherSave(store, environment.stop.token())) {
+    use(inPublishedFiles(store, publisher, settings, environment));
+    return true;
+  }
+  const auto useGeneration = [&](const Generation& found) {
+    use(SavedRun(found, settings, environment));
+  };
+  return store.resume(useGeneration).has_value();
 }
 
 OptionValues SavedRun::describedModel() const {
@@ -87,7 +87,7 @@ OptionValues SavedRun::describedModel() const {
     options.erase("dim-vocabs");  // It may be 0 there. The vocabularies' checksums cover it.
     return options;
   }
-  NpzReader model(env_->files, model_, env_->stop.token());
+  NpzReader model(env_->files, file(kModelFile), env_->stop.token());
   return optionValuesOf(readModelDescription(model));
 }
 
@@ -127,7 +127,7 @@ void SavedRun::load(Replica& replica) const {
   const StopToken& stop = env_->stop.token();
   env_->reporter.info(fmt::format(
       "{} at update {} from '{}'", state_.fromMarian ? "Taking over Marian's run" : "Resuming",
-      state_.progress.updates, (generation_ ? generation_->directory : model_).string()));
+      state_.progress.updates, (generation_ ? generation_->directory : settings_->model).string()));
   const std::string devices =
       env_->devices.describe(replica.model.precision(), env_->ranks.rankInfo().ranks);
   if (!state_.device.empty() && state_.device != devices) {
@@ -138,10 +138,11 @@ void SavedRun::load(Replica& replica) const {
   }
   NpzReader state(env_->files, file(kOptimizerFile), stop);
   // Only Marian's optimizer files need the model beside them.
-  NpzReader model(env_->files, lacksModel() ? file(kOptimizerFile) : model_, stop);
+  NpzReader model(env_->files, file(lacksModel() ? kOptimizerFile : kModelFile), stop);
   if (state_.fromMarian && !belongTogether(state, model, replica.model.parameters()))
     throw mismatch(kModelFile);
-  readOptimizerFile(state, model, state_.progress.updates, replica.optimizer);
+  readOptimizerFile(state, model, generation_ ? &*generation_ : nullptr, state_.progress.updates,
+                    replica.optimizer);
 }
 
 bool SavedRun::holdsTensorsOf(const Replica& replica) const {

@@ -22,9 +22,10 @@ std::vector<std::string> changesOfArchitecture(const OptionValues& described,
 /// names. It borrows the settings and the environment. Its methods throw `Stopped` or `InputError`.
 class SavedRun {
  public:
-  static std::optional<SavedRun> find(CheckpointStore& store, Publisher& publisher,
-                                      const TrainSettings& settings,
-                                      const Environment& environment);
+  /// Passes the run to `use`, or returns false if there is none. A generation is verified as it is
+  /// loaded, so `use` must change no file. It is called again if that generation is damaged.
+  static bool find(CheckpointStore& store, Publisher& publisher, const TrainSettings& settings,
+                   const Environment& environment, const std::function<void(SavedRun)>& use);
 
   const TrainingState& state() const { return state_; }
   /// It is empty if the run comes from a set of files.
@@ -42,20 +43,18 @@ class SavedRun {
   bool holdsTensorsOf(const Replica& replica) const;
 
  private:
-  SavedRun(Path model, const TrainSettings& settings, const Environment& environment);
-  static SavedRun inGeneration(Generation generation, const TrainSettings& settings,
-                               const Environment& environment);
+  SavedRun(std::optional<Generation> generation, const TrainSettings& settings,
+           const Environment& environment);
   static SavedRun inPublishedFiles(CheckpointStore& store, Publisher& publisher,
                                    const TrainSettings& settings, const Environment& environment);
   OptionValues describedModel() const;
   Path file(const std::string& name) const;
   InputError mismatch(const std::string& name) const;
 
-  Path model_;
   const TrainSettings* settings_;
   const Environment* env_;
-  TrainingState state_;
   std::optional<Generation> generation_;
+  TrainingState state_;
   FileChecksums takenOver_;
 };
 

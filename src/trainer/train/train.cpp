@@ -73,43 +73,72 @@ Outcome foundFinished(RunFiles& run, const Progress& progress) {
   return {progress};
 }
 
-/// The leader's start-up. It checks all input before it changes any file, and does the cheap checks
-/// first.
-Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Environment& env) try {
-  const StopToken& stop = env.stop.token();
-  const std::optional<SavedRun> saved = run.findSavedRun();
-  const std::vector<TextPair> validationText = readValidationText(settings.validation, stop);
-  if (!saved) {
-    requireMeansToTrain(run, "");
-    if (!settings.pretrainedModel.empty()) requireReadableFile(settings.pretrainedModel);
-    buildMissingVocabularies(settings.vocabularies, settings.corpus.files,
-                             settings.vocabularyRecipe, stop, env.reporter);
-  }
-  const Vocabularies vocabularies(settings.vocabularies, stop);
-  const ModelConfig architecture = withSizes(settings.architecture, vocabularies);
-  Publisher::Recovery recovery;
-  if (saved) {
-    saved->requireSameModel(architecture, vocabularies);
-    if (saved->generation()) recovery = run.publisher.check(run.store, *saved->generation(), stop);
-    saved->logChangesOfOptions();
-    if (isFinished(saved->state(), settings, /*dataIsKnown=*/settings.readOnly)) {
-      run.recover(recovery, *saved, architecture);
-      return foundFinished(run, saved->state().progress);
+/// All that the leader reads and loads before it changes any file.
+struct Start {
+  /// Does the cheap checks first.
+  Start(RunFiles& run, std::optional<SavedRun> found) : saved(std::move(found)) {
+    const TrainSettings& settings = run.settings;
+    const Environment& env = run.env;
+    const StopToken& stop = env.stop.token();
+    validationText = readValidationText(settings.validation, stop);
+    if (!saved) {
+      requireMeansToTrain(run, "");
+      if (!settings.pretrainedModel.empty()) requireReadableFile(settings.pretrainedModel);
+      buildMissingVocabularies(settings.vocabularies, settings.corpus.files,
+                               settings.vocabularyRecipe, stop, env.reporter);
     }
-    requireMeansToTrain(run, saved->state().device);
+    architecture =
+        withSizes(settings.architecture, vocabularies.emplace(settings.vocabularies, stop));
+    if (saved) {
+      saved->requireSameModel(architecture, *vocabularies);
+      if (saved->generation())
+        recovery = run.publisher.check(run.store, *saved->generation(), stop);
+      saved->logChangesOfOptions();
+      if (isFinished(saved->state(), settings, /*dataIsKnown=*/settings.readOnly)) return;
+      requireMeansToTrain(run, saved->state().device);
+    }
+    validator.emplace(settings.validation, validationText, *vocabularies, architecture,
+                      env.reporter, stop);
+    replicas.emplace(env.devices, env.ranks,
+                     Replica::Config{architecture, settings.regularisation, settings.optimizer},
+                     env.reporter.log);
+    if (saved) saved->load(replicas->replica());
   }
 
-  const Validator validator(settings.validation, validationText, vocabularies, architecture,
-                            env.reporter, stop);
-  ReplicaGroup replicas(env.devices, env.ranks,
-                        {architecture, settings.regularisation, settings.optimizer},
-                        env.reporter.log);
+  std::optional<SavedRun> saved;
+  std::vector<TextPair> validationText;
+  std::optional<Vocabularies> vocabularies;
+  ModelConfig architecture;
+  Publisher::Recovery recovery;
+  // These two are empty if the saved run is finished.
+  std::optional<Validator> validator;
+  std::optional<ReplicaGroup> replicas;
+};
+
+/// The leader's start-up. It checks all input before it changes any file.
+Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Environment& env) try {
+  const StopToken& stop = env.stop.token();
+  std::shared_ptr<Start> start;
+  run.findSavedRun([&](std::optional<SavedRun> found) {
+    start.reset();  // The device may have no room for two models.
+    start = std::make_shared<Start>(run, std::move(found));
+  });
+  const std::optional<SavedRun>& saved = start->saved;
+  const Vocabularies& vocabularies = *start->vocabularies;
+  const ModelConfig& architecture = start->architecture;
+  if (!start->replicas) {
+    run.recover(start->recovery, *saved, architecture);
+    return foundFinished(run, saved->state().progress);
+  }
+
+  const Validator& validator = *start->validator;
+  ReplicaGroup& replicas = *start->replicas;
   Replica& replica = replicas.replica();
   const kernels::Type widest =
       sendHandshake(env.ranks, env.devices, settings.optionsYaml, replica.model);
   TrainingState state = stateToStartFrom(saved, vocabularies, settings, env.reporter);
   state.device = env.devices.describe(replica.model.precision(), env.ranks.rankInfo().ranks);
-  saved ? saved->load(replica) : startAfresh(replica, state, settings, env);
+  if (!saved) startAfresh(replica, state, settings, env);
 
   TrainingData data(settings, env, vocabularies, architecture, widest, state);
   if (!run.wasFinished) run.recorder.recordStart();
@@ -119,20 +148,22 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
   resetBestScores(state, settings.validation, validator.checksum(), env.reporter);
 
   const bool tensorsAreSaved = saved && saved->holdsTensorsOf(replica);
-  if (saved) run.recover(recovery, *saved, architecture);
+  if (saved) run.recover(start->recovery, *saved, architecture);
   if (isFinished(state, settings, /*dataIsKnown=*/true)) return foundFinished(run, state.progress);
   env.watchStopFile();
   if (run.wasFinished) run.recorder.setGoesBeyond(state.progress.updates);
   if (!saved) noteFreshStart(run.store, settings);
   const FileChecksums replaced =
-      saved ? saved->takenOver() : run.publisher.takeOver(run.store, stop);
+      saved ? saved->takenOver() : run.publisher.takeOver(run.store, {}, stop);
 
   replicas.broadcastState();
   TranslationJob job({settings, env, replicas, validator, run.publisher, data.pairs()}, state,
                      replaced, tensorsAreSaved);
   env.reporter.info(fmt::format("Using seed {}", state.seed));
-  return runTrainingLoop(run, job, data.source(state.seed),
-                         saved ? std::optional(state.progress) : std::nullopt);
+  const Outcome outcome = runTrainingLoop(run, job, data.source(state.seed),
+                                          saved ? std::optional(state.progress) : std::nullopt);
+  env.release(start);
+  return outcome;
 } catch (const Stopped&) {
   // During start-up, another rank's failure reaches the leader as a stop.
   env.ranks.throwIfFailed();

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "fermata/checkpoint.hpp"
 #include "fermata/schedule.hpp"
 #include "trainer/data/batching.hpp"
 #include "trainer/data/encoding.hpp"
@@ -42,6 +43,7 @@ struct TrainSettings {
   Regularisation regularisation;
   OptimizerConfig optimizer;
   Schedule schedule;
+  StoreOptions store;  ///< Only its retention, lanes and snapshots are set.
   DisplayConfig display;
   ValidationConfig validation;
   std::optional<bool> marianNormGradient;  ///< By default, the run keeps its saved choice.

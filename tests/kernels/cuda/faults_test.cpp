@@ -42,6 +42,11 @@ void useEverything(const LogSink& log) {
   gpu->launch(
       Attend{.offsets = {1, 64, zeros, zeros, zeros}, .heads = 1, .q = row, .k = row, .v = row});
   gpu->download(all.data, std::as_writable_bytes(std::span(values)));
+  DeviceMemory& copies = *gpu->deviceMemory();
+  copies.synchronize();
+  const auto buffer = copies.allocateBuffer(4);
+  copies.download(copies.snapshot(all.data, 4).get(), {buffer.get(), 4});
+  copies.upload({buffer.get(), 4}, all.data);
 }
 
 TEST(GpuFaults, EachCallThatFailsIsReportedAndNothingLeaks) {
@@ -96,6 +101,34 @@ TEST(GpuFaults, AfterAFailureThatCudaForgetsNothingCanBeRead) {
     gpu->release(spare);
     EXPECT_THROW(gpu->read(state.data(), 4, [](auto) { ADD_FAILURE(); }), Failure);
   }
+}
+
+TEST(GpuSnapshots, TakeTheCardsSpareMemoryAndMakeALargerBatchWaitInsteadOfFailing) {
+  reboot({.memory = 64 << 20});
+  StopSource stop;
+  const auto gpu = open({}, stop.token());
+  const Buffer<std::byte> state(*gpu, 20 << 20);
+  const test::Scratch scratch;
+  CheckpointStore store(scratch / "store", {});
+  const auto snapshot = [&](Draft& draft) {
+    draft.stage("state", FileContent().append({state.data(), state.size()}, gpu->deviceMemory()));
+    EXPECT_TRUE(draft.snapshot());
+    return draft.staged("state").parts[0].device != nullptr ? "on the card" : "on the host";
+  };
+  std::optional<Draft> draft = store.begin();
+  EXPECT_STREQ(snapshot(*draft), "on the card");
+  auto batch = std::async(std::launch::async, [&] { return Buffer<std::byte>(*gpu, 30 << 20); });
+  EXPECT_EQ(batch.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  draft->commit();
+  std::optional larger = batch.get();
+
+  draft.emplace(store.begin());
+  EXPECT_STREQ(snapshot(*draft), "on the host");
+  larger.reset();
+  draft->restart();
+  EXPECT_STREQ(snapshot(*draft), "on the card");
+  stop.requestStop();
+  EXPECT_THROW(gpu->allocate(30 << 20), Stopped);
 }
 
 class GpuRun : public testing::Test {
@@ -155,7 +188,7 @@ TEST_F(GpuRun, AFaultThatIsStillQueuedWhenAStopComesIsNeverSaved) {
 
 TEST_F(GpuRun, ACopyThatFailsInTheMiddleOfASaveLeavesTheLastCheckpoint) {
   prepare();
-  for (const std::int64_t intoTheSave : {20, 200, 400}) {
+  for (const std::int64_t intoTheSave : {5, 20, 100}) {
     const auto fail = [=](const Operation& op, StopSource& /*stop*/) {
       if (std::holds_alternative<Adam>(op))
         emulation::machine().failedCall = counts().calls + intoTheSave;

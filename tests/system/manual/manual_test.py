@@ -108,9 +108,9 @@ class Text(unittest.TestCase):
             parts = [unindented(part) for part in text.split("\n...\n")]
             self.assertTrue(any(all(part in file for part in parts) for file in files), listing)
 
-    def test_the_readme_adds_ten_lines(self):
+    def test_the_readme_adds_seven_lines(self):
         (listing,) = listings("diff")
-        self.assertEqual(len(re.findall(r"^\+", listing.text, re.MULTILINE)), 10)
+        self.assertEqual(len(re.findall(r"^\+", listing.text, re.MULTILINE)), 7)
 
     def test_no_listing_goes_untried(self):
         for listing in listings():

@@ -39,9 +39,9 @@ std::string rowOf(const OptionSpec& option) {
 TEST(Reference, ListsEveryOptionOfEveryCommand) {
   std::string page;
   std::map<std::string, std::string_view> firstCommandOf;  // The key is a group's rows.
-  for (const Command& command :
-       {trainCommand(), decodeCommand(), scoreCommand(), vocabCommand(),
-        tools::statusCommand(nullptr), tools::drillCommand(), tools::runCommand()}) {
+  for (const Command& command : {trainCommand(), decodeCommand(), scoreCommand(), vocabCommand(),
+                                 tools::statusCommand(nullptr), tools::rollbackCommand(),
+                                 tools::drillCommand(), tools::runCommand()}) {
     page += fmt::format("\n## fermata {}\n\n```\n{}{}```\n", command.name, command.introduction,
                         command.closing);
     for (const OptionGroup& group : command.groups) {

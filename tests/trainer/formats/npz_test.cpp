@@ -2,35 +2,43 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <cstring>
 #include <fstream>
 #include <random>
 
+#include "checkpoint/chunks.hpp"
+#include "checkpoint/lane_writer.hpp"
+#include "checkpoint/lanes.hpp"
+#include "support/forwarding_file_system.hpp"
 #include "support/scratch.hpp"
+#include "trainer/formats/finite_check.hpp"
 
 namespace fermata::trainer {
 namespace {
 
 using testing::HasSubstr;
 
-/// Leaves a hole for each long run of zeros, so that a huge file takes no room.
-class SparseFile final : public ByteSink {
- public:
-  explicit SparseFile(const Path& file) : out_(file, std::ios::binary) {}
-  void append(Bytes bytes) override {
-    const auto size = static_cast<std::streamsize>(bytes.size());
-    if (bytes.data() == zeros().data()) {
-      out_.seekp(size, std::ios::cur);
-    } else {
-      out_.write(reinterpret_cast<const char*>(bytes.data()), size).flush();
+/// Leaves a hole for each chunk of zeros, so that a huge file takes no room.
+class SparseFiles final : public test::ForwardingFileSystem {
+  struct File final : WritableFile {
+    explicit File(const Path& path) : out(path, std::ios::binary) {}
+    void append(Bytes bytes) override {
+      static const std::vector<std::byte> zeros(detail::kChunkBytes);
+      const auto size = static_cast<std::streamsize>(bytes.size());
+      if (bytes.size() == zeros.size() && std::memcmp(bytes.data(), zeros.data(), size) == 0) {
+        out.seekp(size, std::ios::cur);
+      } else {
+        out.write(reinterpret_cast<const char*>(bytes.data()), size);
+      }
     }
-  }
-  static Bytes zeros() {
-    static const std::vector<std::byte> block(1 << 20);
-    return block;
-  }
+    void sync() override {}
+    std::ofstream out;
+  };
 
- private:
-  std::ofstream out_;
+  std::unique_ptr<WritableFile> create(const Path& file) override {
+    return std::make_unique<File>(file);
+  }
 };
 
 class Npz : public testing::Test {
@@ -43,51 +51,81 @@ class Npz : public testing::Test {
     return bytes;
   }
 
+  void write(const FileContent& content, int lanes = 1, FileSystem& files = FileSystem::posix()) {
+    std::filesystem::remove(file);
+    detail::writeInLanes(files, {{file, &content}}, {lanes}, {});
+  }
+
   void writeOneArray() {
-    SparseFile sink(file);
-    NpzWriter writer(sink);
+    NpzWriter writer;
     writer.add("a", floatMatrix(1, 3), bytesOf("0123456789ab"));
-    writer.finish();
+    write(writer.finish());
   }
 
   test::Scratch scratch;
   Path file = scratch / "a.npz";
 };
 
-TEST_F(Npz, AnyBytesReadBackExactly) {
+TEST_F(Npz, AnyBytesReadBackExactlyAndTheFileIsTheSameForAnyLanes) {
   std::mt19937 random(1);
   std::map<std::string, std::pair<ArraySpec, std::string>> arrays;
-  SparseFile sink(file);
-  NpzWriter writer(sink);
+  NpzWriter writer;
   for (int i = 0; i < 30; ++i) {
-    const ArraySpec form = floatMatrix(1 + random() % 20, i == 0 ? 300'000 : 1 + random() % 200);
+    const ArraySpec form =
+        floatMatrix(1 + random() % 20, i % 9 == 0 ? 100'000 : 1 + random() % 200);
     std::string bytes(form.shape[0] * form.shape[1] * 4, '\0');
     for (char& byte : bytes) byte = static_cast<char>(random());
-    writer.add("t" + std::to_string(i), form, bytesOf(bytes));
-    arrays["t" + std::to_string(i)] = {form, bytes};
+    const std::string name = "t" + std::to_string(i);
+    writer.add(name, form, bytesOf((arrays[name] = {form, bytes}).second));
   }
-  writer.add("special:text", {"<i1", {6}}, bytesOf({"a: b\n\0", 6}));
-  writer.finish();
+  writer.addCopy("special:text", {"<i1", {6}}, bytesOf({"a: b\n\0", 6}));
+  const FileContent content = writer.finish();
+  test::ForwardingFileSystem appendsOnly;
+  write(content, 1, appendsOnly);
+  const std::string whole = test::slurp(file);
+  ASSERT_GT(whole.size(), 3 * detail::kChunkBytes);
+  for (const int lanes : {1, 2, 7}) {
+    write(content, lanes);
+    EXPECT_TRUE(test::slurp(file) == whole) << lanes;
+  }
 
-  for (const auto& [name, array] : arrays)
-    EXPECT_TRUE(read(name, array.first) == array.second) << name;
   NpzReader reader(FileSystem::posix(), file, {});
+  for (const auto& [name, array] : arrays) {
+    const auto& [form, bytes] = array;
+    EXPECT_TRUE(read(name, form) == bytes) << name;
+    EXPECT_TRUE(whole.substr(reader.locate(name, form).value(), bytes.size()) == bytes) << name;
+  }
   EXPECT_EQ(reader.readText("special:text"), "a: b\n");
   EXPECT_FALSE(reader.has("t30"));
   EXPECT_NO_THROW(reader.verify());
 }
 
 TEST_F(Npz, AMemberBeyondFourGigabytesIsFound) {
-  constexpr std::uint64_t kBlocks = 4100;
-  SparseFile sink(file);
-  NpzWriter writer(sink);
-  writer.add("huge", floatMatrix(kBlocks, SparseFile::zeros().size() / 4),
-             [](const ByteVisitor& visit) {
-               for (std::uint64_t i = 0; i < kBlocks; ++i) visit(SparseFile::zeros());
-             });
+  constexpr std::uint64_t kFloats = std::uint64_t{1025} << 20;
+  const std::shared_ptr<std::byte> zeros = detail::mapMemory(4 * kFloats);
+  NpzWriter writer;
+  writer.add("huge", floatMatrix(1, kFloats), {zeros.get(), 4 * kFloats});
   writer.add("after", floatMatrix(1, 1), bytesOf("last"));
-  writer.finish();
+  SparseFiles sparse;
+  write(writer.finish(), 1, sparse);
   EXPECT_EQ(read("after", floatMatrix(1, 1)), "last");
+}
+
+TEST(FiniteCheck, FindsAValueWhereverPiecesSplitIt) {
+  for (const float middle : {1e38F, INFINITY, NAN}) {
+    const std::array values{1.0F, middle, -3e38F};
+    const Bytes bytes = std::as_bytes(std::span(values));
+    for (std::size_t first = 0; first <= bytes.size(); ++first) {
+      for (std::size_t second = first; second <= bytes.size(); ++second) {
+        bool found = false;
+        const FileContent::Inspector check = finiteCheck([&] { found = true; });
+        check(second, bytes.subspan(second));
+        check(0, bytes.first(first));
+        check(first, bytes.subspan(first, second - first));
+        EXPECT_EQ(found, !std::isfinite(middle)) << first << " " << second;
+      }
+    }
+  }
 }
 
 TEST_F(Npz, AWrongShapeIsNamed) {

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "base/digest.hpp"
+#include "checkpoint/lane_writer.hpp"
 #include "checkpoint/manifest.hpp"
 #include "fermata/schedule.hpp"
 #include "support/compressed_text.hpp"
@@ -69,16 +70,20 @@ bool fuzzNpz(std::string_view input) {
     reader.read("W", trainer::floatMatrix(2, 3), [&](Bytes bytes) { size += bytes.size(); });
     demand(size == 6 * sizeof(float), "an array has the wrong size");
   });
+  with([&](auto& reader) {
+    const auto offset = reader.locate("W", trainer::floatMatrix(2, 3));
+    demand(offset.value_or(0) <= input.size(), "an array starts beyond the file");
+  });
   return with([](auto& reader) { reader.verify(); });
 }
 
 Seeds npzSeeds() {
   MemoryFileSystem files;
-  const auto file = files.create("seed");
-  trainer::NpzWriter writer(*file);
-  writer.add("W", trainer::floatMatrix(2, 3), bytesOf(std::string(24, 'w')));
+  trainer::NpzWriter writer;
+  writer.addCopy("W", trainer::floatMatrix(2, 3), bytesOf(std::string(24, 'w')));
   writer.add("text", {"<i1", {5}}, bytesOf("a: b\n"));
-  writer.finish();
+  const FileContent content = writer.finish();
+  detail::writeInLanes(files, {{"seed", &content}}, {}, {});
   return {readFile(files, "seed")};
 }
 

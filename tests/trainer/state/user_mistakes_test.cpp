@@ -312,7 +312,7 @@ TEST_F(UserMistakes, AProgressFileWithoutAnyOneOfItsKeysIsRefusedByThatName) {
     EXPECT_THAT(refusal("--after 2u"), HasSubstr("lacks the key '" + key + "'"));
     EXPECT_THAT(status().checkpoints.at(0).damage, HasSubstr(key));
   }
-  test::overwrite(model + ".progress.yml", replaceAll(whole, "version: 2", "version: 1"));
+  test::overwrite(model + ".progress.yml", replaceAll(whole, "version: 3", "version: 1"));
   EXPECT_THAT(refusal("--after 2u"), HasSubstr("format version"));
 }
 

@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <thread>
+
+#include "support/hooked_file_system.hpp"
 #include "support/in_process.hpp"
 #include "support/on_device.hpp"
 
@@ -89,6 +92,37 @@ TEST_P(ExactResume, WithSavesByTheClockBesideEveryStep) {
   whole.run(task.arguments("whole", device() + options));
   for (int update = 7; update >= 0; update -= 1 + stride())
     expectExact(options + "--save-freq 1ms", stopBefore<kernels::Adam>(update), update + 1);
+}
+
+// The writer is held from the save of update 3 until two more updates have been applied, and a stop
+// has come. That stop must still let the numbered model be finished.
+TEST_P(ExactResume, AfterUpdatesDuringASaveAndAStopThatOvertakesIt) {
+  const std::string options = device() + "--after 7u --save-freq 3 --overwrite false";
+  whole.run(task.arguments("whole", options));
+  test::HeldLanes held;
+  held.hold();
+  std::jthread releaser;
+  const auto stopAndRelease = [&](StopSource& stop) {
+    held.awaitLane();
+    stop.requestStop();
+    // No event shows that the save has been abandoned. If it hasn't yet, it simply ends first.
+    releaser = std::jthread([&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      held.release();
+    });
+  };
+  InProcess process{test::beforeLaunch<kernels::Adam>(4, stopAndRelease), &held.files};
+  ASSERT_EQ(process.run(task.arguments("run", options)).progress.updates, 5U);
+  InProcess().run(task.arguments("run", options));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+  for (const std::string name : {"/model.iter3.npz", "/model.iter6.npz"})
+    EXPECT_TRUE(test::slurp(task.scratch / ("run" + name)) ==
+                test::slurp(task.scratch / ("whole" + name)));
+}
+
+TEST_P(ExactResume, WithoutRoomForASnapshotAndWithCheckpointsKeptForGood) {
+  expectExact("--after 7u --save-freq 2 --snapshot-memory 0 --keep-every 3 --keep-checkpoints 3",
+              stopBefore<kernels::Adam>(3), 4);
 }
 
 TEST_P(ExactResume, WithBatchesThatFitTheWorkspaceOrCountWords) {

@@ -23,7 +23,7 @@ std::ostream& operator<<(std::ostream& out, const DiskFault& fault) { return out
 class FaultyDisk {
  public:
   FaultyDisk(const test::ToyTask& task, bool links) : task_(task) {
-    files.supportsLinks = links;
+    files.supportsLinks = files.supportsLanes = links;
     files.makeDirectories(folder_);
   }
 

@@ -222,10 +222,20 @@ TEST_F(Resume, APretrainedModelIsNeededOnlyAtTheStart) {
   EXPECT_EQ(student.run(task.arguments("run", "--after 2u") + pretrained).progress.updates, 2U);
 }
 
-// The sample's run was stopped in the validation of its second update.
-TEST_F(Resume, TheCommittedSampleOfFormatVersion2Opens) {
+class CommittedSample : public Resume, public testing::WithParamInterface<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, CommittedSample, testing::Values("v2", "v3"),
+                         [](const auto& version) { return version.param; });
+
+// Each sample's run was stopped in the validation of its second update. The later sample has only
+// the store, and shares the other files.
+TEST_P(CommittedSample, Opens) {
   const Path inputs = test::sourcePath("tests/samples/checkpoint-v2");
   std::filesystem::copy(inputs, task.scratch.path(), std::filesystem::copy_options::recursive);
+  std::filesystem::remove_all(task.scratch / "model.npz.checkpoints");
+  std::filesystem::copy(test::sourcePath(std::string("tests/samples/checkpoint-") + GetParam()) /
+                            "model.npz.checkpoints",
+                        task.scratch / "model.npz.checkpoints",
+                        std::filesystem::copy_options::recursive);
   std::filesystem::copy(task.scratch / "model.npz.checkpoints/00000001/model.npz",
                         task.scratch.path());
   EXPECT_EQ(statusOf(FileSystem::posix(), task.scratch / "model.npz", {}).reason,

@@ -46,13 +46,14 @@ void readDataOptions(const Options& options, Settings& settings);
 
 // The rest are for train alone: run_options.cpp, stop_options.cpp and so on.
 extern const OptionGroup kRunOptions, kStopOptions, kTrainingOptions, kScheduleOptions,
-    kValidationOptions;
+    kSavingOptions, kValidationOptions;
 /// Reads an amount that must be able to end at any update, and so can't be in epochs.
 Amount fineAmount(const Options& options, std::string_view name, std::size_t index = 0);
 void readRunOptions(const Options& options, TrainSettings& train);
 void readStopOptions(const Options& options, Settings& settings);
 void readTrainingOptions(const Options& options, TrainSettings& train);
 void readScheduleOptions(const Options& options, Settings& settings);
+void readSavingOptions(const Options& options, TrainSettings& train);
 void readValidationOptions(const Options& options, Settings& settings);
 
 }  // namespace fermata::trainer

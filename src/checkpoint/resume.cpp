@@ -1,0 +1,146 @@
+// Finds the generation that a run continues from, and goes back to an older one.
+#include <algorithm>
+#include <system_error>
+
+#include "base/paths.hpp"
+#include "base/save_error.hpp"
+#include "checkpoint/draft_state.hpp"
+#include "checkpoint/retention.hpp"
+#include "checkpoint/together.hpp"
+#include "checkpoint/verification.hpp"
+
+namespace fermata {
+namespace {
+
+using detail::Damaged;
+using detail::StoreEntry;
+
+enum Finding { Intact, IsDamaged, IsUnreadable };
+
+[[noreturn]] void failToFindAny(const Path& store, bool unreadable) {
+  if (unreadable) {
+    throw std::system_error(std::make_error_code(std::errc::io_error),
+                            "no checkpoint in " + inQuotes(store) + " can be read at present");
+  }
+  throw InputError(
+      "every checkpoint in " + inQuotes(store) +
+      " is damaged; restore one from a backup, or move the folder away to start again");
+}
+
+/// The leader's search through the generations, newest first.
+class Search {
+ public:
+  Search(FileSystem& files, const Path& store) : files_(files), store_(store) {}
+
+  /// Returns 0 if the store has no generation, and throws if it has none left to try.
+  std::uint64_t next(bool anyUnreadable) {
+    if (tried_ == 0 || wasOvertaken()) {
+      entries_ = files_.exists(store_) ? detail::listStore(files_, store_).generations
+                                       : std::vector<StoreEntry>();
+      return tried_ = entries_.empty() ? 0 : entries_.front().id;
+    }
+    // What a run has gone back from stays behind it, even if the copy is damaged.
+    const std::uint64_t restored =
+        detail::readManifestIfSound(files_, store_, {tried_}).value_or(Generation{}).restores;
+    for (const StoreEntry entry : entries_) {
+      if (entry.id < tried_ && (restored == 0 || entry.id <= restored)) return tried_ = entry.id;
+    }
+    failToFindAny(store_, anyUnreadable);
+  }
+
+  /// Whether another process has committed since the listing. It may then also have pruned.
+  bool wasOvertaken() const {
+    const std::vector<StoreEntry> now = detail::listStore(files_, store_).generations;
+    return !now.empty() && !entries_.empty() && now.front().id > entries_.front().id;
+  }
+
+  const std::vector<StoreEntry>& entries() const { return entries_; }
+
+ private:
+  FileSystem& files_;
+  const Path& store_;
+  std::vector<StoreEntry> entries_;
+  std::uint64_t tried_ = 0;
+};
+
+}  // namespace
+
+std::optional<Generation> CheckpointStore::latest() {
+  return resume([](const Generation& /*generation*/) {});
+}
+
+std::optional<Generation> CheckpointStore::resume(
+    const std::function<void(const Generation&)>& load, const Ranks& ranks) {
+  Search search(fileSystem(), directory_);
+  std::int32_t worst = Intact;
+  while (true) {
+    const std::uint64_t id = detail::numberIn(detail::together(ranks, [&](Ballot& ballot) {
+      if (ranks.rank == 0) detail::putNumber(ballot, search.next(worst == IsUnreadable));
+    }));
+    if (id == 0) return std::nullopt;
+
+    Generation generation;
+    const Ballot findings = detail::together(ranks, [&](Ballot& ballot) {
+      try {
+        generation = detail::loadAndVerify(directory_, {id}, options_, stop_, load, ranks);
+      } catch (const Damaged& damage) {
+        const bool unreadable = dynamic_cast<const detail::Unreadable*>(&damage) != nullptr;
+        ballot.marks[detail::kFirstOwnMark] = unreadable ? IsUnreadable : IsDamaged;
+        if (options_.readOnly && search.wasOvertaken()) return;
+        options_.log(LogLevel::Warning, "Checkpoint " +
+                                            inQuotes(directory_ / StoreEntry{id}.name()) +
+                                            " is damaged: " + damage.what());
+      }
+    });
+    const std::int32_t finding = findings.marks[detail::kFirstOwnMark];
+    worst = std::max(worst, finding);
+    if (finding != Intact) continue;
+
+    detail::together(ranks, [&](Ballot& /*ballot*/) {
+      makeCurrent(std::move(generation));
+      if (options_.readOnly) return;
+      detail::logCopiedGenerations(current_, options_.keepLast, search.entries(), options_.log);
+      findFilesToReuse();
+    });
+    return current_;
+  }
+}
+
+std::optional<Generation> CheckpointStore::goBackTo(std::uint64_t id) {
+  try {
+    makeCurrent(detail::loadAndVerify(directory_, {id}, options_, stop_));
+    return current_;
+  } catch (const Damaged&) {
+    return std::nullopt;
+  }
+}
+
+Generation CheckpointStore::rollBack(std::uint64_t id, const std::function<void()>& beforeCommit) {
+  const Path directory = directory_ / StoreEntry{id}.name();
+  if (id == 0 || !fileSystem().exists(directory))
+    throw InputError("there is no checkpoint " + std::to_string(id) + " in " +
+                     inQuotes(directory_));
+  Generation old;
+  try {
+    old = detail::loadAndVerify(directory_, {id}, options_, stop_);
+  } catch (const Damaged& damage) {
+    throw InputError("checkpoint " + inQuotes(directory) + " is damaged: " + damage.what());
+  }
+  if (!old.lost.empty())
+    throw InputError("checkpoint " + inQuotes(directory) + " has a damaged " + *old.lost.begin());
+
+  // The files are copies, so that damage to one of the two generations can't reach the other.
+  Draft draft = begin();
+  detail::DraftState& state = *draft.state_;
+  state.generation.parent = state.generation.restores = id;
+  state.generation.folders = old.folders;
+  saving([&] {
+    for (const std::string& folder : old.folders) fileSystem().makeDirectory(state.pathOf(folder));
+    for (const auto& [name, record] : old.files) state.copyFrom(old, name, stop_);
+    for (const std::string& folder : old.folders) fileSystem().syncDirectory(state.pathOf(folder));
+    if (beforeCommit) beforeCommit();
+  });
+  return draft.commit();
+}
+
+}  // namespace fermata

@@ -1,0 +1,245 @@
+#include "fermata/run.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <stdexcept>
+#include <utility>
+
+#include "checkpoint/together.hpp"
+#include "fermata/last_run.hpp"
+#include "schedule/consensus.hpp"
+#include "schedule/shard_writer.hpp"
+
+namespace fermata {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// What the ranks have agreed on after an update.
+struct Agreement {
+  StopReason reason;
+  bool saveIsDue;
+  bool anyIsBusy;
+  bool outOfTime;
+};
+
+RunOptions completed(RunOptions options) {
+  const Ranks& ranks = options.ranks;
+  if (ranks.rank < 0 || ranks.rank >= ranks.count || (ranks.count > 1 && ranks.peers == nullptr))
+    throw std::invalid_argument("a rank must be below the count of ranks, and several need peers");
+  StoreOptions& store = options.store;
+  store.log = options.log;
+  store.readOnly = store.readOnly || ranks.rank != 0;
+  store.ranksOnMachine =
+      std::max(store.ranksOnMachine, ranks.onThisMachine > 0 ? ranks.onThisMachine : ranks.count);
+  return options;
+}
+
+std::optional<Clock::time_point> deadlineOf(const RunOptions& options) {
+  std::optional<std::chrono::milliseconds> limit = options.timeLimit;
+  if (limit && limit->count() == 0) return std::nullopt;
+  if (const auto left = timeLeftInSlurm(options.log))
+    limit = std::min(*left, limit.value_or(*left));
+  return limit ? std::optional(Clock::now() + *limit) : std::nullopt;
+}
+
+std::unique_ptr<SignalHandlers> handlersFor(const RunOptions& options) {
+  return options.signals ? std::make_unique<SignalHandlers>(*options.signals) : nullptr;
+}
+
+}  // namespace
+
+class Run::Parts {
+ public:
+  Parts(Path folder, Save save, const Load& load, RunOptions options)
+      : options_(completed(std::move(options))),
+        save_(std::move(save)),
+        handlers_(handlersFor(options_)),
+        deadline_(deadlineOf(options_)),
+        planner_(options_.ranks.rank == 0 ? deadline_ : std::nullopt, stop_, options_.log),
+        clock_(options_.grace, deadline_) {
+    if (options_.grace.count() > 0) {
+      const auto status = [this] { return status_ >= 0 ? status_.load() : kExitSaveFailed; };
+      guard_.emplace(stop_.token(), ExitGuard::Options{options_.grace, status});
+    }
+    together([&] { store_.emplace(std::move(folder), stop_.token(), options_.store); });
+    const std::optional<Generation> saved = store_->resume(load, options_.ranks);
+    together([&] { continueFrom(saved); });
+  }
+
+  ~Parts() {
+    writer_.reset();
+    if (status_ < 0 && !error_ && recorder_->hasStarted())
+      recorder_->recordEnd("the program left its loop without finishing the run");
+  }
+
+  bool afterUpdate() {
+    if (status_ >= 0) throw std::logic_error("the run has ended, and can take no more updates");
+    countUpdate();
+    for (bool started = false;; started = true) {
+      const Agreement all = vote();
+      if (all.reason != StopReason{}) {
+        end(all);
+        return false;
+      }
+      // A stop may come during a snapshot, so a save is followed by another vote.
+      if (started || all.anyIsBusy || !writer_->advance() || !all.saveIsDue) break;
+      saveIsDue_ = false;
+      writer_->start(progress_);
+    }
+    if (!std::exchange(hasUpdated_, true)) writer_->prepare(stateBytes_);
+    return true;
+  }
+
+  int finish() {
+    if (status_ >= 0) return status_;
+    Agreement all = vote();
+    if (progress_.finished) {  // It was found finished, and has made no update.
+      store_->prune(stop_.token());
+      return status_ = kExitFinished;
+    }
+    progress_.finished = all.reason == StopReason{};
+    all.outOfTime = all.outOfTime && !progress_.finished;
+    end(all);
+    return status_;
+  }
+
+  std::uint64_t updates() const { return progress_.updates; }
+  StopSource& stop() { return stop_; }
+
+  /// Records the first failure of `call`, and throws it again for every later call.
+  template <class Call>
+  auto recordingFailure(const Call& call) {
+    if (error_) std::rethrow_exception(error_);
+    try {
+      return call();
+    } catch (const std::exception& error) {
+      error_ = std::current_exception();
+      if (status_ < 0) recorder_->recordFailure(error);
+      throw;
+    } catch (...) {
+      error_ = std::current_exception();
+      throw;
+    }
+  }
+
+ private:
+  void together(const std::function<void()>& work) const {
+    detail::together(options_.ranks, [&](Ballot& /*ballot*/) { work(); });
+  }
+
+  void continueFrom(const std::optional<Generation>& saved) {
+    std::optional<Progress> resumed;
+    stateBytes_ = options_.stateBytes;
+    if (saved) {
+      // A host that has used the store directly has saved no progress.
+      resumed = saved->files.contains(detail::kSchedulerFile) ? savedProgress(saved) : Progress{};
+      progress_ = *resumed;
+      options_.log(LogLevel::Info, "Resuming at update " + std::to_string(progress_.updates) +
+                                       " from '" + saved->directory.string() + "'");
+      std::uint64_t bytes = 0;
+      for (const auto& [name, file] : saved->files)
+        bytes += file.rank == options_.ranks.rank ? file.size : 0;
+      stateBytes_ = std::max(stateBytes_, bytes);
+    }
+    recorder_.emplace(*store_, &planner_);
+    writer_.emplace(detail::ShardWriter::Parts{options_, save_, *store_, stop_, planner_, clock_},
+                    resumed);
+    if (progress_.finished) return;
+    startTraining();
+    stop_.token().throwIfStopped();
+    recorder_->recordStart();
+  }
+
+  /// A finished run needs neither of these, unless the host trains it further.
+  void startTraining() {
+    stopFile_.emplace(stop_, StopTriggers::Options{.file = options_.stopFile});
+    if (options_.ranks.rank != 0) return;
+    const std::uint64_t allBytes = stateBytes_ * options_.ranks.count;
+    if (allBytes > 0) store_->warnOfLackOfSpace(allBytes, 0);
+    planner_.expectSave(allBytes, recorder_->earlier().saveTime);
+  }
+
+  void countUpdate() {
+    if (std::exchange(progress_.finished, false)) {
+      startTraining();
+      recorder_->setGoesBeyond(progress_.updates);
+      recorder_->recordStart();
+    }
+    ++progress_.updates;
+    planner_.noteUpdate();
+    const auto isMultipleOf = [&](std::uint64_t period) {
+      return period > 0 && progress_.updates % period == 0;
+    };
+    saveIsDue_ = stop_.takeSaveRequest() || saveIsDue_ || isMultipleOf(options_.saveEvery) ||
+                 isMultipleOf(options_.keepEvery) || clock_.hasPassed(options_.saveInterval);
+    if (stop_.takeReportRequest())
+      options_.log(LogLevel::Info, "At update " + std::to_string(progress_.updates));
+  }
+
+  Agreement vote() {
+    enum Mark { Reason = detail::kFirstOwnMark, SaveIsDue, Busy, OutOfTime, Most, Fewest };
+    const Ballot all = detail::together(options_.ranks, [&](Ballot& mine) {
+      // A save that fails requests a stop, so its error must be looked for afterwards.
+      const StopReason reason = stop_.token().reason();
+      mine.marks[Reason] = detail::markOf(reason);
+      mine.marks[SaveIsDue] = saveIsDue_ ? 1 : 0;
+      mine.marks[Busy] = writer_->isBusy() ? 1 : 0;
+      mine.marks[OutOfTime] = reason != StopReason{} && writer_->isOutOfTime() ? 1 : 0;
+      mine.marks[Most] = static_cast<std::int32_t>(progress_.updates & INT32_MAX);
+      mine.marks[Fewest] = INT32_MAX - mine.marks[Most];
+    });
+    if (all.marks[Most] != INT32_MAX - all.marks[Fewest])
+      throw SaveError("the ranks have made different numbers of updates, so they can't save");
+    return {detail::reasonOf(all.marks[Reason]), all.marks[SaveIsDue] != 0, all.marks[Busy] != 0,
+            all.marks[OutOfTime] != 0};
+  }
+
+  void end(const Agreement& all) {
+    if (all.reason != StopReason{}) stop_.requestStop(all.reason);
+    writer_->saveLast(progress_, all.outOfTime);
+    status_ = all.reason.exitStatus();
+    if (progress_.finished) recorder_->setGoesBeyond(std::nullopt);
+    recorder_->recordEnd(all.reason);
+  }
+
+  const RunOptions options_;
+  const Save save_;
+  const std::unique_ptr<SignalHandlers> handlers_;
+  StopSource stop_;
+  const std::optional<Clock::time_point> deadline_;
+  std::atomic<int> status_ = -1;  // The exit status, once the last save is complete.
+  std::optional<ExitGuard> guard_;
+  TimeLimitPlanner planner_;
+  detail::SaveClock clock_;
+  std::optional<StopTriggers> stopFile_;
+  std::optional<CheckpointStore> store_;
+  std::optional<RunRecorder> recorder_;
+  std::optional<detail::ShardWriter> writer_;
+
+  Progress progress_;
+  std::uint64_t stateBytes_ = 0;
+  bool saveIsDue_ = false;
+  bool hasUpdated_ = false;
+  std::exception_ptr error_;
+};
+
+Run::Run(Path folder, Save save, const Load& load, RunOptions options)
+    : parts_(
+          std::make_unique<Parts>(std::move(folder), std::move(save), load, std::move(options))) {}
+
+Run::~Run() = default;
+
+bool Run::afterUpdate() {
+  return parts_->recordingFailure([&] { return parts_->afterUpdate(); });
+}
+
+int Run::finish() {
+  return parts_->recordingFailure([&] { return parts_->finish(); });
+}
+
+std::uint64_t Run::updates() const { return parts_->updates(); }
+
+StopSource& Run::stop() { return parts_->stop(); }
+
+}  // namespace fermata

@@ -1,0 +1,92 @@
+after: 8u
+after-batches: 0
+after-epochs: 0
+allow-unk: false
+beam-size: 12
+clip-norm: 1
+cost-type: ce-sum
+cpu-threads: 1
+data-threads: 0
+dec-depth: 1
+dim-emb: 4
+dim-vocabs:
+  - 0
+  - 0
+disp-first: 0
+disp-freq: 2
+disp-label-counts: true
+dropout-src: 0
+dropout-trg: 0
+early-stopping: 10
+early-stopping-on: first
+enc-depth: 1
+exponential-smoothing: 0.01
+fp16: false
+keep-best: false
+label-smoothing: 0
+learn-rate: 0.01
+log: ""
+lr-decay-inv-sqrt:
+  - 0
+lr-report: false
+lr-warmup: 0
+max-length: 50
+max-length-crop: false
+max-length-factor: 3
+maxi-batch: 2
+maxi-batch-sort: trg
+mini-batch: 2
+mini-batch-fit: false
+mini-batch-words: 0
+model: "model.npz"
+normalize: 0
+optimizer: adam
+optimizer-delay: 1
+optimizer-params:
+  - 0.9
+  - 0.98
+  - 0.001
+overwrite: false
+pretrained-model: ""
+quiet-translation: false
+relative-paths: false
+save-freq: 10000u
+seed: 1
+sentencepiece-max-lines: 2000000
+sentencepiece-options: ""
+shuffle: data
+tied-embeddings: false
+tied-embeddings-all: true
+tied-embeddings-src: false
+train-sets:
+  - "text.txt"
+  - "text.txt"
+transformer-dim-ffn: 4
+transformer-dropout: 0.1
+transformer-dropout-attention: 0
+transformer-dropout-ffn: 0
+transformer-ffn-activation: swish
+transformer-heads: 2
+transformer-postprocess: "dan"
+transformer-postprocess-emb: "d"
+transformer-postprocess-top: ""
+transformer-preprocess: ""
+tsv: false
+type: transformer
+valid-freq: 1
+valid-log: ""
+valid-max-length: 1000
+valid-metrics:
+  - chrf
+  - valid-script
+valid-mini-batch: 32
+valid-script-path: "eval \"$BEFORE\"; echo 1"
+valid-sets:
+  - "text.txt"
+  - "text.txt"
+valid-translation-output: ""
+vocabs:
+  - "words.txt"
+  - "words.txt"
+word-penalty: 0
+workspace: 2048

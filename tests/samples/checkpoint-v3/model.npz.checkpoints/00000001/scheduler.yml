@@ -1,0 +1,9 @@
+version: 1
+updates: 2
+labels: 13
+samples-in-epoch: 4
+epoch: 0
+window: 0
+batch: 2
+finished: false
+validation-due: true

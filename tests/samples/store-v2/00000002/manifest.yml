@@ -1,0 +1,12 @@
+version: 2
+generation: 2
+parent: 1
+restores: 1
+keep-last: 3
+folders:
+  - "tokenizer"
+files:
+  "shard1": {size: 4, xxh3: "4beaafaffddac41e", rank: 1}
+  "tokenizer/words.txt": {size: 5, xxh3: "4f2c5bc2df41520c"}
+  "zeros": {size: 2097153, xxh3: "2M:5807d375fdc2735f"}
+manifest-xxh3: "041a8b0ccafd78f6"
