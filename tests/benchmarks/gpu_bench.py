@@ -122,7 +122,7 @@ class Bench:
         """Returns the seconds that a kill takes, and the milliseconds that each save stalls."""
         command = [*self.program, *runs.new_run(CONFIG), "--disp-freq", "1"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            stalls = []
+            stalls: list[float] = []
             for _ in range(saves):
                 train_for_a_second(process)
                 process.send_signal(signal.SIGUSR1)

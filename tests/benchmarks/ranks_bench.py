@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from runs import LOG_LINE, STOPS, Runs, disk_floor, read_until, words_per_second
+from floor import disk_floor
+from runs import LOG_LINE, STOPS, Runs, read_until, words_per_second
 from setting import Setting
 
 MPIRUN = [
