@@ -49,6 +49,13 @@ class RecordingSink final : public ByteSink {
   std::exception_ptr error_;
 };
 
+/// A library may have made a hard link to a user's file, and an edit of that would then damage
+/// every generation.
+void makeOwnCopy(FileSystem& files, const Path& file) {
+  std::error_code error;
+  if (std::filesystem::hard_link_count(file, error) > 1 && !error) copyIntoPlace(files, file, file);
+}
+
 /// Records and syncs everything in a folder that a library has filled.
 void addFolder(detail::DraftState& draft, const std::string& folder) {
   FileSystem& files = draft.files();
@@ -65,6 +72,7 @@ void addFolder(detail::DraftState& draft, const std::string& folder) {
       addFolder(draft, name);
       continue;
     }
+    makeOwnCopy(files, path);
     const detail::ReadPlan plan{.checksum = detail::ChecksumKind::Chunks,
                                 .lanes = draft.generation.lanes};
     draft.generation.files[name] = detail::readInLanes(files, path, plan, {});
@@ -152,6 +160,7 @@ FileRecord Draft::writeFile(const std::string& name,
     FileSystem& files = store_.fileSystem();
     const Path file = state_->pathOf(name);
     produce(file);
+    makeOwnCopy(files, file);
     FileRecord& record = state_->generation.files[name];
     // Listing a large draft for each file would take quadratic time, and a shared one has the files
     // of other ranks. The check then waits for the commit.

@@ -80,7 +80,7 @@ std::string formatManifest(const Generation& generation) {
   if (generation.replaces != 0) add("replaces", generation.replaces);
   if (generation.restores != 0) add("restores", generation.restores);
   if (generation.keepLast != Generation().keepLast) add("keep-last", generation.keepLast);
-  if (generation.keptForGood) body += "kept-for-good: true\n";
+  if (generation.keptForGood) body += kKeptForGoodLine;
   if (!generation.folders.empty()) body += "folders:\n";
   for (const std::string& folder : generation.folders) body += "  - " + quotedName(folder) + "\n";
   body += generation.files.empty() ? "files: {}\n" : "files:\n";

@@ -11,6 +11,7 @@
 namespace fermata::detail {
 
 inline constexpr const char* kManifestName = "manifest.yml";
+inline constexpr const char* kKeptForGoodLine = "kept-for-good: true\n";
 
 /// Thrown when a generation has changed since it was committed.
 class Damaged : public std::runtime_error {

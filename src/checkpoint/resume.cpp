@@ -6,6 +6,7 @@
 #include "base/save_error.hpp"
 #include "checkpoint/draft_state.hpp"
 #include "checkpoint/retention.hpp"
+#include "checkpoint/rollbacks.hpp"
 #include "checkpoint/together.hpp"
 #include "checkpoint/verification.hpp"
 
@@ -39,13 +40,12 @@ class Search {
                                        : std::vector<StoreEntry>();
       return tried_ = entries_.empty() ? 0 : entries_.front().id;
     }
-    // What a run has gone back from stays behind it, even if the copy is damaged.
-    const std::uint64_t restored =
-        detail::readManifestIfSound(files_, store_, {tried_}).value_or(Generation{}).restores;
-    for (const StoreEntry entry : entries_) {
-      if (entry.id < tried_ && (restored == 0 || entry.id <= restored)) return tried_ = entry.id;
-    }
-    failToFindAny(store_, anyUnreadable);
+    // A disk that is failing for now must not cost the run more than its last save.
+    constexpr int kMostUnreadable = 2;
+    const bool givesUp = ++failures_ >= kMostUnreadable && anyUnreadable;
+    tried_ = givesUp ? 0 : detail::newestBefore(tried_, entries_, files_, store_);
+    if (tried_ == 0) failToFindAny(store_, anyUnreadable);
+    return tried_;
   }
 
   /// Whether another process has committed since the listing. It may then also have pruned.
@@ -61,6 +61,7 @@ class Search {
   const Path& store_;
   std::vector<StoreEntry> entries_;
   std::uint64_t tried_ = 0;
+  int failures_ = 0;
 };
 
 }  // namespace
@@ -79,6 +80,7 @@ std::optional<Generation> CheckpointStore::resume(
     }));
     if (id == 0) return std::nullopt;
 
+    const Path directory = directory_ / StoreEntry{id}.name();
     Generation generation;
     const Ballot findings = detail::together(ranks, [&](Ballot& ballot) {
       try {
@@ -87,9 +89,14 @@ std::optional<Generation> CheckpointStore::resume(
         const bool unreadable = dynamic_cast<const detail::Unreadable*>(&damage) != nullptr;
         ballot.marks[detail::kFirstOwnMark] = unreadable ? IsUnreadable : IsDamaged;
         if (options_.readOnly && search.wasOvertaken()) return;
-        options_.log(LogLevel::Warning, "Checkpoint " +
-                                            inQuotes(directory_ / StoreEntry{id}.name()) +
-                                            " is damaged: " + damage.what());
+        options_.log(LogLevel::Warning,
+                     "Checkpoint " + inQuotes(directory) + " is damaged: " + damage.what());
+      } catch (const Stopped&) {
+        throw;
+      } catch (...) {
+        // A file may have gone after it was verified, and before the host opened it.
+        if (!options_.readOnly || !search.wasOvertaken()) throw;
+        ballot.marks[detail::kFirstOwnMark] = IsDamaged;
       }
     });
     const std::int32_t finding = findings.marks[detail::kFirstOwnMark];
@@ -140,7 +147,9 @@ Generation CheckpointStore::rollBack(std::uint64_t id, const std::function<void(
     for (const std::string& folder : old.folders) fileSystem().syncDirectory(state.pathOf(folder));
     if (beforeCommit) beforeCommit();
   });
-  return draft.commit();
+  Generation copy = draft.commit();
+  saving([&] { detail::recordRollback(copy); });
+  return copy;
 }
 
 }  // namespace fermata

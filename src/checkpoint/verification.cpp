@@ -27,6 +27,13 @@ auto detectingDamage(Read read) {
   }
 }
 
+/// Even a manifest that is damaged usually still shows this.
+bool seemsKeptForGood(FileSystem& files, const Path& generation) try {
+  return readFile(files, generation / kManifestName).find(kKeptForGoodLine) != std::string::npos;
+} catch (const std::system_error&) {
+  return false;
+}
+
 /// Whether the generation is no longer needed. A run is then removing it, or was stopped while it
 /// did so.
 bool isDropped(FileSystem& files, const Path& store, StoreEntry entry) {
@@ -35,8 +42,7 @@ bool isDropped(FileSystem& files, const Path& store, StoreEntry entry) {
   if (newer == 0) return false;
   const Generation newest = readManifestIfSound(files, store, all.front()).value_or(Generation{});
   if (newest.replaces == entry.id) return true;
-  return newer >= newest.keepLast &&
-         !readManifestIfSound(files, store, entry).value_or(Generation{}).keptForGood;
+  return newer >= newest.keepLast && !seemsKeptForGood(files, store / entry.name());
 }
 
 /// Throws `Damaged` unless the file matches its record.

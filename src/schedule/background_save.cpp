@@ -54,10 +54,16 @@ void BackgroundSave::abandon() {
 }
 
 void SaveClock::noteStart(Clock::duration waited) {
-  began_ = Clock::now();
+  timedFrom_ = began_ = Clock::now();
+  shardIsWritten_ = false;
   waitingSince_ = Clock::time_point::max();
   waitedBefore_ = waited;
   stall_.reset();
+}
+
+void SaveClock::noteShardIsWritten() {
+  lastSave_ = Clock::now() - began_;
+  shardIsWritten_ = true;
 }
 
 void SaveClock::noteStateIsRead() {
@@ -66,7 +72,7 @@ void SaveClock::noteStateIsRead() {
 }
 
 std::chrono::milliseconds SaveClock::noteCommit(std::uint64_t update, const LogSink& log) {
-  lastSave_ = Clock::now() - began_;
+  lastSave_ = Clock::now() - timedFrom_;
   const auto time = std::chrono::ceil<std::chrono::milliseconds>(lastSave_.load());
   std::string line =
       "Saved update " + std::to_string(update) + " in " + std::to_string(time.count()) + " ms";
@@ -89,8 +95,8 @@ bool SaveClock::isTooLateToOvertake(double shareWritten, const StopToken& stop) 
   }
   // The first few chunks say little about the pace, and a save that has written all is only
   // syncing.
-  const bool showsPace =
-      shareWritten >= 0.05 && (shareWritten < 1 || lastSave_.load().count() == 0);
+  const bool showsPace = !shardIsWritten_ && shareWritten >= 0.05 &&
+                         (shareWritten < 1 || lastSave_.load().count() == 0);
   const Seconds whole =
       showsPace ? Seconds(Clock::now() - began_) / shareWritten : Seconds(lastSave_.load());
   return left < 1.2 * whole;

@@ -55,6 +55,11 @@ class SaveClock {
   /// thread may call the second.
   void noteWaiting() { waitingSince_ = Clock::now(); }
   void noteStateIsRead();
+  /// Shards may wait for a whole step between these two, which isn't part of the save's time. The
+  /// first is for the save's own thread. The second takes the longest `writingTime` of any rank.
+  void noteShardIsWritten();
+  void noteAllAreWritten(Clock::duration longest) { timedFrom_ = Clock::now() - longest; }
+  Clock::duration writingTime() const { return lastSave_; }
   /// Logs the save, and returns its time. The save's own thread may call it.
   std::chrono::milliseconds noteCommit(std::uint64_t update, const LogSink& log);
 
@@ -67,6 +72,8 @@ class SaveClock {
   std::chrono::milliseconds grace_;
   std::optional<Clock::time_point> deadline_;
   Clock::time_point began_ = Clock::now();
+  Clock::time_point timedFrom_;
+  std::atomic<bool> shardIsWritten_ = false;
   std::atomic<Clock::time_point> waitingSince_{Clock::time_point::max()};
   Clock::duration waitedBefore_{};
   std::optional<Clock::duration> stall_;  // It is set if training has gone on during the save.

@@ -59,7 +59,11 @@ class Run::Parts {
         planner_(options_.ranks.rank == 0 ? deadline_ : std::nullopt, stop_, options_.log),
         clock_(options_.grace, deadline_) {
     if (options_.grace.count() > 0) {
-      const auto status = [this] { return status_ >= 0 ? status_.load() : kExitSaveFailed; };
+      // Even after the run has finished, the host is being cut short, which must not look like
+      // success.
+      const auto status = [this] {
+        return status_ >= 0 ? stop_.token().reason().exitStatus() : kExitSaveFailed;
+      };
       guard_.emplace(stop_.token(), ExitGuard::Options{options_.grace, status});
     }
     together([&] { store_.emplace(std::move(folder), stop_.token(), options_.store); });
@@ -96,7 +100,7 @@ class Run::Parts {
     Agreement all = vote();
     if (progress_.finished) {  // It was found finished, and has made no update.
       store_->prune(stop_.token());
-      return status_ = kExitFinished;
+      return status_ = all.reason.exitStatus();
     }
     progress_.finished = all.reason == StopReason{};
     all.outOfTime = all.outOfTime && !progress_.finished;

@@ -43,11 +43,21 @@ bool ShardWriter::isOutOfTime() const {
          parts_.clock.isTooLateToOvertake(draft_->shareWritten(), parts_.stop.token());
 }
 
+void ShardWriter::agreeOnWritingTime() {
+  using std::chrono::milliseconds;
+  const Ballot all = together(ranks_, [&](Ballot& mine) {
+    const milliseconds time = std::chrono::ceil<milliseconds>(parts_.clock.writingTime());
+    mine.marks[kFirstOwnMark] = static_cast<std::int32_t>(time.count());
+  });
+  parts_.clock.noteAllAreWritten(milliseconds(all.marks[kFirstOwnMark]));
+}
+
 bool ShardWriter::advance() {
   if (stage_ != Stage::WritingShards) {
     stage_ = Stage::Done;
     return true;
   }
+  agreeOnWritingTime();
   stage_ = Stage::Committing;
   if (leads()) background_.start([this](const StopToken& /*abandoned*/) { commit(); });
   return false;
@@ -92,7 +102,7 @@ void ShardWriter::write(const StopToken& abandoned) {
   savingToTheEnd([&] {
     if (!draft_->flush(abandoned)) return;
     if (!leads()) draft_->submit();
-    if (ranks_.count == 1) commit();
+    ranks_.count == 1 ? commit() : parts_.clock.noteShardIsWritten();
   });
 }
 
@@ -129,6 +139,7 @@ void ShardWriter::saveLast(const Progress& progress, bool outOfTime) {
     fill(progress, [&] { write({}); });
   }
   if (std::exchange(stage_, Stage::Done) != Stage::WritingShards) return;
+  agreeOnWritingTime();
   together(ranks_, [&](Ballot& /*ballot*/) {
     if (leads()) commit();
   });

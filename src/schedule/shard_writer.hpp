@@ -49,6 +49,7 @@ class ShardWriter {
 
   void fill(const Progress& progress, const std::function<void()>& next);
   void write(const StopToken& abandoned);
+  void agreeOnWritingTime();
   void commit();
   bool leads() const { return ranks_.rank == 0; }
 

@@ -52,6 +52,17 @@ TEST_F(Folders, PruningLeavesAUsersFileAndWhateverALinkLeadsTo) {
   EXPECT_EQ(test::slurp(scratch / "moved/manifest.yml"), "the library's");
 }
 
+TEST_F(Folders, AHardLinkToAUsersFileBecomesACopy) {
+  const Path words = scratch.write("words", "old");
+  store.save([&](Draft& draft) {
+    draft.writeFolder("model", [&](const Path& folder) { create_hard_link(words, folder / "a"); });
+    draft.writeFile("b", [&](const Path& file) { create_hard_link(words, file); });
+  });
+  test::overwrite(words, "new");
+  const Generation saved = store.latest().value();
+  EXPECT_EQ(saved.read("model/a") + saved.read("b"), "oldold");
+}
+
 TEST_F(Folders, ALinkInsideOrAFileBesideIsRefused) {
   const auto errorOf = [&](const std::function<void(const Path&)>& produce) {
     return test::messageOf<SaveError>(

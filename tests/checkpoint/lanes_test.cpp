@@ -209,10 +209,12 @@ TEST_F(Lanes, AReaderWithoutTheLockFollowsAWriterThatPrunesUnderIt) {
   std::string log;
   CheckpointStore reader(home, {}, {.log = test::logInto(log), .readOnly = true});
   const auto found = reader.resume([&](const Generation& saved) {
-    for (int more = 0; more < 3 && saved.id == 1; ++more) save();
-    saved.read("a");
+    // The first generation goes before it is verified, and the second one after that.
+    const Path file = saved.id == 1 ? saved.directory / "a" : saved.path("a");
+    for (int more = 0; more < 3 && saved.id < 7; ++more) save();
+    saved.id == 1 ? saved.read("a") : readFile(FileSystem::posix(), file);
   });
-  EXPECT_EQ(found.value().id, 4U);
+  EXPECT_EQ(found.value().id, 7U);
   EXPECT_EQ(log, "");
 }
 

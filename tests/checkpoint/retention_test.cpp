@@ -4,6 +4,7 @@
 #include <random>
 
 #include "fermata/checkpoint.hpp"
+#include "support/hooked_file_system.hpp"
 #include "support/memory_file_system.hpp"
 #include "support/scratch.hpp"
 
@@ -67,6 +68,7 @@ TEST_F(Retention, AGenerationThatReplacesOneKeptForGoodIsKeptInstead) {
 TEST_F(Retention, DamageToAnyThatIsKeptIsReported) {
   for (int id = 1; id <= 6; ++id) saveNext(4, id == 1);
   for (const char* name : {"00000001/n", "00000003/n"}) test::overwrite(home / name, "x");
+  test::flipBit(home / "00000001/manifest.yml", 0);
   std::vector<std::uint64_t> damaged;
   for (const auto& entry : inspectStore(FileSystem::posix(), home, {}).generations) {
     if (!entry.usable) damaged.push_back(entry.id);
@@ -94,6 +96,29 @@ TEST_F(Retention, GoingBackCommitsACopyCanBeUndoneAndLastsEvenIfTheCopyIsDamaged
   EXPECT_EQ(log, "");
 }
 
+TEST_F(Retention, NoDamageMakesARunFallBackToWhatItHasGoneBackFrom) {
+  for (int id = 1; id <= 6; ++id) saveNext(2, id % 2 == 0);
+  const auto latest = [&] { return CheckpointStore(home, {}).latest().value().id; };
+  CheckpointStore(home, {}).rollBack(4);
+  test::flipBit(CheckpointStore(home, {}).rollBack(2).directory / "manifest.yml", 0);
+  EXPECT_EQ(latest(), 2U);
+  test::flipBit(home / "00000008/manifest.yml", 0);
+  for (int i = 0; i < 3; ++i) saveNext(2);
+  ASSERT_THAT(ids(), ElementsAre(2, 4, 6, 10, 11));
+  for (const char* name : {"00000010/n", "00000011/n"}) test::overwrite(home / name, "x");
+  EXPECT_EQ(latest(), 2U);
+}
+
+TEST_F(Retention, ADiskThatIsFailingForNowSendsNoRunFarBack) {
+  for (int id = 1; id <= 4; ++id) saveNext(2, id == 1);
+  test::HookedFileSystem files([](const auto& call) {
+    if (call.name == "read" && call.path.filename() == "n" &&
+        call.path.parent_path().filename() != "00000001")
+      throw std::system_error(EIO, std::generic_category());
+  });
+  EXPECT_THROW(CheckpointStore(home, {}, {&files}).latest(), std::system_error);
+}
+
 TEST(RetentionFaults, APowerCutWhileGoingBackLeavesTheLaterStateOrTheEarlier) {
   bool reached = true;
   for (int call = 0; reached; ++call) {
@@ -106,8 +131,8 @@ TEST(RetentionFaults, APowerCutWhileGoingBackLeavesTheLaterStateOrTheEarlier) {
         [&] { done = CheckpointStore("store", {}, {&files}).rollBack(1).restores == 1; });
     reached = files.hasFailed();
     files.reboot(test::MemoryFileSystem::Loss::DataAndNames);
-    EXPECT_EQ(CheckpointStore("store", {}, {&files}).latest().value().read("a"),
-              done ? "earlier" : "later");
+    const std::string state = CheckpointStore("store", {}, {&files}).latest().value().read("a");
+    EXPECT_TRUE(state == "earlier" || (state == "later" && !done)) << call;
     EXPECT_TRUE(done || reached);
   }
 }

@@ -149,6 +149,20 @@ TEST_F(OwnLoop, AStuckSaveEndsTheProcessWithinItsGrace) {
   EXPECT_EXIT(stopWithTheWriterHeld(), testing::ExitedWithCode(74), "");
 }
 
+TEST_F(OwnLoop, AStopNeverLooksLikeSuccessBeforeAFinishedRunGoesFurtherOrAfterItsEnd) {
+  EXPECT_EQ(train(1), 0);
+  const auto stopped = [&](bool afterEnd) {
+    fermata::Run run(
+        home, [](Draft&) {}, [](const Generation&) {}, {.grace = afterEnd ? 50ms : 0ms});
+    if (afterEnd && run.finish() != 0) return 1;
+    std::raise(SIGTERM);
+    if (afterEnd) std::this_thread::sleep_for(1min);
+    return run.finish();
+  };
+  EXPECT_EQ(stopped(false), 143);
+  EXPECT_EXIT(stopped(true), testing::ExitedWithCode(143), "");
+}
+
 TEST_F(OwnLoop, ItTakesOverAStoreThatAHostHasUsedDirectly) {
   CheckpointStore(home, {}).save([](Draft& draft) { draft.write("state", "old"); });
   EXPECT_EQ(train(1), 0);

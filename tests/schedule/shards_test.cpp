@@ -5,6 +5,7 @@
 #include <csignal>
 #include <thread>
 
+#include "fermata/last_run.hpp"
 #include "fermata/run.hpp"
 #include "fermata/scheduler.hpp"
 #include "support/hooked_file_system.hpp"
@@ -31,10 +32,15 @@ struct ShardedRun {
          .signals = std::nullopt,
          .ranks = {&peers, rank, ranks},
          .store = {.fileSystem = &files, .lanes = 2}});
+    // This is destroyed before the run, which may wait for its writer.
+    const std::shared_ptr<void> atEnd(nullptr, [&](void* /*nothing*/) { reachStop(); });
     while (run.updates() < end) {
       if (state != stateAt(run.updates(), rank)) return -1;
       state = stateAt(run.updates() + 1, rank);
-      if (run.updates() + 1 == stopIn && rank == ranks - 1) run.stop().requestStop(SIGINT);
+      if (run.updates() + 1 == stopIn && rank == ranks - 1) {
+        run.stop().requestStop(SIGINT);
+        reachStop();
+      }
       if (!run.afterUpdate()) break;
     }
     return run.finish();
@@ -70,7 +76,14 @@ struct ShardedRun {
   }
 
   std::string stateAt(std::uint64_t update, int rank) const {
-    return std::string(bytes, static_cast<char>('a' + update)) + std::to_string(rank);
+    // Only the saves that a sweep is about need to be large.
+    return std::string(update == 2 || update == 3 ? bytes : 1, static_cast<char>('a' + update)) +
+           std::to_string(rank);
+  }
+
+  void reachStop() const {
+    *atStop = true;
+    atStop->notify_all();
   }
 
   ShardedRun to(std::uint64_t update, std::uint64_t stop = 0) const {
@@ -83,6 +96,7 @@ struct ShardedRun {
   std::uint64_t saveEvery = 2;
   std::uint64_t end = 0;
   std::uint64_t stopIn = 0;
+  std::shared_ptr<std::atomic<bool>> atStop = std::make_shared<std::atomic<bool>>(false);
 };
 
 struct SweepCase {
@@ -109,8 +123,8 @@ INSTANTIATE_TEST_SUITE_P(, RunFaults,
                                                           MemoryFileSystem::Loss::DataAndNames)),
                          nameOfSweep);
 
-// The run resumes at update 1, starts a save at 2, and is stopped at 3. That stop overtakes the
-// save unless it has ended by then, and the first chunk of each shard is slow, to make that rare.
+// The run resumes at update 1, starts a save at 2, and is stopped at 3. The save is held until
+// then, and a little longer, since no event shows that it has been abandoned.
 TEST_P(RunFaults, AtAnyCallOfAnOvertakenSaveLeaveTheOldStateOrANewOne) {
   const auto& [sweep, loss] = GetParam();
   const ShardedRun run{"store", sweep.ranks, sweep.bytes};
@@ -120,16 +134,19 @@ TEST_P(RunFaults, AtAnyCallOfAnOvertakenSaveLeaveTheOldStateOrANewOne) {
     MemoryFileSystem disk;
     disk.supportsLanes = true;
     run.to(1).trainOnThreads(disk);
-    std::atomic<int> writes = 0;
+    const ShardedRun stopped = run.to(9, 3);
+    std::atomic<int> shards = 0;
     test::HookedFileSystem slow(
         [&](const auto& it) {
-          if (it.name == "create" && it.path.filename().native().starts_with("shard") &&
-              writes++ < run.ranks)
-            std::this_thread::sleep_for(std::chrono::milliseconds(10));
+          if (it.name != "create" || !it.path.filename().native().starts_with("shard") ||
+              shards++ >= run.ranks)
+            return;
+          stopped.atStop->wait(false);
+          std::this_thread::sleep_for(std::chrono::milliseconds(10));
         },
         disk);
     disk.failCall(call, loss != MemoryFileSystem::Loss::Nothing);
-    const std::vector<int> statuses = run.to(9, 3).trainOnThreads(slow);
+    const std::vector<int> statuses = stopped.trainOnThreads(slow);
     reached = disk.hasFailed();
     disk.reboot(loss);
 
@@ -210,6 +227,27 @@ TEST_F(Shards, APeriodicSaveIsCommittedWhileTheRanksTrainOn) {
   train(0);
   EXPECT_EQ(savedProgress(CheckpointStore(run.home, {}, {.readOnly = true}).goBackTo(1))->updates,
             1U);
+}
+
+TEST_F(Shards, ALongStepBeforeTheCommitIsNoPartOfTheSavesTime) {
+  using namespace std::chrono_literals;
+  std::deque<SocketPeers> peers = SocketPeers::connect(2);
+  const auto train = [&](int rank) {
+    fermata::Run own(
+        run.home, [&](Draft& draft) { draft.stage(std::to_string(rank), std::string("state")); },
+        {},
+        {.saveEvery = 1, .grace = 2s, .signals = std::nullopt, .ranks = {&peers[rank], rank, 2}});
+    EXPECT_TRUE(own.afterUpdate());
+    std::this_thread::sleep_for(1500ms);
+    EXPECT_TRUE(own.afterUpdate());
+    own.stop().requestStop();
+    EXPECT_FALSE(own.afterUpdate());
+  };
+  std::jthread other(train, 1);
+  train(0);
+  other.join();
+  EXPECT_EQ(savedProgress(CheckpointStore(run.home, {}).latest())->updates, 3U);
+  EXPECT_LT(readLastRun(disk, run.home).value().saveTime, 1500ms);
 }
 
 TEST_F(Shards, DamageToOneShardSendsAllRanksBackEvenIfNoRankReadsIt) {

@@ -293,7 +293,8 @@ TEST_F(UserMistakes, TheDecodersConfigOfACopyTakesTheCopysModel) {
 }
 
 TEST_F(UserMistakes, BadInputLeavesEvenAnUnfinishedPublishAndAThirdGenerationAsTheyAre) {
-  process.onLaunch = test::stopBefore<kernels::Adam>(2);
+  run("--save-freq 1 --after 2u");
+  process.onLaunch = test::stopBefore<kernels::Adam>(0);
   run("--save-freq 1");
   process.onLaunch = {};
   fs::remove(model + ".decoder.yml");
