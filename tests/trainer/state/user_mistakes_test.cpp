@@ -295,7 +295,7 @@ TEST_F(UserMistakes, TheDecodersConfigOfACopyTakesTheCopysModel) {
 TEST_F(UserMistakes, BadInputLeavesEvenAnUnfinishedPublishAndAThirdGenerationAsTheyAre) {
   run("--save-freq 1 --after 2u");
   process.onLaunch = test::stopBefore<kernels::Adam>(0);
-  run("--save-freq 1");
+  run("--save-freq 1 --after 9u");
   process.onLaunch = {};
   fs::remove(model + ".decoder.yml");
   ASSERT_EQ(status().checkpoints.size(), 3U);
