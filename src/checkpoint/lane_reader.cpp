@@ -44,6 +44,23 @@ void deliver(const std::vector<Delivery>& deliveries, const std::byte* chunk) {
   }
 }
 
+/// Returns the memory that a chunk can be read straight into, or null.
+std::byte* placeOfWhole(const std::vector<Delivery>& deliveries, std::size_t length,
+                        std::size_t alignment) {
+  if (deliveries.size() != 1) return nullptr;
+  const auto& [inChunk, memory, device] = deliveries.front();
+  const bool fits =
+      memory.size() == length && device == nullptr && isAligned(memory.data(), alignment);
+  return fits ? memory.data() : nullptr;
+}
+
+std::uint64_t readAndHash(Bytes chunk, const Fill& fill, std::size_t alignment) {
+  // A read from the page cache is only a copy, so small reads cost little.
+  if (alignment == 1) return hashOfChunk(chunk, fill);
+  fill(0, chunk.size());
+  return hashOfChunk(chunk);
+}
+
 template <class File>
 FileRecord readChunks(File& file, const ReadPlan& plan, int lanes, std::size_t alignment,
                       const StopToken& stop) {
@@ -61,22 +78,20 @@ FileRecord readChunks(File& file, const ReadPlan& plan, int lanes, std::size_t a
     const std::vector<Delivery>& deliveries = chunks[index];
     if (deliveries.empty() && plan.checksum == ChecksumKind::None && !inOrder) return;
     const std::size_t length = std::min(kChunkBytes, size - index * kChunkBytes);
-    const bool inPlace = deliveries.size() == 1 && deliveries[0].memory.size() == length &&
-                         deliveries[0].device == nullptr &&
-                         isAligned(deliveries[0].memory.data(), alignment);
-    const BufferPool::Buffer buffer = inPlace ? BufferPool::Buffer() : buffers.take();
-    const std::span chunk(inPlace ? deliveries[0].memory.data() : buffer.get(), length);
+    std::byte* const place = placeOfWhole(deliveries, length, alignment);
+    const BufferPool::Buffer buffer = place != nullptr ? BufferPool::Buffer() : buffers.take();
+    const std::span chunk(place != nullptr ? place : buffer.get(), length);
     const auto fill = [&](std::size_t offset, std::size_t count) {
       missing += count - file.readAt(index * kChunkBytes + offset, chunk.subspan(offset, count));
     };
-    // A read from the page cache is only a copy, so small reads cost little.
-    const bool inPieces = plan.checksum == ChecksumKind::Chunks && alignment == 1;
-    if (!inPieces) fill(0, length);
-    if (plan.checksum == ChecksumKind::Chunks)
-      hashes[index] = hashOfChunk(chunk, inPieces ? Fill(fill) : Fill());
+    if (plan.checksum == ChecksumKind::Chunks) {
+      hashes[index] = readAndHash(chunk, fill, alignment);
+    } else {
+      fill(0, length);
+    }
     if (plan.checksum == ChecksumKind::Plain) plain.append(chunk);
     if (plan.copy != nullptr) plan.copy->append(chunk);
-    if (!inPlace) deliver(deliveries, chunk.data());
+    if (place == nullptr) deliver(deliveries, chunk.data());
   });
   if (plan.checksum == ChecksumKind::None || missing > 0) return {size - missing};
   return {size, plan.checksum == ChecksumKind::Plain ? plain.hex() : checksumOfChunks(hashes)};

@@ -64,6 +64,27 @@ class Search {
   int failures_ = 0;
 };
 
+/// Runs `load`, and logs the damage that it finds in `generation`.
+Finding examine(const Path& generation, const Search& search, const StoreOptions& options,
+                const std::function<void()>& load) {
+  const auto mayBePruned = [&] { return options.readOnly && search.wasOvertaken(); };
+  try {
+    load();
+    return Intact;
+  } catch (const Damaged& damage) {
+    if (mayBePruned()) return IsDamaged;
+    options.log(LogLevel::Warning,
+                "Checkpoint " + inQuotes(generation) + " is damaged: " + damage.what());
+    return dynamic_cast<const detail::Unreadable*>(&damage) != nullptr ? IsUnreadable : IsDamaged;
+  } catch (const Stopped&) {
+    throw;
+  } catch (...) {
+    // A file may have gone after it was verified, and before the host opened it.
+    if (mayBePruned()) return IsDamaged;
+    throw;
+  }
+}
+
 }  // namespace
 
 std::optional<Generation> CheckpointStore::latest() {
@@ -80,24 +101,12 @@ std::optional<Generation> CheckpointStore::resume(
     }));
     if (id == 0) return std::nullopt;
 
-    const Path directory = directory_ / StoreEntry{id}.name();
     Generation generation;
     const Ballot findings = detail::together(ranks, [&](Ballot& ballot) {
-      try {
-        generation = detail::loadAndVerify(directory_, {id}, options_, stop_, load, ranks);
-      } catch (const Damaged& damage) {
-        const bool unreadable = dynamic_cast<const detail::Unreadable*>(&damage) != nullptr;
-        ballot.marks[detail::kFirstOwnMark] = unreadable ? IsUnreadable : IsDamaged;
-        if (options_.readOnly && search.wasOvertaken()) return;
-        options_.log(LogLevel::Warning,
-                     "Checkpoint " + inQuotes(directory) + " is damaged: " + damage.what());
-      } catch (const Stopped&) {
-        throw;
-      } catch (...) {
-        // A file may have gone after it was verified, and before the host opened it.
-        if (!options_.readOnly || !search.wasOvertaken()) throw;
-        ballot.marks[detail::kFirstOwnMark] = IsDamaged;
-      }
+      ballot.marks[detail::kFirstOwnMark] =
+          examine(directory_ / StoreEntry{id}.name(), search, options_, [&] {
+            generation = detail::loadAndVerify(directory_, {id}, options_, stop_, load, ranks);
+          });
     });
     const std::int32_t finding = findings.marks[detail::kFirstOwnMark];
     worst = std::max(worst, finding);

@@ -93,6 +93,16 @@ void copyToHost(const std::vector<Stretch>& stretches, std::byte* host, DeviceMe
   });
 }
 
+void pointAtCopy(const Stretch& stretch, const std::shared_ptr<std::byte>& host) {
+  const std::byte* copy =
+      stretch.onDevice ? stretch.onDevice.get() : host.get() + stretch.offsetOnHost;
+  for (Part* part : stretch.parts) {
+    part->data = copy + (part->data - stretch.data);
+    part->owner = stretch.onDevice ? stretch.onDevice : host;
+    if (!stretch.onDevice) part->device = nullptr;
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> SnapshotMemory::lease(std::uint64_t bytes) try {
@@ -159,15 +169,7 @@ bool SnapshotMemory::take(const std::vector<Part*>& parts, const StopToken& stop
                lanesFor({options_.lanes, options_.ranksOnMachine}, /*inMemory=*/true), stop);
   }
 
-  for (const Stretch& stretch : stretches) {
-    const std::byte* copy =
-        stretch.onDevice ? stretch.onDevice.get() : host.get() + stretch.offsetOnHost;
-    for (Part* part : stretch.parts) {
-      part->data = copy + (part->data - stretch.data);
-      part->owner = stretch.onDevice ? stretch.onDevice : host;
-      if (!stretch.onDevice) part->device = nullptr;
-    }
-  }
+  for (const Stretch& stretch : stretches) pointAtCopy(stretch, host);
   return true;
 } catch (const Stopped&) {
   return false;

@@ -73,8 +73,12 @@ class Run::Parts {
 
   ~Parts() {
     writer_.reset();
-    if (status_ < 0 && !error_ && recorder_->hasStarted())
-      recorder_->recordEnd("the program left its loop without finishing the run");
+    try {
+      if (status_ < 0 && !error_ && recorder_->hasStarted())
+        recorder_->recordEnd("the program left its loop without finishing the run");
+    } catch (...) {
+      // `fermata status` then shows no reason.
+    }
   }
 
   bool afterUpdate() {

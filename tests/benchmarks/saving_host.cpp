@@ -23,8 +23,9 @@ using Clock = std::chrono::steady_clock;
 
 struct State {
   explicit State(std::size_t size) : memory(detail::mapMemory(size)), bytes(memory.get(), size) {
-    auto* words = reinterpret_cast<std::uint64_t*>(memory.get());
-    std::iota(words, words + size / sizeof *words, 0x9E3779B97F4A7C15);
+    const std::span words(reinterpret_cast<std::uint64_t*>(memory.get()),
+                          size / sizeof(std::uint64_t));
+    std::iota(words.begin(), words.end(), 0x9E3779B97F4A7C15);
   }
   std::shared_ptr<std::byte> memory;
   std::span<std::byte> bytes;

@@ -57,7 +57,29 @@ class Lanes : public testing::Test {
   CountingDevice device;
 };
 
-// Each computed part holds the number of bytes that the part after it has shown to its inspector.
+/// Each computed part holds the number of bytes that the part after it has shown to its inspector.
+FileContent randomContent(const std::string& source, std::mt19937& random, DeviceMemory& device,
+                          std::string& expected) {
+  FileContent content;
+  expected.clear();
+  for (auto parts = random() % 6; parts > 0; --parts) {
+    const std::array<std::size_t, 5> sizes{0, random() % 100, kChunkBytes, kChunkBytes - 20,
+                                           random() % (2 * kChunkBytes)};
+    const std::string_view part =
+        std::string_view(source).substr(random() % 99, sizes.at(random() % sizes.size()));
+    const auto seen = std::make_shared<std::atomic<std::size_t>>(0);
+    const auto header = [](std::size_t size) { return std::to_string(size + 1'000'000'000); };
+    if (random() % 2 == 0) {
+      content.appendComputed(10, [=] { return header(*seen); });
+      expected += header(part.size());
+    }
+    content.append(bytesOf(part), random() % 2 == 0 ? &device : nullptr,
+                   [=](std::uint64_t /*offset*/, Bytes piece) { *seen += piece.size(); });
+    expected += part;
+  }
+  return content;
+}
+
 TEST_F(Lanes, AnyPartsGiveTheSameFilesAndChecksumsWithAnyNumberOfLanes) {
   const std::string source = noise(3 * kChunkBytes, 1);
   for (unsigned seed = 1; seed <= 4; ++seed) {
@@ -72,24 +94,7 @@ TEST_F(Lanes, AnyPartsGiveTheSameFilesAndChecksumsWithAnyNumberOfLanes) {
       std::mt19937 random(seed);
       Draft draft = store.begin();
       for (const char* name : {"a", "b", "c"}) {
-        FileContent content;
-        expected[name].clear();
-        for (auto parts = random() % 6; parts > 0; --parts) {
-          const std::array<std::size_t, 5> sizes{0, random() % 100, kChunkBytes, kChunkBytes - 20,
-                                                 random() % (2 * kChunkBytes)};
-          const std::string_view part =
-              std::string_view(source).substr(random() % 99, sizes.at(random() % sizes.size()));
-          const auto seen = std::make_shared<std::atomic<std::size_t>>(0);
-          const auto header = [](std::size_t size) { return std::to_string(size + 1'000'000'000); };
-          if (random() % 2 == 0) {
-            content.appendComputed(10, [=] { return header(*seen); });
-            expected[name] += header(part.size());
-          }
-          content.append(bytesOf(part), random() % 2 == 0 ? &device : nullptr,
-                         [=](std::uint64_t /*offset*/, Bytes piece) { *seen += piece.size(); });
-          expected[name] += part;
-        }
-        draft.stage(name, content);
+        draft.stage(name, randomContent(source, random, device, expected[name]));
       }
       ASSERT_TRUE(lanes != 2 || draft.snapshot());
       draft.commit();

@@ -9,8 +9,7 @@
 #include "fermata/checksum.hpp"
 
 // yaml-cpp isn't built with ThreadSanitizer, which therefore can't see the guards of its statics.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): its runtime calls
-// this.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" const char* __tsan_default_suppressions() { return "called_from_lib:libyaml-cpp.so\n"; }
 
 namespace fermata::test {
