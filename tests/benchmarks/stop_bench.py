@@ -10,7 +10,7 @@ from phases import PATIENCE, PHASES, Phase, Trainer
 from setting import Setting
 from stop_plot import Row, plot
 
-TRIALS = 5
+TRIALS = 3
 
 
 def measure(phase: Phase, ours: Trainer, peer: Trainer | None, size: int) -> Row:
