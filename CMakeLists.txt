@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(fermata VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Makes a training loop safe to preempt")
 
 option(FERMATA_BUILD_TRAINER "Build the translation trainer" ${PROJECT_IS_TOP_LEVEL})
-option(FERMATA_BUILD_TOOLS "Build fermata drill, run and status, if spdlog is found" ${PROJECT_IS_TOP_LEVEL})
+option(FERMATA_BUILD_TOOLS "Build fermata drill, run and status, if their libraries are found" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(FERMATA_WERROR "Treat compiler warnings as errors" OFF)

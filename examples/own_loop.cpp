@@ -6,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 #include <fermata/checkpoint.hpp>
+#include <fermata/outcome_channel.hpp>
 #include <fermata/prefetch.hpp>
 #include <fermata/stop.hpp>
 #include <iostream>
@@ -83,6 +84,7 @@ int train(const fermata::Path& folder, std::uint64_t updates, const fermata::Sto
       store.save([&](fermata::Draft& draft) { draft.write("state", bytes); });
   };
 
+  fermata::reportTraining(folder);  // To `fermata run`, in case a shell hides the status.
   try {
     for (fermata::Prefetcher<Batch> batches(openShard, state.cursor, stop);
          state.updates < updates;) {
@@ -98,7 +100,9 @@ int train(const fermata::Path& folder, std::uint64_t updates, const fermata::Sto
     // From `next`, so the state is between two updates.
   }
   save();
-  return state.updates < updates ? stop.reason().exitStatus() : 0;
+  const int status = state.updates < updates ? stop.reason().exitStatus() : 0;
+  fermata::reportOutcome(folder, status);
+  return status;
 }
 
 // Never destroyed, since a signal may come during `exit`.

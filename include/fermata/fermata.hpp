@@ -10,6 +10,7 @@
 #include "fermata/last_run.hpp"
 #include "fermata/limits.hpp"
 #include "fermata/log.hpp"
+#include "fermata/outcome_channel.hpp"
 #include "fermata/peers.hpp"
 #include "fermata/prefetch.hpp"
 #include "fermata/rank_group.hpp"

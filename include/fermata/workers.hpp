@@ -59,6 +59,7 @@ struct WorkerResult {
   std::string output = {};                  ///< The first 256 MiB of its standard output.
   std::vector<std::string> leftovers = {};  ///< The names of the descendants that outlived it.
   bool outlastedGrace = false;              ///< The child or a descendant had to be killed.
+  int process = 0;                          ///< The id that the child had.
 
   bool succeeded() const { return !cancelled && !error && status == 0 && signal == 0; }
   /// Describes the end in words, such as "exited with 3" or "was killed by SIGKILL".

@@ -10,6 +10,14 @@ namespace fermata {
 
 inline std::string inQuotes(const std::filesystem::path& path) { return "'" + path.string() + "'"; }
 
+/// Returns a path that still holds after a `chdir`, without asking the file system. It doesn't
+/// throw.
+inline Path absolutePath(const Path& path) {
+  std::error_code error;
+  const Path absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute;
+}
+
 /// Returns the file that a write to `path` would reach, as an absolute path without links. Neither
 /// the file nor the target of a link has to exist. It doesn't throw.
 inline Path resolved(Path path) {

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "base/paths.hpp"
 #include "checkpoint/open_file.hpp"
 #include "checkpoint/posix_lock.hpp"
 #include "checkpoint/posix_parallel_file.hpp"
@@ -98,8 +99,7 @@ class PosixFileSystem final : public FileSystem {
   }
 
   bool isSameFile(const Path& one, const Path& other) override {
-    std::error_code ignored;
-    return std::filesystem::equivalent(one, other, ignored);
+    return fermata::isSameFile(one, other);
   }
 
   void syncFile(const Path& file) override {

@@ -5,8 +5,10 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/paths.hpp"
 #include "checkpoint/together.hpp"
 #include "fermata/last_run.hpp"
+#include "fermata/outcome_channel.hpp"
 #include "schedule/consensus.hpp"
 #include "schedule/shard_writer.hpp"
 
@@ -52,7 +54,8 @@ std::unique_ptr<SignalHandlers> handlersFor(const RunOptions& options) {
 class Run::Parts {
  public:
   Parts(Path folder, Save save, const Load& load, RunOptions options)
-      : options_(completed(std::move(options))),
+      : folder_(absolutePath(folder)),
+        options_(completed(std::move(options))),
         save_(std::move(save)),
         handlers_(handlersFor(options_)),
         deadline_(deadlineOf(options_)),
@@ -101,13 +104,13 @@ class Run::Parts {
 
   int finish() {
     if (status_ >= 0) return status_;
-    Agreement all = vote();
+    const Agreement all = vote();
     if (progress_.finished) {  // It was found finished, and has made no update.
       store_->prune(stop_.token());
-      return status_ = all.reason.exitStatus();
+      settle(all.reason);
+      return status_;
     }
     progress_.finished = all.reason == StopReason{};
-    all.outOfTime = all.outOfTime && !progress_.finished;
     end(all);
     return status_;
   }
@@ -123,7 +126,9 @@ class Run::Parts {
       return call();
     } catch (const std::exception& error) {
       error_ = std::current_exception();
-      if (status_ < 0) recorder_->recordFailure(error);
+      if (status_ >= 0) throw;
+      reportOutcome(folder_, exitStatusFor(error));
+      recorder_->recordFailure(error);
       throw;
     } catch (...) {
       error_ = std::current_exception();
@@ -161,6 +166,7 @@ class Run::Parts {
 
   /// A finished run needs neither of these, unless the host trains it further.
   void startTraining() {
+    reportTraining(folder_);
     stopFile_.emplace(stop_, StopTriggers::Options{.file = options_.stopFile});
     if (options_.ranks.rank != 0) return;
     const std::uint64_t allBytes = stateBytes_ * options_.ranks.count;
@@ -203,14 +209,20 @@ class Run::Parts {
             all.marks[OutOfTime] != 0};
   }
 
+  void settle(StopReason reason) {
+    reportOutcome(folder_, reason.exitStatus());
+    status_ = reason.exitStatus();
+  }
+
   void end(const Agreement& all) {
     if (all.reason != StopReason{}) stop_.requestStop(all.reason);
     writer_->saveLast(progress_, all.outOfTime);
-    status_ = all.reason.exitStatus();
+    settle(all.reason);
     if (progress_.finished) recorder_->setGoesBeyond(std::nullopt);
     recorder_->recordEnd(all.reason);
   }
 
+  const Path folder_;
   const RunOptions options_;
   const Save save_;
   const std::unique_ptr<SignalHandlers> handlers_;
@@ -232,9 +244,15 @@ class Run::Parts {
   std::exception_ptr error_;
 };
 
-Run::Run(Path folder, Save save, const Load& load, RunOptions options)
-    : parts_(
-          std::make_unique<Parts>(std::move(folder), std::move(save), load, std::move(options))) {}
+Run::Run(Path folder, Save save, const Load& load, RunOptions options) {
+  const Path store = folder;
+  try {
+    parts_ = std::make_unique<Parts>(std::move(folder), std::move(save), load, std::move(options));
+  } catch (const std::exception& error) {
+    reportOutcome(store, exitStatusFor(error));
+    throw;
+  }
+}
 
 Run::~Run() = default;
 

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "base/paths.hpp"
+#include "fermata/outcome_channel.hpp"
 #include "schedule/consensus.hpp"
 #include "schedule/writer.hpp"
 
@@ -15,6 +17,15 @@ std::string describe(const Progress& progress) {
          std::to_string(progress.samplesInEpoch) + " samples into epoch " +
          std::to_string(progress.cursor.epoch + 1) + ", " + std::to_string(progress.labels) +
          " labels in all";
+}
+
+Outcome reportingOutcome(const Path& store, const std::function<Outcome()>& train) try {
+  const Outcome outcome = train();
+  reportOutcome(store, outcome.exitStatus());
+  return outcome;
+} catch (const std::exception& error) {
+  reportOutcome(store, exitStatusFor(error));
+  throw;
 }
 
 }  // namespace
@@ -175,25 +186,29 @@ Outcome Scheduler::validate(JobBase& job, Progress saved) {
 
 Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>& resumed,
                          bool mayDisplace) {
-  detail::Consensus consensus(peers_, store_ != nullptr, stop_);
-  Progress progress = resumed.value_or(Progress{});
-  try {
-    if (!resumed && !mayDisplace && store_ != nullptr && !store_->generations().empty()) {
-      throw InputError(
-          "'" + store_->directory().string() +
-          "' holds a run, but Scheduler::run was given no progress. Pass "
-          "savedProgress(store.latest()) to resume it, or call runAfresh to discard it");
+  const Path folder = store_ != nullptr ? absolutePath(store_->directory()) : Path();
+  if (store_ != nullptr) reportTraining(folder);
+  return reportingOutcome(folder, [&] {
+    detail::Consensus consensus(peers_, store_ != nullptr, stop_);
+    Progress progress = resumed.value_or(Progress{});
+    try {
+      if (!resumed && !mayDisplace && store_ != nullptr && !store_->generations().empty()) {
+        throw InputError(
+            "'" + store_->directory().string() +
+            "' holds a run, but Scheduler::run was given no progress. Pass "
+            "savedProgress(store.latest()) to resume it, or call runAfresh to discard it");
+      }
+      work.start();
+      Loop(*this, work, consensus, resumed, progress).run();
+    } catch (const std::exception& error) {
+      consensus.closeAfterFailure(exitStatusFor(error));
+      throw;
+    } catch (...) {
+      consensus.closeAfterFailure(kExitFailure);
+      throw;
     }
-    work.start();
-    Loop(*this, work, consensus, resumed, progress).run();
-  } catch (const std::exception& error) {
-    consensus.closeAfterFailure(exitStatusFor(error));
-    throw;
-  } catch (...) {
-    consensus.closeAfterFailure(kExitFailure);
-    throw;
-  }
-  return consensus.close({progress, progress.finished ? StopReason{} : stop_.token().reason()});
+    return consensus.close({progress, progress.finished ? StopReason{} : stop_.token().reason()});
+  });
 }
 
 }  // namespace fermata

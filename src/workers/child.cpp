@@ -168,7 +168,7 @@ void Child::receiveEvent(WorkerResult& result) {
   // If the subreaper exits with a signal request unread, one call fails. The next call still gets
   // its event.
   if (size < 0) return;
-  if (event.started != 0) return void(group_ = event.started);
+  if (event.started != 0) return void(result.process = group_ = event.started);
   treeEnded_ = size == 0;
   if (ended_.exchange(true)) return;
   result.ended = Clock::now();

@@ -37,9 +37,12 @@ class ProcessStatus {
   }
   /// A zombie with several threads is still alive, because only its first thread has ended.
   bool isDead() const { return field(3).starts_with('Z') && leadingNumber<int>(field(20)) <= 1; }
+  bool isSuspended() const { return field(3).starts_with('T'); }
   pid_t parent() const { return leadingNumber<pid_t>(field(4)); }
   pid_t group() const { return leadingNumber<pid_t>(field(5)); }
   std::uint64_t started() const { return leadingNumber<std::uint64_t>(field(22)); }
+  std::uint64_t blocked() const { return leadingNumber<std::uint64_t>(field(32)); }
+  std::uint64_t caught() const { return leadingNumber<std::uint64_t>(field(34)); }
 
  private:
   /// Returns the text from that field on. Fields are numbered as in proc(5).
@@ -68,6 +71,8 @@ bool procHasOurIds() {
 
 }  // namespace
 
+bool isSuspended(pid_t id) { return ProcessStatus(id).isSuspended(); }
+
 bool isDescendant(pid_t ancestor, pid_t id) {
   return descendsFrom(ancestor, ProcessStatus(id).parent());
 }
@@ -86,7 +91,8 @@ void forEachDescendant(pid_t ancestor, const std::function<void(const Descendant
       const ProcessStatus process(id);
       if (process.started() >= earliest && !process.isDead() &&
           descendsFrom(ancestor, process.parent())) {
-        visit({id, process.group(), process.name()});
+        visit({id, process.parent(), process.group(), process.name(), process.caught(),
+               process.blocked()});
       }
     }
   }

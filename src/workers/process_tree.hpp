@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <functional>
 #include <string_view>
 
@@ -12,9 +13,15 @@ namespace fermata::detail {
 
 struct Descendant {
   pid_t id;
+  pid_t parent;
   pid_t group;
   std::string_view name;
+  std::uint64_t caught;  ///< Masks of signals, as in proc(5).
+  std::uint64_t blocked;
 };
+
+/// Whether a signal has suspended the process.
+bool isSuspended(pid_t id);
 
 bool isDescendant(pid_t ancestor, pid_t id);
 

@@ -158,7 +158,7 @@ void becomeSubreaper(SubreaperDescriptors descriptors, std::span<const int> igno
   }
   ::setpgid(child, child);  // The child does this too, but the group must exist before any signal.
   report({0, 0, child});
-  ::prctl(PR_SET_NAME, "keeper");
+  ::prctl(PR_SET_NAME, kSubreaperName);
   for (int stream = 0; stream < kSocket; ++stream) ::close(stream);
 
   sigset_t childEnded;

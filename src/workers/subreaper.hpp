@@ -11,6 +11,9 @@
 
 namespace fermata::detail {
 
+/// What `ps` shows. Only the subreaper of a child that has started has this name.
+inline constexpr const char* kSubreaperName = "keeper";
+
 struct SignalRequest {
   int signal;
   int wholeTree;

@@ -6,11 +6,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <future>
 #include <set>
 
 #include "base/number.hpp"
+#include "fermata/outcome_channel.hpp"
 #include "fermata/workers.hpp"
+#include "stop/outcome_message.hpp"
+#include "tools/run/outcome_listener.hpp"
+#include "tools/run/save_signal.hpp"
 #include "tools/run/signal_relay.hpp"
 #include "workers/cpu_mask.hpp"
 
@@ -33,6 +38,14 @@ std::string messageIn(const std::exception_ptr& error) {
   }
 }
 
+/// torchrun kills its ranks 30 s after a signal, unless this variable gives them longer.
+void lengthenTorchrunsGrace(ChildProcess& child, std::chrono::milliseconds grace) {
+  constexpr const char* kTorchrunGrace = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT";
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
+  if (seconds > 30 && std::getenv(kTorchrunGrace) == nullptr)
+    child.environment[kTorchrunGrace] = std::to_string(seconds);
+}
+
 class Launcher {
  public:
   Launcher(const LaunchConfig& config, StopSource& stop, const Reporter& reporter)
@@ -47,6 +60,7 @@ class Launcher {
            signal = relay_.next({}))
         handleSignal(*signal);
     }
+    if (anyReported_) reportOutcome({}, status());  // To a launcher above this one.
     return status();
   }
 
@@ -54,6 +68,7 @@ class Launcher {
   struct Worker {
     Lease lease;
     std::optional<WorkerGroup::Id> id;
+    std::unique_ptr<OutcomeListener> listener;
     bool ended = false;
   };
 
@@ -63,7 +78,9 @@ class Launcher {
     for (std::size_t number = 0; number < workers_.size(); ++number) {
       Worker& worker = workers_[number];
       if (!worker.id || worker.ended) continue;
-      if (const auto result = group_.waitFor(*worker.id, {})) end(number, *result);
+      const std::optional<WorkerResult> result = group_.waitFor(*worker.id, {});
+      worker.listener->receive();
+      if (result) end(number, *result);
     }
     for (std::size_t number = 0; number < workers_.size(); ++number) {
       const Worker& worker = workers_[number];
@@ -89,6 +106,9 @@ class Launcher {
                                        {"FERMATA_WORKERS", std::to_string(workers_.size())}}};
     if (plan.limitsGpus)
       child.environment["CUDA_VISIBLE_DEVICES"] = fmt::to_string(fmt::join(lease.gpus, ","));
+    workers_[number].listener = std::make_unique<OutcomeListener>();
+    child.environment[detail::kOutcomeVariable] = workers_[number].listener->address();
+    lengthenTorchrunsGrace(child, config_.grace);
     reporter_.info(fmt::format("Worker {} starts on {}", number, describeLease(lease)));
     workers_[number].id = group_.add(std::move(child));
   }
@@ -106,8 +126,12 @@ class Launcher {
       return reporter_.info(fmt::format("Stopping the workers by {}; they have {:g} s",
                                         reason.name(), secondsIn(config_.grace)));
     }
-    if (config_.stopSignal != 0 && signal != SIGUSR1 && signal != SIGUSR2)
-      signal = config_.stopSignal;
+    if (signal == SIGUSR1) {
+      if (passOnSaveSignal() == 0)
+        reporter_.warn("No process handles SIGUSR1, so none was sent it");
+      return;
+    }
+    if (config_.stopSignal != 0 && signal != SIGUSR2) signal = config_.stopSignal;
     for (const Worker& worker : workers_) {
       if (worker.id && !worker.ended) group_.signal(*worker.id, signal, /*wholeTree=*/true);
     }
@@ -126,9 +150,22 @@ class Launcher {
             (passedOn_.contains(signal) || signal == stop_.token().reason().signal));
   }
 
+  /// Returns the status of the training in a worker's tree, if it should replace the worker's own.
+  std::optional<int> statusOfTraining(const ReportedOutcome& run, const WorkerResult& result,
+                                      int own) const {
+    if (run.status == kExitFinished) return std::nullopt;  // A script may have gone on from there.
+    // A wrapper's failure after a stop is the stop's doing. The trainer's own failure is not.
+    const bool isTrainer = run.process == result.process;
+    const bool failedByItself = own != 0 && !meansStopped(own) && !result.outlastedGrace &&
+                                (isTrainer || (!run.status && !stop_.token().stopRequested()));
+    const int status = run.status.value_or(kExitSaveFailed);
+    return failedByItself || status == own ? std::nullopt : std::optional(status);
+  }
+
   void end(std::size_t number, WorkerResult result) {
     workers_[number].ended = true;
     workers_[number].lease.cancel();
+    const std::unique_ptr<OutcomeListener> listener = std::move(workers_[number].listener);
     if (result.cancelled) {
       leftUnstarted_ = true;
       return reporter_.info(fmt::format("Worker {} was never started", number));
@@ -140,14 +177,28 @@ class Launcher {
     }
     // A shell may have died of the signal long before its child was killed in mid-save.
     if (result.outlastedGrace && stop_.token().stopRequested()) {
-      result = {
-          .ended = std::chrono::steady_clock::now(), .signal = SIGKILL, .outlastedGrace = true};
+      result.ended = std::chrono::steady_clock::now();
+      result.signal = SIGKILL;
     }
-    const int status = result.error         ? kExitFailure
-                       : result.signal != 0 ? 128 + result.signal
-                                            : result.status;
+    int status = result.error         ? kExitFailure
+                 : result.signal != 0 ? 128 + result.signal
+                                      : result.status;
+    std::string ending = result.ending();
+    if (const auto run = listener->worst([this](int one) { return meansStopped(one); })) {
+      anyReported_ = true;
+      if (const std::optional<int> training = statusOfTraining(*run, result, status)) {
+        status = *training;
+        ending += run->status ? fmt::format(", and its training ended with {}", status)
+                              : " before its training was saved";
+      }
+    }
+    record(number, status, result, ending);
+  }
+
+  void record(std::size_t number, int status, const WorkerResult& result,
+              const std::string& ending) {
     if (status == 0 || meansStopped(status)) {
-      reporter_.info(fmt::format("Worker {} {}", number, result.ending()));
+      reporter_.info(fmt::format("Worker {} {}", number, ending));
       if (status == 0) return;
       stopStatus_ = stopStatus_.value_or(
           obeysStopSignal(status) ? stop_.token().reason().exitStatus() : status);
@@ -163,7 +214,7 @@ class Launcher {
     }
     if (config_.failFast) stop_.requestStop();
     reporter_.log(LogLevel::Error,
-                  fmt::format("worker {} {}{}", number, result.ending(), causeOf(number, result)));
+                  fmt::format("worker {} {}{}", number, ending, causeOf(number, result)));
   }
 
   std::string causeOf(std::size_t number, const WorkerResult& result) const {
@@ -193,6 +244,7 @@ class Launcher {
   std::set<int> passedOn_;
   bool startsNoMore_ = false;
   bool leftUnstarted_ = false;
+  bool anyReported_ = false;
   std::optional<int> stopStatus_;
   std::optional<int> failure_;
   std::chrono::steady_clock::time_point failedAt_;

@@ -231,10 +231,11 @@ process. A worker whose lease isn't free waits its turn. {worker} stands for its
 )",
           .closing = R"(
 SIGTERM, SIGINT, SIGHUP and SIGQUIT stop the workers: the signal goes to their whole process trees,
-and no more are started. SIGUSR1 and SIGUSR2 are only passed on.
+and no more are started. SIGUSR2 is only passed on, and SIGUSR1 only to processes that handle it.
 
 It exits with the status of the first worker to fail; or else with that of a stop, if any worker was
-stopped or never started; or else with 0. Bad options give 2.
+stopped or never started; or else with 0. Bad options give 2. A training that uses Fermata reports
+its own status, past any shell, mpirun or torchrun: 143 if its work was saved, and 74 if it wasn't.
 )",
           .groups = {kWorkerOptions, kLauncherOptions},
           .run = runWorkers,

@@ -6,6 +6,7 @@
 #include "base/number.hpp"
 #include "cli/printer.hpp"
 #include "cli/program.hpp"
+#include "fermata/outcome_channel.hpp"
 #include "fermata/workers.hpp"
 #include "kernels/cuda/cuda_errors.hpp"
 #include "trainer/commands/commands.hpp"
@@ -183,6 +184,12 @@ int runTrain(Invocation& invocation) {
   MpiSession session(invocation.stop, reporter);
   SignalPolicy policy;
   std::string text;
+  Path store;
+  // The scheduler has reported too, but it knows nothing of start-up or --stop-exit-code.
+  const auto reported = [&](int status) {
+    reportOutcome(store, status);
+    return status;
+  };
   try {
     const Config config = readOptions(invocation.command, invocation.words);
     if (text = textToPrint(config.options); text.empty()) {
@@ -190,16 +197,17 @@ int runTrain(Invocation& invocation) {
       invocation.handlers.obey(policy = settings.signals);
       session.join(settings.ranks, [&] { return settings.quickStatusOf(stop); });
       RankGroup& ranks = session.ranks();
+      if (ranks.leads()) store = storePath(settings.train.model);
       reporter = ranks.leads() ? makeReporter(settings.log, stop)
                                : makeFollowerReporter(ranks.rankInfo().rank, stop);
       reporter.info("Fermata " FERMATA_VERSION);
       for (const std::string& remark : settings.remarks) reporter.info(remark);
-      return session.leave(trainAndReport(settings, invocation.stop, ranks, reporter));
+      return reported(session.leave(trainAndReport(settings, invocation.stop, ranks, reporter)));
     }
   } catch (const std::exception& error) {
     invocation.handlers.obey(policy);  // Signals may still be held, and the log may be a full pipe.
     joinToFail(session, invocation.words, explainInTraining(error));
-    return session.leaveAfterError(exitStatusFor(error), explainInTraining(error));
+    return reported(session.leaveAfterError(exitStatusFor(error), explainInTraining(error)));
   }
   invocation.handlers.obey(policy);
   Printer("stdout", stop).print(text);
