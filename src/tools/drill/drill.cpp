@@ -1,239 +1,323 @@
 #include "tools/drill/drill.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
-#include <cstdlib>
-#include <random>
-#include <system_error>
 
-#include "tools/drill/outputs.hpp"
-#include "tools/drill/slot.hpp"
+#include "tools/drill/round.hpp"
 
 namespace fermata::tools {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// Returns an absolute path, so that the command may change directory. If a shell could misread
-/// that path, it returns the path as it was given.
-Path makeDrillFolder(const Path& parent) {
-  std::string folder = parent / "fermata-drill-XXXXXX";
-  if (::mkdtemp(folder.data()) == nullptr) {
-    throw InputError(fmt::format("cannot make a folder in --dir '{}': {}", parent.string(),
-                                 std::generic_category().message(errno)));
-  }
-  const std::string absolute = fs::absolute(folder).lexically_normal();
-  const bool plain = std::ranges::all_of(absolute, [](unsigned char character) {
-    return std::isalnum(character) != 0 ||
-           std::string_view("/._-").find(static_cast<char>(character)) != std::string_view::npos;
-  });
-  return plain ? absolute : folder;
-}
+constexpr const char* kDrillTask = "Drilling";
 
 class Drill {
  public:
   Drill(const DrillConfig& config, const StopToken& stop, const Reporter& reporter)
-      : config_(config),
-        stop_(stop),
-        reporter_(reporter),
-        home_(makeDrillFolder(config.parent)),
-        random_(config.seed) {}
+      : config_(config), stop_(stop), reporter_(reporter), folder_(config.parent) {}
 
   DrillReport go() {
+    report_.grace = config_.grace;
     try {
-      runUndisturbed();
-      while (hasSignalsLeft() && report_.broken.empty()) runRound();
+      learnJob();
+      if (isRepeatable_) runRounds();
     } catch (const Stopped&) {
-      discard(home_);
+      if (!config_.keep) folder_.discard();
       throw;
     }
-    const bool soundSoFar = report_.broken.empty();
-    if (soundSoFar && report_.terms > 0 && !obeyedTerm_) {
-      report_.broken.insert(
-          "it never obeyed a SIGTERM: it ran on to its end, or died while starting");
+    reporter_.progress(kDrillTask, 1);
+    report_.leftOut = baseline_->leftOut();
+    std::erase_if(report_.outputs,
+                  [&](const auto& file) { return baseline_->isLeftOut(file.first); });
+    if (report_.faults.empty() && !config_.keep) {
+      folder_.discard();
+    } else {
+      report_.kept = folder_.path();
     }
-    if (soundSoFar && report_.inMidRun == 0) {
-      report_.broken.insert("no signal landed in mid-run; give a longer run, or more --signals");
-    }
-    if (report_.broken.empty()) discard(home_);
-    if (fs::exists(home_)) report_.kept = home_;
-    std::ranges::sort(report_.secondsToStop);
     return report_;
   }
 
  private:
-  bool hasSignalsLeft() const { return report_.terms + report_.kills < config_.signals; }
-
-  Seconds patience() const { return 10 * undisturbed_ + 3 * config_.grace; }
-  Seconds work() const { return undisturbed_ - startUp_; }
-
-  /// Returns a random number from 0 to below 1. It is the same with every standard library.
-  double draw() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
-
-  void discard(const Path& folder) const {
-    std::error_code ignored;
-    if (!config_.keep) fs::remove_all(folder, ignored);
+  Slot startUnsignalled(const std::string& name, const JobProfile* profile = nullptr) {
+    Slot slot = runSlot(config_, {folder_.forJob(), folder_.logOf(name), profile}, stop_);
+    if (const std::vector<std::string>& left = slot.result.leftovers; !left.empty()) {
+      report_.leftovers.insert(left.begin(), left.end());
+      report_.add({FaultKind::Leftovers,
+                   fmt::format("it left processes behind after its end: {}", fmt::join(left, ", ")),
+                   {},
+                   slot.lastLines});
+    }
+    return slot;
   }
 
-  void runUndisturbed() {
-    const Path folder = home_ / "undisturbed";
-    fs::create_directory(folder);
-    reporter_.info(fmt::format("Running undisturbed, in '{}'", folder.string()));
-    const Slot slot = runSlot(config_, folder, std::chrono::years(10), SIGKILL, stop_);
+  /// It leaves the run's folder in place.
+  std::pair<Trace, Outputs> runUndisturbed(const std::string& name) {
+    folder_.beginRun();
+    reporter_.info(
+        fmt::format("Running undisturbed, with its output in '{}'", folder_.logOf(name).string()));
+    Slot slot = startUnsignalled(name);
     if (!slot.result.succeeded()) {
-      const bool unfound = (slot.result.status == 126 || slot.result.status == 127) &&
-                           fs::is_empty(folder.string() + ".log");
-      throw InputError(fmt::format(
-          "even undisturbed, '{}' {}; its output is in '{}.log'", config_.command.front(),
-          unfound ? "can't be found or executed" : slot.result.ending(), folder.string()));
+      const bool unfound =
+          (slot.result.status == 126 || slot.result.status == 127) && slot.lastLines.empty();
+      throw InputError(fmt::format("even undisturbed, '{}' {}; its output is in '{}'",
+                                   config_.command.front(),
+                                   unfound ? "can't be found or executed" : slot.result.ending(),
+                                   folder_.logOf(name).string()));
     }
-    noteLeftovers(slot, "its end");
-    undisturbed_ = slot.time;
-    report_.undisturbedSeconds = slot.time.count();
-    outputs_ = outputsToCompare(config_, folder);
-    expected_ = checksumsOf(outputs_, folder, stop_);
-    if (expected_.empty()) throw InputError("--compare names only empty folders");
-
-    // Starting a finished run again shows what a start costs, unless that does all the work again.
-    const Slot again = runSlot(config_, folder, patience(), SIGKILL, stop_);
-    if (again.result.succeeded() && again.time < 0.9 * undisturbed_) startUp_ = again.time;
+    return {std::move(slot.trace), readOutputs(config_, folder_.forJob(), stop_)};
   }
 
-  void runRound() {
-    const Path folder = home_ / fmt::format("round-{}", ++report_.rounds);
-    fs::create_directory(folder);
-    reporter_.info(fmt::format("Round {}, after {} of {} signals", report_.rounds,
-                               report_.terms + report_.kills, config_.signals));
-    const int signalsBefore = report_.terms + report_.kills;
-    Slot slot;
-    int starts = 0;
-    const Seconds before(report_.disturbedSeconds);
-    do {
-      slot = hasSignalsLeft() ? runDisturbed(folder, starts++) : runToEnd(folder);
-    } while (!slot.result.succeeded() && canGoOn_);
-    if (!canGoOn_) return;
-    // Times vary too much to fail a command because of them, so this is only a warning.
-    const Seconds earlier =
-        Seconds(report_.disturbedSeconds) - before - slot.time - starts * startUp_;
-    if (report_.inMidRun > 0 && earlier > work() && slot.time - startUp_ > 0.9 * work())
-      report_.mayKeepNoProgress = true;
-
+  void learnJob() {
+    const auto [first, expected] = runUndisturbed("undisturbed");
+    requireOutputs(config_, expected, folder_.keepRun("undisturbed"));
+    const auto [second, repeated] = runUndisturbed("undisturbed-2");
     // A scheduler may start a job again that has just finished, and that must change nothing.
-    const Fingerprints found = checksumsOf(outputs_, folder, stop_);
-    compare(found);
-    if (runToEnd(folder).result.succeeded() && checksumsOf(outputs_, folder, stop_) != found) {
-      report_.broken.insert(slot.signal == SIGTERM && found != expected_
-                                ? "it exited with 0 after SIGTERM, although it wasn't finished"
-                                : "running it again after its end changed its outputs");
+    const JobProfile timeOnly{.total = std::max(first.time, second.time)};
+    const Slot again = startUnsignalled("undisturbed-2", &timeOnly);
+    const Outputs afterRerun = readOutputs(config_, folder_.forJob(), stop_);
+    folder_.keepRun("undisturbed-2");
+
+    const JobProfile& profile = report_.profile = profileOf(first, second, again.trace);
+    report_.undisturbed = std::min(first.time, second.time);
+    baseline_.emplace(expected, profile.work, profile.periodicPaths());
+    addRepeat(repeated);
+    if (!isRepeatable_) return;
+    if (!again.result.succeeded()) {
+      report_.add({again.hung ? FaultKind::RestartHangs : FaultKind::RestartFails,
+                   fmt::format("started again on its finished folder, it {}",
+                               again.hung ? "hung" : again.result.ending()),
+                   {},
+                   again.lastLines});
+    } else if (const auto change = firstDifference(afterRerun, {profile.periodicPaths()})) {
+      report_.add({FaultKind::RerunChanges,
+                   "running it again after its end changed its outputs: " + *change,
+                   {},
+                   again.lastLines});
+    } else if (profile.retrainsWhenFinished) {
+      report_.add({FaultKind::Retrains,
+                   "started again on its finished folder, it trained from scratch",
+                   {},
+                   again.lastLines});
     }
-    if (report_.broken.empty()) discard(folder);
-    // Otherwise a command that is quicker than any signal would be run for ever.
-    idleRounds_ = report_.terms + report_.kills == signalsBefore ? idleRounds_ + 1 : 0;
-    if (idleRounds_ == 10) report_.broken.insert("no signal landed; give a longer run");
   }
 
-  /// Time slots grow, so that the round ends however slow a start is. Some slots are short, so that
-  /// their signal arrives during start-up.
-  Slot runDisturbed(const Path& folder, int earlierStarts) {
-    const Seconds span = work() * (0.1 + 0.02 * earlierStarts);
-    const bool early = draw() < 0.25;
-    const Seconds length = early ? (startUp_ + 0.2 * span) * draw() : startUp_ + span * draw();
-    const int signal = draw() < config_.killShare ? SIGKILL : SIGTERM;
-    Slot slot = runSlot(config_, folder, length, signal, stop_);
-    if (slot.signal == 0) {
-      checkOwnEnd(slot);
-      return slot;
+  void addRepeat(const Outputs& outputs) {
+    baseline_->addRepeat(outputs);
+    const std::optional<std::string> reason = baseline_->whyNotRepeatable();
+    isRepeatable_ = !reason;
+    if (reason) report_.add({FaultKind::NotRepeatable, *reason});
+  }
+
+  /// Two runs may agree by chance, as on a time in whole seconds. So before the first difference
+  /// counts, a third run is made. The folder of the run in question is set aside meanwhile.
+  std::optional<std::string> firstDifference(const Outputs& outputs, const RunHistory& history) {
+    if (anyDiffers(baseline_->compare(outputs, history)) && !std::exchange(hasThirdRun_, true)) {
+      folder_.setAside([&] {
+        addRepeat(runUndisturbed("undisturbed-3").second);
+        folder_.keepRun("undisturbed-3");
+      });
     }
-    ++(signal == SIGKILL ? report_.kills : report_.terms);
-    if (slot.changedFolder && !slot.result.succeeded()) ++report_.inMidRun;
-    if (signal == SIGTERM) {
-      checkSigterm(slot);
+    if (!isRepeatable_) return std::nullopt;
+    const Comparison comparison = baseline_->compare(outputs, history);
+    report_.add(comparison);
+    for (const auto& [name, verdict] : comparison) {
+      if (verdict.kind == FileVerdict::Kind::Differs) return name + " " + verdict.text;
+    }
+    return std::nullopt;
+  }
+
+  void runRounds() {
+    SignalPlan plan(config_, report_.profile);
+    for (int idle = 0;
+         report_.faults.empty() && !difference_ && (!plan.isDone() || lacksProof());) {
+      const std::size_t before = report_.signals.size();
+      playRound([&](Round& round) { playPlan(round, plan); });
+      checkStops();
+      // Otherwise a command that is quicker than any signal would be run for ever.
+      idle = report_.signals.size() == before ? idle + 1 : 0;
+      if (idle > 0) slotScale_ *= 0.7;
+      if (idle == 10) report_.add({FaultKind::Untested, "no signal landed"});
+    }
+    if (report_.faults.empty() && !difference_) checkStops(/*isLast=*/true);
+    if (!report_.faults.empty() || difference_) diagnose(plan.basics());
+    if (report_.faults.empty() && report_.inMidRun() == 0)
+      report_.add({FaultKind::Untested, "no signal landed in mid-run"});
+  }
+
+  /// A job that starts from scratch finishes too, if it is ever left alone for long enough.
+  bool lacksProof() const { return !keepsWork_ && config_.signals >= 10 && extras_ < kMostExtras; }
+
+  void playRound(const std::function<void(Round&)>& play) {
+    const std::string name = fmt::format("round-{}", ++report_.rounds);
+    const std::size_t faults = report_.faults.size();
+    folder_.beginRun();
+    reporter_.info(
+        fmt::format("Round {}, after {} signals", report_.rounds, report_.signals.size()));
+    Round round({config_, folder_, *baseline_, report_, stop_}, name);
+    play(round);
+    keepsWork_ = keepsWork_ || round.hasKeptWork();
+    if (config_.keep || difference_ || report_.faults.size() > faults) {
+      folder_.keepRun(name);
     } else {
-      tally(slot, "SIGKILL");
+      folder_.discardRun(name);
     }
-    return slot;
   }
 
-  Slot runToEnd(const Path& folder) {
-    Slot slot = runSlot(config_, folder, patience(), SIGKILL, stop_);
-    if (slot.signal == 0) {
-      checkOwnEnd(slot);
+  /// Slots grow, so that a round ends even if each start repeats some work. They stay well short
+  /// of the whole run.
+  double shareOfSlot(const Round& round) const {
+    const auto earlier = std::ranges::count(round.sent(), Phase::MidRun, &SentSignal::phase);
+    return slotScale_ *
+           std::min(0.1 + 0.05 * static_cast<double>(earlier), report_.profile.tick ? 0.5 : 0.8);
+  }
+
+  void playPlan(Round& round, SignalPlan& plan) {
+    aimsOfRound_.clear();
+    while (!round.isOver() && report_.faults.empty()) {
+      const WorkLedger& ledger = round.ledger();
+      if (ledger.keptShare() > kMostRepeats || (extras_ == kMostExtras && !keepsWork_))
+        return round.blame(
+            FaultKind::FromScratch,
+            "it starts again from scratch, and never finishes in slots of half its work");
+      std::optional<Aim> aim = plan.take(
+          {round.isFresh(), ledger.hasCheckpoint(), keepsWork_ && ledger.keptShare() > 0.4});
+      const bool isExtra = !aim && lacksProof();
+      if (isExtra) aim = plan.extra();
+      if (round.start(aim, shareOfSlot(round))) {
+        aimsOfRound_.push_back(*aim);
+        extras_ += isExtra ? 1 : 0;
+        noteObedience(round);
+      } else if (aim && !isExtra) {
+        plan.retry(*aim);
+      }
+      reporter_.progress(
+          kDrillTask,
+          std::min(static_cast<double>(report_.signals.size()) / config_.signals, 0.99));
+    }
+    if (!round.isFinished() || !checkOutputs(round) || !report_.faults.empty()) return;
+    round.start(std::nullopt);
+    if (const auto change =
+            round.isFinished() ? firstDifference(round.outputs(), round.history()) : std::nullopt)
+      round.blame(FaultKind::RerunChanges,
+                  "running it again after its end changed its outputs: " + *change);
+  }
+
+  /// Returns whether they are right.
+  bool checkOutputs(const Round& round) {
+    const std::optional<std::string> difference = firstDifference(round.outputs(), round.history());
+    if (!difference) return true;
+    const Fault fault{FaultKind::Differs,
+                      "its outputs differ from those of the undisturbed run: " + *difference,
+                      round.sent(), round.last().lastLines};
+    if (round.sent().size() > 1) {
+      difference_ = fault;
     } else {
-      report_.broken.insert(
-          fmt::format("a restart hung, and was killed after {:.1f} s", patience().count()));
-      canGoOn_ = false;
+      report_.add(fault);
+      difference_.reset();
     }
-    return slot;
+    return false;
   }
 
-  void checkOwnEnd(const Slot& slot) {
-    tally(slot, "no signal");
-    if (slot.result.succeeded()) return;
-    report_.broken.insert(fmt::format("a restart {}", slot.result.ending()));
-    canGoOn_ = false;
+  /// A job that runs on to its end may meet the grace only because the drill's run is short.
+  void noteObedience(const Round& round) {
+    const SentSignal& signal = round.sent().back();
+    if (signal.number != SIGTERM || signal.phase != Phase::MidRun) return;
+    Obedience& tally = obedience_[signal.wholeTree];
+    tally.obeyed = tally.obeyed || !round.isFinished();
+    // Near the end of a round, finishing may be the quickest way to stop.
+    if (round.isFinished() && round.ledger().keptShare() < 0.5)
+      tally.ignored.push_back({FaultKind::IgnoresSigterm,
+                               "it never obeyed a SIGTERM, but ran on to its end",
+                               {signal},
+                               round.last().lastLines});
   }
 
-  void checkSigterm(const Slot& slot) {
-    const WorkerResult& result = slot.result;
-    // No program can catch a signal from its first instruction on, and until it has written
-    // something, it has nothing to lose.
-    const bool early = result.signal == SIGTERM && !slot.changedFolder;
-    tally(slot, "SIGTERM", early ? " while starting" : "");
-    report_.secondsToStop.push_back(slot.timeToStop.count());
-    const bool allowedDeath = result.signal == SIGTERM && config_.mayDieOfTerm;
-    obeyedTerm_ = obeyedTerm_ || result.status != 0 || allowedDeath;
-    const bool asAgreed = result.signal == 0
-                              ? result.status == config_.stopStatus || result.status == 0
-                              : early || allowedDeath;
-    if (slot.timeToStop >= config_.grace) {
-      ++report_.lateStops;
-      report_.broken.insert("it didn't stop within the grace, and was killed");
-    } else if (!asAgreed) {
-      report_.broken.insert(
-          fmt::format("after SIGTERM it {}, and didn't exit with {}; see --stop-status",
-                      result.ending(), config_.stopStatus));
+  void checkStops(bool isLast = false) {
+    for (const auto& [wholeTree, tally] : obedience_) {
+      if (!tally.obeyed && tally.ignored.size() >= (isLast ? 1 : 2))
+        report_.add(tally.ignored.back());
+      checkSavesOfStops(wholeTree);
     }
   }
 
-  void tally(const Slot& slot, const char* cause, const char* when = "") {
-    ++report_.endings[fmt::format("{}: {}{}", cause, slot.result.ending(), when)];
-    report_.disturbedSeconds += slot.time.count();
-    noteLeftovers(slot, slot.signal != 0 ? cause : "its end");
-  }
-
-  void noteLeftovers(const Slot& slot, const char* after) {
-    if (slot.result.leftovers.empty()) return;
-    report_.leftovers.insert(slot.result.leftovers.begin(), slot.result.leftovers.end());
-    report_.broken.insert(fmt::format(
-        "it left processes behind after {}; a wrapper must exec, or needs --whole-tree", after));
-  }
-
-  void compare(Fingerprints found) {
-    for (const auto& [name, checksum] : expected_) found.try_emplace(name);
-    for (const auto& [name, checksum] : found) {
-      const bool same = expected_.contains(name) && expected_.at(name) == checksum;
-      report_.identical[name] = same;
-      if (!same) report_.broken.insert("its outputs differ from those of the undisturbed run");
+  /// A stop may drop the step under way. So it needn't save if the job saves after every step,
+  /// which the drill assumes of a job that saves often, and prints little in between.
+  void checkSavesOfStops(bool wholeTree) {
+    const JobProfile& profile = report_.profile;
+    const std::set<std::string>& checkpoints = report_.checkpoints.patterns;
+    int saves = 0;
+    for (const auto& [pattern, count] : profile.saves) {
+      if (checkpoints.empty() || checkpoints.contains(pattern)) saves = std::max(saves, count);
     }
+    if (config_.mayDieOfTerm || (saves >= 20 && profile.ticks < 4 * saves)) return;
+    std::vector<LostWork> stops = report_.checkpoints.losses;
+    std::erase_if(stops, [&](const LostWork& loss) {
+      return loss.signal.number != SIGTERM || loss.signal.wholeTree != wholeTree ||
+             !loss.signal.inSave.empty();
+    });
+    // A periodic save may follow a signal by chance.
+    const auto saved = std::ranges::count(stops, true, &LostWork::saved);
+    if (stops.size() < 3 || 4 * saved > std::ssize(stops)) return;
+    const LostWork& worst = *std::ranges::max_element(stops, {}, &LostWork::time);
+    report_.add({FaultKind::StopSavesNothing,
+                 fmt::format("{} of {} stops kept nothing since the last periodic save, and lost "
+                             "up to {:.2f} s of work",
+                             std::ssize(stops) - saved, stops.size(), worst.time.count()),
+                 {worst.signal},
+                 worst.lastLines});
   }
+
+  /// Gives each ordinary signal a round of its own, unless it is already known to do harm. That
+  /// also finds which signal made the outputs differ. If none of them did, it tries the round's
+  /// own.
+  void diagnose(const std::vector<Aim>& basics) {
+    const auto playAlone = [&](const Aim& aim) {
+      playRound([&](Round& round) {
+        round.start(aim, 0.4 * slotScale_);
+        if (!round.isOver()) round.start(std::nullopt);
+        if (round.isFinished()) checkOutputs(round);
+      });
+    };
+    for (const Aim& aim : basics) {
+      const auto isKnown = [&](const Fault& fault) {
+        return fault.kind == FaultKind::Untested || !isRepeatable_ ||
+               (fault.signals.size() == 1 && fault.signals[0].number == aim.signal &&
+                fault.signals[0].wholeTree == aim.wholeTree);
+      };
+      if (std::ranges::none_of(report_.faults, isKnown)) playAlone(aim);
+    }
+    for (const Aim& aim : aimsOfRound_) {
+      if (difference_ && (aim.signal != SIGTERM || aim.moment != Moment::MidRun)) playAlone(aim);
+    }
+    if (difference_) report_.add(*difference_);
+  }
+
+  /// How many times the whole work a round may save without finishing. It allows for a busy
+  /// machine.
+  static constexpr double kMostRepeats = 4;
+  static constexpr int kMostExtras = 20;
+
+  struct Obedience {
+    bool obeyed = false;
+    std::vector<Fault> ignored;
+  };
 
   const DrillConfig& config_;
   const StopToken& stop_;
   const Reporter& reporter_;
-  const Path home_;
-  std::mt19937_64 random_;
+  const DrillFolder folder_;
   DrillReport report_;
+  std::optional<Baseline> baseline_;
+  bool isRepeatable_ = false;
+  bool hasThirdRun_ = false;
 
-  Seconds undisturbed_{0};
-  Seconds startUp_{0};
-  std::vector<Path> outputs_;
-  Fingerprints expected_;
-  bool canGoOn_ = true;
-  bool obeyedTerm_ = false;
-  int idleRounds_ = 0;
+  double slotScale_ = 1;
+  bool keepsWork_ = false;
+  int extras_ = 0;
+  std::map<bool, Obedience> obedience_;  // By whether the signal went to the whole tree.
+  std::vector<Aim> aimsOfRound_;
+  std::optional<Fault> difference_;  // One that no single signal has been found to cause.
 };
 
 }  // namespace

@@ -1,14 +1,10 @@
-// `fermata drill`: its options, and its report as text or JSON.
+// `fermata drill`: its options.
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <climits>
 
-#include "base/number.hpp"
 #include "cli/command_line.hpp"
-#include "cli/json.hpp"
-#include "cli/logger.hpp"
 #include "cli/printer.hpp"
 #include "tools/drill/drill.hpp"
 #include "tools/tools.hpp"
@@ -21,13 +17,13 @@ using enum OptionKind;
 const OptionGroup kDrillOptions{
     "Options",
     {kHelpOption,
-     {"compare", Texts, "PATH...", nullptr,
-      "Files or folders within {dir} that must come out the same"},
+     {"compare", Texts, "PATH...", nullptr, "Compare only these files or folders within {dir}"},
+     {"ignore", Texts, "PATTERN...", nullptr, "Don't compare these, as in 'metrics*.csv'"},
      {"signals", Value, "N", "20", "How many to send", 'n'},
-     {"kill-share", Value, "P", "0.25", "The share of them that are SIGKILL"},
-     {"seed", Value, "N", "1", "Seed of their kinds and moments"},
-     {"whole-tree", Flag, "", "false",
-      "Signal the command's descendants too, as Slurm does in a step"},
+     {"kill-share", Value, "P", "0.4", "The share of them that are SIGKILL"},
+     {"seed", Value, "N", "1", "Seed of their moments"},
+     {"whole-tree", Flag, "", nullptr,
+      "Always signal all descendants too, as Slurm does; with false, never. By default, try both"},
      {"grace", Value, "TIME", "10", "The seconds from SIGTERM to SIGKILL that a stop must meet"},
      {"stop-status", Value, "N", "143",
       "The status of a stop. With 'signal', it may also die of the SIGTERM"},
@@ -49,6 +45,16 @@ std::vector<Path> comparedPaths(const Options& options) {
   return paths;
 }
 
+std::vector<std::string> ignoredPatterns(const Options& options) {
+  if (!options.has("ignore")) return {};
+  std::vector<std::string> patterns = options.list("ignore", 1, SIZE_MAX);
+  for (std::string& pattern : patterns) {
+    if (pattern.starts_with(std::string(kFolderMark) + "/"))
+      pattern.erase(0, kFolderMark.size() + 1);
+  }
+  return patterns;
+}
+
 DrillConfig drillConfig(const Options& options, const Words& command) {
   if (command.empty()) throw InputError("give the command to drill after '--'; see --help");
   if (std::ranges::none_of(command, [](const std::string& word) {
@@ -60,12 +66,15 @@ DrillConfig drillConfig(const Options& options, const Words& command) {
   const bool mayDie = options.text("stop-status") == "signal";
   DrillConfig config{.command = command,
                      .compare = comparedPaths(options),
+                     .ignore = ignoredPatterns(options),
                      .parent = options.text("dir"),
                      .keep = options.flag("keep"),
                      .signals = options.integer("signals", 1, INT_MAX),
                      .killShare = options.real("kill-share", Range::NotNegative),
                      .seed = options.count("seed"),
-                     .wholeTree = options.flag("whole-tree"),
+                     .wholeTree = options.has("whole-tree")
+                                      ? std::optional(options.flag("whole-tree"))
+                                      : std::nullopt,
                      .grace = options.duration("grace"),
                      .stopStatus = mayDie ? kExitStopped : options.integer("stop-status", 1, 255),
                      .mayDieOfTerm = mayDie};
@@ -74,83 +83,15 @@ DrillConfig drillConfig(const Options& options, const Words& command) {
   return config;
 }
 
-double medianOf(const std::vector<double>& sorted) {
-  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
-}
-
-std::string drillAsText(const DrillReport& report, double grace) {
-  std::string text;
-  const auto row = [&](const char* title, const std::vector<std::string>& lines) {
-    for (const std::string& line : lines)
-      text += fmt::format("{:14}{}\n", std::exchange(title, ""), printable(line));
-  };
-  row("Runs", {fmt::format("{:.1f} s undisturbed, and {:.1f} s for {} round{} of restarts",
-                           report.undisturbedSeconds, report.disturbedSeconds, report.rounds,
-                           report.rounds == 1 ? "" : "s")});
-  row("Signals", {fmt::format("{} SIGTERM and {} SIGKILL, {} of them in mid-run", report.terms,
-                              report.kills, report.inMidRun)});
-  if (!report.secondsToStop.empty()) {
-    row("Time to stop",
-        {fmt::format("median {:.3f} s, worst {:.3f} s, {} beyond the grace of {:g} s",
-                     medianOf(report.secondsToStop), report.secondsToStop.back(), report.lateStops,
-                     grace)});
-  }
-  std::vector<std::string> lines;
-  lines.reserve(report.endings.size());
-  for (const auto& [ending, times] : report.endings)
-    lines.push_back(fmt::format("{} after {}", times, ending));
-  row("Endings", std::exchange(lines, {}));
-  row("Left behind",
-      {report.leftovers.empty() ? "no process"
-                                : fmt::to_string(fmt::join(report.leftovers, ", "))});
-  for (const auto& [name, same] : report.identical)
-    lines.push_back(fmt::format("{} {}", name, same ? "is identical" : "DIFFERS, or is missing"));
-  row("Outputs", lines);
-  if (!report.kept.empty()) row("Runs and logs", {report.kept.string()});
-  row("FAILED", {report.broken.begin(), report.broken.end()});
-  if (report.mayKeepNoProgress) {
-    row("WARNING", {"restarts may keep no progress: the last took as long as a whole run"});
-  }
-  if (report.broken.empty())
-    row("Passed", {fmt::format("no promise was broken{}",
-                               report.inMidRun < 5
-                                   ? ", but few signals landed in mid-run; give more --signals"
-                                   : "")});
-  return text;
-}
-
-void emitDrill(YAML::Emitter& out, const DrillReport& report, double grace) {
-  out.SetDoublePrecision(6);
-  out << "passed" << report.broken.empty() << "broken" << report.broken;
-  out << "may_keep_no_progress" << report.mayKeepNoProgress;
-  out << "undisturbed_seconds" << report.undisturbedSeconds;
-  out << "disturbed_seconds" << report.disturbedSeconds << "rounds" << report.rounds;
-  out << "sigterms" << report.terms << "sigkills" << report.kills;
-  out << "in_mid_run" << report.inMidRun << "seconds_to_stop";
-  if (report.secondsToStop.empty()) {
-    out << YAML::Null;
-  } else {
-    out << std::map<std::string, double>{{"median", medianOf(report.secondsToStop)},
-                                         {"worst", report.secondsToStop.back()}};
-  }
-  out << "grace_seconds" << grace << "beyond_grace" << report.lateStops;
-  out << "endings" << report.endings << "leftovers" << report.leftovers;
-  out << "identical" << report.identical << "folder";
-  report.kept.empty() ? out << YAML::Null : out << report.kept.string();
-}
-
 int runDrill(Invocation& invocation) {
   const Words command = innerCommand(invocation.command, invocation.words);
   const Options options(invocation.command, readFlags(invocation.command, invocation.words));
   const StopToken& stop = invocation.stop.token();
   const DrillConfig config = drillConfig(options, command);
   const DrillReport report = drill(config, stop, invocation.reporter);
-  const double grace = secondsIn(config.grace);
-  Printer("stdout", stop)
-      .print(options.flag("json")
-                 ? jsonObject([&](YAML::Emitter& out) { emitDrill(out, report, grace); })
-                 : drillAsText(report, grace));
-  return report.broken.empty() ? 0 : kExitFailure;
+  const auto format = options.flag("json") ? reportAsJson : reportAsText;
+  Printer("stdout", stop).print(format(report, invocation.words));
+  return report.faults.empty() ? 0 : kExitFailure;
 }
 
 }  // namespace
@@ -160,15 +101,15 @@ Command drillCommand() {
           .introduction = R"(Usage: fermata drill [OPTION...] -- COMMAND...
 
 Finds out whether a training command, Fermata's or any other, is safe to preempt. The command names
-its output folder as {dir}. It runs once undisturbed, and then in other folders under SIGTERMs and
-SIGKILLs, with a restart after each.
+its output folder as {dir}. It runs twice undisturbed, and then in new folders under SIGTERMs and
+SIGKILLs, with a restart after each. The signals follow its progress, and are aimed at its saves.
 )",
           .closing = R"(
-Without --compare, it compares the files that the command names within {dir}, or else all files
-there, but none that ends in .log.
+It compares every file in {dir}, except *.log and those in which two undisturbed runs differ. npz,
+safetensors and torch.save files are compared by their tensors.
 
-It exits with 0, with 1 if a promise is broken or no signal landed in mid-run, or with 2 if the
-command fails even undisturbed.
+It exits with 0 if the command passes, and with 1 if a promise is broken, the command isn't
+repeatable or no signal landed in mid-run. If the command fails even undisturbed, it exits with 2.
 )",
           .groups = {kDrillOptions},
           .run = runDrill,

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,14 +17,14 @@ inline constexpr std::string_view kFolderMark = "{dir}";
 
 struct DrillConfig {
   std::vector<std::string> command;  ///< `kFolderMark` stands for its output folder.
-  /// Paths within the output folder. If there are none, `outputsToCompare` chooses.
-  std::vector<Path> compare;
-  Path parent;  ///< Where the drill makes a folder of its own.
+  std::vector<Path> compare;         ///< Paths within the output folder. None means all.
+  std::vector<std::string> ignore;   ///< Shell patterns for paths within the output folder.
+  Path parent;                       ///< Where the drill makes a folder of its own.
   bool keep = false;
   int signals = 0;
   double killShare = 0;
   std::uint64_t seed = 0;
-  bool wholeTree = false;
+  std::optional<bool> wholeTree;  ///< If it is empty, the drill tries both.
   std::chrono::milliseconds grace{0};
   int stopStatus = 0;
   bool mayDieOfTerm = false;

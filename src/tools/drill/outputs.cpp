@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 
-#include <set>
+#include "base/paths.hpp"
 #include "checkpoint/layout.hpp"
-#include "fermata/checksum.hpp"
 #include "fermata/last_run.hpp"
 
 namespace fermata::tools {
@@ -14,28 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool isComparable(const Path& file) {
-  std::error_code ignored;
-  return fs::is_regular_file(file, ignored) && file.extension() != ".log";
-}
-
-std::vector<Path> namedOutputs(const std::vector<std::string>& command, const Path& folder) {
-  const std::string mark = std::string(kFolderMark) + "/";
-  std::vector<Path> named;
-  for (const std::string& word : command) {
-    for (auto at = word.find(mark); at != std::string::npos; at = word.find(mark, at + 1)) {
-      // The word may be a line for a shell.
-      const std::string rest = word.substr(at + mark.size());
-      for (const std::string& name : {rest, rest.substr(0, rest.find_first_of(" \t\n\"';|&)"))}) {
-        if (isComparable(folder / name)) named.emplace_back(name);
-      }
-    }
-  }
-  return named;
-}
-
-/// Returns the files in `folder` and below, keyed by the paths under which they are compared. A
-/// stop changes the numbers of a store's checkpoints, so only the newest counts, as "@newest".
+/// Returns the files in `folder` and below, keyed by the paths under which they are compared.
 std::map<Path, Path> filesBelow(const Path& folder) {
   std::map<Path, Path> files;
   std::set<Path> storesOwn;
@@ -44,14 +23,16 @@ std::map<Path, Path> filesBelow(const Path& folder) {
                                ? CheckpointStore(folder, {}, {.readOnly = true}).generations()
                                : std::vector<Generation>();
   if (!generations.empty()) {
-    storesOwn = {CheckpointStore::kLockName, LastRun::kFileName};
+    // These say how the run came to its state. The last three are the trainer's.
+    storesOwn = {CheckpointStore::kLockName, LastRun::kFileName, "rollbacks.yml", "published.yml",
+                 "superseded.yml",           "written.yml"};
     const detail::Listing listing = detail::listStore(FileSystem::posix(), folder);
     for (const auto& entries : {listing.generations, listing.drafts})
       for (const detail::StoreEntry& entry : entries) storesOwn.emplace(entry.name());
     for (const auto& [name, record] : generations.front().files)
       files[folder / "@newest" / name] = generations.front().path(name);
   }
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     if (storesOwn.contains(entry.path().filename())) continue;
     if (entry.is_regular_file(ignored)) files[entry] = entry;
     if (entry.is_directory(ignored) && !entry.is_symlink()) files.merge(filesBelow(entry));
@@ -59,49 +40,57 @@ std::map<Path, Path> filesBelow(const Path& folder) {
   return files;
 }
 
+bool isWithin(const Path& name, const Path& folder) {
+  const Path below = name.lexically_relative(folder);
+  return !below.empty() && *below.begin() != "..";
+}
+
+/// A pattern may name the file, its last part, or a folder that it lies in.
+bool isIgnored(const DrillConfig& config, const Path& name) {
+  return std::ranges::any_of(config.ignore, [&](const std::string& pattern) {
+    return matches(pattern, name) || matches(pattern, name.filename()) ||
+           matches((Path(pattern) / "*").string(), name);
+  });
+}
+
 }  // namespace
 
-Fingerprints fileStampsIn(const Path& folder) {
-  Fingerprints stamps;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, ignored)) {
-    if (!isComparable(entry) || entry.file_size(ignored) == 0) continue;
-    stamps[entry.path()] = FileSystem::posix().stamp(entry);
-  }
-  return stamps;
-}
-
-std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder) {
+Outputs readOutputs(const DrillConfig& config, const Path& folder, const StopToken& stop) {
+  std::map<Path, Path> files = filesBelow(folder);
+  // These may lead through a link, or into a store.
   for (const Path& name : config.compare) {
-    if (fs::exists(folder / name) || filesBelow(folder).contains(folder / name)) continue;
-    throw InputError(fmt::format("--compare names '{}', but the command left none in '{}'",
-                                 name.string(), folder.string()));
+    if (fs::is_regular_file(folder / name)) files.emplace(folder / name, folder / name);
+    if (fs::is_directory(folder / name)) files.merge(filesBelow(folder / name));
   }
-  if (!config.compare.empty()) return config.compare;
-  std::vector<Path> outputs = namedOutputs(config.command, folder);
-  if (!outputs.empty()) return outputs;
-  for (const auto& [path, file] : filesBelow(folder)) {
-    if (isComparable(file)) outputs.push_back(path.lexically_relative(folder));
+  Outputs outputs;
+  std::map<std::string, fs::file_time_type> times;
+  fs::file_time_type newest = fs::file_time_type::min();
+  for (const auto& [shown, file] : files) {
+    const Path name = shown.lexically_relative(folder).lexically_normal();
+    const bool isNamed = std::ranges::count(config.compare, name) > 0;
+    const auto holdsIt = [&](const Path& given) { return isWithin(name, given); };
+    if (!config.compare.empty() && std::ranges::none_of(config.compare, holdsIt)) continue;
+    if (!isNamed && (isLog(name.string()) || isIgnored(config, name))) {
+      outputs.ignored.push_back(name);
+    } else if (fs::is_regular_file(file)) {
+      outputs.files[name] = {
+          file.lexically_relative(folder).lexically_normal(), contentOf(file, stop), {}, isNamed};
+      newest = std::max(newest, times[name] = fs::last_write_time(file));
+    }
   }
-  if (!outputs.empty()) return outputs;
-  throw InputError(fmt::format("the command left no file to compare in '{}'", folder.string()));
+  for (auto& [name, output] : outputs.files) output.age = newest - times[name];
+  return outputs;
 }
 
-Fingerprints checksumsOf(const std::vector<Path>& outputs, const Path& folder,
-                         const StopToken& stop) {
-  Fingerprints checksums;
-  const auto add = [&](const Path& path, const Path& file) {
-    if (fs::is_regular_file(file))
-      checksums[path.lexically_relative(folder)] = checksumOfFile(FileSystem::posix(), file, stop);
-  };
-  const std::map<Path, Path> all = filesBelow(folder);
-  for (const Path& name : outputs) {
-    const Path path = folder / name;
-    add(path, all.contains(path) ? all.at(path) : path);
-    if (!fs::is_directory(path)) continue;
-    for (const auto& [below, file] : filesBelow(path)) add(below, file);
+void requireOutputs(const DrillConfig& config, const Outputs& outputs, const Path& folder) {
+  for (const Path& given : config.compare) {
+    const auto isGiven = [&](const auto& file) { return isWithin(file.first, given); };
+    if (std::ranges::any_of(outputs.files, isGiven)) continue;
+    throw InputError(fmt::format("--compare names '{}', but the command left no such file in '{}'",
+                                 given.string(), folder.string()));
   }
-  return checksums;
+  if (outputs.files.empty())
+    throw InputError(fmt::format("the command left no file to compare in '{}'", folder.string()));
 }
 
 }  // namespace fermata::tools

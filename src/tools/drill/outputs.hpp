@@ -1,30 +1,33 @@
-// Finds the files that a drilled command leaves in its folder, and computes their checksums.
+// Finds the files that a drilled command has left in its folder, and reads their content.
 
 #pragma once
 
 #include <map>
 #include <string>
-#include <vector>
 
+#include "tools/drill/content/output_content.hpp"
 #include "tools/drill/drill_config.hpp"
+#include "tools/drill/job_event.hpp"
 
 namespace fermata::tools {
 
-/// Maps the path of each file to its stamp or its checksum.
-using Fingerprints = std::map<std::string, std::string>;
+struct Output {
+  std::string path;  ///< Where it really is, relative to the folder.
+  OutputContent content;
+  Seconds age{0};        ///< How long before the newest output it was written.
+  bool isNamed = false;  ///< --compare names this very file.
+};
 
-/// Returns the size and time of each file in `folder`, which is enough to see that work has been
-/// done. Logs and empty files are left out, since a wrapper may make those before the program
-/// starts.
-Fingerprints fileStampsIn(const Path& folder);
+struct Outputs {
+  /// A stop changes the numbers of a store's checkpoints, so only the newest counts, as "@newest".
+  std::map<std::string, Output> files;
+  std::vector<std::string> ignored;  ///< Logs, and what --ignore names.
+};
 
-/// Returns the files that the user listed, or else those that the command names, or else all files.
-/// Logs are left out unless they are listed. Throws `InputError` if a listed file is missing from
-/// the undisturbed run's `folder`, or if there is no file to compare.
-std::vector<Path> outputsToCompare(const DrillConfig& config, const Path& folder);
+/// Reads what --compare names, or else everything. Throws `Stopped` or `std::system_error`.
+Outputs readOutputs(const DrillConfig& config, const Path& folder, const StopToken& stop);
 
-/// Returns the checksums of the `outputs` that exist. For a folder, it includes all files in it.
-Fingerprints checksumsOf(const std::vector<Path>& outputs, const Path& folder,
-                         const StopToken& stop);
+/// Throws `InputError` if an undisturbed run lacks a path of --compare, or has left nothing.
+void requireOutputs(const DrillConfig& config, const Outputs& outputs, const Path& folder);
 
 }  // namespace fermata::tools

@@ -1,0 +1,120 @@
+#include "tools/drill/work_ledger.hpp"
+
+#include <algorithm>
+
+namespace fermata::tools {
+namespace {
+
+/// A numbered folder is one checkpoint, whichever of its files are read.
+std::string checkpointPatternOf(const std::string& path) {
+  const std::string pattern = patternOfPath(path);
+  const std::size_t number = pattern.rfind('#');
+  return pattern.substr(0, number == std::string::npos ? number : pattern.find('/', number));
+}
+
+}  // namespace
+
+void WorkLedger::record(const Slot& slot) {
+  const bool worked = slot.signal && slot.signal->phase == Phase::MidRun;
+  if (worked || slot.result.succeeded()) settle(slot.trace);
+  noteWrites(slot);
+  ticks_ += slot.ticks;
+  if (worked) {
+    open_ = {starts_,
+             {*slot.signal, slot.signal->time - *slot.workBegan, false, slot.lastLines},
+             shareOf(slot)};
+    const bool stopHasSaved = newest_ && newest_->start == starts_ && newest_->followsStop;
+    hasCheckpoint_ = hasCheckpoint_ || stopHasSaved;
+  }
+  if (slot.result.succeeded()) open_.reset();
+  ++starts_;
+}
+
+bool WorkLedger::wasWrittenByStop(const std::string& path) const {
+  const Write* write = writeOf(path);
+  return write != nullptr && write->followsStop;
+}
+
+bool WorkLedger::ignoresCheckpoint(const Trace& trace) const {
+  // With little work behind it, a job that has resumed takes about as long as one that has not.
+  const int leastTicks = habits_.patterns.empty() ? 2 : 1;
+  const bool wouldShow = profile_.tick ? ticks_ >= leastTicks : keptShare_ >= 0.3;
+  return hasCheckpoint_ && wouldShow && !habits_.mayResumeUnseen && savesRead(trace).empty();
+}
+
+bool WorkLedger::didAllWork(const Slot& slot) const {
+  return shareOf(slot) >= (profile_.tick ? 1 : 0.85);
+}
+
+/// A file changes with the folder that it lies in, if that is renamed.
+const WorkLedger::Write* WorkLedger::writeOf(std::string path) const {
+  const Write* newest = nullptr;
+  for (;; path.resize(path.rfind('/'))) {
+    const auto found = writes_.find(path);
+    if (found != writes_.end() &&
+        (newest == nullptr ||
+         std::tie(found->second.start, found->second.time) > std::tie(newest->start, newest->time)))
+      newest = &found->second;
+    if (path.find('/') == std::string::npos) return newest;
+  }
+}
+
+std::vector<std::pair<std::string, WorkLedger::Write>> WorkLedger::savesRead(
+    const Trace& trace) const {
+  std::vector<std::pair<std::string, Write>> saves;
+  std::set<std::string> rewritten;
+  for (const JobEvent& event : trace.events) {
+    if (event.changesFolder()) rewritten.insert(event.subject);
+    if (event.activity != Activity::Read || rewritten.contains(event.subject)) continue;
+    if (const Write* write = writeOf(event.subject); write != nullptr && write->isWhole)
+      saves.emplace_back(event.subject, *write);
+  }
+  return saves;
+}
+
+double WorkLedger::shareOf(const Slot& slot) const {
+  if (profile_.tick) return static_cast<double>(slot.ticks) / profile_.ticks;
+  const Seconds until = slot.signal ? slot.signal->time : slot.trace.time - profile_.shutdown;
+  return (until - slot.workBegan.value_or(profile_.untilReady + profile_.untilWork)) /
+         profile_.work;
+}
+
+void WorkLedger::settle(const Trace& restart) {
+  if (!open_) return;
+  const auto saves = savesRead(restart);
+  // A job may also resume from names alone, or from a file that it holds open for writing.
+  std::optional<Write> kept = saves.empty() ? newest_ : saves.front().second;
+  for (const auto& [path, write] : saves) {
+    habits_.patterns.insert(checkpointPatternOf(path));
+    if (std::tie(write.start, write.time) > std::tie(kept->start, kept->time)) kept = write;
+  }
+  hasCheckpoint_ = hasCheckpoint_ || !saves.empty();
+
+  LostWork loss = open_->loss;
+  const Seconds worked = loss.time;
+  if (kept && kept->start >= open_->start) {
+    loss.saved = kept->start > open_->start || kept->time > loss.signal.time;
+    loss.time = loss.saved ? Seconds(0) : std::min(loss.signal.time - kept->time, worked);
+  }
+  if (worked.count() > 0) keptShare_ += open_->share * (1 - loss.time / worked);
+  habits_.losses.push_back(std::move(loss));
+  open_.reset();
+}
+
+/// What a job writes before it works, such as its settings, holds no work.
+void WorkLedger::noteWrites(const Slot& slot) {
+  const bool isStop =
+      slot.signal && slot.signal->number == SIGTERM && slot.result.signal != SIGKILL;
+  const std::set<std::string> periodic = profile_.periodicPaths();
+  for (const JobEvent& event : slot.trace.events) {
+    if (!event.changesFolder() || (event.isFolder && event.activity != Activity::Renamed)) continue;
+    const bool followsStop = isStop && event.time > slot.signal->time;
+    const bool holdsWork = followsStop || liesIn(periodic, event.subject) ||
+                           (slot.workBegan && event.time > *slot.workBegan + 0.05 * profile_.work);
+    const Write write{starts_, event.time, event.completesFile() && holdsWork, followsStop};
+    writes_.insert_or_assign(event.subject, write);
+    if (write.isWhole) newest_ = write;
+  }
+}
+
+}  // namespace fermata::tools
