@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "tools/drill/round.hpp"
+#include "tools/drill/unsaved_stops.hpp"
 
 namespace fermata::tools {
 namespace {
@@ -121,10 +122,14 @@ class Drill {
     if (!isRepeatable_) return std::nullopt;
     const Comparison comparison = baseline_->compare(outputs, history);
     report_.add(comparison);
-    for (const auto& [name, verdict] : comparison) {
-      if (verdict.kind == FileVerdict::Kind::Differs) return name + " " + verdict.text;
-    }
-    return std::nullopt;
+    if (!anyDiffers(comparison)) return std::nullopt;
+    // A file of tensors says most about where the runs differ.
+    const auto& [name, verdict] = *std::ranges::max_element(comparison, {}, [&](const auto& file) {
+      const auto found = outputs.files.find(file.first);
+      return std::pair(file.second.kind,
+                       found != outputs.files.end() && !found->second.content.tensors.empty());
+    });
+    return name + " " + verdict.text;
   }
 
   void runRounds() {
@@ -237,35 +242,10 @@ class Drill {
     for (const auto& [wholeTree, tally] : obedience_) {
       if (!tally.obeyed && tally.ignored.size() >= (isLast ? 1 : 2))
         report_.add(tally.ignored.back());
-      checkSavesOfStops(wholeTree);
     }
-  }
-
-  /// A stop may drop the step under way. So it needn't save if the job saves after every step,
-  /// which the drill assumes of a job that saves often, and prints little in between.
-  void checkSavesOfStops(bool wholeTree) {
-    const JobProfile& profile = report_.profile;
-    const std::set<std::string>& checkpoints = report_.checkpoints.patterns;
-    int saves = 0;
-    for (const auto& [pattern, count] : profile.saves) {
-      if (checkpoints.empty() || checkpoints.contains(pattern)) saves = std::max(saves, count);
-    }
-    if (config_.mayDieOfTerm || (saves >= 20 && profile.ticks < 4 * saves)) return;
-    std::vector<LostWork> stops = report_.checkpoints.losses;
-    std::erase_if(stops, [&](const LostWork& loss) {
-      return loss.signal.number != SIGTERM || loss.signal.wholeTree != wholeTree ||
-             !loss.signal.inSave.empty();
-    });
-    // A periodic save may follow a signal by chance.
-    const auto saved = std::ranges::count(stops, true, &LostWork::saved);
-    if (stops.size() < 3 || 4 * saved > std::ssize(stops)) return;
-    const LostWork& worst = *std::ranges::max_element(stops, {}, &LostWork::time);
-    report_.add({FaultKind::StopSavesNothing,
-                 fmt::format("{} of {} stops kept nothing since the last periodic save, and lost "
-                             "up to {:.2f} s of work",
-                             std::ssize(stops) - saved, stops.size(), worst.time.count()),
-                 {worst.signal},
-                 worst.lastLines});
+    if (config_.mayDieOfTerm) return;
+    if (auto fault = findStopsThatSaveNothing(report_.profile, report_.checkpoints))
+      report_.add(std::move(*fault));
   }
 
   /// Gives each ordinary signal a round of its own, unless it is already known to do harm. That

@@ -81,7 +81,10 @@ class TextReport {
     if (report_.rounds > 0) describeRounds();
     describeOutputs();
     if (!report_.kept.empty()) row("Runs and logs", {report_.kept.string()});
-    for (const Fault& fault : report_.faults) describe(fault);
+    std::set<std::string> described;
+    for (const Fault& fault : report_.faults) {
+      if (described.insert(fault.what).second) describe(fault);
+    }
     if (report_.faults.empty()) {
       const char* doubt =
           report_.inMidRun() < 5 ? ", but few signals landed in mid-run; give more --signals" : "";
@@ -142,16 +145,17 @@ class TextReport {
 
   void describeOutputs() {
     Lines lines;
-    std::set<std::string> extras;
+    Lines extras;
     for (const auto& [name, verdict] : report_.outputs) {
       if (verdict.kind == FileVerdict::Kind::Extra) {
-        extras.insert(patternOfPath(name.substr(0, name.find('/'))));
+        extras.push_back(name);
       } else {
         lines.push_back(name + " " + verdict.text);
       }
     }
     row("Outputs", std::exchange(lines, {}));
-    if (!extras.empty()) row("Extra files", wrapped(fmt::format("{}", fmt::join(extras, ", "))));
+    if (extras.size() > 1) extras = {fmt::format("{}, and {} more", extras[0], extras.size() - 1)};
+    row("Extra files", extras);
     for (const auto& [name, reason] : report_.leftOut) lines.push_back(name + ": " + reason);
     row("Left out", lines);
   }
@@ -159,10 +163,16 @@ class TextReport {
   void describe(const Fault& fault) {
     text_ += '\n';
     row("FAILED", wrapped(fmt::format("{}: {}", fault.promise(), fault.what)));
-    Lines lines;
-    for (const SentSignal& signal : fault.signals)
-      lines.push_back(describeTarget(signal) + ", " + describePhase(signal));
-    row(lines.size() == 1 ? "  After" : "  After these", lines);
+    for (const Fault& same : report_.faults) {
+      if (same.what != fault.what) continue;
+      Lines lines;
+      for (const SentSignal& signal : same.signals)
+        lines.push_back(describeTarget(signal) + ", " + describePhase(signal));
+      row(&same != &fault     ? "  Also after"
+          : lines.size() == 1 ? "  After"
+                              : "  After these",
+          lines);
+    }
     row("  Last lines", fault.lastLines);
     row("  Usual cause", wrapped(fault.usualCause()));
   }

@@ -13,9 +13,10 @@ std::pair<const char*, const char*> lessonOf(FaultKind kind) {
               "The job checks its stop flag too seldom, or waits for a worker or a queue. Check it "
               "after every step, and in every wait."};
     case IgnoresSigterm:
-      return {"Prompt",
-              "Nothing checks the flag that the handler sets, or a wrapper doesn't pass the signal "
-              "on. A long run would be killed without a save."};
+      return {
+          "Prompt",
+          "Nothing checks the flag that the handler sets, or a wrapper doesn't pass the signal "
+          "on. If the job acts on it only after a delay, drill a run that is longer than that."};
     case Differs:
       return {"Exact",
               "The checkpoint lacks some state: a random generator (also in a data loader's "

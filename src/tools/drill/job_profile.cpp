@@ -72,8 +72,11 @@ class Profiler {
 
   /// A start on a finished folder shows what a start costs, unless it does all the work again.
   void timeByClock() {
-    const Seconds middle = (whenReady(run_, 1).value_or(Seconds(0)) + 3 * end_) / 4;
-    profile_.handlers = fewestHandlers(run_, middle, middle);
+    // A launcher has its handlers long before its ranks, and a job may drop its own before its last
+    // save.
+    const Seconds late = (whenReady(run_, 1).value_or(Seconds(0)) + 3 * end_) / 4;
+    profile_.handlers =
+        std::max(fewestHandlers(run_, late, late), fewestHandlers(run_, end_, end_));
     profile_.untilReady = std::min(whenReady(run_, profile_.handlers).value_or(Seconds(0)), end_);
     const Seconds rest = end_ - profile_.untilReady;
     const Seconds idle = finished_.time - profile_.shutdown -
@@ -91,10 +94,12 @@ class Profiler {
     std::map<EventKind, Times> inOther = possibleTicks(other_);
     std::map<EventKind, std::size_t> whenFinished;
     for (const JobEvent& event : finished_.events) ++whenFinished[kindOf(event)];
+    // By the clock alone, the imports of a job that has its handlers early may look like work.
+    const Seconds work = std::min(profile_.work, run_.time - finished_.time);
     std::erase_if(candidates, [&](const auto& entry) {
       const auto& [kind, times] = entry;
-      return std::min(times.size(), inOther[kind].size()) < 3 ||
-             spanOf(times) < 0.15 * profile_.work || end_ - times.back() > 2 * spanOf(times) ||
+      return std::min(times.size(), inOther[kind].size()) < 3 || spanOf(times) < 0.15 * work ||
+             end_ - times.back() > 2 * spanOf(times) ||
              (kind.first == Activity::Printed && 4 * whenFinished[kind] >= 3 * times.size());
     });
     if (candidates.empty()) return;

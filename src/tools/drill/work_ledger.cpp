@@ -20,9 +20,7 @@ void WorkLedger::record(const Slot& slot) {
   noteWrites(slot);
   ticks_ += slot.ticks;
   if (worked) {
-    open_ = {starts_,
-             {*slot.signal, slot.signal->time - *slot.workBegan, false, slot.lastLines},
-             shareOf(slot)};
+    open_ = interruptionOf(slot);
     const bool stopHasSaved = newest_ && newest_->start == starts_ && newest_->followsStop;
     hasCheckpoint_ = hasCheckpoint_ || stopHasSaved;
   }
@@ -79,6 +77,21 @@ double WorkLedger::shareOf(const Slot& slot) const {
          profile_.work;
 }
 
+WorkLedger::Interruption WorkLedger::interruptionOf(const Slot& slot) const {
+  const SentSignal& signal = *slot.signal;
+  Interruption interruption{
+      starts_,
+      {.signal = signal, .time = signal.time - *slot.workBegan, .lastLines = slot.lastLines},
+      shareOf(slot)};
+  for (const JobEvent& event : slot.trace.events) {
+    if (event.time > signal.time && event.activity == Activity::Removed)
+      interruption.loss.wasPruning = true;
+    if (event.time <= signal.time && kindOf(event) == profile_.tick)
+      interruption.ticks.push_back(event.time);
+  }
+  return interruption;
+}
+
 void WorkLedger::settle(const Trace& restart) {
   if (!open_) return;
   const auto saves = savesRead(restart);
@@ -96,6 +109,8 @@ void WorkLedger::settle(const Trace& restart) {
     loss.saved = kept->start > open_->start || kept->time > loss.signal.time;
     loss.time = loss.saved ? Seconds(0) : std::min(loss.signal.time - kept->time, worked);
   }
+  loss.ticks = static_cast<int>(std::ranges::count_if(
+      open_->ticks, [&](Seconds tick) { return tick > loss.signal.time - loss.time; }));
   if (worked.count() > 0) keptShare_ += open_->share * (1 - loss.time / worked);
   habits_.losses.push_back(std::move(loss));
   open_.reset();

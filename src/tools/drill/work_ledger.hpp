@@ -15,7 +15,9 @@ namespace fermata::tools {
 struct LostWork {
   SentSignal signal;
   Seconds time{0};
-  bool saved = false;  ///< The restart went on from a file that was written after the signal.
+  bool saved = false;       ///< The restart went on from a file that was written after the signal.
+  int ticks = 0;            ///< Those between that file and the signal.
+  bool wasPruning = false;  ///< The job was still removing an old checkpoint.
   std::vector<std::string> lastLines;
 };
 
@@ -57,11 +59,13 @@ class WorkLedger {
     int start;
     LostWork loss;  // Its time is all the work of that start.
     double share;
+    std::vector<Seconds> ticks;
   };
 
   const Write* writeOf(std::string path) const;
   std::vector<std::pair<std::string, Write>> savesRead(const Trace& trace) const;
   double shareOf(const Slot& slot) const;
+  Interruption interruptionOf(const Slot& slot) const;
   void settle(const Trace& restart);
   void noteWrites(const Slot& slot);
 

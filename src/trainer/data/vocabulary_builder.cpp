@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sentencepiece_trainer.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "base/digest.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "trainer/formats/flat_yaml.hpp"
@@ -158,6 +160,22 @@ std::string trainSentencePiece(const Sentences& sentences, const VocabularyRecip
       explained ? result.output.substr(bracket + 2) : result.output));
 }
 
+/// The vocabulary's own name may be too long to be a part of another.
+std::string prefixOfTemporaries(const Path& target) {
+  return digestOf(target.filename().string()) + "-";
+}
+
+/// Once the vocabulary exists, no temporary file for it is needed, whichever run has made it.
+void removeTemporaries(const Path& target) {
+  namespace fs = std::filesystem;
+  const std::string pattern = prefixOfTemporaries(target) + "????????" + kTemporaryEnding;
+  std::error_code error;
+  for (fs::directory_iterator entry(directoryOf(target), error), end; entry != end;
+       entry.increment(error)) {
+    if (matches(pattern, entry->path().filename())) ::unlink(entry->path().c_str());
+  }
+}
+
 }  // namespace
 
 std::string buildVocabulary(const Path& file, const Sentences& sentences,
@@ -175,7 +193,8 @@ bool storeVocabulary(const Path& file, const std::string& content) {
   const Path target = resolved(file);
   // Other runs may be storing the same vocabulary. The first to finish wins.
   const Path temporary =
-      directoryOf(target) / fmt::format("{:08x}{}", std::random_device()(), kTemporaryEnding);
+      directoryOf(target) / fmt::format("{}{:08x}{}", prefixOfTemporaries(target),
+                                        std::random_device()(), kTemporaryEnding);
   bool stored = true;
   std::error_code ignored;
   try {
@@ -189,12 +208,15 @@ bool storeVocabulary(const Path& file, const std::string& content) {
     files.syncDirectory(directoryOf(target));
   } catch (const std::system_error& error) {
     stored = false;
-    if (!std::filesystem::exists(target, ignored) || error.code() != std::errc::file_exists) {
+    // The winner may also have removed our temporary file.
+    const bool mayHaveLost = error.code() == std::errc::file_exists ||
+                             error.code() == std::errc::no_such_file_or_directory;
+    if (!mayHaveLost || !std::filesystem::exists(target, ignored)) {
       std::filesystem::remove(temporary, ignored);
       throw SaveError(fmt::format("the vocabulary '{}': {}", file.string(), error.what()));
     }
   }
-  std::filesystem::remove(temporary, ignored);
+  removeTemporaries(target);
   return stored;
 }
 
@@ -203,6 +225,9 @@ void buildMissingVocabularies(const VocabularyFiles& vocabularies, const TextFil
                               const Reporter& reporter) {
   for (const int side : {0, 1}) {
     const Path& file = vocabularies.paths[side];
+    // A kill between the link and the removal leaves the temporary file as a second name.
+    if (struct stat status{}; ::stat(file.c_str(), &status) == 0 && status.st_nlink > 1)
+      removeTemporaries(resolved(file));
     if (::access(file.c_str(), F_OK) == 0 || file.extension() == ".model") continue;
     if (text.isStream() || ::access(directoryOf(file).c_str(), W_OK) != 0) {
       throw InputError(fmt::format(
