@@ -73,7 +73,7 @@ struct State {
   Features weights{}, squares{};
 };
 
-int train(const fermata::Path& folder, std::uint64_t updates, const fermata::StopToken& stop) {
+int train(const fermata::Path& folder, std::uint64_t updates, const fermata::StopToken& stop) try {
   State state;
   const auto bytes = std::as_writable_bytes(std::span(&state, 1));
   fermata::CheckpointStore store(folder, stop);
@@ -84,7 +84,6 @@ int train(const fermata::Path& folder, std::uint64_t updates, const fermata::Sto
       store.save([&](fermata::Draft& draft) { draft.write("state", bytes); });
   };
 
-  fermata::reportTraining(folder);  // To `fermata run`, in case a shell hides the status.
   try {
     for (fermata::Prefetcher<Batch> batches(openShard, state.cursor, stop);
          state.updates < updates;) {
@@ -100,9 +99,10 @@ int train(const fermata::Path& folder, std::uint64_t updates, const fermata::Sto
     // From `next`, so the state is between two updates.
   }
   save();
-  const int status = state.updates < updates ? stop.reason().exitStatus() : 0;
-  fermata::reportOutcome(folder, status);
-  return status;
+  return state.updates < updates ? stop.reason().exitStatus() : 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return fermata::exitStatusFor(error);
 }
 
 // Never destroyed, since a signal may come during `exit`.
@@ -117,7 +117,11 @@ int main(int argc, char** argv) try {
   std::int64_t updates = 0;
   if (argc != 3 || !(std::istringstream(argv[2]) >> updates) || updates < 1)
     throw fermata::InputError("usage: own_loop CHECKPOINT_FOLDER UPDATES");
-  return train(argv[1], updates, stopSource->token());
+  // `fermata run` learns the status this way even if a shell hides it.
+  fermata::reportTraining(argv[1]);
+  const int status = train(argv[1], updates, stopSource->token());
+  fermata::reportOutcome(argv[1], status);
+  return status;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return fermata::exitStatusFor(error);

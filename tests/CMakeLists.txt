@@ -114,6 +114,11 @@ file(GLOB sources CONFIGURE_DEPENDS system/program/*.cpp tools/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(preemption|gpu_choice)_test.cpp$")
 fermata_add_tests(program LIBRARIES trainer_support fermata_no_cuda SOURCES ${sources})
 
+foreach(verdict faulty safe)
+  fermata_add_script(Gallery.${verdict} program tools/gallery_test.py $<TARGET_FILE:fermata_program> -k ${verdict})
+  set_tests_properties(Gallery.${verdict} PROPERTIES TIMEOUT 1200)
+endforeach()
+
 fermata_add_script(Manual.ListingsAndLinks manual system/manual/manual_test.py ${PROJECT_BINARY_DIR} Text)
 fermata_add_script(Manual.Commands manual system/manual/manual_test.py ${PROJECT_BINARY_DIR} Commands)
 fermata_add_script(Manual.Quickstarts manual system/manual/manual_test.py ${PROJECT_BINARY_DIR} Quickstarts)

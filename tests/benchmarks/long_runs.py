@@ -1,6 +1,7 @@
 """Measures whole runs: with background saves, in short time slots, and under a drill."""
 
 import contextlib
+import json
 import itertools
 import shlex
 import statistics
@@ -91,7 +92,7 @@ def report_slots(setting: Setting) -> None:
 
 
 def report_drill(setting: Setting) -> None:
-    """Drills a small run that spends a similar time in each phase, and builds its vocabulary."""
+    """Drills the examples, and a small run that spends a similar time in each of its phases."""
     trainer = Trainer(setting.program, setting.text, "tiny")
     for side in ("en", "de"):
         for name, count in [("train", 6000), ("val", 100)]:
@@ -104,9 +105,24 @@ def report_drill(setting: Setting) -> None:
         "--valid-sets short-val.en short-val.de --valid-metrics ce-mean-words chrf translation "
         "--beam-size 2 --max-length-factor 1 --valid-script-path "
     ) + shlex.quote("sleep 0.1; cksum <")
-    best = [f"model.npz.best-{metric}.npz" for metric in ("ce-mean-words", "chrf", "translation")]
-    drill = [str(trainer.program), "drill", "--signals", "1000", "--kill-share", "0.4"]
-    drill += ["--compare", *STATE, *best, "model.iter40.npz", "v.spm", "--"]
-    command = [*drill, *trainer.command(options, "{dir}")]
-    subprocess.run(command, cwd=trainer.work, stdout=sys.stderr, check=True)
-    print("The drill passes.")
+    examples = trainer.program.parent / "examples"
+    jobs = [
+        ("The trainer", 700, trainer.command(options, "{dir}")),
+        ("`ten_lines`", 100, [str(examples / "ten_lines"), "{dir}", "1000000"]),
+        ("`fit_curve`", 100, [str(examples / "fit_curve"), "{dir}", "30000"]),
+        ("`own_loop`", 100, [str(examples / "own_loop"), "{dir}", "100000"]),
+    ]
+    print("| Job | Signals | SIGKILL | In a save | Worst stop | Outputs compared | Verdict |")
+    print("|---|---|---|---|---|---|---|")
+    for name, signals, command in jobs:
+        drill = [str(trainer.program), "drill", "--json", "--signals", str(signals), "--"]
+        result = subprocess.run([*drill, *command], cwd=trainer.work, stdout=subprocess.PIPE)
+        report = json.loads(result.stdout)
+        if not report["passed"]:
+            raise RuntimeError(f"{name} has failed the drill: {report}")
+        print(
+            f"| {name} | {report['sigterms'] + report['sigkills']} | {report['sigkills']} "
+            f"| {report['in_saves']} | {report['seconds_to_stop']['worst']:.3f} s "
+            f"| {len(report['identical'])}, and {len(report['left_out'])} left out | passed |",
+            flush=True,
+        )

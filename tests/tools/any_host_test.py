@@ -64,17 +64,16 @@ class Tools(unittest.TestCase):
         self.assertIn("store is stopped", self.fermata("status", "store", status=1))
 
     def test_a_drill_compares_the_newest_checkpoints_of_stores(self):
-        # The example's handlers are gone once it has finished, so a signal during `exit` kills it.
-        drill = "drill", "--signals", "8", "--stop-status", "signal"
-        report = self.fermata(*drill, "--", SCHEDULED, "{dir}", "30000")
+        report = self.fermata("drill", "--", SCHEDULED, "{dir}", "10000")
         self.assertIn("@newest/state is identical", report)
-        by_folder = 'case {dir} in *round*) n=3001;; *) n=3000;; esac; exec "$0" {dir}/store $n'
-        report = self.fermata("drill", "--", "sh", "-c", by_folder, SCHEDULED, status=1)
+        # A start that finds a store goes one update further.
+        further = '[ -e {dir}/store ] && n=3001 || n=3000; exec "$0" {dir}/store $n'
+        report = self.fermata("drill", "-n", "2", "--", "sh", "-c", further, SCHEDULED, status=1)
         self.assertIn("store/@newest/state DIFFERS", report)
 
     def test_a_drill_compares_a_hosts_other_files_in_its_store_too(self):
-        script = 'cd {dir}; mkdir -p 0d; pwd >0d/x; ln -sfn loop loop; exec "$0" . 3000'
-        report = self.fermata("drill", "--", "sh", "-c", script, SCHEDULED, status=1)
+        script = 'cd {dir}; mkdir -p 0d; echo >>0d/x; ln -sfn loop loop; exec "$0" . 3000'
+        report = self.fermata("drill", "-n", "2", "--", "sh", "-c", script, SCHEDULED, status=1)
         self.assertIn("0d/x DIFFERS", report)
 
 

@@ -173,8 +173,9 @@ class Drill {
   /// of the whole run.
   double shareOfSlot(const Round& round) const {
     const auto earlier = std::ranges::count(round.sent(), Phase::MidRun, &SentSignal::phase);
+    const double growth = config_.signals < 100 ? 0.05 : 0.02;
     return slotScale_ *
-           std::min(0.1 + 0.05 * static_cast<double>(earlier), report_.profile.tick ? 0.5 : 0.8);
+           std::min(growth * static_cast<double>(2 + earlier), report_.profile.tick ? 0.5 : 0.8);
   }
 
   void playPlan(Round& round, SignalPlan& plan) {

@@ -45,9 +45,9 @@ RECIPE = """\
  train-sets: [dev.en, dev.de], vocabs: [small.spm, small.spm], dim-vocabs: [100, 100]}
 """
 
-# This imitates a trainer that is safe to preempt. A normal exit would remove its handler too soon.
+# This imitates a trainer that is safe to preempt.
 TRAIN_PY = """\
-import os, pathlib, signal, sys, time
+import pathlib, signal, sys, time
 stopped = []
 signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))
 folder = pathlib.Path(sys.argv[4])
@@ -57,8 +57,7 @@ for step in range(int(weights.read_text()) if weights.exists() else 0, int(sys.a
     draft.write_text(str(step + 10))
     draft.replace(weights)
     if stopped:
-        os._exit(143)
-os._exit(0)
+        sys.exit(143)
 """
 
 # This replaces timeout(1). It sends SIGTERM at the first line of progress, not at a guessed time.

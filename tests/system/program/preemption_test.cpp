@@ -95,10 +95,7 @@ TEST_P(Preemption, ADrillThroughEveryPhaseFindsNoBrokenPromise) {
   const std::string script =
       task.scratch.write("score.sh", "#!/bin/sh\nsleep 0.02\ncksum < \"$1\"\n");
   std::filesystem::permissions(script, std::filesystem::perms::owner_all);
-  const std::string drill =
-      "drill --compare model.npz model.npz.optimizer.npz model.npz.progress.yml "
-      "model.npz.best-chrf.npz model.iter6.npz vocab.spm --kill-share 0.4 -n " +
-      std::to_string(60 / stride());
+  const std::string drill = "drill -n " + std::to_string(60 / stride());
   const std::string options =
       "-m {dir}/model.npz -v {dir}/vocab.spm {dir}/vocab.spm --dim-vocabs 20 --overwrite false "
       "--save-freq 6u,20ms --valid-freq 6 --after " +
@@ -109,6 +106,7 @@ TEST_P(Preemption, ADrillThroughEveryPhaseFindsNoBrokenPromise) {
                   task.arguments("unused", device() + options));
   EXPECT_EQ(process.finish(), 0) << process.output();
   EXPECT_THAT(process.output(), HasSubstr("model.npz.optimizer.npz is identical"));
+  EXPECT_THAT(process.output(), testing::Not(HasSubstr("Left out")));
   finish("probe", "--after 1u");  // The drill leaves no run that could show its precision.
 }
 

@@ -84,11 +84,11 @@ void readZip(const Path& file, const StopToken& stop, OutputContent& content) {
 
 /// A float that is printed in full has at least this many digits in a row, and so has a hash.
 bool hasLongNumber(std::string_view text) {
-  constexpr int kDigits = 8;
+  constexpr int kLongNumber = 8;
   int run = 0;
   return std::ranges::any_of(text, [&](unsigned char character) {
     run = std::isxdigit(character) != 0 ? run + 1 : 0;
-    return run == kDigits;
+    return run == kLongNumber;
   });
 }
 
