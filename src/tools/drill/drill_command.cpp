@@ -23,7 +23,7 @@ const OptionGroup kDrillOptions{
      {"kill-share", Value, "P", "0.4", "The share of them that are SIGKILL"},
      {"seed", Value, "N", "1", "Seed of their moments"},
      {"whole-tree", Flag, "", nullptr,
-      "Always signal all descendants too, as Slurm does; with false, never. By default, try both"},
+      "Signal all descendants too, as Slurm does; with false, the command alone. By default both"},
      {"grace", Value, "TIME", "10", "The seconds from SIGTERM to SIGKILL that a stop must meet"},
      {"stop-status", Value, "N", "143",
       "The status of a stop. With 'signal', it may also die of the SIGTERM"},

@@ -1,9 +1,9 @@
 #include "tools/drill/folder_watch.hpp"
 
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <system_error>
 
 namespace fermata::tools {
@@ -35,8 +35,10 @@ FolderWatch::FolderWatch(Path folder, bool withReads)
 }
 
 std::vector<JobEvent> FolderWatch::take() {
-  alignas(inotify_event) std::array<char, 1 << 16> buffer;
-  const ssize_t size = ::read(inotify_.get(), buffer.data(), buffer.size());
+  int queued = 0;  // Taking only these keeps a flood of events from holding up the caller.
+  ::ioctl(inotify_.get(), FIONREAD, &queued);
+  std::vector<char> buffer(queued);
+  const ssize_t size = queued > 0 ? ::read(inotify_.get(), buffer.data(), buffer.size()) : 0;
   for (ssize_t at = 0; at < size;) {
     const auto& raw = *reinterpret_cast<const inotify_event*>(&buffer.at(at));
     at += static_cast<ssize_t>(sizeof raw + raw.len);

@@ -60,9 +60,12 @@ std::vector<Aim> SignalPlan::basics() const {
       aims.push_back({SIGTERM, wholeTree});
   }
   if (config_.killShare == 0) return aims;
-  Aim& kill = aims.emplace_back(Aim{SIGKILL, true, Moment::InSaveOfStop});
+  Aim& kill =
+      aims.emplace_back(Aim{SIGKILL, config_.wholeTree.value_or(true), Moment::InSaveOfStop});
   const auto point = std::ranges::find(profile_.savePoints, When::Periodic, &SavePoint::when);
-  if (point != profile_.savePoints.end()) kill = {SIGKILL, true, Moment::InSave, 0.5, *point};
+  if (point == profile_.savePoints.end()) return aims;
+  kill.moment = Moment::InSave;
+  kill.point = *point;
   return aims;
 }
 
@@ -93,7 +96,7 @@ Aim SignalPlan::nextTerm() {
 Aim SignalPlan::nextKill() {
   constexpr int kCycle = 8;
   const std::vector<SavePoint>& points = profile_.savePoints;
-  Aim aim{SIGKILL, true, Moment::InSave, nextFraction()};
+  Aim aim{SIGKILL, config_.wholeTree.value_or(true), Moment::InSave, nextFraction()};
   const int turn = kills_ % kCycle;
   const bool isFirstPass = points_ < points.size();
   if (turn != 2 && turn != 4 && !points.empty()) {

@@ -177,9 +177,7 @@ class SlotRunner {
     if (aim_->moment == Moment::InSaveOfStop) {
       send(SIGTERM, config_.wholeTree.value_or(false));
     } else if (aim_->moment != Moment::InSave) {
-      // A scheduler never kills only the script around a trainer, and nor does a lack of memory.
-      const bool isScript = !processes_.empty() && detail::isShell(processes_.front().id);
-      send(aim_->signal, aim_->wholeTree || (aim_->signal == SIGKILL && isScript));
+      send(aim_->signal, aim_->wholeTree);
     }
   }
 
@@ -191,6 +189,9 @@ class SlotRunner {
 
   void send(int signal, bool wholeTree, const std::string& inSave = "") {
     if (!inSave.empty()) freezer_.disarm();
+    // A scheduler never kills only the script around a trainer, and nor does a lack of memory.
+    if (signal == SIGKILL && !processes_.empty() && detail::isShell(processes_.front().id))
+      wholeTree = true;
     const SentSignal sent{signal, wholeTree, slot_.signal ? slot_.signal->phase : phase(), inSave,
                           now()};
     if (group_.signal(child_, signal, wholeTree)) slot_.signal = sent;
@@ -208,7 +209,9 @@ class SlotRunner {
   }
 
   void followSignal() {
-    if (isArmed_ && hit_ && !hasEnded_) send(SIGKILL, /*wholeTree=*/true, *hit_ + " for a stop");
+    if (isArmed_ && hit_ && !hasEnded_) send(SIGKILL, aim_->wholeTree, *hit_ + " for a stop");
+    // Descendants may still be suspended, and the command can no longer pass a signal on.
+    if (hasEnded_ && !isArmed_ && freezer_.isHolding()) freezer_.resume(/*held=*/true);
     if (!hasEnded_ && now() - slot_.signal->time >= config_.grace)
       group_.signal(child_, SIGKILL, /*wholeTree=*/true);
     // What trains on after the command was killed is the real trainer, and the command only its

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <list>
 
+#include "base/digest.hpp"
 #include "support/process.hpp"
 
 namespace fermata::test {
@@ -58,6 +59,22 @@ TEST_F(SharedMachine, RunsThatStartTogetherShareAMissingVocabulary) {
     for (Process& run : runs) EXPECT_EQ(run.finish(), 0) << run.output();
     EXPECT_THAT(namesIn(task.scratch / folder),
                 testing::ElementsAre("a", "b", "built.yml", "c", "d"));
+  }
+}
+
+TEST_F(SharedMachine, WhatAKilledBuildOfAVocabularyHasLeftIsRemovedAndNothingElse) {
+  const std::string vocabulary = task.scratch / "own/built.yml";
+  const std::string left = "own/" + digestOf("built.yml") + "-0123abcd.fermata-tmp";
+  const std::string another = digestOf("other.yml") + "-0123abcd.fermata-tmp";
+  const Arguments command = task.arguments("own/run") + Arguments{"-v", vocabulary, vocabulary};
+  std::filesystem::create_directory(task.scratch / "own");
+  task.scratch.write("own/" + another, "");
+  task.scratch.write(left, "cut short");
+  for (const char* end : {"1u", "2u"}) {
+    Process(command + Arguments{"--after", end}).outputAtExit(0);
+    EXPECT_THAT(namesIn(task.scratch / "own"),
+                testing::UnorderedElementsAre(another, "built.yml", "run"));
+    std::filesystem::create_hard_link(vocabulary, task.scratch / left);
   }
 }
 
