@@ -81,7 +81,7 @@ TEST_F(ProgramDrill, AResumeAsADifferentRunFailsAndIsKeptWithTheCommandThatRepea
 }
 
 TEST_F(ProgramDrill, WhatUndisturbedRunsDifferInIsLeftOutUnlessNothingRemains) {
-  const std::string weights = "echo $n.123456789 > result; ";
+  const std::string weights = "echo $n.123456789012347 > result; ";
   EXPECT_THAT(drill({.end = weights + "date +%N > time; echo x >> starts.csv; echo x >> a.log"},
                     "-n 4 --ignore *.csv", 0),
               ContainsRegex("Left out +a.log: it is a log.*starts.csv: --ignore names it.*time: "

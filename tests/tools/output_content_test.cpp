@@ -7,6 +7,7 @@
 #include <random>
 
 #include "support/scratch.hpp"
+#include "tools/drill/content/fine_number.hpp"
 
 namespace fermata::test {
 namespace {
@@ -95,6 +96,16 @@ TEST(OutputContent, APickleThatIsEndlessOrVeryDeepIsRead) {
   const std::string deep = "\x80\x02)" + std::string(100'000, '\x85') + ".";
   for (const std::string& pickle : {holdsItself, deep})
     EXPECT_NE(tools::contentOf(scratch.write("odd", pickle), {}).checksum, "");
+}
+
+TEST(OutputContent, ALossOrAHashShowsAModelButARatioOrASettingDoesNot) {
+  for (const char* fine : {"{\"loss\": 2.3025850929940455}", "-4.7182936e-05", "0.69314718",
+                           "9f86d081884c7d65", "x=183746382910"})
+    EXPECT_TRUE(tools::hasFineNumber(fine)) << fine;
+  for (const char* coarse : {"", "0.6666666666666666", "91.21361889071939", "0.6666666865348816",
+                             "0.66666667", "lr: 3.0000000000000004e-05", "60 steps", "0.1234",
+                             "1e400", "0.00000000", "v1.2.3.4.5.6.7.8"})
+    EXPECT_FALSE(tools::hasFineNumber(coarse)) << coarse;
 }
 
 TEST(OutputContent, AStopEndsTheReading) {

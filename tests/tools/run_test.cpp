@@ -151,10 +151,11 @@ TEST_F(Launching, Sigusr1ForTheWholeTreeSparesAValidationScript) {
       Arguments{programPath("fermata")} +
       task.arguments("run",
                      "--after 1u --valid-metrics valid-script --valid-script-path " + script);
-  Process process =
-      start("", shell(R"(trap 'touch go' USR1; "$0" "$@" & wait; wait $!)") + trainer);
+  Process process = start("", trainer);
   ASSERT_TRUE(process.await("scoring"));
   process.signal(SIGUSR1);
+  ASSERT_TRUE(process.await("Passed SIGUSR1 on to 1 process"));
+  task.scratch.write("go", "");
   EXPECT_EQ(process.finish(), 0) << process.output();
 }
 

@@ -58,8 +58,8 @@ TEST_F(BehindAWrapper, AStopWhoseSaveFailsGives74ForEveryKindOfHost) {
 TEST_F(BehindAWrapper, ATrainingThatDiesBeforeItsSaveGives74) {
   EXPECT_THAT(stop(start(hides, trainer("--sigterm exit-immediately")), "Ep. ", 74),
               HasSubstr("before its training was saved"));
-  stop(start(R"(trap 'kill -KILL $!' USR1; "$@" & wait; wait; true)", trainer()), "Ep. ", 74,
-       SIGUSR1);
+  stop(start(R"(trap 'kill -KILL $!' USR2; "$@" --sigusr2 report & wait; wait; true)", trainer()),
+       "Ep. ", 74, SIGUSR2);
   stop(start(R"(trap '' TERM; "$@")", trainer(), "--grace 0.1"), "Ep. ", 74);
 }
 
@@ -85,7 +85,8 @@ TEST_F(BehindAWrapper, AReportWithoutTheKeyIsIgnored) {
 
 TEST_F(BehindAWrapper, Sigusr1SavesAndEndsNoWrapper) {
   for (const std::string& script :
-       {hides, "trap 'echo cleaning' EXIT; " + hides, std::string(R"("$@" 2>&1 | cat)")}) {
+       {hides, "trap 'echo cleaning' EXIT; " + hides, std::string(R"("$@" 2>&1 | cat)"),
+        std::string(R"(trap 'kill -USR1 $!' USR1; "$@" & wait $!)")}) {
     Process process = start(script, trainer());
     ASSERT_TRUE(process.await("Ep. "));
     process.signal(SIGUSR1);

@@ -88,7 +88,8 @@ Comparison Baseline::compare(const Outputs& found, const RunHistory& history) co
                                              : fmt::format("is identical, in {} tensor{}", tensors,
                                                            tensors == 1 ? "" : "s")};
     } else if (isFromOtherStep(name, found, history)) {
-      verdicts[name] = {Kind::OtherStep, "is a checkpoint that may be from another step"};
+      verdicts[name] = {Kind::OtherStep,
+                        "is not always the same, and is taken for a checkpoint from another step"};
     } else if (!found.files.contains(name)) {
       verdicts[name] = {Kind::Differs, "is MISSING"};
     } else {

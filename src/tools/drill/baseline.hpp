@@ -11,7 +11,7 @@ namespace fermata::tools {
 
 struct FileVerdict {
   /// A later one replaces an earlier one when rounds are summed up.
-  enum class Kind { Extra, OtherStep, Identical, Differs };
+  enum class Kind { Extra, Identical, OtherStep, Differs };
 
   Kind kind;
   std::string text;  ///< Follows the file's name, as "is identical".

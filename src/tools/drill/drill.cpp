@@ -183,9 +183,9 @@ class Drill {
     while (!round.isOver() && report_.faults.empty()) {
       const WorkLedger& ledger = round.ledger();
       if (ledger.keptShare() > kMostRepeats || (extras_ == kMostExtras && !keepsWork_))
-        return round.blame(
-            FaultKind::FromScratch,
-            "it starts again from scratch, and never finishes in slots of half its work");
+        return round.blame(FaultKind::FromScratch,
+                           "it starts again from scratch or from an old checkpoint, and never "
+                           "finishes in short slots");
       std::optional<Aim> aim = plan.take(
           {round.isFresh(), ledger.hasCheckpoint(), keepsWork_ && ledger.keptShare() > 0.4});
       const bool isExtra = !aim && lacksProof();

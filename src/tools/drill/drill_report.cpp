@@ -233,7 +233,7 @@ std::string reportAsJson(const DrillReport& report, const Lines& words) {
   }
   std::map<std::string, bool> identical;
   for (const auto& [name, verdict] : report.outputs) {
-    if (verdict.kind >= FileVerdict::Kind::Identical)
+    if (verdict.kind == FileVerdict::Kind::Identical || verdict.kind == FileVerdict::Kind::Differs)
       identical[name] = verdict.kind == FileVerdict::Kind::Identical;
   }
   return jsonObject([&](YAML::Emitter& out) {

@@ -21,7 +21,8 @@ std::pair<const char*, const char*> lessonOf(FaultKind kind) {
       return {"Exact",
               "The checkpoint lacks some state: a random generator (also in a data loader's "
               "workers), the position in the data, the optimizer, the schedule or a best score. Or "
-              "it was taken in mid-step, or its files are from different steps."};
+              "it was taken in mid-step, or its files are from different steps. If the file only "
+              "records its own history, as a database does, leave it out with --ignore."};
     case RerunChanges:
       return {"Exact",
               "A start on a finished folder trains on from an earlier checkpoint, or takes one "

@@ -76,11 +76,11 @@ void FolderWatch::translate(const inotify_event& raw) {
     JobEvent& event = add(Activity::Renamed, path);
     event.isFolder = isFolder;
     if (raw.cookie == moveCookie_) event.renamedFrom = movedFrom_.lexically_relative(folder_);
-    writes_.erase(movedFrom_);
+    writing_.erase(movedFrom_);
     if (isFolder) watchBelow(path, /*reportFiles=*/false);
   } else if ((raw.mask & IN_DELETE) != 0) {
     add(Activity::Removed, path).isFolder = isFolder;
-    writes_.erase(path);
+    writing_.erase(path);
   } else if (!isFolder) {
     translateFileEvent(raw.mask, path);
   } else if ((raw.mask & IN_CREATE) != 0) {
@@ -93,13 +93,12 @@ void FolderWatch::translateFileEvent(std::uint32_t mask, const Path& path) {
   if ((mask & kReadEvents) != 0) {
     if (read_.insert(path).second) add(Activity::Read, path);
   } else if ((mask & IN_CLOSE_WRITE) != 0) {
-    writes_.erase(path);
+    writing_.erase(path);
     add(Activity::Closed, path);
   } else if ((mask & IN_CREATE) != 0 && isLink(path)) {
     add(Activity::Renamed, path);
-  } else if (const int earlier = writes_[path]; earlier < 2) {
-    ++writes_[path];
-    add(earlier == 0 ? Activity::Began : Activity::Wrote, path);
+  } else {
+    add(writing_.insert(path).second ? Activity::Began : Activity::Wrote, path);
   }
 }
 

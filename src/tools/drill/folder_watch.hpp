@@ -38,7 +38,7 @@ class FolderWatch {
   std::uint32_t mask_;
   Descriptor inotify_;
   std::map<int, Path> watched_;
-  std::map<Path, int> writes_;  // For each file that is open for writing.
+  std::set<Path> writing_;
   std::set<Path> read_;
   Path movedFrom_;
   std::uint32_t moveCookie_ = 0;

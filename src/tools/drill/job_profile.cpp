@@ -1,7 +1,7 @@
 #include "tools/drill/job_profile.hpp"
 
 #include <algorithm>
-#include <climits>
+#include <numeric>
 
 namespace fermata::tools {
 namespace {
@@ -50,6 +50,21 @@ int fewestHandlers(const Trace& trace, Seconds from, Seconds until) {
     fewest = time <= from ? count : std::min(fewest, count);
   }
   return fewest;
+}
+
+/// A job may prepare its data first, with a progress of its own. So of the events that go on for
+/// long, this takes the one that ends last, and a save rather than a line.
+Times timesOfTraining(std::map<EventKind, Times> candidates) {
+  const auto isLine = [](const auto& entry) { return entry.first.first == Activity::Printed; };
+  if (!std::ranges::all_of(candidates, isLine)) std::erase_if(candidates, isLine);
+  Seconds widest{0};
+  for (const auto& [kind, times] : candidates) widest = std::max(widest, spanOf(times));
+  return std::ranges::max_element(candidates, {},
+                                  [&](const auto& entry) {
+                                    return std::pair(spanOf(entry.second) >= widest / 3,
+                                                     entry.second.back());
+                                  })
+      ->second;
 }
 
 class Profiler {
@@ -103,12 +118,13 @@ class Profiler {
              (kind.first == Activity::Printed && 4 * whenFinished[kind] >= 3 * times.size());
     });
     if (candidates.empty()) return;
-    Seconds widest{0};
-    for (const auto& [kind, times] : candidates) widest = std::max(widest, spanOf(times));
+    const Times training = timesOfTraining(candidates);
     const auto& [kind, times] = *std::ranges::max_element(candidates, {}, [&](const auto& entry) {
       const bool isSteady = entry.second.size() == inOther[entry.first].size();
       // A rename ends a save, where a close may not.
-      return std::tuple(spanOf(entry.second) >= 0.7 * widest, isSteady, entry.second.size(),
+      const Seconds overlap = std::min(entry.second.back(), training.back()) -
+                              std::max(entry.second.front(), training.front());
+      return std::tuple(overlap >= 0.7 * spanOf(training), isSteady, entry.second.size(),
                         entry.first.first, entry.second.back());
     });
     profile_.tick = kind;
@@ -118,6 +134,20 @@ class Profiler {
                                     whenFinished[kind] >= times.size() &&
                                     spanOf(times) >= 0.5 * (end_ - profile_.untilReady);
     timeByTicks(times);
+    findPauses(times);
+  }
+
+  void findPauses(Times times) {
+    times.push_back(end_);
+    Times gaps;
+    for (std::size_t at = 1; at < times.size(); ++at) gaps.push_back(times[at] - times[at - 1]);
+    std::ranges::sort(gaps);
+    const Seconds usual = gaps[gaps.size() / 2];
+    std::erase_if(gaps,
+                  [&](Seconds gap) { return gap < std::max(4 * usual, 0.02 * profile_.work); });
+    if (gaps.empty()) return;
+    profile_.pause = gaps[gaps.size() / 2];
+    profile_.shareOfPauses = std::reduce(gaps.begin(), gaps.end()) / profile_.work;
   }
 
   void timeByTicks(const Times& times) {

@@ -40,6 +40,9 @@ struct JobProfile {
   std::optional<EventKind> tick;
   int ticks = 0;
   Seconds tickInterval{0};
+  /// The usual length of a long gap between ticks, such as a validation, and the share of all gaps.
+  Seconds pause{0};
+  double shareOfPauses = 0;
   bool retrainsWhenFinished = false;
 
   std::vector<SavePoint> savePoints;    ///< Those that are most often unsafe come first.

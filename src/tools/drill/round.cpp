@@ -19,7 +19,7 @@ bool savedAfterSignal(const Slot& slot) {
 Round::Round(const Parts& parts, std::string name)
     : parts_(parts),
       name_(std::move(name)),
-      ledger_(parts.report.profile, parts.report.checkpoints) {}
+      ledger_(parts.folder.forJob(), parts.report.profile, parts.report.checkpoints) {}
 
 bool Round::start(const std::optional<Aim>& aim, double share) {
   const auto ignoresCheckpoint = [this](const Trace& trace) {

@@ -80,10 +80,13 @@ void SignalPlan::fill() {
 
 Aim SignalPlan::nextTerm() {
   using enum Moment;
-  constexpr std::array kTermMoments{MidRun, MidRun, MidRun, MidRun,   StartUp, FirstSteps,
-                                    MidRun, MidRun, InSave, Shutdown, MidRun,  MidRun};
+  constexpr std::array kTermMoments{MidRun, MidRun, InPause, InPause,  StartUp, FirstSteps,
+                                    MidRun, MidRun, InSave,  Shutdown, InPause, InPause};
   Aim aim{SIGTERM, terms_ % 2 == 1, kTermMoments.at(terms_ % kTermMoments.size()), nextFraction()};
-  if (aim.moment != MidRun) aim.wholeTree = drawFraction(random_) < 0.5;
+  const bool isSecondPair = terms_ % kTermMoments.size() > 3;
+  if (aim.moment == InPause && profile_.shareOfPauses < (isSecondPair ? 0.3 : 0.05))
+    aim.moment = MidRun;
+  if (aim.moment != MidRun && aim.moment != InPause) aim.wholeTree = drawFraction(random_) < 0.5;
   aim.wholeTree = config_.wholeTree.value_or(aim.wholeTree);
   const std::vector<SavePoint>& points = profile_.savePoints;
   if (aim.moment == InSave && !points.empty())

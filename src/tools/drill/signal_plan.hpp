@@ -16,6 +16,7 @@ enum class Moment {
   StartUp,
   FirstSteps,  ///< Before this start's first tick.
   MidRun,
+  InPause,       ///< In a long gap between ticks.
   InSave,        ///< At a `SavePoint`.
   InSaveOfStop,  ///< A SIGTERM in mid-run, and then a SIGKILL in the save that it causes.
   Shutdown,

@@ -108,6 +108,7 @@ class SlotRunner {
     if (!event.wasFound && kindOf(event) == profile_.tick) {
       if (++slot_.ticks == 1)
         slot_.workBegan = std::max(event.time - profile_.tickInterval, ready_.value_or(Seconds(0)));
+      newestTick_ = event.time;
       if (slot_.ticks == ticksInSlot()) lastTick_ = event.time;
     }
     if (!event.changesFolder() || !aim_) return;
@@ -139,7 +140,7 @@ class SlotRunner {
       const Seconds length = plan_.share * (0.7 + 0.3 * fraction) * profile_.work;
       return slot_.workBegan && now() >= *slot_.workBegan + length;
     }
-    return lastTick_ && now() >= *lastTick_ + 0.8 * fraction * profile_.tickInterval;
+    return lastTick_ && now() >= *lastTick_ + 0.9 * fraction * profile_.tickInterval;
   }
 
   bool isDue() const {
@@ -151,6 +152,8 @@ class SlotRunner {
         return slot_.ticks > 0 ||
                (ready_ && now() >= *ready_ + fraction * (profile_.untilWork + steps));
       }
+      case Moment::InPause:
+        return newestTick_ && now() >= *newestTick_ + (0.4 + 0.4 * fraction) * profile_.pause;
       case Moment::InSave: return aim_->point.when != SavePoint::When::Periodic || hasWorked(0);
       case Moment::Shutdown:
         return lastChange_ && now() >= *lastChange_ + fraction * profile_.shutdown / 2;
@@ -241,6 +244,7 @@ class SlotRunner {
   Seconds nextScan_{0};
   std::optional<Seconds> ready_;
   std::optional<Seconds> read_;
+  std::optional<Seconds> newestTick_;
   std::optional<Seconds> lastTick_;  // The last one of this slot's share.
   std::optional<Seconds> lastChange_;
   bool isArmed_ = false;

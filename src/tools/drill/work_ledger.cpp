@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fermata/last_run.hpp"
+
 namespace fermata::tools {
 namespace {
 
@@ -18,6 +20,7 @@ void WorkLedger::record(const Slot& slot) {
   const bool worked = slot.signal && slot.signal->phase == Phase::MidRun;
   if (worked || slot.result.succeeded()) settle(slot.trace);
   noteWrites(slot);
+  noteSizes();
   ticks_ += slot.ticks;
   if (worked) {
     open_ = interruptionOf(slot);
@@ -57,9 +60,8 @@ const WorkLedger::Write* WorkLedger::writeOf(std::string path) const {
   }
 }
 
-std::vector<std::pair<std::string, WorkLedger::Write>> WorkLedger::savesRead(
-    const Trace& trace) const {
-  std::vector<std::pair<std::string, Write>> saves;
+std::vector<WorkLedger::Save> WorkLedger::savesRead(const Trace& trace) const {
+  std::vector<Save> saves;
   std::set<std::string> rewritten;
   for (const JobEvent& event : trace.events) {
     if (event.changesFolder()) rewritten.insert(event.subject);
@@ -68,6 +70,28 @@ std::vector<std::pair<std::string, WorkLedger::Write>> WorkLedger::savesRead(
       saves.emplace_back(event.subject, *write);
   }
   return saves;
+}
+
+/// Beside its periodic checkpoint, a restart may read a table of metrics that grows with each step,
+/// or a small note of how the job ended. Those are newer than the checkpoint, but hold no work.
+bool WorkLedger::isSideFile(const Save& file, const std::vector<Save>& others) const {
+  const auto savesOf = [&](const std::string& path) {
+    const auto found = profile_.saves.find(checkpointPatternOf(path));
+    return found == profile_.saves.end() ? 0 : found->second;
+  };
+  const auto sizeOf = [&](const std::string& path) {
+    return sizes_.contains(path) ? sizes_.at(path) : 0;
+  };
+  // The component writes this note only once it has saved all that is new.
+  if (Path(file.first).filename() == LastRun::kFileName) return false;
+  return std::ranges::any_of(others, [&](const Save& checkpoint) {
+    const int saves = savesOf(checkpoint.first);
+    if (saves < 2 || checkpoint.first == file.first) return false;
+    const int own = savesOf(file.first);
+    const bool grows = file.second.wasOpenAtSignal || (file.second.isInPlace && own >= 3 * saves);
+    return (grows && !checkpoint.second.isInPlace) ||
+           (own < 2 && 2 * sizeOf(file.first) < sizeOf(checkpoint.first));
+  });
 }
 
 double WorkLedger::shareOf(const Slot& slot) const {
@@ -96,16 +120,19 @@ void WorkLedger::settle(const Trace& restart) {
   if (!open_) return;
   const auto saves = savesRead(restart);
   // A job may also resume from names alone, or from a file that it holds open for writing.
-  std::optional<Write> kept = saves.empty() ? newest_ : saves.front().second;
-  for (const auto& [path, write] : saves) {
+  const Write* kept = saves.empty() && newest_ ? &*newest_ : nullptr;
+  for (const Save& save : saves) {
+    const auto& [path, write] = save;
+    if (isSideFile(save, saves)) continue;
     habits_.patterns.insert(checkpointPatternOf(path));
-    if (std::tie(write.start, write.time) > std::tie(kept->start, kept->time)) kept = write;
+    if (kept == nullptr || std::tie(write.start, write.time) > std::tie(kept->start, kept->time))
+      kept = &write;
   }
   hasCheckpoint_ = hasCheckpoint_ || !saves.empty();
 
   LostWork loss = open_->loss;
   const Seconds worked = loss.time;
-  if (kept && kept->start >= open_->start) {
+  if (kept != nullptr && kept->start >= open_->start) {
     loss.saved = kept->start > open_->start || kept->time > loss.signal.time;
     loss.time = loss.saved ? Seconds(0) : std::min(loss.signal.time - kept->time, worked);
   }
@@ -121,14 +148,42 @@ void WorkLedger::noteWrites(const Slot& slot) {
   const bool isStop =
       slot.signal && slot.signal->number == SIGTERM && slot.result.signal != SIGKILL;
   const std::set<std::string> periodic = profile_.periodicPaths();
+  std::map<std::string, std::pair<Seconds, Seconds>> open;  // The first and the last write.
   for (const JobEvent& event : slot.trace.events) {
     if (!event.changesFolder() || (event.isFolder && event.activity != Activity::Renamed)) continue;
-    const bool followsStop = isStop && event.time > slot.signal->time;
+    // A file that is closed at the exit is as old as its last write.
+    const bool isInPlace = event.activity == Activity::Closed;
+    const auto opened = open.extract(event.subject);
+    const auto [first, last] = opened ? opened.mapped() : std::pair(event.time, event.time);
+    if (event.activity == Activity::Began || event.activity == Activity::Wrote)
+      open[event.subject] = {first, event.time};
+    const Seconds time = isInPlace ? last : event.time;
+
+    const bool followsStop = isStop && time > slot.signal->time;
     const bool holdsWork = followsStop || liesIn(periodic, event.subject) ||
-                           (slot.workBegan && event.time > *slot.workBegan + 0.05 * profile_.work);
-    const Write write{starts_, event.time, event.completesFile() && holdsWork, followsStop};
-    writes_.insert_or_assign(event.subject, write);
+                           (slot.workBegan && time > *slot.workBegan + 0.05 * profile_.work);
+    const Write write{
+        starts_,
+        time,
+        event.completesFile() && holdsWork,
+        followsStop,
+        isInPlace,
+        isInPlace && slot.signal && first <= slot.signal->time && event.time > slot.signal->time};
     if (write.isWhole) newest_ = write;
+    // A close without a write has changed nothing, unless the file was mapped into memory.
+    if (isInPlace && !opened && !event.wasFound && writes_.contains(event.subject)) continue;
+    writes_.insert_or_assign(event.subject, write);
+  }
+}
+
+void WorkLedger::noteSizes() {
+  namespace fs = std::filesystem;
+  sizes_.clear();
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder_, error), end; entry != end;
+       entry.increment(error)) {
+    if (entry->is_regular_file(error))
+      sizes_[entry->path().lexically_relative(folder_)] = entry->file_size(error);
   }
 }
 

@@ -28,11 +28,11 @@ struct CheckpointHabits {
   std::vector<LostWork> losses;
 };
 
-/// It borrows both arguments.
+/// It borrows the profile and the habits.
 class WorkLedger {
  public:
-  WorkLedger(const JobProfile& profile, CheckpointHabits& habits)
-      : profile_(profile), habits_(habits) {}
+  WorkLedger(Path folder, const JobProfile& profile, CheckpointHabits& habits)
+      : folder_(std::move(folder)), profile_(profile), habits_(habits) {}
 
   /// Call it after each start.
   void record(const Slot& slot);
@@ -54,7 +54,10 @@ class WorkLedger {
     Seconds time;
     bool isWhole;
     bool followsStop;
+    bool isInPlace;
+    bool wasOpenAtSignal;
   };
+  using Save = std::pair<std::string, Write>;
   struct Interruption {
     int start;
     LostWork loss;  // Its time is all the work of that start.
@@ -63,17 +66,21 @@ class WorkLedger {
   };
 
   const Write* writeOf(std::string path) const;
-  std::vector<std::pair<std::string, Write>> savesRead(const Trace& trace) const;
+  std::vector<Save> savesRead(const Trace& trace) const;
+  bool isSideFile(const Save& file, const std::vector<Save>& others) const;
   double shareOf(const Slot& slot) const;
   Interruption interruptionOf(const Slot& slot) const;
   void settle(const Trace& restart);
   void noteWrites(const Slot& slot);
+  void noteSizes();
 
+  Path folder_;
   const JobProfile& profile_;
   CheckpointHabits& habits_;
   int starts_ = 0;
   int ticks_ = 0;
   std::map<std::string, Write> writes_;
+  std::map<std::string, std::uintmax_t> sizes_;  // As the last start has left the files.
   std::optional<Write> newest_;
   std::optional<Interruption> open_;
   double keptShare_ = 0;

@@ -127,9 +127,10 @@ class Launcher {
                                         reason.name(), secondsIn(config_.grace)));
     }
     if (signal == SIGUSR1) {
-      if (passOnSaveSignal() == 0)
-        reporter_.warn("No process handles SIGUSR1, so none was sent it");
-      return;
+      const std::size_t reached = passOnSaveSignal();
+      if (reached == 0) return reporter_.warn("No process handles SIGUSR1, so none was sent it");
+      return reporter_.info(
+          fmt::format("Passed SIGUSR1 on to {} process{}", reached, reached == 1 ? "" : "es"));
     }
     if (config_.stopSignal != 0 && signal != SIGUSR2) signal = config_.stopSignal;
     for (const Worker& worker : workers_) {

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "workers/job_processes.hpp"
+#include "workers/process_tree.hpp"
 
 namespace fermata::tools {
 namespace {
@@ -20,11 +21,18 @@ bool survivesSaveSignal(const detail::JobProcess& process, bool hasChildren) {
 
 std::size_t passOnSaveSignal() {
   const std::vector<detail::JobProcess> processes = detail::jobProcesses();
-  std::size_t reached = 0;
+  std::vector<pid_t> handlers;
   for (const detail::JobProcess& process : processes) {
     const bool hasChildren =
         std::ranges::count(processes, process.id, &detail::JobProcess::parent) > 0;
-    if (survivesSaveSignal(process, hasChildren) && ::kill(process.id, SIGUSR1) == 0) ++reached;
+    if (survivesSaveSignal(process, hasChildren)) handlers.push_back(process.id);
+  }
+  std::size_t reached = 0;
+  for (const pid_t id : handlers) {
+    // A trap ends a shell's `wait`, and with that most scripts. Its trainer needs no forwarding.
+    const auto isBelow = [&](pid_t other) { return detail::isDescendant(id, other); };
+    if (detail::isShell(id) && std::ranges::any_of(handlers, isBelow)) continue;
+    if (::kill(id, SIGUSR1) == 0) ++reached;
   }
   return reached;
 }

@@ -67,13 +67,14 @@ TEST_F(SharedMachine, WhatAKilledBuildOfAVocabularyHasLeftIsRemovedAndNothingEls
   const std::string left = "own/" + digestOf("built.yml") + "-0123abcd.fermata-tmp";
   const std::string another = digestOf("other.yml") + "-0123abcd.fermata-tmp";
   const Arguments command = task.arguments("own/run") + Arguments{"-v", vocabulary, vocabulary};
-  std::filesystem::create_directory(task.scratch / "own");
   task.scratch.write("own/" + another, "");
   task.scratch.write(left, "cut short");
-  for (const char* end : {"1u", "2u"}) {
-    Process(command + Arguments{"--after", end}).outputAtExit(0);
+  for (int start = 0; start < 2; ++start) {
+    Process(command + words("--after 1u")).outputAtExit(0);
     EXPECT_THAT(namesIn(task.scratch / "own"),
                 testing::UnorderedElementsAre(another, "built.yml", "run"));
+    std::filesystem::remove_all(task.scratch / "own/run");
+    std::filesystem::create_directory(task.scratch / "own/run");
     std::filesystem::create_hard_link(vocabulary, task.scratch / left);
   }
 }

@@ -41,6 +41,30 @@ class ExitsWithoutSaving(Trainer):
         sys.exit(143)
 
 
+class FlushesOnlyItsMetricsAtAStop(ExitsWithoutSaving):
+    def load(self) -> None:
+        super().load()
+        path = self.folder / "metrics.csv"
+        rows = path.read_text().splitlines(True) if path.exists() else []
+        write_atomically(path, "".join(rows[: self.step]))
+        self.metrics = path.open("a", buffering=1)
+
+    def update(self) -> None:
+        super().update()
+        self.metrics.write(f"{self.step},{self.weight}\n")
+
+
+class WritesOnlyANoteAtAStop(Trainer):
+    def load(self) -> None:
+        super().load()
+        if (self.folder / "note").exists():
+            print((self.folder / "note").read_text())
+
+    def stop(self) -> None:
+        write_atomically(self.folder / "note", "preempted")
+        sys.exit(143)
+
+
 class SavesInPlace(Trainer):
     def save(self) -> None:
         self.checkpoint.write_text(json.dumps(self.state()))
@@ -99,6 +123,31 @@ class LosesItsGenerator(Trainer):
     def restore(self, state: State) -> None:
         super().restore(state)
         self.random = random.Random(self.seed)
+
+
+class LosesItsGeneratorAndEvaluates(LosesItsGenerator):
+    """Its last checkpoint is its model, and its accuracy is the same either way."""
+
+    def finish(self) -> None:
+        time.sleep(0.05)
+        write_atomically(self.folder / "results.json", json.dumps({"accuracy": 2 / 3}))
+
+
+class HasNoSeedAndEvaluates(LosesItsGeneratorAndEvaluates):
+    seed = None
+
+
+class SavesAveragedWeightsInAValidation(Trainer):
+    def update(self) -> None:
+        super().update()
+        print("step", self.step)
+        if self.step % 20 == 19:
+            live, self.weight = self.weight, self.weight / 2
+            for _ in range(15):
+                time.sleep(0.01)
+                if self.stopping:
+                    self.stop()
+            self.weight = live
 
 
 class LosesItsOptimizer(Trainer):

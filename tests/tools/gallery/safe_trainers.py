@@ -33,6 +33,31 @@ class StartsAndEndsSlowly(Trainer):
         print(f"{time.time()} step {self.step}: weight {self.weight:.3e}")
 
 
+class PreparesItsDataOnce(Trainer):
+    def load(self) -> None:
+        if not (self.folder / "tokens").exists():
+            for shard in range(80):
+                time.sleep(0.008)
+                print("tokenizing shard", shard)
+                if self.stopping:
+                    sys.exit(143)
+            write_atomically(self.folder / "tokens", "1 2 3")
+        super().load()
+
+
+class ValidatesAfterEachSave(Trainer):
+    """A stop leaves the validation, and has nothing new to save."""
+
+    def update(self) -> None:
+        if self.step % 20 == 10:
+            for _ in range(15):
+                time.sleep(0.01)
+                if self.stopping:
+                    sys.exit(143)
+        super().update()
+        print("step", self.step)
+
+
 class SavesOnlyForAStop(Trainer):
     def save_is_due(self) -> bool:
         return self.step == self.steps

@@ -5,10 +5,9 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <cctype>
-#include <cstring>
 
 #include "fermata/checksum.hpp"
+#include "tools/drill/content/fine_number.hpp"
 #include "tools/drill/content/pickled_tensors.hpp"
 #include "tools/drill/content/zip_archive.hpp"
 
@@ -82,16 +81,6 @@ void readZip(const Path& file, const StopToken& stop, OutputContent& content) {
   readPickle(zip.readAll(root + "data.pkl", kLargestParsed), storage, stop, content);
 }
 
-/// A float that is printed in full has at least this many digits in a row, and so has a hash.
-bool hasLongNumber(std::string_view text) {
-  constexpr int kLongNumber = 8;
-  int run = 0;
-  return std::ranges::any_of(text, [&](unsigned char character) {
-    run = std::isxdigit(character) != 0 ? run + 1 : 0;
-    return run == kLongNumber;
-  });
-}
-
 }  // namespace
 
 OutputContent contentOf(const Path& path, const StopToken& stop) {
@@ -112,7 +101,7 @@ OutputContent contentOf(const Path& path, const StopToken& stop) {
   if (!content.tensors.empty() || !content.checksum.empty()) return content;
   content.checksum = checksumOfFile(FileSystem::posix(), path, stop);
   content.isText = std::ranges::none_of(start, [](unsigned char byte) { return byte < '\t'; });
-  content.holdsNumbers = !content.isText || hasLongNumber(start);
+  content.holdsNumbers = !content.isText || hasFineNumber(start);
   return content;
 }
 

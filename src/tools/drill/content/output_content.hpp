@@ -25,7 +25,8 @@ struct OutputContent {
   std::string checksum;  ///< Of the whole file. It is set only if there are no tensors.
   std::uint64_t size = 0;
   bool isText = false;
-  /// Whether it may hold what a training computes: it is no text, or has a long number or a hash.
+  /// Whether another model would hardly give the same file: it has tensors, other binary data or a
+  /// fine number.
   bool holdsNumbers = true;
 };
 

@@ -4,11 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <set>
 
 #include "base/digest.hpp"
 #include "base/number.hpp"
+#include "tools/drill/content/fine_number.hpp"
 #include "tools/drill/content/pickle.hpp"
 
 namespace fermata::tools {
@@ -53,6 +55,14 @@ void appendElements(Checksum& checksum, std::string_view storage, std::uint64_t 
   }
 }
 
+bool isFineValue(const PickleValue& value) {
+  if (value.kind == PickleValue::Kind::Bytes) return value.text.size() >= 64;
+  if (value.kind != PickleValue::Kind::Float) return hasFineNumber(value.text);
+  std::uint64_t bits = 0;
+  for (const unsigned char byte : value.text) bits = bits << 8 | byte;
+  return isFineNumber(std::bit_cast<double>(bits), 15);
+}
+
 class TensorFinder {
  public:
   TensorFinder(Pickle pickle, const StorageReader& storage, const StopToken& stop)
@@ -60,7 +70,10 @@ class TensorFinder {
 
   void describe(OutputContent& content) {
     find(pickle_.root, "", 0);
-    if (tensors_.empty()) content.checksum = checksumOf(pickle_.root, 0);
+    if (tensors_.empty()) {
+      content.checksum = checksumOf(pickle_.root, 0);
+      content.holdsNumbers = std::ranges::any_of(pickle_.values, isFineValue);
+    }
     content.tensors = std::move(tensors_);
   }
 
