@@ -13,6 +13,19 @@ namespace {
 
 constexpr const char* kDrillTask = "Drilling";
 
+std::uint64_t sizeOfCheckpoint(const Trace& rerun, const Outputs& outputs,
+                               const JobProfile& profile) {
+  const std::set<std::string> periodic = profile.periodicPaths();
+  std::uint64_t size = 0;
+  for (const JobEvent& event : rerun.events) {
+    const auto file = outputs.files.find(event.subject);
+    if (event.activity == Activity::Read && file != outputs.files.end() &&
+        liesIn(periodic, event.subject))
+      size = std::max(size, file->second.content.size);
+  }
+  return size;
+}
+
 class Drill {
  public:
   Drill(const DrillConfig& config, const StopToken& stop, const Reporter& reporter)
@@ -82,6 +95,7 @@ class Drill {
     const JobProfile& profile = report_.profile = profileOf(first, second, again.trace);
     report_.undisturbed = std::min(first.time, second.time);
     baseline_.emplace(expected, profile.work, profile.periodicPaths());
+    report_.checkpoints.size = sizeOfCheckpoint(again.trace, repeated, profile);
     addRepeat(repeated);
     if (!isRepeatable_) return;
     if (!again.result.succeeded()) {

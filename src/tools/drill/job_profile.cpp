@@ -22,7 +22,8 @@ Seconds endOfWork(const Trace& trace) {
 }
 
 std::map<EventKind, Times> possibleTicks(const Trace& trace) {
-  const Seconds end = endOfWork(trace);
+  // The last line may be read just after the save that has followed it.
+  const Seconds end = endOfWork(trace) + std::chrono::milliseconds(5);
   std::map<EventKind, Times> times;
   std::set<EventKind> uncounted;
   for (const JobEvent& event : trace.events) {
@@ -120,7 +121,8 @@ class Profiler {
     if (candidates.empty()) return;
     const Times training = timesOfTraining(candidates);
     const auto& [kind, times] = *std::ranges::max_element(candidates, {}, [&](const auto& entry) {
-      const bool isSteady = entry.second.size() == inOther[entry.first].size();
+      const bool isSteady = std::abs(std::ssize(entry.second) - std::ssize(inOther[entry.first])) <=
+                            std::ssize(entry.second) / 20;
       // A rename ends a save, where a close may not.
       const Seconds overlap = std::min(entry.second.back(), training.back()) -
                               std::max(entry.second.front(), training.front());

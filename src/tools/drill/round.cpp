@@ -39,13 +39,16 @@ bool Round::start(const std::optional<Aim>& aim, double share) {
   const bool ignoredCheckpoint = !finished_ && ignoresCheckpoint(last_.trace);
   ledger_.record(last_);
   finished_ = last_.result.succeeded();
+  const bool isRestart = !isFresh();
   if (last_.signal) sent_.push_back(*last_.signal);
   tally();
+  // By the clock, a start's share is known only roughly.
+  const bool hadShortSlot =
+      aim && aim->moment == Moment::MidRun && !last_.signal && !ignoredCheckpoint;
+  const bool wasShort =
+      hadShortSlot || ledger_.shareOf(last_) < (parts_.report.profile.tick ? 1 : 0.6);
+  keptWork_ = keptWork_ || (finished_ && isRestart && wasShort);
   if (!last_.signal) {
-    const bool hadShortSlot = aim && aim->moment == Moment::MidRun && !ignoredCheckpoint;
-    keptWork_ =
-        keptWork_ || (finished_ && !isFresh() &&
-                      (hadShortSlot || (parts_.report.profile.tick && !ledger_.didAllWork(last_))));
     judgeOwnEnd(ignoredCheckpoint);
     return false;
   }

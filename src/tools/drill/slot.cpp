@@ -114,6 +114,10 @@ class SlotRunner {
     if (!event.changesFolder() || !aim_) return;
     const EventKind point = profile_.pointOf(event);
     if (point == profile_.lastChange) lastChange_ = event.time;
+    // The job has got past the point before it could be suspended, so its next save is tried.
+    const bool comesAgain =
+        aim_->moment == Moment::InSave && aim_->point.when == SavePoint::When::Periodic;
+    if (hit_ && comesAgain && overshoots_++ < 2) hit_.reset();
     if (!isArmed_ || hit_) return;
     if (aim_->moment == Moment::InSave ? point == aim_->point.kind : ++changes_ == aim_->ordinal)
       hit_ = placeAfter(event);
@@ -132,14 +136,16 @@ class SlotRunner {
         began + std::max<Seconds>(10 * (now() - began), std::min<Seconds>(began / 10, 10ms));
   }
 
-  int ticksInSlot() const { return std::max(1, static_cast<int>(plan_.share * profile_.ticks)); }
+  /// It varies, so that signals don't always meet the periodic saves in the same way.
+  double shareOfSlot() const {
+    return plan_.share * (0.7 + 0.3 * (plan_.aim ? plan_.aim->fraction : 0));
+  }
+  int ticksInSlot() const { return std::max(1, static_cast<int>(shareOfSlot() * profile_.ticks)); }
 
   /// Whether the job has done this slot's share of its work, and `fraction` of a tick more.
   bool hasWorked(double fraction) const {
-    if (!profile_.tick) {
-      const Seconds length = plan_.share * (0.7 + 0.3 * fraction) * profile_.work;
-      return slot_.workBegan && now() >= *slot_.workBegan + length;
-    }
+    if (!profile_.tick)
+      return slot_.workBegan && now() >= *slot_.workBegan + shareOfSlot() * profile_.work;
     return lastTick_ && now() >= *lastTick_ + 0.9 * fraction * profile_.tickInterval;
   }
 
@@ -249,6 +255,7 @@ class SlotRunner {
   std::optional<Seconds> lastChange_;
   bool isArmed_ = false;
   int changes_ = 0;
+  int overshoots_ = 0;
   std::optional<std::string> hit_;
   bool hasEnded_ = false;
   bool isCollected_ = false;

@@ -35,7 +35,12 @@ std::optional<Fault> findStopsThatSaveNothing(const JobProfile& profile,
              !loss.signal.inSave.empty() || !hadWorkToSave(loss, saves, profile.work);
     });
     const auto unsaved = std::ranges::count(stops, false, &LostWork::saved);
-    if (unsaved < 3 || 4 * unsaved < 3 * std::ssize(stops)) continue;
+    // Ticks that were not saved are surer evidence than time.
+    const auto lostTicks =
+        std::ranges::count_if(stops, [](const LostWork& stop) { return stop.ticks >= 2; });
+    const bool areMost = (lostTicks >= 3 && 2 * lostTicks >= std::ssize(stops)) ||
+                         (unsaved >= 3 && 4 * unsaved >= 3 * std::ssize(stops));
+    if (!areMost) continue;
     const LostWork& worst = *std::ranges::max_element(stops, {}, &LostWork::time);
     return Fault{FaultKind::StopSavesNothing,
                  fmt::format("{} of {} stops kept nothing since the last periodic save, and lost "

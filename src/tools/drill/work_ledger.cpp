@@ -84,6 +84,7 @@ bool WorkLedger::isSideFile(const Save& file, const std::vector<Save>& others) c
   };
   // The component writes this note only once it has saved all that is new.
   if (Path(file.first).filename() == LastRun::kFileName) return false;
+  if (savesOf(file.first) < 2 && 16 * sizeOf(file.first) < habits_.size) return true;
   return std::ranges::any_of(others, [&](const Save& checkpoint) {
     const int saves = savesOf(checkpoint.first);
     if (saves < 2 || checkpoint.first == file.first) return false;
@@ -96,7 +97,8 @@ bool WorkLedger::isSideFile(const Save& file, const std::vector<Save>& others) c
 
 double WorkLedger::shareOf(const Slot& slot) const {
   if (profile_.tick) return static_cast<double>(slot.ticks) / profile_.ticks;
-  const Seconds until = slot.signal ? slot.signal->time : slot.trace.time - profile_.shutdown;
+  const bool wasCutShort = slot.signal && !slot.result.succeeded();
+  const Seconds until = wasCutShort ? slot.signal->time : slot.trace.time - profile_.shutdown;
   return (until - slot.workBegan.value_or(profile_.untilReady + profile_.untilWork)) /
          profile_.work;
 }

@@ -24,6 +24,7 @@ struct LostWork {
 /// What the rounds learn of a job's checkpoints.
 struct CheckpointHabits {
   std::set<std::string> patterns;  ///< Of the files and numbered folders that restarts have read.
+  std::uint64_t size = 0;          ///< Of the largest periodic file that a finished job reads.
   bool mayResumeUnseen = false;    ///< A restart has kept work without reading a whole file.
   std::vector<LostWork> losses;
 };
@@ -45,6 +46,8 @@ class WorkLedger {
 
   /// Whether a start that has got this far should have read a checkpoint, and has not.
   bool ignoresCheckpoint(const Trace& trace) const;
+  /// The share of the whole work that a start has done.
+  double shareOf(const Slot& slot) const;
   /// Whether a start has done as much as an undisturbed run, or nearly.
   bool didAllWork(const Slot& slot) const;
 
@@ -68,7 +71,6 @@ class WorkLedger {
   const Write* writeOf(std::string path) const;
   std::vector<Save> savesRead(const Trace& trace) const;
   bool isSideFile(const Save& file, const std::vector<Save>& others) const;
-  double shareOf(const Slot& slot) const;
   Interruption interruptionOf(const Slot& slot) const;
   void settle(const Trace& restart);
   void noteWrites(const Slot& slot);

@@ -88,6 +88,14 @@ class RemovesTheOldCheckpointFirst(Trainer):
         super().save()
 
 
+class RemovesItsLinkBeforeMakingItAgain(Trainer):
+    def save(self) -> None:
+        print("step", self.step)
+        write_atomically(self.folder / f"{self.step}.json", json.dumps(self.state()))
+        self.checkpoint.unlink(missing_ok=True)
+        self.checkpoint.symlink_to(f"{self.step}.json")
+
+
 class ResumesFromAnUnfinishedFolder(Trainer):
     def save(self) -> None:
         folder = self.folder / f"checkpoint-{self.step:03}"

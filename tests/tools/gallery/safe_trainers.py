@@ -59,8 +59,14 @@ class ValidatesAfterEachSave(Trainer):
 
 
 class SavesOnlyForAStop(Trainer):
+    """It is silent too, and ends with an evaluation that it doesn't leave at a stop."""
+
     def save_is_due(self) -> bool:
         return self.step == self.steps
+
+    def finish(self) -> None:
+        time.sleep(0.15)
+        super().finish()
 
 
 class LeavesAnEarlierCheckpoint(Trainer):
