@@ -1,12 +1,11 @@
 """Measures whole runs: with background saves, in short time slots, and under a drill."""
 
 import contextlib
-import json
 import itertools
+import json
 import shlex
 import statistics
 import subprocess
-import sys
 import time
 
 from phases import BLEU, LARGE, Log, Trainer, started

@@ -23,7 +23,7 @@ class Trap:
         return os.mkdir, ("the-pickle-was-run",)
 
 
-def checkpoint(weight: Any, moment: Any, note: Any) -> dict[str, Any]:
+def checkpoint(weight: torch.Tensor, moment: torch.Tensor, note: object) -> dict[str, Any]:
     model = {"embedding": weight, "output": torch.nn.Parameter(moment)}
     other_types = [moment.bfloat16(), torch.arange(3).to(torch.uint16), torch.empty(0, 2)]
     return {"model": model, "more": other_types, "step": torch.tensor(7), "note": note}

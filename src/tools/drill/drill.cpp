@@ -175,7 +175,7 @@ class Drill {
         fmt::format("Round {}, after {} signals", report_.rounds, report_.signals.size()));
     Round round({config_, folder_, *baseline_, report_, stop_}, name);
     play(round);
-    keepsWork_ = keepsWork_ || round.hasKeptWork();
+    keepsWork_ = keepsWork_ || round.hasKeptWork() || report_.checkpoints.mayResumeUnseen;
     if (config_.keep || difference_ || report_.faults.size() > faults) {
       folder_.keepRun(name);
     } else {

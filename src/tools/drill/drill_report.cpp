@@ -156,7 +156,8 @@ class TextReport {
     row("Outputs", std::exchange(lines, {}));
     if (extras.size() > 1) extras = {fmt::format("{}, and {} more", extras[0], extras.size() - 1)};
     row("Extra files", extras);
-    for (const auto& [name, reason] : report_.leftOut) lines.push_back(name + ": " + reason);
+    for (const auto& [name, reason] : report_.leftOut)
+      lines.push_back(fmt::format("{}: {}", name, reason));
     row("Left out", lines);
   }
 

@@ -1,6 +1,5 @@
 #include "tools/drill/folder_watch.hpp"
 
-#include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 

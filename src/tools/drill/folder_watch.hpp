@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <sys/inotify.h>
+
 #include <cstdint>
 #include <map>
 #include <set>
@@ -11,8 +13,6 @@
 #include "base/descriptor.hpp"
 #include "fermata/file_system.hpp"
 #include "tools/drill/job_event.hpp"
-
-struct inotify_event;
 
 namespace fermata::tools {
 

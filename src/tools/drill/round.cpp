@@ -39,15 +39,13 @@ bool Round::start(const std::optional<Aim>& aim, double share) {
   const bool ignoredCheckpoint = !finished_ && ignoresCheckpoint(last_.trace);
   ledger_.record(last_);
   finished_ = last_.result.succeeded();
-  const bool isRestart = !isFresh();
   if (last_.signal) sent_.push_back(*last_.signal);
   tally();
+  const bool ranOn = ignoredCheckpoint || (finished_ && last_.signal);
+  const bool hadShortSlot = aim && aim->moment == Moment::MidRun && !ranOn;
   // By the clock, a start's share is known only roughly.
-  const bool hadShortSlot =
-      aim && aim->moment == Moment::MidRun && !last_.signal && !ignoredCheckpoint;
-  const bool wasShort =
-      hadShortSlot || ledger_.shareOf(last_) < (parts_.report.profile.tick ? 1 : 0.6);
-  keptWork_ = keptWork_ || (finished_ && isRestart && wasShort);
+  hadLongStart_ = hadLongStart_ || (!hadShortSlot && ledger_.shareOf(last_) >=
+                                                         (parts_.report.profile.tick ? 1 : 0.6));
   if (!last_.signal) {
     judgeOwnEnd(ignoredCheckpoint);
     return false;
@@ -103,7 +101,7 @@ void Round::judgeOwnEnd(bool ignoredCheckpoint) {
           fmt::format("a {} {}", isFresh() ? "start that got no signal" : "restart",
                       last_.result.ending()));
   } else if (ignoredCheckpoint && !ledger_.didAllWork(last_)) {
-    parts_.report.checkpoints.mayResumeUnseen = keptWork_ = true;
+    parts_.report.checkpoints.mayResumeUnseen = true;
   } else if (ignoredCheckpoint && !parts_.report.checkpoints.patterns.empty()) {
     blame(FaultKind::LostCheckpoint, "its checkpoint was lost, and it started again from scratch");
   } else if (ignoredCheckpoint) {

@@ -29,8 +29,8 @@ class Round {
   bool isOver() const { return finished_ || stuck_; }
   bool isFinished() const { return finished_; }
   bool isFresh() const { return sent_.empty(); }
-  /// Whether it has finished in a start that did clearly less than the whole work.
-  bool hasKeptWork() const { return keptWork_; }
+  /// Whether it has finished although no start did the whole work, or nearly.
+  bool hasKeptWork() const { return finished_ && !isFresh() && !hadLongStart_; }
   const WorkLedger& ledger() const { return ledger_; }
   const Slot& last() const { return last_; }
   const std::vector<SentSignal>& sent() const { return sent_; }
@@ -54,7 +54,7 @@ class Round {
   std::vector<SentSignal> sent_;
   bool finished_ = false;
   bool stuck_ = false;
-  bool keptWork_ = false;
+  bool hadLongStart_ = false;
 };
 
 }  // namespace fermata::tools

@@ -36,7 +36,7 @@ std::optional<Aim> SignalPlan::take(const RoundState& round) {
   };
   const auto best = std::ranges::min_element(pending_, {}, delay);
   if (best == pending_.end() || delay(*best) == 4) return std::nullopt;
-  const Aim aim = *best;
+  Aim aim = std::move(*best);
   pending_.erase(best);
   fill();
   return aim;

@@ -19,7 +19,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 class Trainer:
-    """Fits one weight by momentum descent on noisy data. It is silent, and saves every ten steps."""
+    """Fits one weight by momentum descent on noisy data. It is silent, and saves periodically."""
 
     steps = 60
     seed: int | None = 1

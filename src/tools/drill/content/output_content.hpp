@@ -34,6 +34,6 @@ struct OutputContent {
 class NotThatFormat : public std::exception {};
 
 /// Never runs a pickle. Throws `Stopped`, or `std::system_error` if the file can't be read.
-OutputContent contentOf(const Path& file, const StopToken& stop);
+OutputContent contentOf(const Path& path, const StopToken& stop);
 
 }  // namespace fermata::tools

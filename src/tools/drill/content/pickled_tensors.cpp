@@ -43,8 +43,8 @@ void appendElements(Checksum& checksum, std::string_view storage, std::uint64_t 
   std::uint64_t visited = 0;
   for (std::size_t axis = 1; axis > 0;) {
     stop.throwIfStopped();
-    if (view.offset > capacity || run > capacity - view.offset ||
-        (visited += run) > 1000 * capacity)
+    visited += run;
+    if (view.offset > capacity || run > capacity - view.offset || visited > 1000 * capacity)
       throw NotThatFormat();
     checksum.append(bytesOf(storage.substr(view.offset * elementSize, run * elementSize)));
     for (axis = index.size(); axis > 0; --axis) {
@@ -182,6 +182,7 @@ class TensorFinder {
     if (value.kind == Kind::Reference) return digestOf(storageOf(item(place, 0)));
     if (!inside_.insert(place).second) return "cycle";
     std::vector<std::string> parts;
+    parts.reserve(value.items.size() + value.entries.size());
     for (const std::size_t one : value.items) parts.push_back(checksumOf(one, depth + 1));
     for (const auto& [key, entry] : value.entries)
       parts.push_back(checksumOf(key, depth + 1) + checksumOf(entry, depth + 1));
