@@ -201,7 +201,8 @@ class Drill {
                            "it starts again from scratch or from an old checkpoint, and never "
                            "finishes in short slots");
       std::optional<Aim> aim = plan.take(
-          {round.isFresh(), ledger.hasCheckpoint(), keepsWork_ && ledger.keptShare() > 0.4});
+          {round.isFresh(), ledger.hasCheckpoint(), keepsWork_ && ledger.keptShare() > 0.4,
+           ledger.hasCheckpoint() && !round.sent().back().inSave.empty()});
       const bool isExtra = !aim && lacksProof();
       if (isExtra) aim = plan.extra();
       if (round.start(aim, shareOfSlot(round))) {

@@ -65,7 +65,11 @@ RunHistory Round::history() const {
 
 void Round::blame(FaultKind kind, std::string what) {
   Fault fault{kind, std::move(what), {}, last_.lastLines};
-  if (!sent_.empty()) fault.signals = {sent_.back()};
+  // A signal during the start may have come before the job could show the harm of the one before.
+  for (auto signal = sent_.rbegin(); signal != sent_.rend(); ++signal) {
+    fault.signals.insert(fault.signals.begin(), *signal);
+    if (last_.signal || signal->phase != Phase::Starting || !signal->inSave.empty()) break;
+  }
   parts_.report.add(std::move(fault));
 }
 

@@ -30,6 +30,7 @@ std::optional<Aim> SignalPlan::take(const RoundState& round) {
   // A kill in a save can do most harm if there is a checkpoint to destroy.
   const auto delay = [&](const Aim& aim) {
     if (isAt(aim, When::SetUp)) return round.isFresh ? 0 : 4;
+    if (aim.moment < Moment::MidRun && round.followsSignalInSave) return 4;
     if (endsRound(aim)) return round.mayFinish ? 1 : 3;
     const bool killsSave = aim.signal == SIGKILL && aim.moment >= Moment::InSave;
     return killsSave && !round.hasCheckpoint ? 2 : 1;

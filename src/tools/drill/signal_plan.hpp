@@ -38,6 +38,8 @@ struct RoundState {
   bool hasCheckpoint;
   /// Whether the job may now run to its end, because it is known to finish in short slots too.
   bool mayFinish;
+  /// Whether the next start must get far enough to show what a signal in a save has left.
+  bool followsSignalInSave;
 };
 
 /// The aims depend only on the options and on the profile. It borrows both.
