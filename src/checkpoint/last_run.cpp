@@ -46,7 +46,16 @@ std::optional<LastRun> readLastRun(FileSystem& files, const Path& store) {
 RunRecorder::RunRecorder(const CheckpointStore& store, const TimeLimitPlanner* planner)
     : store_(store),
       planner_(planner),
-      earlier_(readLastRun(store.fileSystem(), store.directory()).value_or(LastRun{})) {}
+      earlier_(readLastRun(store.fileSystem(), store.directory()).value_or(LastRun{})) {
+  // A kill may have left this, and a finished run writes no record that would replace it.
+  try {
+    if (!store.isReadOnly())
+      store.fileSystem().remove(store.directory() /
+                                (std::string(LastRun::kFileName) + kTemporaryEnding));
+  } catch (const std::system_error&) {
+    // It does no harm there.
+  }
+}
 
 void RunRecorder::recordStart() {
   if (!std::exchange(started_, true)) recordEnd("");

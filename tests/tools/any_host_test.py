@@ -56,6 +56,12 @@ class Tools(unittest.TestCase):
         self.assertIn("Update 1100:", self.fermata("run", "--", WITH_RUN, "store", "1500"))
         self.assertEqual((self.folder / "store/00000004/model").read_bytes(), expected)
 
+    def test_a_finished_run_removes_the_record_that_a_kill_has_cut_short(self):
+        self.fermata("run", "--", WITH_RUN, "store", "10")
+        (self.folder / "store/last-run.yml.fermata-tmp").write_text("host: ")
+        self.fermata("run", "--", WITH_RUN, "store", "10")
+        self.assertEqual(list(self.folder.glob("store/*.fermata-tmp")), [])
+
     def test_status_calls_no_damaged_store_idle(self):
         self.fermata("run", "--", SCHEDULED, "store", "10")
         manifest = self.folder / "store/00000001/manifest.yml"
