@@ -78,6 +78,7 @@ class Profiler {
     profile_.shutdown = std::max(run_.time - end_, Seconds(0));
     timeByClock();
     findTick();
+    findUsualHandlers();
     listPaths();
     rankSavePoints();
     return profile_;
@@ -160,6 +161,15 @@ class Profiler {
     profile_.untilWork =
         std::max(times.front() - profile_.tickInterval - profile_.untilReady, Seconds(0));
     profile_.work = end_ - startOfWork();
+  }
+
+  void findUsualHandlers() {
+    std::vector<int> counts{profile_.handlers};
+    for (const auto& [time, count] : run_.handlers) {
+      if (time >= startOfWork() && time <= end_) counts.push_back(count);
+    }
+    std::ranges::sort(counts);
+    profile_.usualHandlers = std::max(counts[counts.size() / 2], profile_.handlers);
   }
 
   void listPaths() {

@@ -29,6 +29,7 @@ struct SavePoint {
 struct JobProfile {
   /// The job is ready for a signal once this many of its processes handle SIGTERM.
   int handlers = 0;
+  int usualHandlers = 0;  ///< The median while it works. It may include a data loader's workers.
   Seconds untilReady{0};
   Seconds untilWork{0};  ///< From being ready to the first step.
   Seconds work{0};       ///< From the first step to the last change to the folder.

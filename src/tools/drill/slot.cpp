@@ -182,7 +182,8 @@ class SlotRunner {
     isArmed_ = aim_->moment == Moment::InSave || aim_->moment == Moment::InSaveOfStop;
     scanProcesses();
     // A data loader's workers come and go, and the signal should find them.
-    if (aim_->moment == Moment::MidRun && handlers_ < profile_.handlers && !hasWorked(2)) return;
+    const int wanted = aim_->wholeTree ? profile_.usualHandlers : profile_.handlers;
+    if (aim_->moment == Moment::MidRun && handlers_ < wanted && !hasWorked(2)) return;
     if (aim_->moment == Moment::InSaveOfStop) {
       send(SIGTERM, config_.wholeTree.value_or(false));
     } else if (aim_->moment != Moment::InSave) {
