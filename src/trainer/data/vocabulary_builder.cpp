@@ -176,6 +176,13 @@ void removeTemporaries(const Path& target) {
   }
 }
 
+/// A kill between the link and the removal leaves the temporary file as a second name.
+void removeSecondName(const Path& vocabulary) {
+  struct stat status {};
+  if (::stat(vocabulary.c_str(), &status) == 0 && status.st_nlink > 1)
+    removeTemporaries(resolved(vocabulary));
+}
+
 }  // namespace
 
 std::string buildVocabulary(const Path& file, const Sentences& sentences,
@@ -225,9 +232,7 @@ void buildMissingVocabularies(const VocabularyFiles& vocabularies, const TextFil
                               const Reporter& reporter) {
   for (const int side : {0, 1}) {
     const Path& file = vocabularies.paths[side];
-    // A kill between the link and the removal leaves the temporary file as a second name.
-    if (struct stat status{}; ::stat(file.c_str(), &status) == 0 && status.st_nlink > 1)
-      removeTemporaries(resolved(file));
+    removeSecondName(file);
     if (::access(file.c_str(), F_OK) == 0 || file.extension() == ".model") continue;
     if (text.isStream() || ::access(directoryOf(file).c_str(), W_OK) != 0) {
       throw InputError(fmt::format(
