@@ -58,13 +58,6 @@ foreach(example ${examples})
   set_property(TEST Example.${example} PROPERTY ENVIRONMENT TSAN_OPTIONS=atexit_sleep_ms=0)
 endforeach()
 
-if(NOT FERMATA_SANITIZE) # Python can't load a sanitized module.
-  add_library(c_interface MODULE system/interop/c_interface.cpp)
-  target_link_libraries(c_interface PRIVATE fermata::fermata)
-  fermata_compile_quickly(c_interface)
-  fermata_add_script(Binding.FromPython component system/interop/binding_test.py $<TARGET_FILE:c_interface>)
-endif()
-
 fermata_add_script(Layout.FollowsTheDesign component system/layout_test.py)
 if(TARGET fermata_program)
   fermata_add_script(Tools.ServeAnyHost component tools/any_host_test.py ${PROJECT_BINARY_DIR})

@@ -50,7 +50,7 @@ struct RunOptions {
 class Run {
  public:
   /// Adds the state to a draft, in files of any name except "scheduler.yml". Memory that it stages
-  /// must stay valid until the call of `afterUpdate` or `finish` returns.
+  /// must stay valid until the call that has caused the save returns.
   using Save = std::function<void(Draft&)>;
   /// Restores all of the state. It is called again if the generation turns out to be damaged.
   using Load = std::function<void(const Generation&)>;
@@ -66,6 +66,9 @@ class Run {
   /// Counts an update, and starts a save if one is due. Returns false after a stop, once the state
   /// is saved. The host must then make no more updates.
   [[nodiscard]] bool afterUpdate();
+  /// Works like `afterUpdate`, but counts no update. Call it after other work that has changed the
+  /// state and is worth keeping, such as a validation.
+  [[nodiscard]] bool afterOtherWork();
   /// Call it when the loop has ended, between two updates. It saves anything that is new, and
   /// returns the exit status: 0, unless there has been a stop.
   [[nodiscard]] int finish();

@@ -84,9 +84,11 @@ class Run::Parts {
     }
   }
 
-  bool afterUpdate() {
+  bool afterWork(bool isUpdate) {
     if (status_ >= 0) throw std::logic_error("the run has ended, and can take no more updates");
-    countUpdate();
+    noteWork();
+    if (isUpdate) countUpdate();
+    serveRequests();
     for (bool started = false;; started = true) {
       const Agreement all = vote();
       if (all.reason != StopReason{}) {
@@ -98,7 +100,7 @@ class Run::Parts {
       saveIsDue_ = false;
       writer_->start(progress_);
     }
-    if (!std::exchange(hasUpdated_, true)) writer_->prepare(stateBytes_);
+    if (!std::exchange(hasWorked_, true)) writer_->prepare(stateBytes_);
     return true;
   }
 
@@ -174,19 +176,26 @@ class Run::Parts {
     planner_.expectSave(allBytes, recorder_->earlier().saveTime);
   }
 
-  void countUpdate() {
+  void noteWork() {
     if (std::exchange(progress_.finished, false)) {
       startTraining();
       recorder_->setGoesBeyond(progress_.updates);
       recorder_->recordStart();
     }
+    writer_->noteChange();
+  }
+
+  void countUpdate() {
     ++progress_.updates;
     planner_.noteUpdate();
     const auto isMultipleOf = [&](std::uint64_t period) {
       return period > 0 && progress_.updates % period == 0;
     };
-    saveIsDue_ = stop_.takeSaveRequest() || saveIsDue_ || isMultipleOf(options_.saveEvery) ||
-                 isMultipleOf(options_.keepEvery) || clock_.hasPassed(options_.saveInterval);
+    saveIsDue_ = saveIsDue_ || isMultipleOf(options_.saveEvery) || isMultipleOf(options_.keepEvery);
+  }
+
+  void serveRequests() {
+    saveIsDue_ = stop_.takeSaveRequest() || saveIsDue_ || clock_.hasPassed(options_.saveInterval);
     if (stop_.takeReportRequest())
       options_.log(LogLevel::Info, "At update " + std::to_string(progress_.updates));
   }
@@ -240,7 +249,7 @@ class Run::Parts {
   Progress progress_;
   std::uint64_t stateBytes_ = 0;
   bool saveIsDue_ = false;
-  bool hasUpdated_ = false;
+  bool hasWorked_ = false;
   std::exception_ptr error_;
 };
 
@@ -257,7 +266,11 @@ Run::Run(Path folder, Save save, const Load& load, RunOptions options) {
 Run::~Run() = default;
 
 bool Run::afterUpdate() {
-  return parts_->recordingFailure([&] { return parts_->afterUpdate(); });
+  return parts_->recordingFailure([&] { return parts_->afterWork(/*isUpdate=*/true); });
+}
+
+bool Run::afterOtherWork() {
+  return parts_->recordingFailure([&] { return parts_->afterWork(/*isUpdate=*/false); });
 }
 
 int Run::finish() {

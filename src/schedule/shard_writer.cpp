@@ -84,6 +84,7 @@ void ShardWriter::fill(const Progress& progress, const std::function<void()>& ne
     ballot.marks[kFirstOwnMark] = static_cast<std::int32_t>(ticket.attempt);
   });
   started_ = progress;
+  hasChanged_ = false;
   stage_ = ranks_.count > 1 ? Stage::WritingShards : Stage::Committing;
   together(ranks_, [&](Ballot& /*ballot*/) {
     savingToTheEnd([&] {
@@ -129,9 +130,9 @@ void ShardWriter::start(const Progress& progress) {
 }
 
 void ShardWriter::saveLast(const Progress& progress, bool outOfTime) {
-  if (started_ == progress || outOfTime) {
-    if (started_ != progress)
-      logLackOfTime(started_->updates, progress.updates, parts_.options.log);
+  const bool isNew = hasChanged_ || started_ != progress;
+  if (!isNew || outOfTime) {
+    if (isNew) logLackOfTime(started_->updates, progress.updates, parts_.options.log);
     together(ranks_, [&](Ballot& /*ballot*/) {
       stage_ == Stage::Done ? background_.abandon() : background_.finish();
     });

@@ -38,6 +38,8 @@ class ShardWriter {
   /// Call it when a vote has found no rank busy. Returns whether the last save is complete.
   bool advance();
 
+  /// Notes that the state is no longer that of the last save, even if its progress is.
+  void noteChange() { hasChanged_ = true; }
   /// Returns once the state may change again.
   void start(const Progress& progress);
   /// Overtakes any save that is under way, unless a rank is `outOfTime`.
@@ -57,6 +59,7 @@ class ShardWriter {
   const Ranks& ranks_;
   Stage stage_ = Stage::Done;
   std::optional<Progress> started_;
+  bool hasChanged_ = false;
   // The save's thread uses these.
   Progress committed_;
   std::optional<Draft> draft_;

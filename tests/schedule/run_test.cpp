@@ -71,6 +71,19 @@ TEST_F(OwnLoop, ASignalSavesAndTheSameCallResumesFinishesAndCanGoFurther) {
   EXPECT_THROW(train(9), Stopped);
 }
 
+TEST_F(OwnLoop, AStopSavesOtherWorkThatHasFollowedTheLastSavedUpdate) {
+  EXPECT_EQ(train(5, [](auto& run) { run.stop().requestStop(); }), 143);
+  const auto validate = [&](fermata::Run& run) {
+    state = "1 validated";
+    run.stop().requestStop();
+    EXPECT_FALSE(run.afterOtherWork());
+    EXPECT_EQ(run.updates(), 1);
+    throw Stopped();
+  };
+  EXPECT_THROW(train(5, validate), Stopped);
+  EXPECT_EQ(saved().front(), "1 validated");
+}
+
 TEST_F(OwnLoop, UpdatesGoOnWhileTheWriterIsHeldAndTheSaveHasItsOwnUpdate) {
   test::HeldLanes held;
   held.hold();

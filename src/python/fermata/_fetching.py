@@ -1,0 +1,114 @@
+"""Builds a `DataLoader`'s batches, in a worker or in the process that trains."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from fermata import _generators, _inspection, _streams
+from fermata._generators import Seeding, seed_from
+from fermata._inspection import Carryover
+from fermata._source import Pass
+from fermata._streams import StreamPosition
+from fermata._types import Value, imported
+
+
+class Plan(NamedTuple):
+    """What a worker must know of a pass. It comes with each job, since workers may persist."""
+
+    number: int
+    epoch: int
+    seed: int
+    own_seeds: Mapping[str, int]
+
+
+class Fetcher:
+    """The data set of the loader that Fermata runs in place of the user's. Its indices are jobs."""
+
+    def __init__(self, loader: Value) -> None:
+        self.dataset = loader.dataset
+        self._collate = loader.collate_fn
+        self._is_batched = loader.batch_sampler is not None
+        self._batch_size, self._drop_last = loader.batch_size, loader.drop_last
+        self._start_as_user = loader.worker_init_fn
+        self._plan_number = -1
+        self._seeding: Seeding | None = None
+        self._stream: Value = None
+        self._carryover = Carryover()
+
+    def start_worker(self, worker: int) -> None:
+        # The user's code expects to find its own data set there.
+        object.__setattr__(_worker_info(), "dataset", self.dataset)
+        if self._start_as_user:
+            self._start_as_user(worker)
+
+    def __getitem__(self, job: Value) -> Value:
+        return job[0](self, *job[1:])
+
+    def _begin(self, plan: Plan) -> bool:
+        """Returns whether the pass is new."""
+        is_new, self._plan_number = plan.number != self._plan_number, plan.number
+        if is_new and (info := _worker_info()):
+            object.__setattr__(info, "seed", plan.seed + info.id)
+        return is_new
+
+    def fetch_batch(self, plan: Plan, number: int, indices: Value) -> Value:
+        if self._begin(plan) or not self._seeding:
+            _inspection.set_epoch([self.dataset], plan.epoch)
+            parts = _inspection.parts_of("data", (self.dataset, self._collate))
+            own = _inspection.generators_among(parts)
+            names = (*_generators.on_the_host(), *own)
+            self._seeding = Seeding({name: seed_from(plan.seed, name) for name in names}, own)
+        return self._seeding.call(number, self._load, indices)
+
+    def _load(self, indices: Value) -> Value:
+        if not self._is_batched:
+            return self._collate(self.dataset[indices])
+        if load_all := getattr(self.dataset, "__getitems__", None):
+            return self._collate(load_all(indices))
+        return self._collate([self.dataset[index] for index in indices])
+
+    def stream(self, plan: Plan, start: StreamPosition, this_pass: Pass) -> Iterator[Value]:
+        worker = info.id if (info := _worker_info()) else 0
+        seeds = {name: seed_from(plan.seed, worker, name) for name in _generators.on_the_host()}
+        seeding = Seeding(seeds, {})
+        return _streams.read_stream(
+            self.dataset, self._take, start, this_pass, seeding, {**seeds, **plan.own_seeds}
+        )
+
+    def next_in_stream(self, plan: Plan, start: StreamPosition | None, carried: Value) -> Value:
+        """Returns a batch and the position after it, or at the end None and what is carried over."""
+        if self._begin(plan):
+            assert start
+            if self._stream:
+                self._stream.close()
+            else:
+                self._carryover = Carryover(carried)
+            self._stream = self.stream(
+                plan, start, Pass(plan.epoch, None, None, self._carryover, bool)
+            )
+        for batch, position in self._stream:
+            return [batch], position
+        return None, self._carryover.values
+
+    def skip_turn(self) -> None:
+        pass
+
+    def _take(self, samples: Iterator[Value]) -> Value:
+        if not self._is_batched:
+            return self._collate(next(samples))
+        batch = list(itertools.islice(samples, self._batch_size))
+        if not batch or (self._drop_last and len(batch) < self._batch_size):
+            raise StopIteration
+        return self._collate(batch)
+
+
+def _worker_info() -> Value:
+    return imported("torch.utils.data").get_worker_info()
+
+
+def start_worker(worker: int) -> None:
+    _worker_info().dataset.start_worker(worker)
+
+
+def unchanged(batch: Value) -> Value:
+    return batch

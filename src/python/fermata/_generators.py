@@ -1,0 +1,140 @@
+"""The random generators of Python, NumPy and PyTorch: their states, and their seeds for a batch."""
+
+import hashlib
+import random
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from fermata._types import Value, imported, is_a
+
+Result = TypeVar("Result")
+
+
+def is_generator(value: Value) -> bool:
+    return (
+        (isinstance(value, random.Random) and not isinstance(value, random.SystemRandom))
+        or is_a(value, "numpy.random", "Generator")
+        or is_a(value, "numpy.random", "RandomState")
+        or is_a(value, "torch", "Generator")
+    )
+
+
+def _without_arrays(state: Value) -> Value:
+    if isinstance(state, dict):
+        return {key: _without_arrays(value) for key, value in state.items()}
+    return state.tolist() if hasattr(state, "tolist") else state
+
+
+def state_of(generator: Value) -> Value:
+    """Returns plain data. The modules `random` and `numpy.random` stand for their own generator."""
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    if hasattr(generator, "bit_generator") and not hasattr(generator, "get_state"):
+        return _without_arrays(generator.bit_generator.state)
+    if is_a(generator, "torch", "Generator"):
+        return bytes(generator.get_state().tolist())
+    return _without_arrays(generator.get_state(legacy=False))
+
+
+def set_state(generator: Value, state: Value) -> None:
+    if hasattr(generator, "setstate"):
+        generator.setstate(state)
+    elif is_a(generator, "torch", "Generator"):
+        torch = imported("torch")
+        generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+    elif hasattr(generator, "set_state"):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
+
+
+def reseed(generator: Value, seed: int) -> None:
+    if hasattr(generator, "manual_seed"):
+        generator.manual_seed(seed)
+    elif hasattr(generator, "seed"):
+        generator.seed(seed % 2**32)
+    else:
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+
+
+def on_the_host() -> dict[str, Value]:
+    """Returns the global generators of the libraries that are in use."""
+    found: dict[str, Value] = {"python": random}
+    if numpy := imported("numpy"):
+        found["numpy"] = numpy.random
+    if torch := imported("torch"):
+        found["torch"] = torch.default_generator
+    return found
+
+
+def _on_cards() -> dict[str, Value]:
+    """The list is empty until CUDA has started, and reading it makes no context on a card."""
+    torch = imported("torch")
+    generators = torch.cuda.default_generators if torch else ()
+    return {f"cuda:{card}": generator for card, generator in enumerate(generators)}
+
+
+def global_states() -> dict[str, Value]:
+    return {name: state_of(one) for name, one in (on_the_host() | _on_cards()).items()}
+
+
+def set_global_states(states: Mapping[str, Value]) -> None:
+    if "cuda:0" in states and (torch := imported("torch")) and torch.cuda.is_available():
+        torch.cuda.init()
+    for name, generator in (on_the_host() | _on_cards()).items():
+        if name in states:
+            set_state(generator, states[name])
+
+
+def seed_from(*key: Value) -> int:
+    """Leaves room to add a batch's number below 2⁶³."""
+    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=7).digest(), "little")
+
+
+class Seeding:
+    """Runs the work for a batch with generators that depend on nothing but its number.
+
+    `seeds` has a seed for each of the global generators, and for those in `others`. All are put
+    back afterwards, so it makes no difference which process does the work, or when.
+    """
+
+    def __init__(self, seeds: Mapping[str, int], others: Mapping[str, Value]) -> None:
+        self._python = seeds["python"]
+        self._numpy = imported("numpy").random if "numpy" in seeds else None
+        self._numpy_seed = seeds.get("numpy", 0)
+        # Swapping NumPy's generator is a hundred times quicker than copying its state.
+        self._spare = self._numpy and self._numpy.MT19937(0)
+        self._torch = imported("torch").default_generator if "torch" in seeds else None
+        self._torch_seed = seeds.get("torch", 0)
+        self._others = [(one, seeds[name]) for name, one in others.items() if name in seeds]
+
+    def call(self, number: int, work: Callable[..., Result], *arguments: Value) -> Result:
+        python = random.getstate()
+        random.seed(self._python + number)
+        if self._numpy:
+            numpy = self._numpy.get_bit_generator()
+            self._numpy.set_bit_generator(self._spare)
+            self._numpy.seed((self._numpy_seed + number) % 2**32)
+        others = [(one, state_of(one)) for one, _ in self._others]
+        if self._torch:
+            torch = self._torch.get_state()
+            self._torch.manual_seed(self._torch_seed + number)
+        for generator, seed in self._others:
+            reseed(generator, seed + number)
+        try:
+            return work(*arguments)
+        finally:
+            random.setstate(python)
+            if self._numpy:
+                self._numpy.set_bit_generator(numpy)
+            for generator, state in others:
+                set_state(generator, state)
+            if self._torch:
+                self._torch.set_state(torch)
+
+
+def drop_spare_normal() -> None:
+    """Does to NumPy's generator what `Seeding` does: it forgets a normal number that it has drawn
+    ahead. So a run's bits don't depend on whether it has workers."""
+    if numpy := imported("numpy"):
+        numpy.random.set_bit_generator(numpy.random.get_bit_generator())

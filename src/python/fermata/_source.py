@@ -1,0 +1,54 @@
+"""What all sources of batches share: a pass over the data that can start at any batch."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias, TypedDict
+
+from fermata._inspection import Carryover
+from fermata._types import Json, Value
+from fermata.errors import InputError
+
+
+class Cursor(TypedDict):
+    """A position within a pass. It is saved, and never changed."""
+
+    done: int
+    # The pass's number of batches, if that is known.
+    length: int | None
+    # What the data was like when the pass began, and the seeds that the pass has drawn.
+    data: dict[str, Json]
+    seeds: dict[str, int]
+    # Whatever else the kind of source needs.
+    detail: Value
+
+
+@dataclass
+class Pass:
+    epoch: int
+    # Tells this pass from all others of the run.
+    key: Value
+    start: Cursor | None
+    carryover: Carryover
+    # Whether a wait should now raise `Interrupted`.
+    should_leave: Callable[[], bool]
+    # The generators that are part of the run's state.
+    generators: Mapping[str, Value] = field(default_factory=dict)
+
+    def require_same_data(self, data: Mapping[str, Json], *names: str) -> None:
+        for name in names or data:
+            if self.start and (before := self.start["data"].get(name)) != data[name]:
+                raise InputError(
+                    f"the data has changed in mid-epoch: its {name} was {before}, and is now "
+                    f"{data[name]}; undo the change, or use another folder"
+                )
+
+
+Batches: TypeAlias = Generator[tuple[Value, Cursor], None, None]
+
+
+class Source(Protocol):
+    def read(self, this_pass: Pass) -> Batches:
+        """Yields each batch, with the position after it."""
+
+    def close(self) -> None:
+        """Ends any workers."""
