@@ -9,15 +9,13 @@
 namespace fermata::python {
 
 // PR_SET_PDEATHSIG won't do, as it follows the thread that has forked, not its process.
-void followParent(pid_t parent) {
-  std::thread([parent] {
-    sigset_t terminate;
-    ::sigemptyset(&terminate);
-    ::sigaddset(&terminate, SIGTERM);
+void followParent(pid_t parent, int signal) {
+  std::thread([parent, signal] {
+    sigset_t awaited;
+    ::sigemptyset(&awaited);
+    ::sigaddset(&awaited, signal);
     const timespec pause{.tv_nsec = 100'000'000};
-    while (::getppid() == parent) {
-      siginfo_t sent{};
-      if (::sigtimedwait(&terminate, &sent, &pause) == SIGTERM && sent.si_pid == parent) break;
+    while (::getppid() == parent && ::sigtimedwait(&awaited, nullptr, &pause) != signal) {
     }
     ::_exit(0);  // PyTorch takes any other status for a crash.
   }).detach();

@@ -127,9 +127,8 @@ class LoaderSource:
             seeds["torch"],
             {name: seeds[name] for name in own if name in seeds},
         )
-        first = StreamPosition(done=0, state=None)
         positions = list(
-            start["detail"]["positions"] if start else [first] * max(loader.num_workers, 1)
+            start["detail"]["positions"] if start else [_streams.START] * max(loader.num_workers, 1)
         )
         done, turn = (start["done"], start["detail"]["turn"]) if start else (0, 0)
         _streams.log_skipping(loader.dataset, done)

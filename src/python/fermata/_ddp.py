@@ -19,15 +19,12 @@ def wrappers() -> list[Value]:
 
 
 def replicated_tensors(among: Iterable[Value]) -> list[Value]:
-    """Buffers count if DDP overwrites them with the leader's."""
+    """Buffers don't count: a rank changes its own in each pass, and may validate with them."""
     return [
-        tensor
+        parameter
         for ddp in among
         if ddp.process_group.size() == _ranks.count()
-        for name, tensor in (
-            *ddp.module.named_parameters(),
-            *(ddp.module.named_buffers() if ddp.broadcast_buffers else ()),
-        )
+        for name, parameter in ddp.module.named_parameters()
         if name not in ddp.parameters_to_ignore
     ]
 
@@ -44,9 +41,16 @@ def settle_buckets(ddp: Value) -> None:
     if ddp in _settled or keeps_first_buckets or getattr(ddp, "_has_rebuilt_buckets", True):
         return
     _settled.add(ddp)
-    parameters, are_sparse = ddp._build_parameters_for_reducer()
-    if ddp.static_graph or any(are_sparse) or ddp._comm_hooks:
-        # These would remember the pass, or refuse it.
+    parameters = [
+        parameter
+        for name, parameter in ddp.module.named_parameters()
+        if parameter.requires_grad and name not in ddp.parameters_to_ignore
+    ]
+    hooks = "_backward_hooks", "_post_accumulate_grad_hooks", "_in_backward_optimizers"
+    has_hooks = any(getattr(parameter, name, None) for parameter in parameters for name in hooks)
+    is_sparse = any(getattr(module, "sparse", False) is True for module in ddp.modules())
+    if ddp.static_graph or ddp._comm_hooks or has_hooks or is_sparse:
+        # These would remember the pass, or refuse it. Their buckets follow the parameters' order.
         ddp.reducer._push_all_rebuilt_params()
     else:
         gradients = [parameter.grad for parameter in parameters]

@@ -76,6 +76,8 @@ class SavedState:
             change = f"was of the kind '{saved['kind']}', and is now '{slot.kind}'"
         elif slot.kind is None or saved["first_signature"] == first_signature:
             return
+        elif slot.optimizer and not state.arrays:  # The run may have begun with another's state.
+            return
         else:
             now = {key: _capture.describe(array) for key, array in state.arrays.items()}
             change = _first_change(

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypedDict
 
@@ -16,6 +17,11 @@ from fermata._workers import Interrupted
 class StreamPosition(TypedDict):
     done: int
     state: Value
+    # A last batch that is short has found the end, where a stream may set its state back.
+    is_at_end: bool
+
+
+START = StreamPosition(done=0, state=None, is_at_end=False)
 
 
 def is_stateful(iterable: Value) -> bool:
@@ -43,6 +49,8 @@ def read_stream(
 ) -> Iterator[tuple[Value, StreamPosition]]:
     """Runs in the process that trains, or in a worker. `take_batch` raises `StopIteration`."""
     stateful = is_stateful(iterable)
+    if stateful and start["is_at_end"]:
+        return
     with contextlib.ExitStack() as at_the_end:
         if stateful:
             _inspection.set_epoch([iterable], this_pass.epoch)
@@ -57,7 +65,8 @@ def read_stream(
         done = start["done"] if stateful else 0
         if stateful and done:
             iterable.load_state_dict(copy.deepcopy(start["state"]))
-        items = seeding.call(0, iter, iterable)
+        end: list[bool] = []
+        items = itertools.chain(seeding.call(0, iter, iterable), _noting_end(end))
         while True:
             try:
                 batch = seeding.call(done + 1, take_batch, items)
@@ -66,9 +75,14 @@ def read_stream(
             done += 1
             if done > start["done"]:
                 state = copy.deepcopy(iterable.state_dict()) if stateful else None
-                yield batch, {"done": done, "state": state}
+                yield batch, {"done": done, "state": state, "is_at_end": bool(end)}
             elif this_pass.should_leave():
                 raise Interrupted
+
+
+def _noting_end(end: list[bool]) -> Iterator[Value]:
+    end.append(True)
+    yield from ()
 
 
 def seeds_from_states(generators: Mapping[str, Value], key: Value) -> dict[str, int]:
@@ -92,7 +106,7 @@ class IterableSource:
         shared = {**_generators.on_the_host(), **this_pass.generators}
         generators = shared | own_generators(iterable, this_pass.generators)
         seeds = start["seeds"] if start else seeds_from_states(generators, this_pass.key)
-        position: StreamPosition = start["detail"] if start else {"done": 0, "state": None}
+        position: StreamPosition = start["detail"] if start else START
         log_skipping(iterable, position["done"])
         seeding = Seeding(seeds, this_pass.generators)
         for batch, now in read_stream(iterable, next, position, this_pass, seeding, seeds):

@@ -18,6 +18,9 @@ from fermata._types import Value, imported
 from fermata.errors import InputError
 
 _POLL_SECONDS = 0.05
+# The parent ends a worker by this signal, in the place of SIGTERM.
+_TERMINATE = signal.SIGRTMAX - 1
+_BLOCKED = (*_signals.CAUGHT, _TERMINATE)
 _iterators: weakref.WeakSet[Value] = weakref.WeakSet()
 _start_unshielded: Value = None
 
@@ -75,21 +78,27 @@ def _start_shielded(loader: Value) -> Value:
         changes["multiprocessing_context"] = torch.multiprocessing.get_context("spawn")
 
     # A worker inherits the blocked signals, so there is no moment at which one could end it.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _signals.CAUGHT)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _BLOCKED)
     try:
         if method != "fork":  # Starting this helper unblocks some.
             multiprocessing.resource_tracker.ensure_running()
-            signal.pthread_sigmask(signal.SIG_BLOCK, _signals.CAUGHT)
+            signal.pthread_sigmask(signal.SIG_BLOCK, _BLOCKED)
         with _replacing(loader, **changes):
             iterator = _start_unshielded(loader)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    for worker in iterator._workers:
+        worker._popen.terminate = functools.partial(_terminate, weakref.proxy(worker._popen))
     _iterators.add(iterator)
     return iterator
 
 
+def _terminate(process: Value) -> None:
+    process._send_signal(_TERMINATE)
+
+
 def _start_worker(parent: int, then: Callable[[int], None] | None, worker: int) -> None:
-    _core.follow_parent(parent)
+    _core.follow_parent(parent, _TERMINATE)
     if then:
         then(worker)
 

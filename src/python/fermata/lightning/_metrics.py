@@ -41,6 +41,8 @@ def _metric_modules(trainer: Value) -> dict[str, Value]:
 def state_of(trainer: Value) -> Value:
     connector = trainer._logger_connector
     return {
+        # Lightning clears the sums at what it takes for an epoch's first batch.
+        "is_first_batch": connector._first_loop_iter,
         "remembered": {
             name: {key: _plain(value) for key, value in getattr(connector, name).items()}
             for name in _REMEMBERED
@@ -65,6 +67,7 @@ def state_of(trainer: Value) -> Value:
 
 
 def restore(trainer: Value, saved: Value) -> None:
+    trainer._logger_connector._first_loop_iter = saved["is_first_batch"]
     for name, values in saved["remembered"].items():
         remembered = getattr(trainer._logger_connector, name)
         remembered.update({key: _tensor(trainer, value) for key, value in values.items()})
