@@ -63,6 +63,10 @@ if(TARGET fermata_program)
   fermata_add_script(Tools.ServeAnyHost component tools/any_host_test.py ${PROJECT_BINARY_DIR})
 endif()
 
+if(FERMATA_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(NOT FERMATA_BUILD_TRAINER)
   return()
 endif()

@@ -83,7 +83,8 @@ PythonRun::PythonRun(Path folder, Callbacks callbacks, RunOptions options)
 
 PythonRun::~PythonRun() {
   // A fork's child has none of the run's threads, and would wait for them for ever.
-  if (::getpid() != process_) static_cast<void>(run_.release());  // NOLINT(bugprone-unused-return-value)
+  if (::getpid() != process_)
+    static_cast<void>(run_.release());  // NOLINT(bugprone-unused-return-value)
   const nb::gil_scoped_release released;
   run_.reset();
 }

@@ -15,6 +15,7 @@ import data_bench
 import decode_bench
 import learning_bench
 import long_runs
+import python_bench
 import ranks_bench
 import saving_bench
 import speed_bench
@@ -32,6 +33,7 @@ PARTS: dict[str, Callable[[Setting], None]] = {
     "ranks": ranks_bench.report,
     "stop": stop_bench.report,
     "engine": saving_bench.report,
+    "python": python_bench.report,
     "save": long_runs.report_saves,
     "slots": long_runs.report_slots,
     "drill": long_runs.report_drill,

@@ -189,7 +189,9 @@ def expect_exact(job: Job, folder: Path, stops: int = 5, ranks: int = 1, kills: 
         assert ending.status == (143 if number == signal.SIGTERM else -number), log
         stopped += 1
     assert stopped > 0
-    assert ending.result == whole.result, "\n".join([log, *differences(ending.result, whole.result)])
+    assert ending.result == whole.result, "\n".join(
+        [log, *differences(ending.result, whole.result)]
+    )
     again = finish(job, folder / "run", ranks)
     assert (again.result, again.ticks) == (whole.result, 0), again.log
     return log

@@ -6,13 +6,14 @@ import random
 import signal
 import time
 
-import fermata
 import numpy as np
 import pytest
 import torch
 from children import bits_of, expect_exact, finish, start, stop
 from small_task import Data, sample
 from torch.utils.data import DataLoader, IterableDataset, WeightedRandomSampler, get_worker_info
+
+import fermata
 
 
 class Buckets:

@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-import fermata
 import lightning
 import pytest
 import torch
 import torchmetrics
 from children import bits_of, expect_exact, finish, start, stop
-from fermata.lightning import Trainer
 from lightning.pytorch import callbacks, loops
 from small_task import Data, loss_of, network, sample
 from torch.utils.data import DataLoader, IterableDataset
+
+import fermata
+from fermata.lightning import Trainer
 
 
 class Stream(IterableDataset):

@@ -5,13 +5,14 @@ import random
 import subprocess
 import sys
 
-import fermata
 import numpy as np
 import pytest
 import torch
 from children import bits_of, expect_exact, finish, start, stop
 from small_task import Data, loss_of, model_and_optimizer, update
 from torch.utils.data import DataLoader
+
+import fermata
 
 
 def test_numpy_arrays_generators_and_values_resume(tmp_path):

@@ -9,10 +9,11 @@ import sys
 import threading
 import time
 
-import fermata
 import numpy as np
 import pytest
 from children import finish, start, stop, wait_until
+
+import fermata
 
 
 def counting(body=lambda run, step: None, steps=10, **options):

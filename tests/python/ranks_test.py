@@ -2,7 +2,6 @@
 
 import json
 
-import fermata
 import pytest
 import safetensors.torch
 import torch
@@ -12,6 +11,8 @@ from small_task import Data, loss_of, network, update
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, DistributedSampler
+
+import fermata
 
 
 def wrapped(kind):

@@ -9,13 +9,14 @@ import random
 import shutil
 from pathlib import Path
 
-import fermata
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from children import bits_of, finish, start
 from small_task import Data, model_and_optimizer, update
+
+import fermata
 
 SAMPLE = Path(__file__).parents[1] / "samples/python-v1"
 Pair = collections.namedtuple("Pair", "low high")
@@ -219,5 +220,9 @@ def continue_sample(folder):
 
 def test_the_sample_of_version_1_resumes(tmp_path):
     shutil.copytree(SAMPLE, tmp_path / "run")
-    assert continue_sample(tmp_path / "run") == ([[-6.00390625, -10.25]], [2, 1, 3, 0, 3, 2, 1, 0], [0, 1, 2])
+    assert continue_sample(tmp_path / "run") == (
+        [[-6.00390625, -10.25]],
+        [2, 1, 3, 0, 3, 2, 1, 0],
+        [0, 1, 2],
+    )
     assert json.loads(next(SAMPLE.glob("0*/state.json")).read_text())["version"] == 1

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-import fermata
 import pytest
 import torch
 import transformers
 from children import bits_of, expect_exact, finish, start, stop
-from fermata.transformers import Seq2SeqTrainer, Trainer
 from small_task import Data, loss_of, network, sample
+
+import fermata
+from fermata.transformers import Seq2SeqTrainer, Trainer
 
 
 class Stream(torch.utils.data.IterableDataset):

@@ -119,7 +119,8 @@ class Checkpointer:
 
     def arrive(self) -> None:
         """Call it when the program is back at the saved position. The code on the way there has run
-        a second time, so the generators are loaded again, and each watched object that has changed."""
+        twice, so this loads the generators again, and each watched object that has changed.
+        """
         assert self.saved
         changed = [name for name, stamp in self._watched.items() if stamp != self.stamp(name)]
         self.saved.restore({name: self.slots[name] for name in changed}, None)
@@ -312,8 +313,8 @@ def _close_all() -> None:
         checkpointer.close(exiting=True)
         if not hasattr(sys, "last_value"):
             _log.warn(
-                f"The run in '{checkpointer.folder}' was left unfinished, so the same command would "
-                "train again from its last checkpoint; after a break, call run.finish()"
+                f"The run in '{checkpointer.folder}' was left unfinished, so the same command "
+                "would train again from its last checkpoint; after a break, call run.finish()"
             )
 
 

@@ -1,4 +1,4 @@
-"""Reads a user's `DataLoader` so that each batch depends only on the seed, epoch, rank and number."""
+"""Reads a user's `DataLoader` so that a batch depends only on the seed, epoch, rank and number."""
 
 import contextlib
 import itertools
@@ -21,6 +21,16 @@ from fermata._source import Batches, Cursor, Pass, Source
 from fermata._streams import IterableSource, SequenceSource, StreamPosition
 from fermata._types import Json, Value, imported, is_a
 from fermata.errors import InputError
+
+# The inner loader takes these from the user's.
+_OPTIONS = [
+    "num_workers",
+    "pin_memory",
+    "timeout",
+    "multiprocessing_context",
+    "prefetch_factor",
+    "persistent_workers",
+]
 
 
 def source_for(batches: Value) -> Source:
@@ -148,7 +158,7 @@ class LoaderSource:
     def _take_turns(
         self, plan: Plan, starts: list[StreamPosition], turn: int, this_pass: Pass
     ) -> Iterator[Value]:
-        """PyTorch hands out jobs in turn from worker 0, so those before `turn` first pass theirs."""
+        """PyTorch hands out jobs in turn from worker 0, so those before `turn` first skip one."""
         count = len(starts)
         is_persistent = self._loader.persistent_workers
         carried = this_pass.carryover.values if is_persistent else {}
@@ -187,7 +197,6 @@ class LoaderSource:
         loader = self._loader
         self._jobs.of_this_pass = jobs
         if self._inner is None:
-            shared = "num_workers pin_memory timeout multiprocessing_context prefetch_factor persistent_workers"
             self._inner = torch.utils.data.DataLoader(
                 self._fetcher,
                 batch_size=None,
@@ -195,7 +204,7 @@ class LoaderSource:
                 collate_fn=_fetching.unchanged,
                 worker_init_fn=_fetching.start_worker,
                 generator=torch.Generator(),
-                **{name: getattr(loader, name) for name in shared.split()},
+                **{name: getattr(loader, name) for name in _OPTIONS},
             )
         self._inner.generator.manual_seed(self._base_seed())
         iterator = iter(self._inner)

@@ -1,4 +1,4 @@
-"""What `DistributedDataParallel` needs for an exact resume, and what it keeps equal on all ranks."""
+"""What `DistributedDataParallel` needs for an exact resume, and what it keeps equal on ranks."""
 
 import gc
 import weakref

@@ -69,7 +69,7 @@ def attributes_of(record: Value) -> dict[str, Value]:
 
 
 class Encoded:
-    """The state of one object. `arrays` are views of the live ones, under their keys in the file."""
+    """The state of one object. `arrays` are the live ones, under their keys in the file."""
 
     def __init__(self, name: str, value: Value) -> None:
         self.name = name
@@ -157,7 +157,8 @@ class Encoded:
             return "function", self._keep(value, path)
         raise self._refusal(
             path,
-            f"it is a {kind.__qualname__}; give plain data, or an object with state_dict and load_state_dict",
+            f"it is a {kind.__qualname__}; give plain data, "
+            "or an object with state_dict and load_state_dict",
         )
 
     def _keep(self, value: Value, path: str) -> str:

@@ -76,7 +76,7 @@ class Fetcher:
         )
 
     def next_in_stream(self, plan: Plan, start: StreamPosition | None, carried: Value) -> Value:
-        """Returns a batch and the position after it, or at the end None and what is carried over."""
+        """Returns a batch and the position after it, or at the end None and the carryover."""
         if self._begin(plan):
             assert start
             if self._stream:

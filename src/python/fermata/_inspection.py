@@ -79,7 +79,7 @@ class Carryover:
     @contextlib.contextmanager
     def during_pass(self, parts: Sequence[Value], epoch: int, data: Value = None) -> Iterator[None]:
         """The parts are those of a sampler of `data`, or else of a stream."""
-        keyed = [(f"{type(part).__name__} {length_of(part)}", vars(part)) for part in parts]
+        keyed = [(f"{type(part).__name__} {length_of(part)}", part.__dict__) for part in parts]
         for owner, attributes in keyed:
             for name in attributes:
                 if (key := f"{owner} {name}") in self._unapplied:
@@ -96,7 +96,7 @@ class Carryover:
             yield
         finally:
             for key, attributes, name, original, old in before:
-                new = attributes.get(name)
+                new: Value = attributes.get(name)
                 if type(old) is int:
                     if type(new) is int and new == old + 1:
                         self.values[key] = new

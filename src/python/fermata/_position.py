@@ -109,6 +109,6 @@ class Position:
     def _require_arrival(self) -> None:
         if self._target:
             raise InputError(
-                "the script's loops have changed: it has not reached the one that the run was saved "
-                "in; undo the change, or use another folder"
+                "the script's loops have changed: it has not reached the one that the run was "
+                "saved in; undo the change, or use another folder"
             )

@@ -24,7 +24,7 @@ def count() -> int:
 
 def on_this_machine() -> int:
     """Returns 0 if that is unknown."""
-    given = os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("SLURM_NTASKS_PER_NODE", "")
+    given = os.environ.get("LOCAL_WORLD_SIZE", os.environ.get("SLURM_NTASKS_PER_NODE", ""))
     return int(given) if given.isdecimal() else 0
 
 

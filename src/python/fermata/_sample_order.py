@@ -31,7 +31,7 @@ def draw(
 
     def chunks() -> Iterator[list[Value]]:
         for number in itertools.count(1):
-            chunk = seeding.call(number, list, itertools.islice(indices, _CHUNK))
+            chunk: list[Value] = seeding.call(number, list, itertools.islice(indices, _CHUNK))
             if number * _CHUNK <= skip and should_leave():
                 raise Interrupted
             yield chunk
@@ -72,7 +72,8 @@ def rest_of_epoch(loader: Value, division: Division, seeding: Seeding) -> list[l
     whole = copy.copy(sampler)
     whole.num_replicas, whole.rank = 1, 0
     whole.num_samples = whole.total_size = len(sampler.dataset)
-    rest = seeding.call(1, list, whole)[division["samples_taken"] :]
+    order: list[int] = seeding.call(1, list, whole)
+    rest = order[division["samples_taken"] :]
     ranks, size = division["ranks"], division["batch_size"]
     if sampler.drop_last:
         del rest[len(rest) - len(rest) % ranks :]

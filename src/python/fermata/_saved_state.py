@@ -72,6 +72,7 @@ class SavedState:
         """Arrays may come or grow during a run. So they must be as they were saved, or else as they
         were when the run began."""
         saved = self.objects()[state.name]
+        change: str | None
         if slot.kind != saved["kind"]:
             change = f"was of the kind '{saved['kind']}', and is now '{slot.kind}'"
         elif slot.kind is None or saved["first_signature"] == first_signature:

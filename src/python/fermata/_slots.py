@@ -59,7 +59,8 @@ def slot_for(name: str, thing: Value) -> Slot:
         return _record_slot(thing)
     raise InputError(
         f"'{name}' is neither an option of Run nor an object that can be restored; give something "
-        f"with state_dict and load_state_dict, or an array, or put the {type(thing).__name__} in a dict"
+        "with state_dict and load_state_dict, or an array, "
+        f"or put the {type(thing).__name__} in a dict"
     )
 
 

@@ -41,5 +41,5 @@ class SaveError(Exit):
 
 def exit_with(status: int, message: bytes) -> Exit:
     """Returns the exception for a failure of the C++ component."""
-    kinds = {2: InputError, 74: SaveError, 143: Stopped}
+    kinds: dict[int, type[Exit]] = {2: InputError, 74: SaveError, 143: Stopped}
     return kinds.get(status, Exit)(os.fsdecode(message))

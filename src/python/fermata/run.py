@@ -340,8 +340,8 @@ class Run:
     def _passes(self, batches: Value, place: Place, count: int | None) -> Value:
         if id(batches) not in self._sources:
             # A loader that the script builds for each epoch must not pile up, with its workers.
-            for key in list(self._sources)[:-3]:
-                self._sources.pop(key)[1].close()
+            for old in list(self._sources)[:-3]:
+                self._sources.pop(old)[1].close()
             self._sources[id(batches)] = batches, source_for(batches)
         source, start = self._sources[id(batches)][1], place.cursor
         for number in itertools.count(place.passes):

@@ -51,10 +51,10 @@ _OBJECTS = ["model", "optimizer", "scheduler", "trainer", "position"]
 @dataclasses.dataclass
 class _Position:
     epoch: int = 0
-    # "start" before the first epoch, "step" within the epoch, "epoch" after it, and "last" after the
-    # epoch that ends the training.
+    # "start" before the first epoch, "step" within the epoch, "epoch" after it, and "last" after
+    # the epoch that ends the training.
     stage: str = "start"
-    # Whether the logging, evaluation and export that follow the step or the epoch are still to come.
+    # Whether the log, evaluation and export that follow the step or the epoch are still to come.
     is_due: bool = False
     loader: _trainers.LoaderPosition | None = None
     # The last step's, which the log at the end of the epoch needs.
@@ -144,16 +144,16 @@ class _Training(transformers.TrainerCallback):
             )
         for name in "max_steps", "num_train_epochs", "logging_steps", "eval_steps", "save_steps":
             del state[name]  # These follow the arguments.
-        vars(trainer.state).update(state)
-        vars(trainer.control).update(saved["control"])
-        vars(trainer).update(saved["counters"])
+        trainer.state.__dict__.update(state)
+        trainer.control.__dict__.update(saved["control"])
+        trainer.__dict__.update(saved["counters"])
         if hasattr(trainer, "_tr_loss"):
             trainer._tr_loss.fill_(saved["loss"])
         if saved["scaler"] and trainer.accelerator.scaler:
             trainer.accelerator.scaler.load_state_dict(saved["scaler"])
         for name, callback in self._callbacks().items():
             if name in saved["callbacks"]:
-                put = getattr(callback, "load_state_dict", vars(callback).update)
+                put = getattr(callback, "load_state_dict", callback.__dict__.update)
                 put(saved["callbacks"][name])
 
     def on_train_begin(self, *_: Value, **__: Value) -> None:

@@ -1,9 +1,7 @@
 """The drills' job under Lightning."""
 
-import fermata
 import lightning
 import torch
-from fermata.lightning import Trainer
 from task import (
     ACCUMULATION,
     BATCH,
@@ -17,6 +15,9 @@ from task import (
     seed,
     write_result,
 )
+
+import fermata
+from fermata.lightning import Trainer
 
 
 class Module(lightning.LightningModule):

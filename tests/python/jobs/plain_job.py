@@ -1,6 +1,5 @@
 """The drills' job as a loop of its own."""
 
-import fermata
 import torch
 from task import (
     ACCUMULATION,
@@ -15,6 +14,8 @@ from task import (
     seed,
     write_result,
 )
+
+import fermata
 
 seed()
 model = Net()

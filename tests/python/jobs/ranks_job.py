@@ -2,7 +2,6 @@
 
 import sys
 
-import fermata
 import torch
 import torch.distributed as dist
 from task import (
@@ -20,6 +19,8 @@ from task import (
     write_result,
 )
 from torch.distributed.fsdp import fully_shard
+
+import fermata
 
 dist.init_process_group("gloo")
 seed()

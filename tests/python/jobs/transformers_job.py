@@ -1,6 +1,5 @@
 """The drills' job under Hugging Face's trainer."""
 
-from fermata.transformers import Trainer
 from task import (
     ACCUMULATION,
     BATCH,
@@ -14,6 +13,8 @@ from task import (
     write_result,
 )
 from transformers import TrainingArguments
+
+from fermata.transformers import Trainer
 
 seed()
 model = Net()

@@ -108,9 +108,31 @@ class Slurm(InAFolder):
         (self.folder / "my.yml").write_bytes(dump)
         (self.folder / "configs").symlink_to(ROOT / "configs")
         path = f"PATH={FERMATA.parent}:{os.environ['PATH']}"
-        answer = self.cluster.run("env", path, "sh", "-c", listing_with("sbatch "), cwd=self.folder)
+        answer = self.cluster.run(
+            "env", path, "sh", "-c", listing_with("configs/slurm.sbatch"), cwd=self.folder
+        )
         self.expect_end(answer.split()[-1], "COMPLETED", restarts=0)
         self.assertTrue((self.folder / "model.npz").exists())
+
+    def test_two_ranks_in_python_are_preempted_and_requeued_and_then_paused(self):
+        for name in "configs", "examples":
+            (self.folder / name).symlink_to(ROOT / name)
+        command = listing_with("configs/slurm-python.sbatch").strip()
+        command = command.replace("sbatch ", "sbatch --parsable --output=job.out ", 1) + " 1000000"
+        variables = [
+            f"PATH={ROOT}/build-python/bin:{os.environ['PATH']}",
+            f"PYTHONPATH={FERMATA.parent}/python",
+            "MASTER_ADDR=127.0.0.1",
+        ]
+        job = self.cluster.run("env", *variables, "sh", "-c", command, cwd=self.folder)
+        self.wait_for("Epoch 1:")
+        self.preempt()
+        self.wait_for("Resuming at update")
+        (self.folder / "STOP").touch()
+        self.expect_end(job, "FAILED", restarts=1)
+        updates = re.findall(r"(?:Stopped by SIGTERM|Resuming) at update (\d+)", self.log())
+        self.assertEqual(updates, [updates[0]] * 2)
+        self.assertNotIn("python", neighbours().values())
 
     def test_a_cancelled_job_saves_and_stays_cancelled(self):
         job = self.submit()

@@ -17,7 +17,11 @@ BUILD = Path(sys.argv.pop(1)).resolve()
 
 # These listings need more than a build. An entry maps words of a listing to the test that runs it.
 RUN_ELSEWHERE = {
-    "sbatch ": "tests/system/clusters/job_files_test.py",
+    "configs/slurm.sbatch": "tests/system/clusters/job_files_test.py",
+    "configs/slurm-python.sbatch": "tests/system/clusters/job_files_test.py",
+    "python3 -m venv .venv": "tests/system/package/wheel_test.py",
+    "pip install git+": "tests/system/package/wheel_test.py",
+    "torchrun --nproc-per-node 2": "tests/system/package/wheel_test.py",
     "opustrainer-train ": "tests/system/interop/peers_test.py",
     "python examples/ray_tune.py": "tests/system/clusters/ray_test.py",
     "cmake --install": "tests/system/package/package_test.py",
@@ -83,7 +87,10 @@ case $FERMATA_TARGET in
 esac
 """
 
-QUICKSTARTS = [ROOT / "docs/quickstart-own-loop.md", ROOT / "docs/quickstart-translation.md"]
+# tests/system/package/wheel_test.py follows the last one.
+QUICKSTARTS = [
+    ROOT / f"docs/quickstart-{name}.md" for name in ("own-loop", "translation", "python")
+]
 
 
 def runner_of(listing):
@@ -97,23 +104,23 @@ def unindented(text):
 class Text(unittest.TestCase):
     def test_every_listing_of_code_or_a_format_is_part_of_a_file_that_a_test_uses(self):
         patterns = ["examples/*.cpp", "tests/system/manual/*.cpp", "tests/samples/**/*.yml"]
-        files = [
-            unindented(file.read_text()) for pattern in patterns for file in ROOT.glob(pattern)
-        ]
-        for listing in listings("cpp", "diff", "yaml"):
+        patterns += ["examples/*.py", "tests/python/listings_test.py"]
+        texts = [file.read_text() for pattern in patterns for file in ROOT.glob(pattern)]
+        files = [unindented(re.sub(r"  # noqa: \w+", "", text)) for text in texts]
+        for listing in listings("cpp", "diff", "python", "yaml"):
             text = listing.text
             if listing.language == "diff":
-                text = re.sub(r"^[+ ]", "", text, flags=re.MULTILINE)
+                text = re.sub(r"^[+ ]|^-.*\n", "", text, flags=re.MULTILINE)
             parts = [unindented(part) for part in text.split("\n...\n")]
             self.assertTrue(any(all(part in file for part in parts) for file in files), listing)
 
-    def test_the_readme_adds_seven_lines(self):
-        (listing,) = listings("diff")
-        self.assertEqual(len(re.findall(r"^\+", listing.text, re.MULTILINE)), 7)
+    def test_the_readme_adds_four_lines_of_python_and_seven_of_cpp(self):
+        added = [len(re.findall(r"^\+", one.text, re.MULTILINE)) for one in listings("diff")]
+        self.assertEqual(added, [4, 7])
 
     def test_no_listing_goes_untried(self):
         for listing in listings():
-            if listing.language not in {"", "cpp", "diff", "yaml", "sh"}:
+            if listing.language not in {"", "cpp", "diff", "python", "yaml", "sh"}:
                 self.assertIsNotNone(runner_of(listing), listing)
         for words, file in RUN_ELSEWHERE.items():
             self.assertTrue(listing_with(words))
@@ -132,6 +139,7 @@ class Text(unittest.TestCase):
 
     def test_the_recovery_guide_is_headed_by_the_programs_own_messages(self):
         files = [file for top in ("src", "kernels") for file in ROOT.glob(f"{top}/**/*.[ch]pp")]
+        files += ROOT.glob("src/python/**/*.py")
         source = re.sub(r'"\s*\n\s*"', "", "".join(file.read_text() for file in files))
         guide = (ROOT / "docs/guides/recovering.md").read_text()
         headings = re.findall(r"^### (.*)", guide, re.MULTILINE)

@@ -13,8 +13,8 @@ _UNSAVED = ["_last_global_step_saved", "_last_checkpoint_saved", "_defer_save_un
 
 class Exports:
     """A kill may come between an export and the run's next save. The resume then makes that export
-    again, and would put "-v1" in its name. So the store's `exports.log` numbers the run's own files,
-    and one that is ahead of the run doesn't count as being in the way."""
+    again, and would put "-v1" in its name. So the store's `exports.log` numbers the run's own
+    files, and one that is ahead of the run doesn't count as being in the way."""
 
     def __init__(self, trainer: Value, checkpointer: Checkpointer) -> None:
         self._trainer = trainer
@@ -38,7 +38,7 @@ class Exports:
     def unwatch(self) -> None:
         for callback in self._callbacks():
             for name in "file_exists", "_save_checkpoint":
-                vars(callback).pop(name, None)
+                callback.__dict__.pop(name, None)
 
     def state(self) -> Value:
         callbacks = {
@@ -52,7 +52,7 @@ class Exports:
     def restore(self, saved: Value) -> None:
         self._count = saved["count"]
         for callback in self._callbacks():
-            vars(callback).update(saved["callbacks"].get(callback.state_key, {}))
+            callback.__dict__.update(saved["callbacks"].get(callback.state_key, {}))
 
     def _is_in_the_way(self, exists: Value, path: Value, trainer: Value) -> bool:
         if not exists(path, trainer):

@@ -28,8 +28,8 @@ class Fit:
         self._exports = Exports(trainer, self.checkpointer)
         self.is_open = False
         self.is_running = False
-        # "start" before the first epoch, "epoch" between two, "batches" within one, and "validation"
-        # if that is due.
+        # "start" before the first epoch, "epoch" between two, "batches" within one, and
+        # "validation" if that is due.
         self.stage = "start"
         self.is_between_updates = True
         self.loaders: list[ExactLoader] = []

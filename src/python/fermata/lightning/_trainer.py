@@ -256,7 +256,7 @@ class Trainer(lightning.Trainer):
         return result
 
     def _await_own_ranks(self) -> None:
-        """Lightning would kill this process if a rank that it has started exited first, with 143."""
+        """Lightning would kill this process if a rank that it has started gave 143 first."""
         started = getattr(self.strategy.launcher, "procs", [])
         ranks, started[:] = list(started), []
         for rank in ranks:
