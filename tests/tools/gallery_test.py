@@ -31,6 +31,7 @@ FAULTY = {
     "HidesATornCheckpoint": ("Whole", "checkpoint was lost", "while writing 'checkpoint.json'"),
     "SavesInPlaceForAStop": ("Whole", "a restart exited with 1", "for a stop"),
     "RemovesTheOldCheckpointFirst": ("Whole", "checkpoint was lost", "SIGKILL"),
+    "LosesItsCheckpointButReadsANote": ("Whole", "checkpoint was lost", "SIGKILL"),
     "RemovesItsLinkBeforeMakingItAgain": ("Whole", "checkpoint was lost", "just after removing"),
     "ResumesFromAnUnfinishedFolder": ("Whole", "a restart exited with 1", "'checkpoint-0"),
     "LeavesALockFile": ("Whole", "a restart exited with 1", "SIGKILL"),

@@ -40,7 +40,9 @@ bool WorkLedger::ignoresCheckpoint(const Trace& trace) const {
   // With little work behind it, a job that has resumed takes about as long as one that has not.
   const int leastTicks = habits_.patterns.empty() ? 2 : 1;
   const bool wouldShow = profile_.tick ? ticks_ >= leastTicks : keptShare_ >= 0.3;
-  return hasCheckpoint_ && wouldShow && !habits_.mayResumeUnseen && savesRead(trace).empty();
+  if (!hasCheckpoint_ || !wouldShow || habits_.mayResumeUnseen) return false;
+  const std::vector<Save> saves = savesRead(trace);
+  return std::ranges::all_of(saves, [&](const Save& save) { return isSideFile(save, saves); });
 }
 
 bool WorkLedger::didAllWork(const Slot& slot) const {

@@ -88,6 +88,16 @@ class RemovesTheOldCheckpointFirst(Trainer):
         super().save()
 
 
+class LosesItsCheckpointButReadsANote(RemovesTheOldCheckpointFirst, WritesOnlyANoteAtAStop):
+    def save(self) -> None:
+        super().save()
+        if not (self.folder / "note").exists():
+            write_atomically(self.folder / "note", "has saved")
+
+    def stop(self) -> None:
+        Trainer.stop(self)
+
+
 class RemovesItsLinkBeforeMakingItAgain(Trainer):
     def save(self) -> None:
         print("step", self.step)
