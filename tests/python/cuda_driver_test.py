@@ -38,7 +38,7 @@ def test_a_copy_that_fails_commits_nothing(tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "FERMATA_FAIL_COPIES", "1")
     ending = start(job, tmp_path)
     assert (ending.status, "cuMemcpyDtoHAsync_v2 failed with CUDA error 700" in ending.log) == (
-        74,
+        1,
         True,
     ), ending.log
     assert not list(tmp_path.glob("0*"))

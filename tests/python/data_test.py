@@ -12,6 +12,7 @@ import torch
 from children import bits_of, expect_exact, finish, start, stop
 from small_task import Data, sample
 from torch.utils.data import DataLoader, IterableDataset, WeightedRandomSampler, get_worker_info
+from tqdm import tqdm
 
 import fermata
 
@@ -126,6 +127,7 @@ LOADERS = {
     ),
     "stateful": lambda: DataLoader(StatefulStream(), 4, drop_last=True),
     "stateful in workers": lambda: DataLoader(StatefulStream(), 4, num_workers=2),
+    "progress bar": lambda: tqdm(DataLoader(Data(), 4, shuffle=True)),
     "iterable": Shuffled,
     "list": lambda: list(range(9)),
 }

@@ -111,6 +111,22 @@ def test_finally_and_atexit_code_runs_though_the_signal_is_repeated(tmp_path):
     assert (ended.returncode, ended.stdout.split()) == (143, ["step", "finally", "atexit"])
 
 
+def test_a_print_does_not_cost_the_save_when_the_signal_has_ended_its_reader(tmp_path):
+    script = """if True:
+        import os, sys, fermata
+        for _ in fermata.Run(sys.argv[1]).steps():
+            os.kill(os.getpid(), 15)
+            print("a line", flush=True)"""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        assert (
+            subprocess.call([sys.executable, "-c", script, tmp_path], stdout=pipe, stderr=pipe)
+            == 143
+        )
+    assert "stopped by SIGTERM" in status_of(tmp_path)
+
+
 def test_runs_on_two_threads_both_stop(tmp_path):
     def job(folder, tick):
         both, statuses = threading.Barrier(2, tick), []

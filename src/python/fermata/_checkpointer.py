@@ -259,7 +259,8 @@ class Checkpointer:
             self._ending = Stopped(error.message, 128 + signal)
         if self._native:
             self._native.guard_exit(error.status)
-        _workers.end_all()
+        if not _open:
+            _workers.end_all()
         with _log.logging_failure():
             raise self._ending
 

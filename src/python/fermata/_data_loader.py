@@ -34,6 +34,8 @@ _OPTIONS = [
 
 
 def source_for(batches: Value) -> Source:
+    if is_a(batches, "tqdm", "tqdm"):
+        return ProgressBarSource(batches)
     if is_a(batches, "torch.utils.data", "DataLoader"):
         iterates_as = type(batches).__iter__.__qualname__
         if iterates_as in ("DataLoader.__iter__", "StatefulDataLoader.__iter__"):
@@ -41,6 +43,23 @@ def source_for(batches: Value) -> Source:
     if isinstance(batches, Sequence) or _arrays.is_array(batches):
         return SequenceSource(batches)
     return IterableSource(batches)
+
+
+class ProgressBarSource:
+    """Reads what is inside `tqdm(loader)`, and moves the bar itself."""
+
+    def __init__(self, bar: Value) -> None:
+        self._bar = bar
+        self._source = source_for(bar.iterable)
+
+    def read(self, this_pass: Pass) -> Batches:
+        with self._bar, contextlib.closing(self._source.read(this_pass)) as batches:
+            for batch, cursor in batches:
+                self._bar.update(cursor["done"] - self._bar.n)
+                yield batch, cursor
+
+    def close(self) -> None:
+        self._source.close()
 
 
 class _Jobs:

@@ -22,7 +22,7 @@ def _write(level: int, line: str) -> None:
         try:
             sys.stderr.write(f"[fermata] {line}\n")
         except OSError:
-            pass  # A signal to the whole job also ends the reader of its log.
+            pass  # A log on a full disk must not change the exit status.
 
 
 def info(line: str) -> None:

@@ -8,8 +8,11 @@ replaced the native handler and "restored" it.
 
 import _signal  # type: ignore[import-not-found]
 import atexit
+import contextlib
+import fcntl
 import os
 import signal
+import stat
 import threading
 from collections.abc import Callable
 from types import FrameType
@@ -29,12 +32,15 @@ CAUGHT = (
 _listeners: list[Callable[[int], None]] = []
 _replaced: dict[int, Value] = {}
 _calling: set[int] = set()
+_readers: list[int] = []
 _received = 0
 
 
 def _handle(number: int, frame: FrameType | None) -> None:
     global _received
     if number != signal.SIGUSR1:
+        if not _received:
+            _keep_pipes_open()
         _received = _received or number
         for listener in _listeners:
             listener(number)
@@ -48,6 +54,16 @@ def _handle(number: int, frame: FrameType | None) -> None:
             _calling.remove(number)
 
 
+def _keep_pipes_open() -> None:
+    """A signal to the whole job also ends a `tee` behind it, and the next `print` would raise an
+    error in mid-update. So this process becomes a second reader, which reads nothing."""
+    for descriptor in 1, 2:
+        with contextlib.suppress(OSError):
+            if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+                _readers.append(os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY | os.O_NONBLOCK))
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
 def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
@@ -57,6 +73,8 @@ def catch(listener: Callable[[int], None]) -> None:
     global _received
     if not _listeners:
         _received = 0
+        while _readers:
+            os.close(_readers.pop())
     _listeners.append(listener)
     catch_again()
 

@@ -21,7 +21,8 @@ _POLL_SECONDS = 0.05
 # The parent ends a worker by this signal, in the place of SIGTERM.
 _TERMINATE = signal.SIGRTMAX - 1
 _BLOCKED = (*_signals.CAUGHT, _TERMINATE)
-_iterators: weakref.WeakSet[Value] = weakref.WeakSet()
+# Each with a weak reference to its loader.
+_iterators: weakref.WeakKeyDictionary[Value, Value] = weakref.WeakKeyDictionary()
 _start_unshielded: Value = None
 
 
@@ -89,7 +90,7 @@ def _start_shielded(loader: Value) -> Value:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     for worker in iterator._workers:
         worker._popen.terminate = functools.partial(_terminate, weakref.proxy(worker._popen))
-    _iterators.add(iterator)
+    _iterators[iterator] = weakref.ref(loader)
     return iterator
 
 
@@ -126,6 +127,9 @@ def end(iterator: Value) -> None:
     for worker in iterator._workers:
         worker.kill()  # A spawned one may still be importing.
         worker.join()
+    loader = _iterators.pop(iterator, lambda: None)()
+    if loader is not None and loader._iterator is iterator:
+        loader._iterator = None  # So it starts new workers if it is used again.
 
 
 def end_all() -> None:

@@ -334,6 +334,7 @@ class Trainer(transformers.Trainer):
         position.is_due = self.control.should_evaluate or self.control.should_save
         if position.is_due:
             training.checkpointer.mark()
+            training.checkpointer.leave_if_stopped()
         super()._maybe_log_save_evaluate(
             self._tr_loss,
             position.grad_norm if training.grad_norm is None else training.grad_norm,
