@@ -12,7 +12,7 @@ class Spirals(torch.utils.data.Dataset):
     """Points on three spirals, which get new noise each time that they are drawn."""
 
     def __len__(self) -> int:
-        return 1500
+        return 600
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         radius, arm = index / len(self), index % 3

@@ -11,7 +11,13 @@ import pytest
 import torch
 from children import bits_of, expect_exact, finish, start, stop
 from small_task import Data, sample
-from torch.utils.data import DataLoader, IterableDataset, WeightedRandomSampler, get_worker_info
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    WeightedRandomSampler,
+    get_worker_info,
+)
 from tqdm import tqdm
 
 import fermata
@@ -83,6 +89,27 @@ class StatefulStream(Stream):
         self.position = saved["position"]
 
 
+class EndlessCounter(IterableDataset):
+    def __init__(self):
+        self.count = 0
+
+    def __iter__(self):
+        while True:
+            self.count += 1
+            yield self.count
+
+    def state_dict(self):
+        return {"count": self.count}
+
+    def load_state_dict(self, saved):
+        self.count = saved["count"]
+
+
+class Draws(IterableDataset):
+    def __iter__(self):
+        return iter([[random.random(), self.draw.random(), self.shared.random()]])
+
+
 class Shuffled:
     def __iter__(self):
         return iter(np.random.permutation(30).reshape(10, 3))
@@ -143,6 +170,91 @@ def test_a_loader_resumes_exactly(tmp_path, kind):
 
 def test_an_endless_sampler_resumes_exactly(tmp_path):
     expect_exact(reader_of(lambda: DataLoader(Data(), 4, sampler=Endless()), count=7), tmp_path)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stream_goes_on_from_one_epoch_to_the_next(tmp_path, workers):
+    job = reader_of(
+        lambda: DataLoader(
+            EndlessCounter(), 2, num_workers=workers, persistent_workers=workers > 0
+        ),
+        count=4,
+    )
+    whole = finish(job, tmp_path / "whole").result
+    assert np.frombuffer(whole[-1][2][2], np.int64).tolist() == ([11, 12] if workers else [23, 24])
+    for _ in range(2):
+        stop(job, tmp_path / "stopped", 4)
+    assert finish(job, tmp_path / "stopped").result == whole
+
+
+def test_a_stream_without_a_state_goes_on_from_its_offset(tmp_path):
+    class Windows:
+        def __init__(self):
+            self.offset = 0
+
+        def __iter__(self):
+            self.offset += 3
+            return iter(range(self.offset - 3, self.offset))
+
+    for tick in 5, 1:
+        stop(reader_of(Windows), tmp_path, tick)
+    assert [batch for _, _, batch, *_ in finish(reader_of(Windows), tmp_path).result] == list(
+        range(9)
+    )
+
+
+def test_workers_generators_agree_or_differ_as_they_would_without_a_run(tmp_path):
+    def seed_worker(worker):
+        get_worker_info().dataset.draw = np.random.default_rng(get_worker_info().seed)
+
+    def job(folder, tick):
+        data, run = Draws(), fermata.Run(folder)
+        data.draw, data.shared = random.Random(1), random.Random(1)
+        loader = DataLoader(data, None, num_workers=2, worker_init_fn=seed_worker)
+        return [batch for _ in run.epochs(2) for _, batch in run.enumerate(loader)]
+
+    assert [len(set(draws)) for draws in zip(*finish(job, tmp_path).result, strict=True)] == [
+        4,
+        4,
+        2,
+    ]
+
+
+def test_loops_with_a_count_give_a_sampler_a_new_epoch_for_each_pass(tmp_path):
+    def loader():
+        return DataLoader(Data(), 8, sampler=DistributedSampler(Data(), 1, 0))
+
+    expect_exact(reader_of(loader, count=7), tmp_path)
+    seen = finish(reader_of(loader, count=7), tmp_path / "run").result
+    assert len({batch["index"][2] for _, _, batch, *_ in seen}) == 21
+
+
+def test_a_sampler_or_a_stream_may_follow_the_training(tmp_path):
+    class Following(IterableDataset):
+        def __init__(self):
+            self.newest = [0]
+
+        def __iter__(self):
+            return (self.newest[0] for _ in range(3))
+
+    for is_sampler in False, True:
+        source, run, seen = Following(), fermata.Run(tmp_path / str(is_sampler)), []
+        loader = DataLoader(range(9), sampler=source) if is_sampler else DataLoader(source)
+        for _ in run.epochs(2):
+            for _, batch in run.enumerate(loader):
+                seen.append(batch.item())
+                source.newest[0] += 1
+        assert seen == list(range(6))
+
+
+def test_a_generator_that_serves_several_loops_is_refused(tmp_path):
+    def job(folder, tick):
+        run, batches = fermata.Run(folder), itertools.count()
+        for _ in run.epochs(2):
+            list(run.enumerate(batches, 3))
+
+    ending = start(job, tmp_path)
+    assert (ending.status, "give the data itself" in ending.log) == (2, True)
 
 
 def test_the_batches_are_the_same_for_any_workers_and_differ_between_epochs(tmp_path):

@@ -1,5 +1,6 @@
 """Lightning's trainer resumes exactly, with its validation, callbacks and ranks."""
 
+import os
 from pathlib import Path
 
 import lightning
@@ -27,17 +28,28 @@ class Module(lightning.LightningModule):
             tick,
             network(width),
             torchmetrics.MeanMetric(),
-            [],
+            [None],
         )
         self.register_buffer("temperature", torch.ones(()))
+        self.net[0].requires_grad_("RANK" in os.environ)  # DDP ignores what starts frozen.
+        self.outputs, self.batches = [], 0
+
+    def on_train_start(self):
+        self.temperature *= 2
+        assert next(iter(self.trainer.train_dataloader)) is not None
 
     def on_train_epoch_start(self):
         self.temperature *= 0.9
+        self.noise = torch.rand(())
+        if self.current_epoch == 1:
+            self.net[0].requires_grad_(True)
 
     def training_step(self, batch):
         batches = batch if isinstance(batch, list) else [batch]
-        loss = sum(loss_of(self.net, one) for one in batches) * self.temperature
+        loss = sum(loss_of(self.net, one) for one in batches) * self.temperature + self.noise
         self.tick()
+        self.outputs.append(loss)
+        self.batches += 1
         self.mean(loss)
         self.log("mean", self.mean, on_step=False, on_epoch=True)
         self.log("loss", loss, on_epoch=True, batch_size=4, sync_dist=True)
@@ -49,6 +61,8 @@ class Module(lightning.LightningModule):
         self.log("score", loss_of(self.net, batch), batch_size=4, sync_dist=True)
 
     def on_train_epoch_end(self):
+        self.history.append([torch.stack(self.outputs).sum().item(), self.batches])
+        self.outputs.clear()
         self.history.append(
             {name: float(value) for name, value in sorted(self.trainer.callback_metrics.items())}
         )
@@ -157,6 +171,19 @@ def test_a_second_fit_of_a_script_has_its_own_store(tmp_path):
     assert (ending.ticks, ending.result) == (6, finish(job, tmp_path / "whole").result)
 
 
+def test_another_experiment_in_the_working_directory_is_refused(tmp_path):
+    def job(folder, tick, rate=0.1):
+        os.chdir(folder)
+        model = Module(tick)
+        model.configure_optimizers = lambda: torch.optim.SGD(model.parameters(), rate)
+        Trainer(max_epochs=1, logger=False).fit(model, DataLoader(Data(), 20))
+
+    finish(job, tmp_path)
+    assert "has nothing left to train" in finish(job, tmp_path).log
+    ending = start(lambda *given: job(*given, rate=0.5), tmp_path)
+    assert (ending.status, "whose lr was 0.1" in ending.log) == (2, True)
+
+
 def test_a_checkpoint_of_lightnings_counts_only_for_the_first_start(tmp_path):
     finish(job_with(max_epochs=1), tmp_path / "first")
     job = job_with(ckpt_path=tmp_path / "first/checkpoints/last.ckpt")
@@ -170,6 +197,7 @@ def test_a_changed_model_a_strategy_that_is_not_known_and_a_missing_hook_are_ref
     stop(job_with(), tmp_path, 3)
     for job, message in (
         (job_with(width=9), "the model has changed"),
+        (job_with(callbacks=[callbacks.LearningRateFinder()]), "LearningRateFinder can't"),
         (job_with(strategy="ddp_spawn"), "start method 'spawn'"),
     ):
         ending = start(job, tmp_path)

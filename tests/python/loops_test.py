@@ -245,6 +245,128 @@ def test_more_epochs_take_a_finished_run_further(tmp_path):
     assert (ending.status, "now has fewer epochs" in ending.log) == (2, True)
 
 
+def test_code_that_runs_again_draws_what_it_drew_the_first_time(tmp_path):
+    def job(folder, tick):
+        seen, draw, order = [], np.random.default_rng(2), list(range(6))
+        run = fermata.Run(folder, seen=seen, draw=draw, order=order)
+        split = torch.randperm(99)[0].item()
+        for _ in run.epochs(3):
+            random.shuffle(order)
+            for batches in torch.randperm(6).split(2), order:
+                factor = draw.random()
+                for _, batch in run.enumerate(batches):
+                    seen.append(
+                        [split, factor, bits_of(batch), torch.rand(()).item(), draw.random()]
+                    )
+                    tick()
+        return seen
+
+    assert "batches differ" not in expect_exact(job, tmp_path, stops=10)
+
+
+def test_a_list_that_was_shuffled_outside_the_state_is_pointed_out(tmp_path):
+    def job(folder, tick):
+        run, order = fermata.Run(folder), list(range(9))
+        for _ in run.epochs(2):
+            random.shuffle(order)
+            for _ in run.enumerate(order):
+                tick()
+
+    stop(job, tmp_path, 12)
+    assert "give that list to the run" in finish(job, tmp_path).log
+
+
+def test_frozen_layers_eval_mode_and_added_groups_resume(tmp_path):
+    def job(folder, tick):
+        model, _ = model_and_optimizer()
+        model[0].requires_grad_(False)
+        optimizer = torch.optim.Adam(model[-1].parameters())
+        run = fermata.Run(folder, model=model, optimizer=optimizer)
+        for epoch in run.epochs(4):
+            if epoch == 1:
+                optimizer.add_param_group(
+                    {"params": model[0].requires_grad_().parameters(), "lr": 0.1}
+                )
+                model[1].eval()
+            for _, batch in run.enumerate(DataLoader(Data(), 10)):
+                update(model, optimizer, batch, tick)
+        return bits_of([model, optimizer.state_dict()])
+
+    expect_exact(job, tmp_path, stops=10)
+
+
+class Wrapper(torch.optim.Optimizer):
+    """Like SAM, it has a state of its own, and steps only through the optimizer inside it."""
+
+    def __init__(self, parameters):
+        super().__init__(parameters, {})
+        self.inner = torch.optim.Adam(self.param_groups)
+
+    def second_step(self):
+        self.inner.step()
+        first = self.param_groups[0]["params"][0]
+        self.state[first]["slow"] = self.state[first].get("slow", 0) / 2 + first.detach() / 2
+        first.data.copy_(self.state[first]["slow"])
+
+
+def test_a_wrapper_of_an_optimizer_stops_promptly_and_keeps_both_states(tmp_path):
+    def job(folder, tick):
+        model, _ = model_and_optimizer()
+        optimizer = Wrapper(model.parameters())
+        run = fermata.Run(folder, model=model, optimizer=optimizer)
+        for _, batch in run.enumerate(DataLoader(Data(), 4)):
+            optimizer.zero_grad()
+            loss_of(model, batch).backward()
+            tick()
+            optimizer.second_step()
+        return bits_of(model)
+
+    expect_exact(job, tmp_path)
+    assert stop(job, tmp_path / "prompt", 3).ticks == 3
+
+
+def test_gradients_that_reach_an_optimizer_after_its_step_are_kept(tmp_path):
+    def job(folder, tick):
+        model, _ = model_and_optimizer()
+        first, second = (torch.optim.Adam(model[index].parameters()) for index in (0, -1))
+        run = fermata.Run(folder, model=model, first=first, second=second)
+        for _, batch in run.enumerate(DataLoader(Data(), 4)):
+            for optimizer in first, second:
+                loss_of(model, batch).backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            tick()
+        return bits_of(model)
+
+    expect_exact(job, tmp_path)
+
+
+def test_a_loop_that_a_variable_keeps_open_is_over_and_one_inside_another_is_refused(tmp_path):
+    def job(folder, tick):
+        losses = []
+        run = fermata.Run(folder, history={"losses": losses})
+        for _ in run.epochs(3):
+            kept = run.enumerate(range(9))
+            for i, _ in kept:
+                losses.append(random.random())
+                tick()
+                if i == 2:
+                    break
+            for step in run.steps(2):
+                losses.append(step)
+        return losses
+
+    def nested(folder, tick):
+        run = fermata.Run(folder)
+        for _ in run.epochs(1):
+            for _ in run.steps(2):
+                list(run.steps(2))
+
+    expect_exact(job, tmp_path)
+    ending = start(nested, tmp_path / "nested")
+    assert (ending.status, "only run.epochs can have" in ending.log) == (2, True)
+
+
 def test_an_exception_saves_nothing_of_its_update(tmp_path):
     def job(folder, tick, fails=True):
         seen = []

@@ -1,7 +1,9 @@
 """DDP and FSDP2 stop together, resume exactly, and go on with other ranks."""
 
 import json
+import random
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -89,6 +91,24 @@ def test_a_run_goes_on_with_other_ranks_and_sees_each_sample_once(tmp_path, kind
     finish(job, tmp_path, ranks=2)
     seen = [json.loads(line) for line in (tmp_path / "seen").read_text().splitlines()]
     assert sorted(index for batch in seen for index in batch) == list(range(96))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_streams_generators_differ_between_ranks_if_the_script_has_made_them(tmp_path, workers):
+    class Draws(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            yield [random.random(), np.random.random()]
+
+    def seed_by_rank(_=None):
+        random.seed(dist.get_rank())
+
+    def job(folder, tick):
+        seed_by_rank()
+        loader = DataLoader(Draws(), None, num_workers=workers, worker_init_fn=seed_by_rank)
+        return [batch for _, batch in fermata.Run(folder).enumerate(loader)]
+
+    ((one,), (other,)) = finish(job, tmp_path, ranks=2).result
+    assert (one[0] == other[0], one[1] == other[1]) == (False, True)
 
 
 def test_other_ranks_are_refused_in_mid_epoch_for_a_sampler_that_cannot_be_divided(tmp_path):

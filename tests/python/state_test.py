@@ -221,8 +221,8 @@ def continue_sample(folder):
 def test_the_sample_of_version_1_resumes(tmp_path):
     shutil.copytree(SAMPLE, tmp_path / "run")
     assert continue_sample(tmp_path / "run") == (
-        [[-6.00390625, -10.25]],
-        [2, 1, 3, 0, 3, 2, 1, 0],
+        [[-6.00390625, -9.8671875]],
+        [0, 1, 2, 3, 2, 3, 0, 1],
         [0, 1, 2],
     )
     assert json.loads(next(SAMPLE.glob("0*/state.json")).read_text())["version"] == 1

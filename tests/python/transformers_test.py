@@ -124,6 +124,7 @@ def test_a_changed_model_an_option_that_cannot_work_and_a_missing_hook_are_refus
     stop(job_with(), tmp_path, 3)
     for job, message in (
         (job_with(width=9), "'model' has changed"),
+        (job_with(learning_rate=0.5), "has learning_rate=0.01"),
         (job_with(ignore_data_skip=True), "ignore_data_skip can't"),
     ):
         ending = start(job, tmp_path)

@@ -43,10 +43,10 @@ class File(NamedTuple):
 class Capture:
     """Refers to the live arrays, so it holds only until they change."""
 
-    def __init__(self, slots: Mapping[str, Slot]) -> None:
+    def __init__(self, slots: Mapping[str, Slot], generators: Json) -> None:
         self._slots = slots
         self.states = {name: Encoded(name, slot.get()) for name, slot in slots.items()}
-        self._generators = Encoded("generators", _generators.global_states()).tree
+        self._generators = generators
         self._copies: dict[tuple[str, str], Array] = {}
         self._stamps: list[tuple[Array, Hashable]] = []
 

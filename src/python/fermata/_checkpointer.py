@@ -16,6 +16,7 @@ from typing import NoReturn, TypeVar
 
 from fermata import _arrays, _capture, _core, _ddp, _log, _ranks, _shards, _signals, _workers
 from fermata._capture import Capture, File
+from fermata._draws import Draws
 from fermata._encoding import Encoded
 from fermata._saved_state import SavedState
 from fermata._slots import Slot, parameters_of
@@ -44,6 +45,8 @@ class Checkpointer:
         self._is_open = False
         self.rank_count = _ranks.count()
         self.slots: dict[str, Slot] = {}
+        self.draws = Draws({})
+        self._has_worked = False
         # The checkpoint that this process resumes, until the program has got back to its position.
         self.saved: SavedState | None = None
         self._first_signatures: dict[str, str] = {}
@@ -75,6 +78,7 @@ class Checkpointer:
             if load:
                 self.saved = SavedState(generation)
                 try:
+                    self.draws.load(self.saved.generators())
                     load(self.saved)
                 finally:
                     self.saved.generation = generation.for_later()
@@ -124,11 +128,17 @@ class Checkpointer:
         assert self.saved
         changed = [name for name, stamp in self._watched.items() if stamp != self.stamp(name)]
         self.saved.restore({name: self.slots[name] for name in changed}, None)
-        self.saved.restore_generators()
+        self.draws.go_on_from_save()
         for name, saved in self.saved.objects().items():
             self._first_signatures[name] = saved["first_signature"]
         self.saved = None
         self._watched.clear()
+        atexit.unregister(_explain_missing_variable)
+        atexit.register(_explain_missing_variable)
+
+    def pass_place(self, place: str) -> None:
+        """Call it before code that a resume runs again, so that it draws the same numbers."""
+        self.draws.repeat(place) if self.saved else self.draws.record(place)
 
     def stamp(self, name: str) -> tuple[Json, list[Hashable]]:
         state = Encoded(name, self.slots[name].get())
@@ -179,6 +189,7 @@ class Checkpointer:
     def boundary(self) -> None:
         """Saves if that is due. After a stop, it saves and raises `Stopped`."""
         self._mark = None
+        self._has_worked = True
         if not self._count(or_other_work=True):
             self._end()
 
@@ -216,8 +227,11 @@ class Checkpointer:
     def finish(self) -> None:
         """Saves the finished run, and gives the folder and the signals back."""
         self._mark = None
+        has_worked = self._has_worked or self._has_uncounted_update
         self._count(or_other_work=False)
         self._end()
+        if self.updates and not has_worked:
+            _log.info(f"The run in '{self.folder}' has nothing left to train")
 
     def _end(self) -> None:
         assert self._native
@@ -280,7 +294,7 @@ class Checkpointer:
 
     def _capture(self) -> Capture:
         self._before_capture()
-        return Capture(self.slots)
+        return Capture(self.slots, self.draws.to_json())
 
     def _save(self) -> list[tuple[str, bytes, list[_arrays.Memory]]]:
         try:
@@ -306,6 +320,14 @@ def _expected_bytes(slot: Slot, state: Encoded) -> int:
 
 def _pass_on(is_warning: bool, line: bytes) -> None:
     (_log.warn if is_warning else _log.info)(os.fsdecode(line))
+
+
+def _explain_missing_variable() -> None:
+    if isinstance(getattr(sys, "last_value", None), NameError):
+        _log.warn(
+            "A resumed loop that has no batch left sets none of its variables; keep what the code "
+            "after it needs in a dict of the run's state, or give it a value before the loop"
+        )
 
 
 @atexit.register

@@ -2,10 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from fermata import (
-    _arrays,
     _fetching,
     _generators,
     _inspection,
@@ -15,10 +14,10 @@ from fermata import (
     _workers,
 )
 from fermata._fetching import Fetcher, Plan
-from fermata._generators import Seeding, seed_from
-from fermata._inspection import length_of
-from fermata._source import Batches, Cursor, Pass, Source
-from fermata._streams import IterableSource, SequenceSource, StreamPosition
+from fermata._generators import PrivateGenerators, seed_from
+from fermata._inspection import Carryover, length_of
+from fermata._source import Batches, Cursor, Pass
+from fermata._streams import IterableSource, StreamPosition
 from fermata._types import Json, Value, imported, is_a
 from fermata.errors import InputError
 
@@ -31,35 +30,6 @@ _OPTIONS = [
     "prefetch_factor",
     "persistent_workers",
 ]
-
-
-def source_for(batches: Value) -> Source:
-    if is_a(batches, "tqdm", "tqdm"):
-        return ProgressBarSource(batches)
-    if is_a(batches, "torch.utils.data", "DataLoader"):
-        iterates_as = type(batches).__iter__.__qualname__
-        if iterates_as in ("DataLoader.__iter__", "StatefulDataLoader.__iter__"):
-            return LoaderSource(batches)
-    if isinstance(batches, Sequence) or _arrays.is_array(batches):
-        return SequenceSource(batches)
-    return IterableSource(batches)
-
-
-class ProgressBarSource:
-    """Reads what is inside `tqdm(loader)`, and moves the bar itself."""
-
-    def __init__(self, bar: Value) -> None:
-        self._bar = bar
-        self._source = source_for(bar.iterable)
-
-    def read(self, this_pass: Pass) -> Batches:
-        with self._bar, contextlib.closing(self._source.read(this_pass)) as batches:
-            for batch, cursor in batches:
-                self._bar.update(cursor["done"] - self._bar.n)
-                yield batch, cursor
-
-    def close(self) -> None:
-        self._source.close()
 
 
 class _Jobs:
@@ -76,14 +46,24 @@ class LoaderSource:
         if not getattr(loader, "in_order", True):
             raise InputError("a DataLoader with in_order=False can't be resumed exactly")
         self._loader = loader
+        self._is_stream = is_a(loader.dataset, "torch.utils.data", "IterableDataset")
         self._fetcher = Fetcher(loader)
         self._jobs = _Jobs()
         self._inner: Value = None
         self._numbers = itertools.count()
 
     def read(self, this_pass: Pass) -> Batches:
-        is_stream = is_a(self._loader.dataset, "torch.utils.data", "IterableDataset")
-        return self._read_stream(this_pass) if is_stream else self._read_samples(this_pass)
+        loader = self._loader
+        if not self._is_stream:
+            return self._read_samples(this_pass)
+        if loader.num_workers > 0:
+            return self._read_streams(this_pass)
+        source = IterableSource(
+            loader.dataset,
+            lambda samples: self._pin(self._fetcher.take_batch(samples)),
+            self._describe(),
+        )
+        return source.read(this_pass)
 
     def close(self) -> None:
         if self._inner is not None and self._inner._iterator is not None:
@@ -99,14 +79,11 @@ class LoaderSource:
             "number of samples": length_of(self._loader.dataset),
             "batch size": self._loader.batch_size,
             "number of ranks": _ranks.count(),
-        }
+        } | ({"number of workers": self._loader.num_workers} if self._is_stream else {})
 
-    def _seeds(self, this_pass: Pass, own: dict[str, Value]) -> dict[str, int]:
-        if this_pass.start:
-            return this_pass.start["seeds"]
-        base = self._base_seed()
-        shared = {name: seed_from(base, this_pass.key, name) for name in _generators.on_the_host()}
-        return shared | _streams.seeds_from_states(own, this_pass.key)
+    def _plan(self, this_pass: Pass, *key: int, own_seeds: Value = None) -> Plan:
+        seed = seed_from(self._base_seed(), this_pass.key, *key)
+        return Plan(next(self._numbers), this_pass.epoch, seed, own_seeds or {})
 
     def _read_samples(self, this_pass: Pass) -> Batches:
         loader, start = self._loader, this_pass.start
@@ -114,8 +91,8 @@ class LoaderSource:
         sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
         parts = _inspection.parts_of("sampler", sampler, [loader.dataset])
         own = _inspection.generators_among(parts) | dict(this_pass.generators)
-        seeds = self._seeds(this_pass, own)
-        seeding = Seeding(seeds, own)
+        seeds = this_pass.seeds_for(own)
+        generators = PrivateGenerators(seeds, own)
         _inspection.set_epoch([loader.dataset], this_pass.epoch)
         samplers = _inspection.iterables_among(parts)
         with this_pass.carryover.during_pass(samplers, this_pass.epoch, loader.dataset):
@@ -126,91 +103,107 @@ class LoaderSource:
             else:
                 this_pass.require_same_data(data)
             if division and division["first_batch"]:
-                rest = _sample_order.rest_of_epoch(loader, division, seeding)
+                rest = _sample_order.rest_of_epoch(loader, division, generators)
                 length: int | None = division["first_batch"] + len(rest)
                 order = iter(rest[done - division["first_batch"] :])
             else:
                 length = length_of(sampler)
-                order = _sample_order.draw(sampler, seeding, done, this_pass.should_leave)
-            plan = Plan(
-                next(self._numbers), this_pass.epoch, seed_from(seeds["torch"], _ranks.rank()), {}
-            )
+                order = _sample_order.draw(
+                    sampler, samplers, generators, done, this_pass.should_leave
+                )
+            plan = self._plan(this_pass, _ranks.rank())
             jobs = ((Fetcher.fetch_batch, plan, *job) for job in enumerate(order, done))
-            with contextlib.closing(self._run(jobs, this_pass)) as batches:
+            with contextlib.closing(self._run(jobs, plan, this_pass)) as batches:
                 for number, batch in enumerate(batches, done + 1):
                     yield (
                         batch,
                         Cursor(done=number, length=length, data=data, seeds=seeds, detail=division),
                     )
 
-    def _read_stream(self, this_pass: Pass) -> Batches:
+    def _read_streams(self, this_pass: Pass) -> Batches:
         """Each worker has its own copy of the stream, and they take turns."""
-        loader, start = self._loader, this_pass.start
-        data = self._describe() | {"number of workers": loader.num_workers}
+        loader, start, carryover = self._loader, this_pass.start, this_pass.carryover
+        data, count = self._describe(), loader.num_workers
         this_pass.require_same_data(data)
         own = _streams.own_generators(loader.dataset, {})
-        seeds = self._seeds(this_pass, own)
-        plan = Plan(
-            next(self._numbers),
-            this_pass.epoch,
-            seeds["torch"],
-            {name: seeds[name] for name in own if name in seeds},
+        seeds = this_pass.seeds_for(own)
+        own_seeds = {
+            name: (seed_from(_generators.state_of(one)), seeds[name])
+            for name, one in own.items()
+            if name in seeds
+        }
+        plan = self._plan(this_pass, own_seeds=own_seeds)
+        # Only a worker that persists goes on from its last pass.
+        states = [*(carryover.get(loader.dataset, "states") or [])][:count]
+        states = (
+            states + [None] * (count - len(states)) if loader.persistent_workers else [None] * count
         )
-        positions = list(
-            start["detail"]["positions"] if start else [_streams.START] * max(loader.num_workers, 1)
-        )
-        done, turn = (start["done"], start["detail"]["turn"]) if start else (0, 0)
+        positions = [_streams.starting_with(state) for state in states]
+        done, turn = 0, 0
+        if start:
+            done, turn, positions = (
+                start["done"],
+                start["detail"]["turn"],
+                list(start["detail"]["positions"]),
+            )
         _streams.log_skipping(loader.dataset, done)
 
-        if loader.num_workers == 0:
-            stream = self._fetcher.stream(plan, positions[0], this_pass)
-            results: Value = ((0, self._pin(batch), position) for batch, position in stream)
-        else:
-            results = self._take_turns(plan, list(positions), turn, this_pass)
-        with contextlib.closing(results):
-            for worker, batch, position in results:
-                done += 1
-                positions[worker] = position
-                detail = {"positions": list(positions), "turn": (worker + 1) % len(positions)}
-                yield batch, Cursor(done=done, length=None, data=data, seeds=seeds, detail=detail)
-
-    def _take_turns(
-        self, plan: Plan, starts: list[StreamPosition], turn: int, this_pass: Pass
-    ) -> Iterator[Value]:
-        """PyTorch hands out jobs in turn from worker 0, so those before `turn` first skip one."""
-        count = len(starts)
-        is_persistent = self._loader.persistent_workers
-        carried = this_pass.carryover.values if is_persistent else {}
+        # PyTorch hands out jobs in turn from worker 0, so those before `turn` first skip one.
+        carried = carryover.values if loader.persistent_workers else {}
         jobs = itertools.chain(
             [(Fetcher.skip_turn,)] * turn,
             [
-                (Fetcher.next_in_stream, plan, starts[(turn + n) % count], carried)
+                (Fetcher.next_in_stream, plan, positions[(turn + n) % count], carried)
                 for n in range(count)
             ],
             itertools.repeat((Fetcher.next_in_stream, plan, None, None)),
         )
-        ended = set()
-        with contextlib.closing(self._run(jobs, this_pass)) as results:
-            for number, (batch, position) in enumerate(itertools.islice(results, turn, None), turn):
-                if batch:
-                    yield number % count, batch[0], position
-                    continue
-                ended.add(number % count)
-                if len(ended) == count:
-                    this_pass.carryover.values.update(position if is_persistent else {})
-                    return
+        ends: dict[int, Value] = {}
+        try:
+            with contextlib.closing(self._run(jobs, plan, this_pass)) as results:
+                for number, (batch, position) in enumerate(
+                    itertools.islice(results, turn, None), turn
+                ):
+                    if batch:
+                        done, positions[number % count] = done + 1, position
+                        detail = {"positions": list(positions), "turn": (number + 1) % count}
+                        yield (
+                            batch[0],
+                            Cursor(done=done, length=None, data=data, seeds=seeds, detail=detail),
+                        )
+                        continue
+                    ends[number % count] = position
+                    if len(ends) == count:
+                        return
+        finally:
+            if loader.persistent_workers:
+                self._carry_over(carryover, positions, ends)
+
+    def _carry_over(
+        self, carryover: Carryover, positions: list[StreamPosition], ends: dict[int, Value]
+    ) -> None:
+        states = [
+            None if hasattr(self._loader.dataset, "set_epoch") else one["state"]
+            for one in positions
+        ]
+        for worker, end in ends.items():
+            states[worker] = end["state"]
+            carryover.values.update(end["carryover"])
+        carryover.keep(self._loader.dataset, "states", states if any(states) else None)
 
     def _pin(self, batch: Value) -> Value:
         if not self._loader.pin_memory or not imported("torch").cuda.is_available():
             return batch
         return imported("torch.utils.data._utils.pin_memory").pin_memory(batch)
 
-    def _run(self, jobs: Iterable[Value], this_pass: Pass) -> Value:
+    def _run(self, jobs: Iterable[Value], plan: Plan, this_pass: Pass) -> Value:
         if self._loader.num_workers == 0:
             return (self._pin(self._fetcher[job]) for job in jobs)
-        return self._run_in_workers(jobs, this_pass)
+        return self._run_in_workers(jobs, plan, this_pass)
 
-    def _run_in_workers(self, jobs: Iterable[Value], this_pass: Pass) -> Iterator[Value]:
+    def _run_in_workers(
+        self, jobs: Iterable[Value], plan: Plan, this_pass: Pass
+    ) -> Iterator[Value]:
         import torch
 
         loader = self._loader
@@ -225,7 +218,10 @@ class LoaderSource:
                 generator=torch.Generator(),
                 **{name: getattr(loader, name) for name in _OPTIONS},
             )
-        self._inner.generator.manual_seed(self._base_seed())
+        # A worker that persists must start alike in whichever epoch a process begins.
+        self._inner.generator.manual_seed(
+            self._base_seed() if loader.persistent_workers else plan.seed
+        )
         iterator = iter(self._inner)
         _workers.wait_only_until(iterator, this_pass.should_leave)
         try:

@@ -18,7 +18,8 @@ class Plan(NamedTuple):
     number: int
     epoch: int
     seed: int
-    own_seeds: Mapping[str, int]
+    # For each generator of a stream's own: a hash of its state in the parent, and its seed.
+    own_seeds: Mapping[str, tuple[int, int]]
 
 
 class Fetcher:
@@ -67,33 +68,41 @@ class Fetcher:
             return self._collate(load_all(indices))
         return self._collate([self.dataset[index] for index in indices])
 
-    def stream(self, plan: Plan, start: StreamPosition, this_pass: Pass) -> Iterator[Value]:
-        worker = info.id if (info := _worker_info()) else 0
-        seeds = {name: seed_from(plan.seed, worker, name) for name in _generators.on_the_host()}
-        seeding = Seeding(seeds, {})
-        return _streams.read_stream(
-            self.dataset, self._take, start, this_pass, seeding, {**seeds, **plan.own_seeds}
-        )
+    def _seeds_for_stream(self, plan: Plan) -> dict[str, int]:
+        """They follow from the states that PyTorch and `worker_init_fn` have given this worker."""
+        seeds = {}
+        for name, one in (
+            _generators.on_the_host() | _streams.own_generators(self.dataset, {})
+        ).items():
+            state = seed_from(_generators.state_of(one))
+            in_parent, seed = plan.own_seeds.get(name, (None, 0))
+            seeds[name] = seed if state == in_parent else seed_from(state, plan.seed)
+        return seeds
 
     def next_in_stream(self, plan: Plan, start: StreamPosition | None, carried: Value) -> Value:
-        """Returns a batch and the position after it, or at the end None and the carryover."""
+        """Returns a batch in a list and the position after it, or None and what the pass leaves."""
         if self._begin(plan):
             assert start
             if self._stream:
                 self._stream.close()
             else:
                 self._carryover = Carryover(carried)
-            self._stream = self.stream(
-                plan, start, Pass(plan.epoch, None, None, self._carryover, bool)
+            this_pass = Pass(plan.epoch, None, None, self._carryover, should_leave=lambda: False)
+            seeds = self._seeds_for_stream(plan)
+            self._stream = _streams.read_stream(
+                self.dataset, self.take_batch, start, this_pass, seeds
             )
         for batch, position in self._stream:
             return [batch], position
-        return None, self._carryover.values
+        return None, {
+            "state": _streams.state_after_pass(self.dataset),
+            "carryover": self._carryover.values,
+        }
 
     def skip_turn(self) -> None:
         pass
 
-    def _take(self, samples: Iterator[Value]) -> Value:
+    def take_batch(self, samples: Iterator[Value]) -> Value:
         if not self._is_batched:
             return self._collate(next(samples))
         batch = list(itertools.islice(samples, self._batch_size))

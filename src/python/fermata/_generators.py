@@ -74,14 +74,15 @@ def _on_cards() -> dict[str, Value]:
     return {f"cuda:{card}": generator for card, generator in enumerate(generators)}
 
 
-def global_states() -> dict[str, Value]:
-    return {name: state_of(one) for name, one in (on_the_host() | _on_cards()).items()}
+def all_states(others: Mapping[str, Value]) -> dict[str, Value]:
+    """Returns the states of the global generators, and of these."""
+    return {name: state_of(one) for name, one in {**on_the_host(), **_on_cards(), **others}.items()}
 
 
-def set_global_states(states: Mapping[str, Value]) -> None:
+def set_all_states(states: Mapping[str, Value], others: Mapping[str, Value]) -> None:
     if "cuda:0" in states and (torch := imported("torch")) and torch.cuda.is_available():
         torch.cuda.init()
-    for name, generator in (on_the_host() | _on_cards()).items():
+    for name, generator in {**on_the_host(), **_on_cards(), **others}.items():
         if name in states:
             set_state(generator, states[name])
 
@@ -115,7 +116,7 @@ class Seeding:
             numpy = self._numpy.get_bit_generator()
             self._numpy.set_bit_generator(self._spare)
             self._numpy.seed((self._numpy_seed + number) % 2**32)
-        others = [(one, state_of(one)) for one, _ in self._others]
+        others = [(one, _quick_state_of(one)) for one, _ in self._others]
         if self._torch:
             torch = self._torch.get_state()
             self._torch.manual_seed(self._torch_seed + number)
@@ -128,9 +129,62 @@ class Seeding:
             if self._numpy:
                 self._numpy.set_bit_generator(numpy)
             for generator, state in others:
-                set_state(generator, state)
+                _exchange(generator, state)
             if self._torch:
                 self._torch.set_state(torch)
+
+
+class PrivateGenerators:
+    """Lets a sampler draw from the usual generators as if nothing else did.
+
+    They are seeded once, and each call goes on from the last. So it makes no difference how the
+    sampler's work is split into calls.
+    """
+
+    def __init__(self, seeds: Mapping[str, int], others: Mapping[str, Value]) -> None:
+        numpy = imported("numpy").random if "numpy" in seeds else None
+        self._numpy, self._spare = numpy, numpy and numpy.MT19937(seeds["numpy"])
+        self._python = random.Random(seeds["python"]).getstate()
+        self._others = {
+            name: one
+            for name, one in {**others, "torch": on_the_host().get("torch")}.items()
+            if name in seeds
+        }
+        self._states = {}
+        for name, generator in self._others.items():
+            before = _quick_state_of(generator)
+            reseed(generator, seeds[name])
+            self._states[name] = _exchange(generator, before)
+
+    def _swap(self) -> None:
+        python = random.getstate()
+        random.setstate(self._python)
+        self._python = python
+        if self._numpy:
+            spare, self._spare = self._spare, self._numpy.get_bit_generator()
+            self._numpy.set_bit_generator(spare)
+        for name, generator in self._others.items():
+            self._states[name] = _exchange(generator, self._states[name])
+
+    def call(self, work: Callable[..., Result], *arguments: Value) -> Result:
+        self._swap()
+        try:
+            return work(*arguments)
+        finally:
+            self._swap()
+
+
+def _quick_state_of(generator: Value) -> Value:
+    return generator.get_state() if is_a(generator, "torch", "Generator") else state_of(generator)
+
+
+def _exchange(generator: Value, state: Value) -> Value:
+    before = _quick_state_of(generator)
+    if is_a(generator, "torch", "Generator"):
+        generator.set_state(state)
+    else:
+        set_state(generator, state)
+    return before
 
 
 def drop_spare_normal() -> None:

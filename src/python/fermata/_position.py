@@ -36,21 +36,19 @@ class Position:
         self._target: list[Place] = []
         self._open: list[tuple[Place, bool]] = []
         self.is_finished = False
+        # How often loops with a count have gone round their data, each time an epoch to a sampler.
+        self.extra_passes = 0
 
     @property
     def depth(self) -> int:
         return len(self._open)
 
     @property
-    def has_started(self) -> bool:
-        return bool(self._places)
-
-    @property
     def has_arrived(self) -> bool:
         return not self._target
 
     def saved(self) -> list[Value]:
-        return [dict(vars(place)) for place in self._target or self._places]
+        return [dict(vars(place)) for place in self._places]
 
     def aim_at(self, saved: list[Value]) -> None:
         self._target = [Place(**place) for place in saved]
@@ -65,10 +63,10 @@ class Position:
 
     @contextlib.contextmanager
     def loop(self, may_nest: bool) -> Iterator[Place]:
+        if self._open and not self._open[-1][1]:  # A variable keeps it open after a `break`.
+            self._open.pop()[0].end()
         depth = self.depth
-        if depth and not self._open[-1][1]:
-            raise InputError("only run.epochs can have another of the run's loops inside it")
-        place = Place(self._places[depth].number + 1 if len(self._places) > depth else 0)
+        place = Place(self.stretch()[1])
         if self._target and place.number < self._target[depth].number:
             place.end()
         elif self._target:
@@ -89,6 +87,17 @@ class Position:
                 del self._open[depth:], self._places[depth + 1 :]
         if self._target and place is self._target[depth]:
             raise InputError(f"the run was saved in epoch {place.done}, but now has fewer epochs")
+
+    def end_body(self, place: Place, cursor: Cursor | None = None, passes: int = 0) -> None:
+        if place.ended:
+            raise InputError("only run.epochs can have another of the run's loops inside it")
+        self.extra_passes += passes - place.passes
+        place.done, place.cursor, place.passes = place.done + 1, cursor, passes
+
+    def stretch(self) -> tuple[int, int]:
+        """Names the code that comes next, by its depth and the number of loops before it."""
+        depth = self.depth
+        return depth, self._places[depth].number + 1 if len(self._places) > depth else 0
 
     def end_epoch(self, place: Place) -> bool:
         """Returns whether the epoch had a loop of the run's in it."""

@@ -2,14 +2,14 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypedDict
 
-from fermata._generators import Seeding
+from fermata._generators import PrivateGenerators
 from fermata._types import Value, is_a
 from fermata._workers import Interrupted
 
-# A sampler may be endless, so its batches are drawn this many at a time.
+# A sampler may be endless, so at most this many of its batches are drawn at a time.
 _CHUNK = 1024
 
 
@@ -24,21 +24,23 @@ class Division(TypedDict):
 
 
 def draw(
-    sampler: Value, seeding: Seeding, skip: int, should_leave: Callable[[], bool]
+    sampler: Value,
+    parts: Sequence[Value],
+    generators: PrivateGenerators,
+    skip: int,
+    should_leave: Callable[[], bool],
 ) -> Iterator[Value]:
     """Skipping draws the earlier indices again, but loads no sample."""
-    indices = seeding.call(0, iter, sampler)
-
-    def chunks() -> Iterator[list[Value]]:
-        for number in itertools.count(1):
-            chunk: list[Value] = seeding.call(number, list, itertools.islice(indices, _CHUNK))
-            if number * _CHUNK <= skip and should_leave():
-                raise Interrupted
-            yield chunk
-            if len(chunk) < _CHUNK:
-                return
-
-    return itertools.islice(itertools.chain.from_iterable(chunks()), skip, None)
+    # A user's own sampler may follow the training, so it isn't asked ahead of time.
+    is_fixed = all(type(part).__module__.startswith(("torch.", "accelerate.")) for part in parts)
+    indices = generators.call(iter, sampler)
+    for done in range(0, skip, _CHUNK):
+        if done and should_leave():
+            raise Interrupted
+        generators.call(list, itertools.islice(indices, min(_CHUNK, skip - done)))
+    chunk: list[Value]
+    while chunk := generators.call(list, itertools.islice(indices, _CHUNK if is_fixed else 1)):
+        yield from chunk
 
 
 def divisible_sampler(loader: Value) -> Value:
@@ -66,13 +68,15 @@ def division_for(loader: Value, earlier: Division | None, done: int) -> Division
     return {"ranks": ranks, "batch_size": size, "first_batch": done, "samples_taken": taken}
 
 
-def rest_of_epoch(loader: Value, division: Division, seeding: Seeding) -> list[list[int]]:
+def rest_of_epoch(
+    loader: Value, division: Division, generators: PrivateGenerators
+) -> list[list[int]]:
     """Returns this rank's batches from `first_batch` on. All ranks get equally many."""
     sampler = divisible_sampler(loader)
     whole = copy.copy(sampler)
     whole.num_replicas, whole.rank = 1, 0
     whole.num_samples = whole.total_size = len(sampler.dataset)
-    order: list[int] = seeding.call(1, list, whole)
+    order: list[int] = generators.call(list, whole)
     rest = order[division["samples_taken"] :]
     ranks, size = division["ranks"], division["batch_size"]
     if sampler.drop_last:

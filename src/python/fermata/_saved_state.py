@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from fermata import _arrays, _capture, _core, _generators, _ranks, _shards
+from fermata import _arrays, _capture, _core, _ranks, _shards
 from fermata._capture import file_name
 from fermata._encoding import Decoder, Encoded
 from fermata._slots import Slot
@@ -44,10 +44,17 @@ class SavedState:
                 "undo the change, or use another folder"
             )
 
-    def restore_generators(self) -> None:
-        if self._rank == _ranks.rank():  # A new rank must not draw the leader's numbers.
-            tree = json.loads(self.generation.read(file_name("generators", self._rank, "json")))
-            _generators.set_global_states(Decoder({}, {}).decode(tree))
+    def has_more_groups(self, name: str, optimizer: Value) -> bool:
+        saved = self.objects()[name]["value"]
+        return isinstance(saved, dict) and len(saved.get("param_groups", ())) > len(
+            optimizer.param_groups
+        )
+
+    def generators(self) -> Json:
+        """Returns None for a new rank, which must not draw the leader's numbers."""
+        if self._rank != _ranks.rank():
+            return None
+        return json.loads(self.generation.read(file_name("generators", self._rank, "json")))
 
     def restore(
         self, slots: Mapping[str, Slot], first_signatures: Mapping[str, str] | None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias, TypedDict
 
+from fermata import _generators
 from fermata._inspection import Carryover
 from fermata._types import Json, Value
 from fermata.errors import InputError
@@ -33,6 +34,20 @@ class Pass:
     should_leave: Callable[[], bool]
     # The generators that are part of the run's state.
     generators: Mapping[str, Value] = field(default_factory=dict)
+
+    def seeds_for(self, own: Mapping[str, Value]) -> dict[str, int]:
+        """Draws a seed from the state of each generator: the global ones, the run's and `own`.
+
+        So two generators agree if they did before, as on two ranks, and differ if they did. A pass
+        is repeatable if the generators that it uses were seeded, whatever the others.
+        """
+        if self.start:
+            return self.start["seeds"]
+        generators = {**_generators.on_the_host(), **self.generators, **own}
+        return {
+            name: _generators.seed_from(_generators.state_of(one), self.key)
+            for name, one in generators.items()
+        }
 
     def require_same_data(self, data: Mapping[str, Json], *names: str) -> None:
         for name in names or data:

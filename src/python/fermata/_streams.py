@@ -1,4 +1,4 @@
-"""Reads batches from a sequence, or from any other iterable."""
+"""Reads batches from an iterable that has no index, by its `state_dict` or else by skipping."""
 
 import contextlib
 import copy
@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TypedDict
 
 from fermata import _generators, _inspection, _log, _ranks
-from fermata._generators import Seeding, seed_from
+from fermata._generators import Seeding
 from fermata._inspection import length_of
 from fermata._source import Batches, Cursor, Pass
-from fermata._types import Value
+from fermata._types import Json, Value
 from fermata._workers import Interrupted
+from fermata.errors import InputError
 
 
 class StreamPosition(TypedDict):
@@ -21,11 +22,21 @@ class StreamPosition(TypedDict):
     is_at_end: bool
 
 
-START = StreamPosition(done=0, state=None, is_at_end=False)
+def starting_with(state: Value) -> StreamPosition:
+    return {"done": 0, "state": state, "is_at_end": False}
 
 
 def is_stateful(iterable: Value) -> bool:
     return hasattr(iterable, "state_dict") and hasattr(iterable, "load_state_dict")
+
+
+def state_of(iterable: Value) -> Value:
+    return copy.deepcopy(iterable.state_dict()) if is_stateful(iterable) else None
+
+
+def state_after_pass(iterable: Value) -> Value:
+    """Returns what the next pass goes on from. A stream with epochs of its own starts afresh."""
+    return None if hasattr(iterable, "set_epoch") else state_of(iterable)
 
 
 def own_generators(iterable: Value, leaving_out: Mapping[str, Value]) -> dict[str, Value]:
@@ -44,27 +55,29 @@ def read_stream(
     take_batch: Callable[[Iterator[Value]], Value],
     start: StreamPosition,
     this_pass: Pass,
-    seeding: Seeding,
     seeds: Mapping[str, int],
 ) -> Iterator[tuple[Value, StreamPosition]]:
     """Runs in the process that trains, or in a worker. `take_batch` raises `StopIteration`."""
-    stateful = is_stateful(iterable)
-    if stateful and start["is_at_end"]:
-        return
+    seeding = Seeding(seeds, this_pass.generators)
     with contextlib.ExitStack() as at_the_end:
-        if stateful:
+        done = 0
+        if is_stateful(iterable):
             _inspection.set_epoch([iterable], this_pass.epoch)
+            if start["state"] is not None:
+                iterable.load_state_dict(copy.deepcopy(start["state"]))
+            if start["is_at_end"]:
+                return
+            done = start["done"]
         else:
             parts = _inspection.iterables_among(_inspection.parts_of("data", iterable))
             at_the_end.enter_context(this_pass.carryover.during_pass(parts, this_pass.epoch))
-        # These are seeded once, and alike in all workers, which may rely on drawing the same order.
+        # These are seeded only once, since workers may rely on drawing the same order from them.
         for name, generator in own_generators(iterable, this_pass.generators).items():
-            at_the_end.callback(_generators.set_state, generator, _generators.state_of(generator))
-            _generators.reseed(generator, seeds.get(name) or seed_from(seeds["python"], name))
+            if name in seeds:
+                state = _generators.state_of(generator)
+                at_the_end.callback(_generators.set_state, generator, state)
+                _generators.reseed(generator, seeds[name])
 
-        done = start["done"] if stateful else 0
-        if stateful and done:
-            iterable.load_state_dict(copy.deepcopy(start["state"]))
         end: list[bool] = []
         items = itertools.chain(seeding.call(0, iter, iterable), _noting_end(end))
         while True:
@@ -74,8 +87,7 @@ def read_stream(
                 return
             done += 1
             if done > start["done"]:
-                state = copy.deepcopy(iterable.state_dict()) if stateful else None
-                yield batch, {"done": done, "state": state, "is_at_end": bool(end)}
+                yield batch, {"done": done, "state": state_of(iterable), "is_at_end": bool(end)}
             elif this_pass.should_leave():
                 raise Interrupted
 
@@ -85,48 +97,44 @@ def _noting_end(end: list[bool]) -> Iterator[Value]:
     yield from ()
 
 
-def seeds_from_states(generators: Mapping[str, Value], key: Value) -> dict[str, int]:
-    """So a pass is repeatable if the generators that it uses were seeded, whatever the others."""
-    return {name: seed_from(_generators.state_of(one), key) for name, one in generators.items()}
-
-
 class IterableSource:
-    def __init__(self, iterable: Value) -> None:
+    """Reads a stream in the process that trains. A `loader` says how its samples are batched."""
+
+    def __init__(
+        self,
+        iterable: Value,
+        take_batch: Callable[[Iterator[Value]], Value] = next,
+        loader: Mapping[str, Json] | None = None,
+    ) -> None:
         self._iterable = iterable
+        self._take_batch = take_batch
+        self._loader = loader
+        self._was_read = False
 
     def read(self, this_pass: Pass) -> Batches:
         iterable, start = self._iterable, this_pass.start
-        length = length_of(iterable)
-        data = {
-            "type": type(iterable).__name__,
-            "length": length,
-            "number of ranks": _ranks.count(),
-        }
+        if self._was_read and isinstance(iterable, Iterator) and not hasattr(iterable, "__dict__"):
+            raise InputError(
+                "a resume couldn't find its place in a generator that serves several loops or "
+                "passes; give the data itself, as in run.enumerate(loader, count)"
+            )
+        self._was_read = True
+        length = None if self._loader else length_of(iterable)
+        data = dict(self._loader or {"type": type(iterable).__name__, "length": length})
+        data["number of ranks"] = _ranks.count()
         this_pass.require_same_data(data)
-        shared = {**_generators.on_the_host(), **this_pass.generators}
-        generators = shared | own_generators(iterable, this_pass.generators)
-        seeds = start["seeds"] if start else seeds_from_states(generators, this_pass.key)
-        position: StreamPosition = start["detail"] if start else START
+        seeds = this_pass.seeds_for(own_generators(iterable, this_pass.generators))
+        carried = this_pass.carryover.take(iterable, "state")
+        position = start["detail"] if start else starting_with(carried)
         log_skipping(iterable, position["done"])
-        seeding = Seeding(seeds, this_pass.generators)
-        for batch, now in read_stream(iterable, next, position, this_pass, seeding, seeds):
-            yield batch, Cursor(done=now["done"], length=length, data=data, seeds=seeds, detail=now)
-
-    def close(self) -> None:
-        pass
-
-
-class SequenceSource:
-    def __init__(self, batches: Value) -> None:
-        self._batches = batches
-
-    def read(self, this_pass: Pass) -> Batches:
-        length = len(self._batches)
-        data = {"type": type(self._batches).__name__, "length": length}
-        this_pass.require_same_data(data)
-        for index in range(this_pass.start["done"] if this_pass.start else 0, length):
-            cursor = Cursor(done=index + 1, length=length, data=data, seeds={}, detail=None)
-            yield self._batches[index], cursor
+        try:
+            for batch, now in read_stream(iterable, self._take_batch, position, this_pass, seeds):
+                yield (
+                    batch,
+                    Cursor(done=now["done"], length=length, data=data, seeds=seeds, detail=now),
+                )
+        finally:
+            this_pass.carryover.keep(iterable, "state", state_after_pass(iterable))
 
     def close(self) -> None:
         pass

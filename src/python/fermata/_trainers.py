@@ -10,8 +10,8 @@ from typing import TypedDict
 
 from fermata import _ranks
 from fermata._checkpointer import Checkpointer
-from fermata._data_loader import source_for
 from fermata._inspection import Carryover
+from fermata._reader import source_for
 from fermata._saved_state import SavedState
 from fermata._source import Cursor, Pass
 from fermata._types import Value
@@ -96,6 +96,10 @@ class ExactLoader:
         if name.startswith("_") or name in ("state_dict", "load_state_dict", "set_epoch"):
             raise AttributeError(name)
         return getattr(self._loader, name)
+
+    @property
+    def original(self) -> Value:
+        return self._loader
 
     @property
     def has_begun(self) -> bool:

@@ -2,7 +2,6 @@
 
 import builtins
 import contextlib
-import itertools
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from types import TracebackType
@@ -10,13 +9,14 @@ from typing import TypeVar
 
 from fermata import _generators, _log, _ranks, _signals, _workers
 from fermata._checkpointer import Checkpointer
-from fermata._data_loader import source_for
+from fermata._draws import Draws
 from fermata._gradients import Gradients
 from fermata._inspection import Carryover
 from fermata._position import Place, Position
+from fermata._reader import Fetched, Reader
 from fermata._saved_state import SavedState
-from fermata._slots import Slot, slot_for
-from fermata._source import Batches, Pass, Source
+from fermata._slots import Slot, slots_for
+from fermata._structure import Structure
 from fermata._types import Value
 from fermata._workers import Interrupted
 from fermata.errors import Exit, InputError
@@ -69,27 +69,30 @@ class Run:
             lock_wait=lock_wait,
             snapshot_bytes=snapshot_bytes,
         )
+        generators = {name: one for name, one in state.items() if _generators.is_generator(one)}
         self._position = Position()
-        self._carryover = Carryover()
+        self._reader = Reader(self._position, generators, self._should_leave_wait)
         self._tasks: list[tuple[int, Callable[[], object]]] = []
         self._due_tasks: list[int] = []
-        self._sources: dict[int, tuple[Value, Source]] = {}
-        self._generators = {
-            name: one for name, one in state.items() if _generators.is_generator(one)
-        }
         self._is_in_with_block = False
         self._may_leave_wait = False
         self._has_updated = False  # Since the last boundary of an undisturbed run.
+        self._restored_late: list[str] = []
         with _log.logging_failure():
             slots = _slots_for(state, replicated)
-            self._gradients = Gradients(slots)
+            modules = {name: slot.module for name, slot in slots.items() if slot.module is not None}
+            optimizers = {name: slot.optimizer for name, slot in slots.items() if slot.optimizer}
+            self._gradients = Gradients(optimizers)
+            slots["run-structure"] = Structure(modules, optimizers).slot
             slots["run-gradients"] = self._gradients.slot
             slots["run-position"] = Slot(self._get_position, self._put_position)
             self._checkpointer = Checkpointer(folder, options)
+            self._checkpointer.draws = Draws(generators)
             self._checkpointer.add(slots)
             self._checkpointer.open(self._load)
         self.resumed = self._checkpointer.saved is not None
         """Whether the folder had a checkpoint."""
+        self._begin_stretch()
         if self._position.has_arrived:  # No loop had begun, so all from here on is done afresh.
             self._checkpointer.saved = None
             self._checkpointer.mark()
@@ -116,9 +119,11 @@ class Run:
         """Takes the place of `range(count)` for the loop over epochs. None means without end."""
         with self._loop(may_nest=True) as place:
             while not place.ended and (count is None or place.done < count):
+                self._begin_stretch()
                 if not self._checkpointer.saved:
                     self._checkpointer.mark()
                 yield place.done
+                self._reader.end_loop()
                 if self._position.end_epoch(place):
                     self._count_stray_step()
                 else:
@@ -132,7 +137,7 @@ class Run:
             while not place.ended and (count is None or place.done < count):
                 self._has_updated = False
                 yield place.done
-                place.done += 1
+                self._position.end_body(place)
                 if self._end_body() and place.done != count:
                     self._pass_boundary()
 
@@ -145,7 +150,9 @@ class Run:
         """
         with (
             self._loop() as place,
-            contextlib.closing(self._passes(batches, place, count)) as source,
+            contextlib.closing(
+                self._reader.begin_loop(batches, place, count is not None)
+            ) as source,
         ):
             is_first = True
             while not place.ended and (count is None or place.done < count):
@@ -163,8 +170,8 @@ class Run:
                 self._pass_boundary_if_due()
                 is_first = False
                 self._has_updated = False
-                yield place.done, fetched[0]
-                place.done, place.cursor, place.passes = place.done + 1, fetched[1], fetched[2]
+                yield place.done, fetched.batch
+                self._position.end_body(place, fetched.cursor, fetched.passes)
                 self._end_body()
 
     def every(self, updates: int, task: Callable[[], object]) -> None:
@@ -224,31 +231,52 @@ class Run:
     def _close(self) -> None:
         self._checkpointer.close()
         self._gradients.unwatch()
-        while self._sources:
-            self._sources.popitem()[1][1].close()
+        self._reader.close()
 
     def _get_position(self) -> Value:
         return {
             "loops": self._position.saved(),
+            "extra_passes": self._position.extra_passes,
             "has_updated": self._has_updated,
             "due_tasks": self._due_tasks,
-            "carryover": self._carryover.values,
+            "carryover": self._reader.carryover.values,
         }
 
     def _put_position(self, saved: Value) -> None:
-        if self._checkpointer.saved and not self._position.has_started:
-            self._position.aim_at(saved["loops"])
-            self._has_updated, self._due_tasks = saved["has_updated"], saved["due_tasks"]
-            self._carryover = Carryover(saved["carryover"])
+        self._position.aim_at(saved["loops"])
+        self._position.extra_passes = saved["extra_passes"]
+        self._has_updated, self._due_tasks = saved["has_updated"], saved["due_tasks"]
+        self._reader.carryover = Carryover(saved["carryover"])
 
     def _load(self, saved: SavedState) -> None:
         self._gradients.accepts_saved = saved.ranks == _ranks.count()
-        saved.require_objects(self._checkpointer.slots)
-        saved.restore_generators()
-        self._checkpointer.restore(*self._checkpointer.slots)
-        self._checkpointer.watch(*self._checkpointer.slots)
+        slots = self._checkpointer.slots
+        saved.require_objects(slots)
+        # An optimizer that has gained groups must wait until it has them again.
+        grown = [
+            name
+            for name, slot in slots.items()
+            if slot.optimizer and saved.has_more_groups(name, slot.optimizer)
+        ]
+        self._restored_late = [*grown, "run-gradients"]
+        now = [name for name in slots if name not in (*self._restored_late, "run-structure")]
+        self._checkpointer.restore(*now)
+        self._checkpointer.watch(*(name for name in now if name != "run-position"))
+
+    def _begin_stretch(self) -> None:
+        """Call it before code that is outside the innermost loops. A save keeps the generators'
+        states from the first and the last such stretch at each depth."""
+        depth, number = self._position.stretch()
+        if not self._checkpointer.saved:
+            earlier = self._checkpointer.draws.earlier
+            for place in list(earlier):
+                if tuple(map(int, place.split("."))) > (depth, 0):
+                    del earlier[place]
+        self._checkpointer.pass_place(f"{depth}.{number}")
 
     def _arrive(self) -> None:
+        self._checkpointer.restore("run-structure")
+        self._checkpointer.restore(*self._restored_late)
         self._checkpointer.arrive()
         if self._due_tasks:
             self._run_due_tasks()
@@ -260,6 +288,7 @@ class Run:
         with checkpointer.ending_on_failure():
             checkpointer.open()
             checkpointer.drop_mark()
+            self._reader.end_loop()
             _signals.catch_again()
             _workers.shield()
             self._gradients.watch()
@@ -273,6 +302,7 @@ class Run:
                     self._gradients.take_step()
                     self._arrive()
                 yield place
+            self._begin_stretch()
             if checkpointer.saved:
                 return
             if self._position.depth == 0 and not self._is_in_with_block:
@@ -321,7 +351,9 @@ class Run:
     def _should_leave_wait(self) -> bool:
         return self._may_leave_wait and self._checkpointer.stop_requested
 
-    def _fetch(self, source: Iterator[Value], is_between_updates: bool, is_first: bool) -> Value:
+    def _fetch(
+        self, source: Iterator[Fetched], is_between_updates: bool, is_first: bool
+    ) -> Fetched | None:
         """Other ranks can't be left alone in an update. So they give up only the wait for a loop's
         first batch, which may be long, and they vote on that."""
         is_alone = self._checkpointer.rank_count == 1
@@ -337,36 +369,12 @@ class Run:
             self._checkpointer.leave()
         return fetched
 
-    def _passes(self, batches: Value, place: Place, count: int | None) -> Value:
-        if id(batches) not in self._sources:
-            # A loader that the script builds for each epoch must not pile up, with its workers.
-            for old in list(self._sources)[:-3]:
-                self._sources.pop(old)[1].close()
-            self._sources[id(batches)] = batches, source_for(batches)
-        source, start = self._sources[id(batches)][1], place.cursor
-        for number in itertools.count(place.passes):
-            epoch = self._position.epoch() if count is None else number
-            key = self._position.key(), number
-            reading: Batches = source.read(
-                Pass(epoch, key, start, self._carryover, self._should_leave_wait, self._generators)
-            )
-            is_empty = start is None
-            with contextlib.closing(reading):
-                for batch, cursor in reading:
-                    is_empty = False
-                    yield batch, cursor, number
-            if count is None:
-                return
-            if is_empty:
-                raise InputError(f"the data has no batch left, after {place.done} of {count}")
-            start = None
-
 
 def _slots_for(state: dict[str, object], replicated: Collection[str]) -> dict[str, Slot]:
     for name in state:
         if not name.isidentifier():
             raise InputError(f"{name!r} can't name a part of the state, as it isn't an identifier")
-    slots = {name: slot_for(name, thing) for name, thing in state.items()}
+    slots = slots_for(state)
     for name in [replicated] if isinstance(replicated, str) else replicated:
         if name not in slots:
             raise InputError(f"replicated names '{name}', which is no part of the state")

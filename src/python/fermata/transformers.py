@@ -14,6 +14,7 @@ from fermata import _log, _ranks, _trainers
 from fermata._checkpointer import Checkpointer
 from fermata._inspection import Carryover
 from fermata._slots import Slot, slot_for
+from fermata._structure import Structure
 from fermata._trainers import ExactLoader
 from fermata._types import Value
 from fermata.errors import InputError
@@ -45,7 +46,17 @@ _COUNTERS = [
     "_initial_global_step",
     "current_flos",
 ]
-_OBJECTS = ["model", "optimizer", "scheduler", "trainer", "position"]
+_OBJECTS = ["model", "optimizer", "scheduler", "trainer", "position", "structure"]
+# The saved optimizer, scheduler and generators would override a change of these.
+_FIXED_ARGUMENTS = [
+    "adam_beta1",
+    "adam_beta2",
+    "adam_epsilon",
+    "gradient_accumulation_steps",
+    "learning_rate",
+    "seed",
+    "weight_decay",
+]
 
 
 @dataclasses.dataclass
@@ -74,6 +85,7 @@ class _Training(transformers.TrainerCallback):
         self.is_resumed = False
         self.is_at_epoch_end = False
         self.grad_norm: Value = None
+        self._saved_arguments: dict[str, Value] = {}
 
     def open(self) -> None:
         self.checkpointer.add({"position": Slot(self._get_position, self._put_position)})
@@ -83,6 +95,12 @@ class _Training(transformers.TrainerCallback):
         self.is_resumed = self.position.stage != "start"
         if not self.is_resumed:
             self.checkpointer.saved = None
+        for name, before in self._saved_arguments.items() if self.is_resumed else ():
+            if before != (now := getattr(self.trainer.args, name)):
+                raise InputError(
+                    f"the run in '{self.checkpointer.folder}' has {name}={before}, and can't go on "
+                    f"with {now}; undo the change, or use another folder"
+                )
 
     def add_objects(self) -> None:
         trainer = self.trainer
@@ -92,23 +110,26 @@ class _Training(transformers.TrainerCallback):
             "scheduler": slot_for("scheduler", trainer.lr_scheduler),
         }
         self.checkpointer.add(slots | {"trainer": Slot(self._get_trainer, self._put_trainer)})
+        self.checkpointer.slots["structure"] = Structure({"model": slots["model"].module}, {}).slot
         self.checkpointer.prepare_ranks()
         if self.is_resumed:
             self.checkpointer.restore(*slots, "trainer")
             self.checkpointer.watch(*slots)
 
     def arrive(self) -> None:
-        self.checkpointer.restore("trainer")
+        self.checkpointer.restore("trainer", "structure")
         self.checkpointer.arrive()
 
     def _get_position(self) -> Value:
         # Reading the norm waits for the GPU, so that is left until a save.
         if self.grad_norm is not None:
             self.position.grad_norm = float(self.grad_norm)
-        return {**vars(self.position), "carryover": self.carryover.values}
+        arguments = {name: getattr(self.trainer.args, name) for name in _FIXED_ARGUMENTS}
+        return {**vars(self.position), "carryover": self.carryover.values, "arguments": arguments}
 
     def _put_position(self, saved: Value) -> None:
         self.carryover = Carryover(saved.pop("carryover"))
+        self._saved_arguments = saved.pop("arguments")
         self.position = _Position(**saved)
 
     def _callbacks(self) -> dict[str, Value]:

@@ -11,19 +11,25 @@ from fermata import _trainers
 from fermata._checkpointer import Checkpointer
 from fermata._gradients import Gradients
 from fermata._inspection import Carryover
-from fermata._slots import Slot, slot_for
+from fermata._slots import Slot
+from fermata._structure import Structure
 from fermata._trainers import ExactLoader
 from fermata._types import Value
+from fermata.errors import InputError
 from fermata.lightning import _metrics
+from fermata.lightning._attributes import Attributes
 from fermata.lightning._exports import Exports
 from fermata.options import Options
 
-_OBJECTS = ["model", "optimizers", "trainer", "position", "gradients"]
+_OBJECTS = ["model", "optimizers", "trainer", "position", "gradients", "structure", "attributes"]
 
 
 class Fit:
-    def __init__(self, trainer: Value, folder: Path, options: Options) -> None:
+    def __init__(
+        self, trainer: Value, folder: Path, options: Options, is_in_default_folder: bool
+    ) -> None:
         self._trainer = trainer
+        self._is_in_default_folder = is_in_default_folder
         self.checkpointer = Checkpointer(folder, options, self._take_checkpoint)
         self._exports = Exports(trainer, self.checkpointer)
         self.is_open = False
@@ -51,6 +57,7 @@ class Fit:
         self._parts["model"] = self._weights()
         slots = {name: self._slot_of_part(name) for name in self._parts}
         self.checkpointer.add(slots)
+        self.checkpointer.slots["attributes"] = Attributes(self._trainer.lightning_module).slot
         self.checkpointer.slots["position"] = Slot(lambda: None, self._put_position)
 
         def load(saved: Value) -> None:
@@ -77,6 +84,23 @@ class Fit:
         }
         self._parts = dict.fromkeys(self._parts)
         return saved
+
+    def _experiment(self) -> dict[str, Value]:
+        module = self._trainer.lightning_module
+        settings = {"class": type(module).__name__, **module.hparams}
+        for optimizer in self._trainer.optimizers:
+            settings = getattr(optimizer, "defaults", {}) | settings
+        return {name: one for name, one in settings.items() if type(one) in (bool, int, float, str)}
+
+    def _require_same_experiment(self, saved: Value) -> None:
+        """Scripts that name no folder all share the working directory."""
+        before = self._saved_position["experiment"]
+        for name, value in self._experiment().items() if self._is_in_default_folder else ():
+            if repr(before.get(name, value)) != repr(value):
+                raise InputError(
+                    f"{saved.where} is of a module whose {name} was {before[name]!r}, and this "
+                    f"one's is {value!r}; give each experiment its own default_root_dir"
+                )
 
     def _weights(self) -> Value:
         return collections.OrderedDict(self._trainer.strategy.lightning_module_state_dict())
@@ -111,6 +135,7 @@ class Fit:
         trainer = self._trainer
         done = trainer.fit_loop.epoch_loop.batch_progress.current.ready
         return {
+            "experiment": self._experiment(),
             "stage": self.stage,
             "loaders": [
                 loader.position_after(done) for loader in self.loaders if self.stage != "epoch"
@@ -146,34 +171,35 @@ class Fit:
                 )
             }
         )
-        self._gradients = Gradients(
-            {str(index): slot_for("optimizer", one) for index, one in enumerate(optimizers)}
-        )
+        self._gradients = Gradients({str(index): one for index, one in enumerate(optimizers)})
         self._gradients.watch()
         self.checkpointer.slots["position"].get = self._get_position
         self.checkpointer.slots["gradients"] = self._gradients.slot
-        if not self.checkpointer.saved:
+        self.checkpointer.slots["structure"] = Structure(
+            {"model": self._trainer.lightning_module}, {}
+        ).slot
+        if self.checkpointer.saved:
+            self._require_same_experiment(self.checkpointer.saved)
+            self._weights_before = self._stamp_of_weights()
+        else:
             self.checkpointer.mark()  # It also refuses at once what can't be saved.
         self.checkpointer.prepare_ranks()
         self.is_running = True
 
     def before_epoch(self) -> None:
-        if self.resumes_mid_epoch:
-            # The epoch's first hooks now run again, since they may set up what isn't saved.
-            self._weights_before = self._stamp_of_weights()
-        elif self.checkpointer.saved:
-            self.arrive()
-        else:
+        """In mid-epoch, its first hooks now run again, since they may set up what isn't saved."""
+        if not self.resumes_mid_epoch:
+            if self.checkpointer.saved:
+                self.arrive()
             self.stage = "epoch"
 
     def arrive(self) -> None:
         trainer, position = self._trainer, self._saved_position
-        if self.resumes_mid_epoch:
-            self._undo_first_hooks()
+        self._undo_first_hooks()
         trainer.fit_loop._last_train_dl_reload_epoch = position["loaders_epoch"]
         _metrics.restore(trainer, position["metrics"])
         self._exports.restore(position["exports"])
-        self.checkpointer.restore("gradients")
+        self.checkpointer.restore("structure", "gradients", "attributes")
         self.checkpointer.arrive()
 
     def _undo_first_hooks(self) -> None:

@@ -8,12 +8,14 @@ import contextlib
 import subprocess
 
 import lightning
-from lightning.pytorch import loops, strategies
+from lightning.pytorch import callbacks, loops, strategies
 from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
 from lightning.pytorch.trainer.connectors.signal_connector import _SignalConnector
 from lightning.pytorch.utilities.signature_utils import is_param_in_hook_signature
+from lightning_utilities.core.apply_func import apply_to_collection
 
 from fermata import _log, _trainers
+from fermata._trainers import ExactLoader
 from fermata._types import Value
 from fermata.errors import Exit, InputError
 from fermata.lightning._fit import Fit
@@ -57,6 +59,8 @@ class _FitLoop(loops._FitLoop):
         before = self._combined_loader
         if not (fit := self.trainer._fermata_fit):
             return super().setup_data()  # type: ignore[no-any-return]
+        if before is None or self._should_reload_train_dl:
+            fit.checkpointer.pass_place("loaders")
         strategy = self.trainer.strategy
         process = strategy.process_dataloader
         strategy.process_dataloader = lambda loader: fit.wrap(process(loader))
@@ -70,6 +74,8 @@ class _FitLoop(loops._FitLoop):
     def on_advance_start(self) -> None:
         if fit := _running(self):
             fit.before_epoch()
+            self.setup_data()
+            fit.checkpointer.pass_place("epoch")
         super().on_advance_start()
 
     def on_advance_end(self) -> None:
@@ -195,6 +201,7 @@ class Trainer(lightning.Trainer):
             _trainers.require_hooks(lightning, _HOOKS)
         self.run_options = run_options or Options()
         self._fermata_fit: Fit | None = None
+        self._has_default_folder = kwargs.get("default_root_dir") is None
         super().__init__(**kwargs)
         # These are set up by now, and only their methods differ.
         self.fit_loop.__class__ = _FitLoop
@@ -202,6 +209,11 @@ class Trainer(lightning.Trainer):
         self.fit_loop.epoch_loop.val_loop.__class__ = _ValidationLoop
         self._checkpoint_connector.__class__ = _Checkpoints
         self._signal_connector.__class__ = _Signals
+
+    @property
+    def train_dataloader(self) -> Value:
+        """A hook that reads the data gets the user's own loader, and leaves the position alone."""
+        return apply_to_collection(super().train_dataloader, ExactLoader, lambda one: one.original)
 
     def fit(self, model: Value, *args: Value, **kwargs: Value) -> None:
         is_tuning = any(getattr(callback, "_early_exit", False) for callback in self.callbacks)
@@ -213,7 +225,12 @@ class Trainer(lightning.Trainer):
             folder = at_the_end.enter_context(
                 _trainers.store_for(self.run_options, self.default_root_dir)
             )
-            fit = self._fermata_fit = Fit(self, folder, self.run_options)
+            fit = self._fermata_fit = Fit(
+                self,
+                folder,
+                self.run_options,
+                self._has_default_folder and not self.run_options.folder,
+            )
             at_the_end.callback(self._end_fit, fit)
             with fit.checkpointer.ending_on_failure():
                 super().fit(model, *args, **kwargs)
@@ -222,6 +239,11 @@ class Trainer(lightning.Trainer):
         strategy = self.strategy
         is_known = isinstance(strategy, strategies.SingleDeviceStrategy | strategies.DDPStrategy)
         start_method = getattr(strategy, "_start_method", "popen")
+        # These load a checkpoint of their own, or save other weights than they train.
+        kinds = callbacks.LearningRateFinder, callbacks.BatchSizeFinder, callbacks.ModelPruning
+        _trainers.refuse(
+            {f"the callback {type(one).__name__}": isinstance(one, kinds) for one in self.callbacks}
+        )
         step = getattr(model, "training_step", lambda: None)
         _trainers.refuse(
             {

@@ -2,10 +2,10 @@ version: 2
 generation: 1
 parent: 0
 files:
-  "generators.json": {size: 21564, xxh3: "80990eb63e76a20a"}
-  "model.safetensors": {size: 136, xxh3: "1213b6f1e04ce6f2"}
-  "optimizer.safetensors": {size: 136, xxh3: "81ed9ac09b7143fa"}
+  "generators.json": {size: 64760, xxh3: "da56cfa545cfe907"}
+  "model.safetensors": {size: 136, xxh3: "d7dd93bb5dfcd3ac"}
+  "optimizer.safetensors": {size: 136, xxh3: "c69f4899971e7836"}
   "scheduler.yml": {size: 96, xxh3: "53a6153b5e23e2b5"}
-  "state.json": {size: 1654, xxh3: "beaea8c9160c5a06"}
+  "state.json": {size: 1851, xxh3: "97c59c8119994e6f"}
   "values.safetensors": {size: 152, xxh3: "afb2d8aed5af8c13"}
-manifest-xxh3: "aa9b13f47c54ab3f"
+manifest-xxh3: "22876218e86376ce"
