@@ -8,6 +8,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "fermata/checksum.hpp"
 #include "fermata/schedule.hpp"
@@ -51,6 +53,15 @@ void bindSignals(nb::module_& module) {
   });
 }
 
+/// Most of a load's time goes to faults in fresh memory, which huge pages make much rarer. NumPy
+/// asks for them too. Neighbouring tensors share them, so the range is rounded outwards.
+void preferHugePages(std::span<std::byte> memory) {
+  constexpr std::size_t kLeastForHugePages = 1 << 18;
+  if (memory.size() < kLeastForHugePages) return;
+  const std::size_t intoPage = reinterpret_cast<std::uintptr_t>(memory.data()) % ::getpagesize();
+  ::madvise(memory.data() - intoPage, memory.size() + intoPage, MADV_HUGEPAGE);
+}
+
 void bindGeneration(nb::module_& module) {
   const auto read = [](const Generation& saved, const std::string& name) {
     const std::string content = [&] {
@@ -63,8 +74,10 @@ void bindGeneration(nb::module_& module) {
                              const std::vector<std::pair<std::uint64_t, Memory>>& ranges) {
     std::vector<ReadTarget> targets;
     targets.reserve(ranges.size());
-    for (const auto& [offset, memory] : ranges)
+    for (const auto& [offset, memory] : ranges) {
       targets.push_back({offset, spanOf(memory), deviceOf(memory)});
+      if (targets.back().device == nullptr) preferHugePages(targets.back().memory);
+    }
     saved.readRanges(name, targets);
   };
   const auto forLater = [](Generation saved) {

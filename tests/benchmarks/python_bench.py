@@ -76,7 +76,8 @@ def report(setting: Setting) -> None:
         )
     early = times["resume1"]
     row("A resume at 99% of a million samples", times["resume99"], "At 1%", early, early + 1)
-    for workers, what in enumerate(["without workers", "with a worker"]):
-        plain = 10 + 1e3 * times[f"plain{workers}"]
-        ours = 10 + 1e3 * (times[f"step{workers}"] + times["hook"])
+    cases = ["on a `TensorDataset`", "with augmentation", "with augmentation in a worker"]
+    for case, what in enumerate(cases):
+        plain = 10 + 1e3 * times[f"plain{case}"]
+        ours = 10 + 1e3 * times[f"step{case}"]
         row(f"A step of 10 ms, {what}", ours, "A plain loop", plain, 1.01 * plain, "ms")

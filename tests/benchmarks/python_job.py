@@ -7,7 +7,7 @@ import signal
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy  # noqa: F401 (A job that uses it pays for its generator too.)
@@ -98,9 +98,7 @@ def time_load(by_fermata: bool) -> None:
     else:
         state = torch.load(FOLDER / "state.pt")
         report("torch.load", time.perf_counter() - start)
-        model.load_state_dict(state["model"])
-        optimizer.load_state_dict(state["optimizer"])
-        report("torch.load+", time.perf_counter() - start)
+        del state  # Freeing it is no part of the load.
 
 
 def time_resumes() -> None:
@@ -119,41 +117,46 @@ def time_resumes() -> None:
                 pass
 
 
+class Noisy:
+    """Unlike a `TensorDataset`, it has to be seeded for each batch."""
+
+    def __len__(self) -> int:
+        return 6400
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        return torch.randn(32)
+
+
 def time_steps() -> None:
-    """Only the time between two bodies is taken, as the bodies' own varies by more than 1%."""
+    """A plain loop and a run's take turns. Each step is 10 ms of work, so only what comes on top is
+    timed: getting the next batch, and a step of an optimizer that has nothing to do."""
     torch.set_num_threads(1)
     model = torch.nn.Sequential(*(torch.nn.Linear(512, 512) for _ in range(4)))
-    optimizer, inputs = torch.optim.AdamW(model.parameters()), torch.randn(8, 512)
-    data = torch.utils.data.TensorDataset(torch.randn(4800, 32))
-
-    def gap(loop: Callable[[Iterable[object]], Iterable[object]], workers: int) -> float:
-        gaps: list[float] = []
-        ended = 0.0
-        for _ in loop(torch.utils.data.DataLoader(data, 16, shuffle=True, num_workers=workers)):
+    real, inputs = torch.optim.AdamW(model.parameters()), torch.randn(8, 512)
+    tensors = torch.utils.data.TensorDataset(torch.randn(6400, 32))
+    for case, (data, workers) in enumerate([(tensors, 0), (Noisy(), 0), (Noisy(), 1)]):
+        loaders = [
+            torch.utils.data.DataLoader(data, 16, shuffle=True, num_workers=workers)
+            for _ in range(2)
+        ]
+        optimizers = [torch.optim.SGD([torch.zeros(1)]) for _ in range(2)]
+        run = fermata.Run(FOLDER / f"steps{case}", model=model, optimizer=optimizers[1])
+        loops = [enumerate(loaders[0]), run.enumerate(loaders[1])]
+        times: list[list[float]] = [[], []]
+        for turn in [0, 1] * len(loaders[0]):
             start = time.perf_counter()
-            gaps += [start - ended] if ended else []
-            optimizer.zero_grad()
+            real.zero_grad()
             model(inputs).sum().backward()
-            optimizer.step()
+            real.step()
             while (ended := time.perf_counter()) < start + 0.01:
                 pass
-        return statistics.median(gaps)
-
-    for workers in 0, 1:
-        report(f"plain{workers}", gap(enumerate, workers))
-        run = fermata.Run(FOLDER / f"steps{workers}", model=model, optimizer=optimizer)
-        report(f"step{workers}", gap(run.enumerate, workers))
-    # The optimizer's hook runs within the body.
-    bare = torch.optim.SGD([torch.zeros(1)])
-    times = [time.perf_counter()]
-    for steps in range(2000), fermata.Run(FOLDER / "hook", optimizer=bare).steps(2000):
-        inside = 0.0
-        for _ in steps:
-            start = time.perf_counter()
-            bare.step()
-            inside += time.perf_counter() - start
-        times.append(inside / 2000)
-    report("hook", max(times[2] - times[1], 0))
+            if times[turn]:
+                optimizers[turn].step()
+            next(loops[turn])
+            times[turn].append(time.perf_counter() - ended)
+        run.finish()
+        report(f"plain{case}", statistics.median(times[0]))
+        report(f"step{case}", statistics.median(times[1]))
 
 
 MODES: dict[str, Callable[[], None]] = {

@@ -195,7 +195,7 @@ class Checkpointer:
 
     def _count(self, or_other_work: bool) -> bool:
         assert self._native
-        _signals.catch_again()
+        _signals.check()
         if self._has_uncounted_update:
             self._has_uncounted_update = False
             return self._call(self._native.after_update)
@@ -208,7 +208,7 @@ class Checkpointer:
         """
         if not self._is_open:
             return is_busy
-        _signals.catch_again()
+        _signals.check()
         stopped, any_is_busy = _ranks.agree([self.stop_requested, is_busy])
         if stopped:
             # Before the position is reached, there is nothing new to save.

@@ -198,7 +198,8 @@ class LoaderSource:
 
     def _run(self, jobs: Iterable[Value], plan: Plan, this_pass: Pass) -> Value:
         if self._loader.num_workers == 0:
-            return (self._pin(self._fetcher[job]) for job in jobs)
+            batches = (job[0](self._fetcher, *job[1:]) for job in jobs)
+            return (self._pin(batch) for batch in batches) if self._loader.pin_memory else batches
         return self._run_in_workers(jobs, plan, this_pass)
 
     def _run_in_workers(

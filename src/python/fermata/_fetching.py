@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fermata import _generators, _inspection, _streams
+from fermata import _arrays, _generators, _inspection, _streams
 from fermata._generators import Seeding, seed_from
 from fermata._inspection import Carryover
 from fermata._source import Pass
@@ -30,6 +30,8 @@ class Fetcher:
         self._collate = loader.collate_fn
         self._is_batched = loader.batch_sampler is not None
         self._batch_size, self._drop_last = loader.batch_size, loader.drop_last
+        self._loads_batches = bool(getattr(self.dataset, "__getitems__", None))
+        self._may_draw = not _runs_only_torchs_code(loader)
         self._start_as_user = loader.worker_init_fn
         self._plan_number = -1
         self._seeding: Seeding | None = None
@@ -53,7 +55,11 @@ class Fetcher:
         return is_new
 
     def fetch_batch(self, plan: Plan, number: int, indices: Value) -> Value:
-        if self._begin(plan) or not self._seeding:
+        if not self._may_draw:
+            _generators.drop_spare_normal()
+            return self._load(indices)
+        if plan.number != self._plan_number or not self._seeding:
+            self._begin(plan)
             _inspection.set_epoch([self.dataset], plan.epoch)
             parts = _inspection.parts_of("data", (self.dataset, self._collate))
             own = _inspection.generators_among(parts)
@@ -64,8 +70,8 @@ class Fetcher:
     def _load(self, indices: Value) -> Value:
         if not self._is_batched:
             return self._collate(self.dataset[indices])
-        if load_all := getattr(self.dataset, "__getitems__", None):
-            return self._collate(load_all(indices))
+        if self._loads_batches:
+            return self._collate(self.dataset.__getitems__(indices))
         return self._collate([self.dataset[index] for index in indices])
 
     def _seeds_for_stream(self, plan: Plan) -> dict[str, int]:
@@ -109,6 +115,15 @@ class Fetcher:
         if not batch or (self._drop_last and len(batch) < self._batch_size):
             raise StopIteration
         return self._collate(batch)
+
+
+def _runs_only_torchs_code(loader: Value) -> bool:
+    """Such a loader draws no random number for a batch, and seeding would be most of its cost."""
+    data, dataset = imported("torch.utils.data"), loader.dataset
+    while type(dataset) is data.Subset:
+        dataset = dataset.dataset
+    is_in_memory = type(dataset) in (data.TensorDataset, list, range) or _arrays.is_array(dataset)
+    return is_in_memory and loader.collate_fn is data.default_collate
 
 
 def _worker_info() -> Value:

@@ -9,6 +9,11 @@ from fermata._types import Value, imported, is_a
 
 Result = TypeVar("Result")
 
+# The generator behind the module `random`, and the methods of its base class, which are in C.
+_PYTHON: Value = imported("random")._inst
+_base: Value = super(random.Random, _PYTHON)
+_get_python_state, _set_python_state, _seed_python = _base.getstate, _base.setstate, _base.seed
+
 
 def is_generator(value: Value) -> bool:
     return (
@@ -100,38 +105,51 @@ class Seeding:
     """
 
     def __init__(self, seeds: Mapping[str, int], others: Mapping[str, Value]) -> None:
-        self._python = seeds["python"]
+        self._seeds = seeds["python"], seeds.get("numpy", 0), seeds.get("torch", 0)
         self._numpy = imported("numpy").random if "numpy" in seeds else None
-        self._numpy_seed = seeds.get("numpy", 0)
-        # Swapping NumPy's generator is a hundred times quicker than copying its state.
+        # Swapping NumPy's generator is far quicker than copying its state.
         self._spare = self._numpy and self._numpy.MT19937(0)
         self._torch = imported("torch").default_generator if "torch" in seeds else None
-        self._torch_seed = seeds.get("torch", 0)
         self._others = [(one, seeds[name]) for name, one in others.items() if name in seeds]
 
     def call(self, number: int, work: Callable[..., Result], *arguments: Value) -> Result:
-        python = random.getstate()
-        random.seed(self._python + number)
-        if self._numpy:
-            numpy = self._numpy.get_bit_generator()
-            self._numpy.set_bit_generator(self._spare)
-            self._numpy.seed((self._numpy_seed + number) % 2**32)
-        others = [(one, _quick_state_of(one)) for one, _ in self._others]
-        if self._torch:
-            torch = self._torch.get_state()
-            self._torch.manual_seed(self._torch_seed + number)
+        """Each call comes after a step has emptied the caches, so every line costs microseconds."""
+        numpy, torch, (python_seed, numpy_seed, torch_seed) = self._numpy, self._torch, self._seeds
+        python_state, spare_normal = _get_python_state(), _PYTHON.gauss_next
+        _seed_python(python_seed + number)
+        _PYTHON.gauss_next = None
+        if numpy:
+            numpy_generator = numpy.get_bit_generator()
+            numpy.set_bit_generator(self._spare)
+            numpy.seed((numpy_seed + number) % 2**32)
+        if torch:
+            torch_state = torch.get_state()
+            torch.manual_seed(torch_seed + number)
+        try:
+            return (
+                self._call_with_others(number, work, arguments)
+                if self._others
+                else work(*arguments)
+            )
+        finally:
+            _set_python_state(python_state)
+            _PYTHON.gauss_next = spare_normal
+            if numpy:
+                numpy.set_bit_generator(numpy_generator)
+            if torch:
+                torch.set_state(torch_state)
+
+    def _call_with_others(
+        self, number: int, work: Callable[..., Result], arguments: Value
+    ) -> Result:
+        states = [_quick_state_of(generator) for generator, _ in self._others]
         for generator, seed in self._others:
             reseed(generator, seed + number)
         try:
             return work(*arguments)
         finally:
-            random.setstate(python)
-            if self._numpy:
-                self._numpy.set_bit_generator(numpy)
-            for generator, state in others:
+            for (generator, _), state in zip(self._others, states, strict=True):
                 _exchange(generator, state)
-            if self._torch:
-                self._torch.set_state(torch)
 
 
 class PrivateGenerators:

@@ -4,12 +4,13 @@ import bisect
 import collections
 import json
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from fermata import _arrays, _capture, _core, _ranks, _shards
 from fermata._capture import file_name
 from fermata._encoding import Decoder, Encoded
-from fermata._slots import Slot
+from fermata._slots import Slot, parameters_of
 from fermata._types import Array, Json, Value, imported
 from fermata.errors import InputError
 
@@ -143,6 +144,12 @@ def _first_change(saved: Mapping[str, str], now: Mapping[str, str]) -> str | Non
     return None
 
 
+def _parameter_of(key: str, parameters: Sequence[Array]) -> Array:
+    """Returns the parameter that an array of an optimizer's state belongs to, or None."""
+    index = re.match(r"state\.(\d+)\.", key)
+    return parameters[int(index[1])] if index and int(index[1]) < len(parameters) else None
+
+
 class _Reader:
     """Finds memory for the saved arrays, and reads each file in one pass."""
 
@@ -157,8 +164,9 @@ class _Reader:
     def read(self, slot: Slot, state: Encoded) -> dict[str, Array]:
         ranges: dict[int, list[tuple[int, _arrays.Memory]]] = collections.defaultdict(list)
         copies, arrays = [], {}
+        parameters = parameters_of(slot.optimizer) if slot.optimizer else []
         for key, description in self._saved.objects()[state.name]["arrays"].items():
-            arrays[key] = self._target(slot, key, description, state.arrays.get(key))
+            arrays[key] = self._target(slot, key, description, state.arrays.get(key), parameters)
             target, wanted = _shards.local_part(arrays[key]), _capture.describe(arrays[key])
             if _arrays.size_of(target) == 0:
                 continue
@@ -176,7 +184,9 @@ class _Reader:
             _arrays.assign(target[(*overlap[0], ...)], piece[(*overlap[1], ...)])
         return arrays
 
-    def _target(self, slot: Slot, key: str, description: Json, present: Array) -> Array:
+    def _target(
+        self, slot: Slot, key: str, description: Json, present: Array, parameters: Sequence[Array]
+    ) -> Array:
         whole = description.get("whole", description["shape"])
         fits = (
             present is not None
@@ -185,7 +195,7 @@ class _Reader:
         )
         if fits and slot.in_place and self._take(_shards.local_part(present)):
             return present
-        like = present if fits else slot.parameter_of(key)
+        like = present if fits else _parameter_of(key, parameters)
         if like is None and "whole" in description:
             like = self._sharded
         if _shards.is_sharded(like) and ("whole" in description or list(like.shape) == whole):

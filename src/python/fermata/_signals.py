@@ -33,6 +33,7 @@ _listeners: list[Callable[[int], None]] = []
 _replaced: dict[int, Value] = {}
 _calling: set[int] = set()
 _readers: list[int] = []
+_checked: list[Value] = []
 _received = 0
 
 
@@ -81,12 +82,21 @@ def catch(listener: Callable[[int], None]) -> None:
 
 def catch_again() -> None:
     """Takes the signals back from any handler that has been installed since, and will call that."""
-    for number in CAUGHT:
-        # `signal.getsignal` is a hundred times slower, and this runs at every update.
-        if _signal.getsignal(number) is not _handle and _is_main_thread():
-            if number in _replaced or signal.getsignal(number) not in (signal.SIG_IGN, None):
+    if _is_main_thread():
+        for number in CAUGHT:
+            handler = signal.getsignal(number)
+            if handler is not _handle and (
+                number in _replaced or handler not in (signal.SIG_IGN, None)
+            ):
                 _replaced[number] = signal.signal(number, _handle)
     _core.catch_signals()
+    _checked[:] = map(_signal.getsignal, CAUGHT)
+
+
+def check() -> None:
+    """Calls `catch_again` if a handler has changed. It is quick enough for every update."""
+    if list(map(_signal.getsignal, CAUGHT)) != _checked:  # `signal.getsignal` is far slower.
+        catch_again()
 
 
 def release(listener: Callable[[int], None], exiting: bool) -> int:

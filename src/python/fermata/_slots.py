@@ -24,15 +24,6 @@ class Slot:
     module: Value = None
     optimizer: Value = None
 
-    def parameter_of(self, key: str) -> Array:
-        """Returns the parameter that an array of an optimizer's state belongs to, or None."""
-        words = key.split(".")
-        if self.optimizer is None or len(words) < 3 or not words[1].isdecimal():
-            return None
-        parameters = parameters_of(self.optimizer)
-        index = int(words[1])
-        return parameters[index] if words[0] == "state" and index < len(parameters) else None
-
 
 def parameters_of(optimizer: Value) -> list[Array]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
