@@ -32,8 +32,8 @@ def main() -> None:
     best = ModelCheckpoint(monitor="loss")
     trainer = Trainer(
         default_root_dir=sys.argv[1],
-        max_epochs=10,
-        callbacks=[best, EarlyStopping("loss")],
+        max_epochs=30,
+        callbacks=[best, EarlyStopping("loss", patience=5)],
         run_options=fermata.Options(save_interval="5min"),
     )
     loader = DataLoader(Spirals(), batch_size=30, shuffle=True)

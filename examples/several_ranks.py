@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 import fermata
 
 
-def main(folder: str, kind: str, epochs: str = "5") -> None:
+def main(folder: str, kind: str, epochs: str = "30") -> None:
     device = torch.device("cpu")
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))

@@ -60,8 +60,8 @@ def test_the_fine_tuning_of_distilgpt2_passes_the_drill(tmp_path):
 def test_the_example_goes_on_from_three_ranks_on_two(tmp_path, kind, port):
     job = [EXAMPLES / "several_ranks.py", "run", kind]
     assert "Epoch 1:" in output_of(tmp_path, *torchrun(3, port), *job, 2)
-    output = output_of(tmp_path, *torchrun(2, port), *job, 6)
-    assert re.findall(r"Epoch (\d)", output) == ["2", "3", "4", "5"]
+    output = output_of(tmp_path, *torchrun(2, port), *job, 30)
+    assert list(map(int, re.findall(r"Epoch (\d+)", output))) == list(range(2, 30))
     assert float(output.split()[-1]) > 0.9
 
 
@@ -78,7 +78,7 @@ def test_the_ranks_that_lightning_starts_itself_stop_with_it(tmp_path):
     script = (EXAMPLES / "lightning_trainer.py").read_text()
     (tmp_path / "two.py").write_text(
         script.replace(
-            "max_epochs=10,", "max_epochs=3, devices=2, accelerator='cpu', logger=False,"
+            "max_epochs=30,", "max_epochs=3, devices=2, accelerator='cpu', logger=False,"
         )
     )
     report = output_of(
