@@ -72,7 +72,7 @@ class FreshEnvironment(unittest.TestCase):
                 self.assertTrue(str(package.parent) in line or re.search(EVERYWHERE, line), line)
         torchrun = listing_with("torchrun --nproc-per-node 2")
         script = f". .venv/bin/activate\nPET_MASTER_PORT=29500 scripts/isolate {torchrun}"
-        self.assertIn("Best accuracy: 0.9", self.shell(script))
+        self.assertGreater(float(re.search(r"Best accuracy: (.*)", self.shell(script))[1]), 0.9)
 
     def test_a_git_url_installs(self):
         install = listing_with("pip install git+").replace("/path/to/fermata", str(ROOT))
