@@ -118,6 +118,20 @@ def test_a_checkpoint_of_hugging_faces_counts_only_for_the_first_start(tmp_path)
     assert finish(job_with(resume=True), tmp_path).ticks == 30 - 5 - 2
 
 
+def test_a_stop_leaves_the_skipping_to_a_checkpoint_of_hugging_faces(tmp_path):
+    def job(folder, tick):
+        class Ticking(Data):
+            def __getitem__(self, index):
+                tick()
+                return sample(index)
+
+        return job_with(Ticking, resume=True)(folder, lambda: None)
+
+    finish(job_with(kind=transformers.Trainer, max_steps=5), tmp_path)
+    assert stop(job, tmp_path, 2).ticks == 4
+    assert finish(job_with(resume=True), tmp_path).ticks == 30 - 5
+
+
 def test_a_changed_model_an_option_that_cannot_work_and_a_missing_hook_are_refused(
     tmp_path, monkeypatch
 ):

@@ -142,6 +142,7 @@ class Trainer(transformers.Trainer):
             skipped = given["steps_trained_in_current_epoch"]
             _log.info(f"Continuing from Hugging Face's checkpoint, by skipping {skipped} batches")
             training.loader.begin_epoch(given["epoch"], 0, Carryover(), None)
+            training.checkpointer.mark()  # So a stop can leave the skipping.
             start = training.loader.skip(skipped)
         training.checkpointer.drop_mark()
         position.epoch, position.stage, position.loader = given["epoch"], "step", start
