@@ -248,7 +248,7 @@ TEST(Options, TheManualNamesEveryOptionOfMarianThatIsKnown) {
 
 TEST(Options, TheShippedConfigsAreValid) {
   for (const std::string& name : test::namesIn(test::sourcePath("configs"))) {
-    if (name == "kubernetes.yaml" || name == "slurm.sbatch")
+    if (name == "kubernetes.yaml" || name.ends_with(".sbatch"))
       continue;  // tests/system/clusters has those.
     EXPECT_TRUE(settingsOf({"-c", test::sourcePath("configs") / name}).train.overwrite) << name;
   }
