@@ -55,6 +55,9 @@ def _be_rank(
     os.setsid()
     atexit._clear()
     signal.alarm(100)
+    # A shell's background job ignores these, and a run would leave them ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     log = os.open(scratch / "log", os.O_WRONLY | os.O_APPEND)
     for descriptor in 1, 2:
         os.dup2(log, descriptor)
