@@ -58,7 +58,7 @@ class Backend {
   virtual void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) = 0;
 
   /// Queues an operation. After a stop it throws `Stopped`, and the outputs of this and any queued
-  /// operations are undefined. `Adam` is the exception: it always runs to its end.
+  /// operations are undefined. Those of `kAppliesUpdate` always run to their end.
   virtual void launch(const Operation& operation) = 0;
 
   /// Returns how checkpoints reach the device's memory, or null if the host can address it. Its

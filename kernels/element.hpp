@@ -62,6 +62,24 @@ FERMATA_ELEMENT float adamStep(const AdamFactors& f, float gradient, float& mome
          (std::sqrt(moment2 * (1 / f.correction2)) + f.epsilon);
 }
 
+FERMATA_ELEMENT float sgdStep(const AdamFactors& f, float gradient) {
+  return f.learningRate * (gradient * f.gradientScale);
+}
+
+/// Rounds a weight as `Quantize` does, given the largest magnitude in its tensor.
+FERMATA_ELEMENT float quantized(float weight, float largest, float levels) {
+  if (largest < 1e-30F) return weight;  // The scale would overflow.
+  const float scale = levels / largest;
+  return std::round(weight * scale) / scale;
+}
+
+/// Returns the Gumbel noise that belongs to these random bits.
+FERMATA_ELEMENT float gumbel(std::uint32_t bits) {
+  // The rare large values decide a sample, so they get the full precision of a number near 0.
+  const float uniform = (static_cast<float>(bits) + 0.5F) * 0x1.fffffep-33F;
+  return -std::log(-std::log1p(-uniform));
+}
+
 FERMATA_ELEMENT float movedAverage(const AdamFactors& f, float average, float weight) {
   return average + f.averaging * (weight - average);
 }

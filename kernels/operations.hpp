@@ -11,6 +11,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <variant>
 
 #include "kernels/matrix.hpp"
@@ -210,6 +211,58 @@ struct AttendBackward {
   float *dBiasQ, *dBiasK, *dBiasV;
 };
 
+/// Writes the softmax of an attention's first head, without dropout, ordered by sentence, query and
+/// key. That head is the one that word alignments are read from, and that they guide.
+struct HeadWeights {
+  Attend attend;  ///< Only its offsets, heads, queries and keys are used. It must not be causal.
+  float* out;
+};
+
+/// The source positions that each target token is aligned to.
+struct AlignmentLinks {
+  const std::int32_t* starts = nullptr;  ///< The first link of each query, and then their number.
+  const std::int32_t* keys = nullptr;    ///< The position of each link's key in its sentence.
+};
+
+/// Writes each query's loss, which is `weight` × the mean of −log(p + ε) over its links. It adds
+/// the loss's gradient to the first head's columns of `dQ` and `dK`.
+struct AlignmentLoss {
+  static constexpr float kLogEpsilon = 1e-6F;
+
+  HeadWeights forward;  ///< Its output is overwritten.
+  AlignmentLinks links;
+  float weight;
+  float* losses;
+  Matrix dQ, dK;
+  /// An output in float32: what was added to `dQ`, for the bias's gradient. The keys' bias has no
+  /// effect on a softmax.
+  Matrix addedToDQ;
+};
+
+/// The recurrence of a simpler simple recurrent unit. `in` has x beside f. Along each sentence,
+/// cell = g × (the cell before) + (1 − g) × x, where g = sigmoid(f + bias), and out = relu(cell).
+struct Ssru {
+  int sentences;
+  /// The first row of each sentence, and then the number of rows. In a search it is null: each row
+  /// is then the newest position of a hypothesis, which `history` continues.
+  const std::int32_t* starts;
+  Matrix in;
+  const float* bias;
+  Matrix cells;  ///< An output in float32.
+  Matrix out;
+  const std::int32_t* history = nullptr;  ///< As in `AttendToHistory`. It lists rows of `past`.
+  int length = 0;
+  Matrix past;  ///< The cells of a search's earlier steps.
+};
+
+/// Sets `dIn`, which is laid out like `in`, and adds the rows of its second half to `dBias`.
+struct SsruBackward {
+  Ssru forward;
+  Matrix dOut;
+  Matrix dIn;
+  float* dBias;
+};
+
 /// Computes attention for one new position of each hypothesis. Row r of `q` attends to the rows of
 /// `k` and `v` that row r of `history` lists, so hypotheses share a prefix without copying it.
 struct AttendToHistory {
@@ -226,13 +279,47 @@ struct RankedWord {
   float logProbability;
 };
 
+/// The words that a search may not choose. There are few of them.
+struct BannedWords {
+  const std::int32_t* words = nullptr;
+  int count = 0;
+
+  FERMATA_ELEMENT bool has(std::int32_t word) const {
+    for (int i = 0; i < count; ++i) {
+      if (words[i] == word) return true;
+    }
+    return false;
+  }
+};
+
 /// Finds the `count` likeliest words in each row of float32 logits, best first. Ties go to the
-/// lowest id. There must be at least `count` words besides `banned`, which may be `kNoToken`.
+/// lowest id. There must be at least `count` words that aren't banned.
 struct TopK {
   Matrix logits;
-  std::int32_t banned;
+  BannedWords banned;
   int count;
   RankedWord* out;
+  bool normalise = true;  ///< If it is false, the logits are reported as the log probabilities.
+  Matrix order;           ///< If it isn't null, the words are ranked by these numbers instead.
+};
+
+/// Sets `total` to `weight` × the log-softmax of each row of float32 logits, or adds that to it.
+/// This joins the models of an ensemble.
+struct AddLogSoftmax {
+  Matrix logits;
+  float weight;
+  bool normalise;  ///< If it is false, the logits are taken as they are.
+  bool accumulate;
+  Matrix total;
+};
+
+/// out = logits / temperature + Gumbel noise, in float32. The largest element of a row is then a
+/// sample from the softmax at that temperature.
+struct AddGumbelNoise {
+  Matrix logits;
+  float temperature;
+  const RandomStream* streams;  ///< There is one for each row.
+  Matrix out;
 };
 
 /// Writes each row's label-smoothed loss, replaces its logits by their gradient, and adds that to
@@ -244,6 +331,7 @@ struct CrossEntropy {
   float smoothing;
   float* losses;
   float* dBias = nullptr;
+  const float* weights = nullptr;  ///< Unless it is null, each row's loss is multiplied by these.
 };
 
 /// Locates a group of weights in two layouts. In the saved layout, which the optimizer's state also
@@ -281,23 +369,47 @@ struct AdamFactors {
   float averaging;                 ///< average += averaging × (weights − average)
 };
 
-/// Updates all the weights. This is the whole second half of a step, so it is the only operation
-/// that a stop doesn't interrupt.
+/// Updates all the weights. Without moments, the update is that of plain gradient descent.
 struct Adam {
   WeightTiles tiles;
   const float* gradients;
   float* weights;
-  float* moment1;
+  float* moment1;  ///< Both may be null.
   float* moment2;
   float* average;     ///< May be null.
   Bfloat16* rounded;  ///< Receives the new weights, rounded. May be null.
   AdamFactors factors;
 };
 
+/// A part of a tensor in the saved layout.
+struct QuantizedPiece {
+  static constexpr int kMaxPieceSize = 1 << 14;
+
+  std::size_t begin;
+  int size;
+  int firstPiece, pieces;  ///< The pieces of the same tensor.
+};
+
+/// Adds `residuals` to the weights, and rounds each to a multiple of 1 / `levels` of the largest
+/// magnitude in its tensor. The rounding errors are the new residuals.
+struct Quantize {
+  const QuantizedPiece* pieces;
+  std::size_t count;
+  float levels;
+  float* weights;
+  float* residuals;
+  float* largest;  ///< Temporary memory for one float for each piece.
+};
+
+/// These operations are the second half of a step, and the only ones that a stop doesn't interrupt.
+template <class Op>
+inline constexpr bool kAppliesUpdate = std::is_same_v<Op, Adam> || std::is_same_v<Op, Quantize>;
+
 using Operation =
     std::variant<Zero, FillUniform, Matmul, MatmulPair, AddRows, FinishSums, AddTotal, DropWords,
                  Embed, EmbedBackward, DropAndAdd, AddAndNorm, AddAndNormBackward, Activate,
-                 ActivateBackward, Attend, AttendBackward, AttendToHistory, TopK, CrossEntropy,
-                 RoundWeights, Adam>;
+                 ActivateBackward, Attend, AttendBackward, HeadWeights, AlignmentLoss, Ssru,
+                 SsruBackward, AttendToHistory, TopK, AddLogSoftmax, AddGumbelNoise, CrossEntropy,
+                 RoundWeights, Adam, Quantize>;
 
 }  // namespace fermata::kernels

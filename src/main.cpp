@@ -15,10 +15,17 @@ static std::vector<fermata::Command> commands() {
   using namespace trainer;
   const auto rollBack = [](CheckpointStore& store, const Path& model, std::uint64_t id,
                            const LogSink& log) {
-    return Publisher(store.fileSystem(), model, log).rollBack(store, id);
+    return Publisher(store.fileSystem(), model, store.directory(), log).rollBack(store, id);
   };
-  return {trainCommand(),          decodeCommand(),           scoreCommand(), vocabCommand(),
-          statusCommand(statusOf), rollbackCommand(rollBack), drillCommand(), runCommand()};
+  return {trainCommand(),
+          decodeCommand(),
+          scoreCommand(),
+          vocabCommand(),
+          exportCommand(),
+          statusCommand(statusOf),
+          rollbackCommand(rollBack),
+          drillCommand(),
+          runCommand()};
 #else
   const auto refuse = [](Invocation& invocation) {
     if (invocation.words != Words{"--version"})

@@ -67,6 +67,7 @@ struct LearningRate {
   /// If it is above 0, the decay starts here instead, with the same shape. It has the unit of
   /// `inverseSqrt`.
   std::uint64_t inverseSqrtStart = 0;
+  bool warmupCycles = false;  ///< The warm-up starts again each time that it has reached the top.
 
   /// Returns the rate of the update that follows `progress`.
   double at(const Progress& progress) const;

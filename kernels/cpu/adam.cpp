@@ -13,6 +13,11 @@ FERMATA_VECTORISED void update(Adam op, WeightTile tile) {
   for (int first = 0; first < tile.size; first += tile.cols) {
     const float* gradients = op.gradients + tile.computeOffsetOf(first);
     const std::size_t row = tile.saved + first;
+    if (op.moment1 == nullptr) {
+#pragma omp simd
+      for (int i = 0; i < tile.cols; ++i) op.weights[row + i] -= sgdStep(op.factors, gradients[i]);
+      continue;
+    }
 #pragma omp simd
     for (int i = 0; i < tile.cols; ++i) {
       op.weights[row + i] -=

@@ -25,10 +25,17 @@ void run(ThreadPool& pool, const Activate& op);
 void run(ThreadPool& pool, const ActivateBackward& op);
 void run(ThreadPool& pool, Multipliers& multipliers, const Attend& op);
 void run(ThreadPool& pool, Multipliers& multipliers, const AttendBackward& op);
+void run(ThreadPool& pool, const HeadWeights& op);
+void run(ThreadPool& pool, const AlignmentLoss& op);
+void run(ThreadPool& pool, const Ssru& op);
+void run(ThreadPool& pool, const SsruBackward& op);
 void run(ThreadPool& pool, const AttendToHistory& op);
 void run(ThreadPool& pool, const TopK& op);
+void run(ThreadPool& pool, const AddLogSoftmax& op);
+void run(ThreadPool& pool, const AddGumbelNoise& op);
 void run(ThreadPool& pool, const CrossEntropy& op);
 void run(ThreadPool& pool, const RoundWeights& op);
 void run(ThreadPool& pool, const Adam& op);
+void run(ThreadPool& pool, const Quantize& op);
 
 }  // namespace fermata::kernels::cpu

@@ -29,6 +29,10 @@ void run(ThreadPool& pool, const CrossEntropy& op) {
     float* x = op.logits.row(r);
     op.losses[r] = lossAndGradient(x, op.vocabulary, op.labels[r], op.smoothing);
     std::fill(x + op.vocabulary, x + op.logits.cols, 0.0F);
+    if (op.weights == nullptr) return;
+    const float weight = op.weights[r];
+    op.losses[r] *= weight;
+    for (int i = 0; i < op.vocabulary; ++i) x[i] *= weight;
   });
   if (op.dBias != nullptr) run(pool, AddRows{op.logits, op.dBias});
 }

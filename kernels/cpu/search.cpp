@@ -1,4 +1,5 @@
-// This file computes the two operations of beam search: attention over cached positions, and top-k.
+// This file computes the operations of a search: attention over cached positions, and the choice
+// of words.
 
 #include <algorithm>
 #include <cmath>
@@ -40,8 +41,22 @@ FERMATA_ELEMENT bool allBelow(const float* x, float cutoff) {
   return below == kWordsAtOnce;
 }
 
+/// log softmax(x) = x − largest − logTotal
+struct LogSoftmax {
+  float largest = 0;
+  float logTotal = 0;
+
+  FERMATA_ELEMENT LogSoftmax(const float* x, std::size_t size, bool normalise) {
+    if (!normalise) return;
+    const float top = largest = largestOf(x, size);
+    logTotal = std::log(sumOf(size, [=](std::size_t i) { return exponential(x[i] - top); }));
+  }
+  FERMATA_ELEMENT float of(float logit) const { return logit - largest - logTotal; }
+};
+
 FERMATA_VECTORISED void rankRow(const TopK& op, int row) {
-  const float* x = op.logits.row(row);
+  const float* logits = op.logits.row(row);
+  const float* x = op.order.data != nullptr ? op.order.row(row) : logits;
   RankedWord* best = op.out + static_cast<std::size_t>(row) * op.count;
   const auto rankAt = [&](int place) { return rankOf(x[best[place].word], best[place].word); };
 
@@ -52,7 +67,7 @@ FERMATA_VECTORISED void rankRow(const TopK& op, int row) {
     while (word % kWordsAtOnce == 0 && word + kWordsAtOnce < op.logits.cols &&
            allBelow(x + word, cutoff))
       word += kWordsAtOnce;
-    if (x[word] < cutoff || word == op.banned) continue;
+    if (x[word] < cutoff || op.banned.has(word)) continue;
     const std::uint64_t rank = rankOf(x[word], word);
     if (filled == op.count && rank < rankAt(filled - 1)) continue;
     filled = std::min(filled + 1, op.count);
@@ -62,10 +77,24 @@ FERMATA_VECTORISED void rankRow(const TopK& op, int row) {
     if (filled == op.count) cutoff = x[best[filled - 1].word];
   }
 
-  const float largest = largestOf(x, op.logits.cols);
-  const float logTotal =
-      std::log(sumOf(op.logits.cols, [=](std::size_t i) { return exponential(x[i] - largest); }));
-  for (int i = 0; i < op.count; ++i) best[i].logProbability = x[best[i].word] - largest - logTotal;
+  const LogSoftmax softmax(logits, op.logits.cols, op.normalise);
+  for (int i = 0; i < op.count; ++i) best[i].logProbability = softmax.of(logits[best[i].word]);
+}
+
+FERMATA_VECTORISED void addLogSoftmax(AddLogSoftmax op, int row) {
+  const float* x = op.logits.row(row);
+  float* total = op.total.row(row);
+  const LogSoftmax softmax(x, op.logits.cols, op.normalise);
+  if (!op.accumulate) std::fill_n(total, op.logits.cols, 0.0F);
+  for (int i = 0; i < op.logits.cols; ++i) total[i] += op.weight * softmax.of(x[i]);
+}
+
+void addNoise(const AddGumbelNoise& op, int row) {
+  RandomBlock bits{};
+  for (int i = 0; i < op.logits.cols; ++i) {
+    if (i % 4 == 0) bits = randomBlock(op.streams[row], i / 4);
+    op.out.row(row)[i] = op.logits.row(row)[i] / op.temperature + gumbel(bits.v[i % 4]);
+  }
 }
 
 }  // namespace
@@ -76,6 +105,14 @@ void run(ThreadPool& pool, const AttendToHistory& op) {
 
 void run(ThreadPool& pool, const TopK& op) {
   pool.forRows(op.logits.rows, op.logits.cols, [&](int row) { rankRow(op, row); });
+}
+
+void run(ThreadPool& pool, const AddLogSoftmax& op) {
+  pool.forRows(op.logits.rows, op.logits.cols, [&](int row) { addLogSoftmax(op, row); });
+}
+
+void run(ThreadPool& pool, const AddGumbelNoise& op) {
+  pool.forRows(op.logits.rows, op.logits.cols, [&](int row) { addNoise(op, row); });
 }
 
 }  // namespace fermata::kernels::cpu

@@ -43,6 +43,24 @@ FERMATA_KERNEL(kThreads) adam(Adam op) {
   if (op.rounded != nullptr) storeVec4(op.rounded + compute, weights);
 }
 
+FERMATA_KERNEL(kThreads) descend(Adam op) {
+  const WeightTile tile = op.tiles.data[blockIdx.x];
+  if (4 * thread() >= tile.size) return;
+  const std::size_t saved = tile.saved + 4 * thread();
+  const std::size_t compute = tile.computeOffsetOf(4 * thread());
+  const Vec4 gradients = loadVec4(op.gradients + compute);
+  Vec4 weights = loadVec4(op.weights + saved);
+  Vec4 average = op.average != nullptr ? loadVec4(op.average + saved) : Vec4{};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    weights.values[i] -= sgdStep(op.factors, gradients.values[i]);
+    average.values[i] = movedAverage(op.factors, average.values[i], weights.values[i]);
+  }
+  storeVec4(op.weights + saved, weights);
+  if (op.average != nullptr) storeVec4(op.average + saved, average);
+  if (op.rounded != nullptr) storeVec4(op.rounded + compute, weights);
+}
+
 FERMATA_KERNEL(kThreads) roundWeights(RoundWeights op) {
   const WeightTile tile = op.tiles.data[blockIdx.x];
   if (4 * thread() >= tile.size) return;
@@ -53,7 +71,8 @@ FERMATA_KERNEL(kThreads) roundWeights(RoundWeights op) {
 }  // namespace
 
 void run(Queue& queue, const Adam& op) {
-  launch(queue, adam, {static_cast<unsigned>(op.tiles.count)}, op);
+  launch(queue, op.moment1 != nullptr ? adam : descend, {static_cast<unsigned>(op.tiles.count)},
+         op);
 }
 
 void run(Queue& queue, const RoundWeights& op) {

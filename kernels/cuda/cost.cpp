@@ -62,6 +62,26 @@ struct CostOf {
     return {"attention backward", 4 * (bytesOf(op.dQ) + bytesOf(op.dK)),
             attentionFlops(op.forward, 4), op.dQ.type};
   }
+  Cost operator()(const HeadWeights& op) const {
+    const Attend& attend = op.attend;
+    return {"alignment", (bytesOf(attend.q) + bytesOf(attend.k)) / attend.heads,
+            attentionFlops(attend, 1) / attend.heads};
+  }
+  Cost operator()(const AlignmentLoss& op) const {
+    const Cost forward = (*this)(op.forward);
+    return {forward.family, 4 * forward.bytes, 2 * forward.flops};
+  }
+  Cost operator()(const Ssru& op) const {
+    return {"SSRU forward", 3 * bytesOf(op.out) + bytesOf(op.cells)};
+  }
+  Cost operator()(const SsruBackward& op) const {
+    return {"SSRU backward", 6 * bytesOf(op.dOut) + bytesOf(op.forward.cells)};
+  }
+  Cost operator()(const AddLogSoftmax& op) const { return {"search", 3 * bytesOf(op.logits)}; }
+  Cost operator()(const AddGumbelNoise& op) const { return {"search", 2 * bytesOf(op.logits)}; }
+  Cost operator()(const Quantize& op) const {
+    return {"quantisation", 6 * floatBytes(op.count * QuantizedPiece::kMaxPieceSize)};
+  }
   Cost operator()(const AttendToHistory& op) const {
     return {"search", 2 * bytesOf(op.q) * (op.length + 1)};
   }
@@ -69,7 +89,8 @@ struct CostOf {
   Cost operator()(const CrossEntropy& op) const { return {"loss", 2 * bytesOf(op.logits)}; }
   Cost operator()(const RoundWeights& op) const { return {"Adam", 6 * weightsIn(op.tiles)}; }
   Cost operator()(const Adam& op) const {
-    const int each = 28 + (op.average != nullptr ? 8 : 0) + (op.rounded != nullptr ? 2 : 0);
+    const int each = (op.moment1 != nullptr ? 28 : 12) + (op.average != nullptr ? 8 : 0) +
+                     (op.rounded != nullptr ? 2 : 0);
     return {"Adam", each * weightsIn(op.tiles)};
   }
 };

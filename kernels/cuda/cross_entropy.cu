@@ -104,7 +104,8 @@ FERMATA_DEVICE Vec8 gradientOf(const CrossEntropy& op, Vec8 x, int col, int labe
   return x;
 }
 
-/// This kernel handles a vocabulary of any size. Its second read of a row comes from the cache.
+/// This kernel handles a vocabulary of any size, and weights. Its second read of a row comes from
+/// the cache.
 template <class T>
 FERMATA_KERNEL(kRowThreads, 2)
 readRowTwice(CrossEntropy op) {
@@ -116,10 +117,13 @@ readRowTwice(CrossEntropy op) {
     sums.add(unpack(load(Place<T>(op.logits, row, col))), op.vocabulary - col);
   }
   const Softmax softmax = finishRow<T>(op, row, label, sums);
+  const float weight = op.weights != nullptr ? op.weights[row] : 1.0F;
+  if (thread() == 0) op.losses[row] *= weight;
 #pragma unroll 4
   for (int col = columnInRound(0); col < op.logits.cols; col += kRoundColumns) {
-    const Vec8 x = unpack(load(Place<T>(op.logits, row, col)));
-    store(Place<T>(op.logits, row, col), pack<T>(gradientOf(op, x, col, label, softmax)));
+    Vec8 x = gradientOf(op, unpack(load(Place<T>(op.logits, row, col))), col, label, softmax);
+    for (int i = 0; i < 8; ++i) x[i] *= weight;
+    store(Place<T>(op.logits, row, col), pack<T>(x));
   }
 }
 
@@ -166,7 +170,8 @@ holdRow(CrossEntropy op, PartialSums bias) {
 
 void run(Queue& queue, const CrossEntropy& op) {
   withTypeOf(op.logits, [&]<class T>(T) {
-    if (op.dBias != nullptr && op.logits.cols <= kHeldRounds<T> * kRoundColumns) {
+    if (op.dBias != nullptr && op.weights == nullptr &&
+        op.logits.cols <= kHeldRounds<T> * kRoundColumns) {
       const unsigned blocks = std::min(op.logits.rows, kHoldingBlocks);
       const PartialSums bias = newPartials(queue, blocks, op.logits.cols, op.dBias);
       launch(queue, holdRow<T>, {blocks, kRowThreads}, op, bias);

@@ -25,11 +25,18 @@ void run(Queue& queue, const Activate& op);
 void run(Queue& queue, const ActivateBackward& op);
 void run(Queue& queue, const Attend& op);
 void run(Queue& queue, const AttendBackward& op);
+void run(Queue& queue, const HeadWeights& op);
+void run(Queue& queue, const AlignmentLoss& op);
+void run(Queue& queue, const Ssru& op);
+void run(Queue& queue, const SsruBackward& op);
 void run(Queue& queue, const AttendToHistory& op);
 void run(Queue& queue, const TopK& op);
+void run(Queue& queue, const AddLogSoftmax& op);
+void run(Queue& queue, const AddGumbelNoise& op);
 void run(Queue& queue, const CrossEntropy& op);
 void run(Queue& queue, const RoundWeights& op);
 void run(Queue& queue, const Adam& op);
+void run(Queue& queue, const Quantize& op);
 
 /// Sets each row of a float32 matrix to `bias`, for a product that then adds to it.
 void copyBias(Queue& queue, const float* bias, const Matrix& to);

@@ -1,4 +1,5 @@
-// This file computes the two operations of beam search: attention over cached positions, and top-k.
+// This file computes the operations of a search: attention over cached positions, and the choice
+// of words.
 
 #include <cfloat>
 
@@ -47,32 +48,64 @@ attendToHistory(AttendToHistory op) {
   }
 }
 
-/// A block handles one row, and reads it once for each word that it picks.
-FERMATA_KERNEL(kThreads) topK(TopK op) {
-  FERMATA_SHARED(shared, float[2][kWarps]);
-  // The two arrays are used alternately, so that each round needs only one barrier.
-  FERMATA_SHARED(ranks, std::uint64_t[2][kWarps]);
-  const int size = op.logits.cols;
-  const float* x = op.logits.row(static_cast<int>(blockIdx.x));
+/// log softmax(x) = x − largest − logTotal
+struct LogSoftmax {
+  float largest = 0;
+  float logTotal = 0;
 
+  FERMATA_DEVICE float of(float logit) const { return logit - largest - logTotal; }
+};
+
+/// The whole block must call it, and only once.
+FERMATA_DEVICE LogSoftmax logSoftmaxOfRow(const float* x, int size) {
+  FERMATA_SHARED(shared, float[2][kWarps]);
   float largest = -FLT_MAX;
   for (int i = thread(); i < size; i += kThreads) largest = fmaxf(largest, x[i]);
   largest = blockReduce(shared[0], largest, Max{});
   float total = 0;
   for (int i = thread(); i < size; i += kThreads) total += exponential(x[i] - largest);
-  const float logTotal = logf(blockReduce(shared[1], total));
+  return {largest, logf(blockReduce(shared[1], total))};
+}
+
+/// A block handles one row.
+FERMATA_KERNEL(kThreads) addLogSoftmax(AddLogSoftmax op) {
+  const float* x = op.logits.row(static_cast<int>(blockIdx.x));
+  float* total = op.total.row(static_cast<int>(blockIdx.x));
+  const LogSoftmax softmax = op.normalise ? logSoftmaxOfRow(x, op.logits.cols) : LogSoftmax{};
+  for (int i = thread(); i < op.logits.cols; i += kThreads)
+    total[i] = (op.accumulate ? total[i] : 0.0F) + op.weight * softmax.of(x[i]);
+}
+
+/// A block handles one row, and a thread four adjacent words, which share their random block.
+FERMATA_KERNEL(kThreads) addGumbelNoise(AddGumbelNoise op) {
+  const int row = static_cast<int>(blockIdx.x);
+  for (int first = 4 * thread(); first < op.logits.cols; first += 4 * kThreads) {
+    const RandomBlock bits = randomBlock(op.streams[row], first / 4);
+    for (int i = first; i < least(first + 4, op.logits.cols); ++i)
+      op.out.row(row)[i] = op.logits.row(row)[i] / op.temperature + gumbel(wordOf(bits, i - first));
+  }
+}
+
+/// A block handles one row, and reads it once for each word that it picks.
+FERMATA_KERNEL(kThreads) topK(TopK op) {
+  // The two arrays are used alternately, so that each round needs only one barrier.
+  FERMATA_SHARED(ranks, std::uint64_t[2][kWarps]);
+  const int size = op.logits.cols;
+  const float* logits = op.logits.row(static_cast<int>(blockIdx.x));
+  const float* x = op.order.data != nullptr ? op.order.row(static_cast<int>(blockIdx.x)) : logits;
+  const LogSoftmax softmax = op.normalise ? logSoftmaxOfRow(logits, size) : LogSoftmax{};
 
   std::uint64_t last = 0;
   for (int place = 0; place < op.count; ++place) {
     std::uint64_t best = 0;
     for (int i = thread(); i < size; i += kThreads) {
       const std::uint64_t rank = rankOf(x[i], i);
-      if (i != op.banned && (place == 0 || rank < last) && rank > best) best = rank;
+      if ((place == 0 || rank < last) && rank > best && !op.banned.has(i)) best = rank;
     }
     last = blockReduce(ranks[place % 2], best, Max{});
     if (thread() == 0) {
       const std::int32_t word = wordOfRank(last);
-      op.out[std::size_t{blockIdx.x} * op.count + place] = {word, x[word] - largest - logTotal};
+      op.out[std::size_t{blockIdx.x} * op.count + place] = {word, softmax.of(logits[word])};
     }
   }
 }
@@ -86,5 +119,13 @@ void run(Queue& queue, const AttendToHistory& op) {
 }
 
 void run(Queue& queue, const TopK& op) { launch(queue, topK, {dim3(op.logits.rows)}, op); }
+
+void run(Queue& queue, const AddLogSoftmax& op) {
+  launch(queue, addLogSoftmax, {dim3(op.logits.rows)}, op);
+}
+
+void run(Queue& queue, const AddGumbelNoise& op) {
+  launch(queue, addGumbelNoise, {dim3(op.logits.rows)}, op);
+}
 
 }  // namespace fermata::kernels::cuda

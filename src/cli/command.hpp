@@ -61,7 +61,8 @@ struct Invocation {
   Words words;  ///< The arguments after the command's name.
   SignalHandlers& handlers;
   StopSource& stop;
-  Reporter& reporter;  ///< It logs to standard error. A command may replace it with its own.
+  Reporter& reporter;    ///< It logs to standard error. A command may replace it with its own.
+  bool byAlias = false;  ///< The program was started under the command's alias.
 };
 
 /// An entry in the program's table of commands.
@@ -75,6 +76,7 @@ struct Command {
   const char* positional = nullptr;  ///< The option whose value may be given without its name.
   bool takesCommand = false;         ///< The words after "--" are another program's command line.
   bool holdsSignals = false;         ///< Signals are held until `run` calls `SignalHandlers::obey`.
+  std::string_view alias;  ///< A link of this name to the program runs this command by default.
 
   /// Returns the options of all groups, in order.
   std::vector<const OptionSpec*> options() const;

@@ -31,6 +31,7 @@ InputError unknownOption(const Command& command, const GivenOption& option) {
 }
 
 bool isBlank(const GivenOption& option, const OptionSpec& spec) {
+  if (spec.isList() && option.place.empty() && option.values == Words{"[]"}) return true;
   const bool mayBeEmptyText = option.place.empty() || spec.isText();
   return option.values.empty() || (!mayBeEmptyText && option.values == Words{""});
 }
@@ -38,7 +39,7 @@ bool isBlank(const GivenOption& option, const OptionSpec& spec) {
 /// Fills in the value of an option that was given without one. Returns false if the blank unsets
 /// the option instead: Marian dumps an option that isn't set as an empty list or text.
 bool fillBlank(GivenOption& option, const OptionSpec& spec) {
-  if (option.place.empty()) {
+  if (option.place.empty() && option.values.empty()) {
     if (spec.kind == OptionKind::Flag) option.values = {"true"};
     if (spec.ifBare != nullptr) option.values = {spec.ifBare};
   } else if (spec.byDefault == nullptr) {

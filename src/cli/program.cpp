@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <unistd.h>
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -44,14 +45,20 @@ bool asksForHelp(const Command& command, const Words& words) {
   }
 }
 
-int runCommand(std::span<const Command> table, Words words, SignalHandlers& handlers) {
+int runCommand(std::span<const Command> table, const std::string& programName, Words words,
+               SignalHandlers& handlers) {
   StopSource stop;
   Reporter reporter = makeReporter({}, stop.token());
   try {
+    const auto aliased = std::ranges::find(table, programName, &Command::alias);
+    if (aliased != table.end() && !programName.empty() &&
+        (words.empty() || words[0].starts_with('-')))
+      words.emplace(words.begin(), aliased->name);
     const Command& command = takeCommand(table, words);
     const bool help = asksForHelp(command, words);
     if (help || !command.holdsSignals) handlers.obey({});
-    Invocation invocation{command, words, handlers, stop, reporter};
+    Invocation invocation{command, words,    handlers,
+                          stop,    reporter, aliased != table.end() && &command == &*aliased};
     if (!help) return command.run(invocation);
     Printer("stdout", stop.token()).print(command.help());
     return kExitFinished;
@@ -92,7 +99,8 @@ void leaveToKernel(std::shared_ptr<void> object) { leftToKernel().push_back(std:
 
 int runMain(std::vector<Command> (*makeTable)(), int argc, char** argv) try {
   SignalHandlers& handlers = catchSignalsForGood();
-  const int status = runCommand(makeTable(), {argv + 1, argv + argc}, handlers);
+  const int status =
+      runCommand(makeTable(), Path(argv[0]).filename(), {argv + 1, argv + argc}, handlers);
   if (leftToKernel().empty()) return status;
   std::fflush(nullptr);
   std::_Exit(status);

@@ -51,6 +51,12 @@ if(TARGET fermata_program)
     set(on_request EXCLUDE_FROM_ALL)
   endif()
   install(TARGETS fermata_program ${on_request})
+  cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_BINDIR
+             BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBEXECDIR}/fermata/marian OUTPUT_VARIABLE links_to_bin)
+  foreach(name ${FERMATA_MARIAN_NAMES})
+    file(CREATE_LINK ${links_to_bin}/fermata ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name} DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/fermata/marian)
+  endforeach()
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs
           DESTINATION ${data_folder} ${on_request})
   install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md

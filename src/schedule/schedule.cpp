@@ -7,9 +7,9 @@ namespace fermata {
 
 double LearningRate::at(const Progress& progress) const {
   double rate = base;
-  if (const std::uint64_t done = progress.in(warmup.unit); done < warmup.count) {
-    rate *= static_cast<double>(done) / static_cast<double>(warmup.count);
-  }
+  std::uint64_t warm = progress.in(warmup.unit);
+  if (warmupCycles && warm > 0 && warmup.count > 0) warm = (warm - 1) % warmup.count + 1;
+  if (warm < warmup.count) rate *= static_cast<double>(warm) / static_cast<double>(warmup.count);
   const std::uint64_t start = inverseSqrtStart > 0 ? inverseSqrtStart : inverseSqrt.count;
   if (const std::uint64_t done = progress.in(inverseSqrt.unit);
       inverseSqrt.count > 0 && done > start) {

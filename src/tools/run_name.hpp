@@ -6,6 +6,13 @@
 
 namespace fermata::tools {
 
+/// Returns the path of one of a model's folders, such as ".checkpoints". It is beside the model,
+/// unless there is a `checkpointDir`. Models of the same name may share that, so a checksum of the
+/// model's folder tells them apart there.
+Path folderOfModel(const Path& model, const char* ending, const Path& checkpointDir);
+/// Returns the store of a model, by the --checkpoint-dir in its saved options. It doesn't throw.
+Path findStoreOf(const Path& model);
+
 struct RunName {
   explicit RunName(Path given) : path(std::move(given)) {
     // The trainer's own store stands for its model, whose other files matter too.
@@ -15,7 +22,7 @@ struct RunName {
     isModel = !std::filesystem::is_directory(path, ignored);
   }
 
-  Path store() const { return isModel ? Path(path.string() + ".checkpoints") : path; }
+  Path store() const { return isModel ? findStoreOf(path) : path; }
 
   Path path;
   bool isModel = false;

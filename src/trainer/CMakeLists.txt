@@ -45,3 +45,12 @@ endif()
 target_compile_definitions(fermata_main PRIVATE FERMATA_WITH_TRAINER)
 target_link_libraries(fermata_main PUBLIC fermata_trainer)
 target_link_libraries(fermata_program PRIVATE fermata_cuda)
+
+# Pipelines call Marian's programs by these names. They have a folder of their own, so that they
+# never hide a real Marian on PATH.
+set(FERMATA_MARIAN_NAMES marian marian-decoder marian-scorer marian-vocab)
+set(FERMATA_MARIAN_NAMES ${FERMATA_MARIAN_NAMES} PARENT_SCOPE)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/marian)
+foreach(name ${FERMATA_MARIAN_NAMES})
+  file(CREATE_LINK ../fermata ${PROJECT_BINARY_DIR}/marian/${name} SYMBOLIC)
+endforeach()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import data_bench
 import decode_bench
+import distillation_bench
 import learning_bench
 import long_runs
 import python_bench
@@ -30,6 +31,7 @@ PARTS: dict[str, Callable[[Setting], None]] = {
     "decoding": decode_bench.report,
     "prefetch": speed_bench.report_prefetch,
     "learning": learning_bench.report,
+    "distillation": distillation_bench.report,
     "ranks": ranks_bench.report,
     "stop": stop_bench.report,
     "engine": saving_bench.report,

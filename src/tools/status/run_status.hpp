@@ -9,6 +9,7 @@
 
 #include "fermata/last_run.hpp"
 #include "fermata/schedule.hpp"
+#include "tools/run_name.hpp"
 
 namespace fermata::tools {
 
@@ -44,7 +45,7 @@ RunStatus statusOfStore(FileSystem& files, const Path& folder, const StopToken& 
 
 /// Inspects the trainer's store, MODEL.checkpoints, in a build that has no trainer.
 inline RunStatus statusOfStoreBeside(FileSystem& files, const Path& model, const StopToken& stop) {
-  return statusOfStore(files, model.string() + ".checkpoints", stop);
+  return statusOfStore(files, findStoreOf(model), stop);
 }
 
 }  // namespace fermata::tools

@@ -10,5 +10,6 @@ Command trainCommand();
 Command decodeCommand();
 Command scoreCommand();
 Command vocabCommand();
+Command exportCommand();
 
 }  // namespace fermata::trainer

@@ -9,12 +9,14 @@
 
 #include "base/paths.hpp"
 #include "cli/command_line.hpp"
+#include "trainer/commands/options/option_groups.hpp"
 #include "trainer/formats/flat_yaml.hpp"
 #include "trainer/formats/input_file.hpp"
 #include "trainer/formats/yaml_text.hpp"
 #include "trainer/marian/file_names.hpp"
 #include "trainer/marian/option_lists.hpp"
 #include "trainer/marian/option_values.hpp"
+#include "trainer/marian/tensor_files.hpp"
 #include "trainer/state/publish_record.hpp"
 
 namespace fermata::trainer {
@@ -29,7 +31,9 @@ void resolvePaths(const Command& command, const Path& folder, GivenOptions& opti
     const OptionSpec* spec = command.find(option.name);
     if (spec == nullptr || !spec->isFile()) continue;
     for (std::string& value : option.values) {
-      if (value.empty() || isStandardInput(value) || value == "stdout") continue;
+      if (value.empty() || isStandardInput(value) || value == "stdout" ||
+          namesNoFile(option.name, value))
+        continue;
       const Path whole = std::filesystem::absolute(folder == "." ? Path(value) : folder / value);
       // A script may be a line for the shell.
       std::error_code ignored;
@@ -118,6 +122,68 @@ GivenOptions rememberedOptions(const Command& command, const GivenOptions& flags
   return options;
 }
 
+/// Returns the model options of the weights that a run goes on from: those of its own model, or of
+/// its checkpoint, or of --pretrained-model. A file that can't be read is left to the run to
+/// report.
+GivenOptions optionsOfWeights(const Command& command, const GivenOptions& given) {
+  std::vector<std::function<GivenOptions()>> sources;
+  const auto ofModelFile = [&](const Path& file) {
+    requireReadableFile(file);
+    NpzReader weights(FileSystem::posix(), file, {});
+    return describedOptions(command, readModelDescription(weights), file);
+  };
+  const Path model = modelIn(given);
+  if (!switchIn(given, "no-reload").value_or(false)) {
+    sources.emplace_back([&] { return ofModelFile(model); });
+    sources.emplace_back([&] {
+      if (!std::filesystem::exists(tools::findStoreOf(model))) return GivenOptions();
+      GivenOptions saved =
+          readConfigFile(command, savedOptionsPath(FileSystem::posix(), model), false);
+      std::erase_if(saved, [](const GivenOption& option) {
+        return std::ranges::count(kModelOptions.options, option.name, &OptionSpec::name) == 0;
+      });
+      return saved;
+    });
+  }
+  if (const GivenOption* file = lastOf(given, "pretrained-model"); file && file->values.size() == 1)
+    sources.emplace_back([&, file] { return ofModelFile(file->values[0]); });
+  for (const auto& source : sources) {
+    try {
+      if (GivenOptions found = source(); !found.empty()) return found;
+    } catch (const std::runtime_error&) {
+      // The next source may do.
+    }
+  }
+  return {};
+}
+
+/// Returns those of `optionsOfWeights` that `given` lacks, and that change anything.
+GivenOptions inheritedOptions(const Command& command, const GivenOptions& remembered,
+                              const GivenOptions& given, Words& remarks) {
+  GivenOptions both = remembered;
+  append(both, given);
+  GivenOptions options = optionsOfWeights(command, both);
+  Words shown;
+  std::erase_if(options, [&](const GivenOption& option) {
+    // A vocabulary of another size is more likely a mistake than one to cut or pad.
+    if (lastOf(given, option.name) != nullptr || option.name == "dim-vocabs") return true;
+    const OptionSpec* spec = command.find(option.name);
+    if (spec == nullptr) return !findMarianOption(option.name)->whyIdle.empty();
+    const auto join = [](const Words& values) { return fmt::format("{}", fmt::join(values, " ")); };
+    const GivenOption* earlier = lastOf(remembered, option.name);
+    const std::string value = join(option.values);
+    if (value == (earlier != nullptr           ? join(earlier->values)
+                  : spec->byDefault != nullptr ? spec->byDefault
+                                               : ""))
+      return true;
+    shown.push_back(fmt::format("--{} '{}'", option.name, value));
+    return false;
+  });
+  if (!shown.empty())
+    remarks.push_back(fmt::format("The weights bring these options: {}", fmt::join(shown, ", ")));
+  return options;
+}
+
 /// A copy of MODEL.decoder.yml still has the path of the original model, which may have been
 /// trained further since. So the model beside the copy is used.
 void takeModelBeside(const Path& config, GivenOptions& options, Words& remarks) {
@@ -185,17 +251,24 @@ Config readOptions(const Command& command, const Words& words) {
       append(inFiles, optionsOfConfig(command, file, flags, remarks));
   }
 
-  GivenOptions all =
-      command.name == "train" ? rememberedOptions(command, flags, remarks) : GivenOptions();
+  GivenOptions given;
   for (const GivenOptions* level : {&inFiles, &flags}) {
-    if (command.find("task") != nullptr) append(all, taskOptions(*level));
-    append(all, *level);
+    if (command.find("task") != nullptr) append(given, taskOptions(*level));
+    append(given, *level);
   }
+  GivenOptions all;
+  if (command.name == "train") {
+    all = rememberedOptions(command, flags, remarks);
+    append(all, inheritedOptions(command, all, given, remarks));
+  }
+  append(all, given);
   // The saved options will say that their paths are relative to them, so none may be relative.
   if (switchIn(all, "relative-paths").value_or(false)) resolvePaths(command, ".", all);
 
   Words idle;
   const Options options = withMarianOptions({command, {}}, all, idle);
+  std::erase_if(
+      idle, [&](const std::string& name) { return lastOf(all, name)->place.ends_with(".npz"); });
   auto ownIdle = idle.begin();
   for (const OptionGroup& group : command.groups) {
     for (const OptionSpec& spec : group.options) {

@@ -12,8 +12,8 @@ struct Config {
 };
 
 /// Reads the options. From lowest to highest priority, they come from their defaults, the run's
-/// last save, config files and flags. A --task comes just below the files or flags that name it.
-/// Throws `InputError`.
+/// last save, the model file that it goes on from, config files and flags. A --task comes just
+/// below the files or flags that name it. Throws `InputError`.
 Config readOptions(const Command& command, const Words& words);
 
 /// Returns a config file for the same run. It leaves out options that apply to only one start.

@@ -33,7 +33,7 @@ bool isFileOfRun(const Path& file, const Path& model) {
   const Path base = resolved(directoryOf(model)) / model.filename();
   const std::vector<std::string> patterns{
       literally(base.native()) + "?(.optimizer.npz|.progress.yml|.yml|.decoder.yml)",
-      literally(base.native()) + ".@(dev|best-*).npz?(.decoder.yml)",
+      literally(base.native()) + ".@(dev|initial|best-*).npz?(.decoder.yml)",
       literally(Path(base).replace_extension().native()) + ".iter" + kAnyNumber + ".npz",
       literally(resolved(storePath(model)).native()) + "?(/*)",
       literally(resolved(corpusPath(model)).native()) + "?(/*)"};

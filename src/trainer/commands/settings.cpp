@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <algorithm>
 
+#include "base/paths.hpp"
 #include "trainer/commands/options/option_groups.hpp"
 
 namespace fermata::trainer {
@@ -28,9 +29,15 @@ std::string describeEnd(const TrainSettings& train) {
                      limits.size() > 1 ? ", whichever comes first" : "");
 }
 
-Options spellOutNoShuffle(const Options& options) {
-  if (!options.flag("no-shuffle")) return options;
-  return options.with({{"shuffle", {"none"}}, {"no-shuffle", {"false"}}});
+/// Returns the options as they are to be saved. Other commands look for the store by them, from any
+/// working directory.
+Options spelledOut(Options options) {
+  if (options.flag("no-shuffle"))
+    options = options.with({{"shuffle", {"none"}}, {"no-shuffle", {"false"}}});
+  if (options.has("checkpoint-dir") && !options.text("checkpoint-dir").empty())
+    options = options.with(
+        {{"checkpoint-dir", {(resolved(options.text("checkpoint-dir")) / "").parent_path()}}});
+  return options;
 }
 
 }  // namespace
@@ -47,7 +54,7 @@ int Settings::quickStatusOf(const StopToken& stop) const {
 }
 
 Settings makeSettings(const Config& config) {
-  const Options options = spellOutNoShuffle(config.options);
+  const Options options = spelledOut(config.options);
   Settings settings{
       .log = logConfig(options), .threads = cpuThreads(options), .remarks = config.remarks};
   settings.device = deviceChoice(options, settings.remarks);
@@ -61,8 +68,10 @@ Settings makeSettings(const Config& config) {
   readSavingOptions(options, train);
   readValidationOptions(options, settings);
   readDataOptions(options, settings);
+  readAnnotationOptions(options, train);
 
   // What follows depends on options of several groups.
+  if (settings.device.fp16) train.skipsNonFiniteUpdates = true;
   settings.log.mayFail = train.readOnly;  // The run may turn out to be finished.
   train.optionsYaml = toYaml(options);
   train.decoder = {train.vocabularies.paths, train.validation.search,

@@ -12,6 +12,7 @@
 #include "trainer/commands/commands.hpp"
 #include "trainer/commands/options/option_groups.hpp"
 #include "trainer/marian/file_names.hpp"
+#include "trainer/marian/log_header.hpp"
 #include "trainer/train/train.hpp"
 
 namespace fermata::trainer {
@@ -29,7 +30,7 @@ const OptionGroup kIdleTrainOptions{
 
 constexpr const char* kTrainIntroduction =
     R"(Usage: fermata [train] -t SRC TRG -v SRC_VOCAB TRG_VOCAB -m MODEL.npz [OPTION...]
-       fermata decode|score|vocab|status|rollback|drill|run --help
+       fermata decode|score|vocab|export|status|rollback|drill|run --help
 
 Trains a Transformer translation model, under Marian's option names. On SIGTERM it saves and exits
 with 143, and the same command then carries on, bit for bit.
@@ -81,8 +82,7 @@ Devices openOrExit(const Settings& settings, const StopToken& stop, RankGroup& r
   WorkerGroup reader(stop);
   if (ranks.leads() && settings.device.kind != DeviceChoice::Kind::Cpu &&
       !settings.train.startAfresh)
-    reader.add(
-        [&](const StopToken& until) { warmPageCache(storePath(settings.train.model), until); });
+    reader.add([&](const StopToken& until) { warmPageCache(settings.train.storeFolder, until); });
   return openDevices(settings.device, settings.threads, ranks.rankInfo(), stop, reporter.log);
 }
 
@@ -197,9 +197,11 @@ int runTrain(Invocation& invocation) {
       invocation.handlers.obey(policy = settings.signals);
       session.join(settings.ranks, [&] { return settings.quickStatusOf(stop); });
       RankGroup& ranks = session.ranks();
-      if (ranks.leads()) store = storePath(settings.train.model);
+      if (ranks.leads()) store = settings.train.storeFolder;
       reporter = ranks.leads() ? makeReporter(settings.log, stop)
                                : makeFollowerReporter(ranks.rankInfo().rank, stop);
+      if (invocation.byAlias)
+        logMarianHeader(invocation.words, settings.train.optionsYaml, reporter);
       reporter.info("Fermata " FERMATA_VERSION);
       for (const std::string& remark : settings.remarks) reporter.info(remark);
       return reported(session.leave(trainAndReport(settings, invocation.stop, ranks, reporter)));
@@ -221,11 +223,12 @@ Command trainCommand() {
           .introduction = kTrainIntroduction,
           .closing = kTrainClosing,
           .groups = {kRunOptions, kGeneralOptions, kDeviceOptions, kRankOptions, kStopOptions,
-                     kDataOptions, kSentencePieceOptions, kModelOptions, kTrainingOptions,
-                     kScheduleOptions, kSavingOptions, kValidationOptions, kSearchOptions,
-                     kIdleTrainOptions},
+                     kDataOptions, kAnnotationOptions, kSentencePieceOptions, kModelOptions,
+                     kTrainingOptions, kScheduleOptions, kSavingOptions, kValidationOptions,
+                     kSearchOptions, kIdleTrainOptions},
           .run = runTrain,
-          .holdsSignals = true};
+          .holdsSignals = true,
+          .alias = "marian"};
 }
 
 }  // namespace fermata::trainer

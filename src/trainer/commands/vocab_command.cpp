@@ -54,14 +54,16 @@ void runVocab(const Options& options, const StopToken& stop, const Reporter& rep
 }  // namespace
 
 Command vocabCommand() {
-  return {"vocab",
-          R"(Usage: fermata vocab [-i FILE...] [-o VOCAB] [--max-size N]
+  Command command{"vocab",
+                  R"(Usage: fermata vocab [-i FILE...] [-o VOCAB] [--max-size N]
 
 Builds one vocabulary from all of its input: the commonest words, or a SentencePiece model.
 )",
-          "",
-          {kVocabOptions, kSentencePieceOptions, kGeneralOptions},
-          withGeneralOptions(runVocab)};
+                  "",
+                  {kVocabOptions, kSentencePieceOptions, kGeneralOptions},
+                  withGeneralOptions(runVocab)};
+  command.alias = "marian-vocab";
+  return command;
 }
 
 }  // namespace fermata::trainer

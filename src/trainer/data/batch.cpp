@@ -1,6 +1,7 @@
 #include "trainer/data/batch.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "kernels/operations.hpp"
@@ -30,6 +31,7 @@ class MicroBatchPacker {
     microBatch_.source = packSide(kSource, token, before.source);
     microBatch_.target = packSide(kTarget, previous, before.target);
     microBatch_.labels = perRow(kTarget, token);
+    if (!pairs_.front().annotations.empty()) addAnnotations();
     if (withSegments) {
       for (MicroBatch::Side* side : {&microBatch_.source, &microBatch_.target}) {
         stop_.throwIfStopped();
@@ -41,6 +43,30 @@ class MicroBatchPacker {
   }
 
  private:
+  void addAnnotations() {
+    std::vector<std::int32_t> starts{0};
+    std::vector<std::int32_t> keys;
+    std::vector<std::int32_t> weights;
+    for (const SentencePair& pair : pairs_) {
+      stop_.throwIfStopped();
+      const auto [links, factors] = unpackAnnotations(pair.annotations);
+      auto link = links.begin();
+      for (std::int32_t i = 0; i < std::ssize(pair.target); ++i) {
+        for (; link != links.end() && link->target == i; ++link) keys.push_back(link->source);
+        starts.push_back(static_cast<std::int32_t>(keys.size()));
+        if (!factors.empty())
+          weights.push_back(std::bit_cast<std::int32_t>(factors[factors.size() > 1 ? i : 0]));
+      }
+    }
+    std::vector<std::int32_t>& arrays = microBatch_.arrays;
+    const auto append = [&](const std::vector<std::int32_t>& array) {
+      arrays.insert(arrays.end(), array.begin(), array.end());
+      return arrays.size() - array.size();
+    };
+    if (!keys.empty()) microBatch_.links = {append(starts), append(keys), starts.back()};
+    if (!weights.empty()) microBatch_.weights = append(weights);
+  }
+
   template <class Value>
   MicroBatch::Offset perRow(SideOf side, Value value) {
     const MicroBatch::Offset offset = microBatch_.arrays.size();
@@ -124,7 +150,9 @@ Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const Sto
     batch.microBatches.push_back(
         MicroBatchPacker(pairs.subspan(begin, end - begin), stop)
             .pack(part == 0 ? none : batch.microBatches.back(), withSegments));
-    batch.size.labels += batch.microBatches.back().target.rows;
+    const MicroBatch& packed = batch.microBatches.back();
+    batch.size.labels += packed.target.rows;
+    if (packed.links) batch.links += packed.links->count;
   }
   return batch;
 }

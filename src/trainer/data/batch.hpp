@@ -36,10 +36,18 @@ struct MicroBatchLayout {
     std::uint64_t countBefore;
   };
 
+  /// The arrays of `kernels::AlignmentLinks`.
+  struct Links {
+    Offset starts, keys;
+    int count;
+  };
+
   int sentences = 0;
   Side source{}, target{};
   Offset labels = 0;
   Pairs sourcePairs{}, targetPairs{}, crossPairs{};
+  std::optional<Links> links;
+  std::optional<Offset> weights;  ///< The factor of each label's loss, as the bits of a float.
 };
 
 /// The sentences of one forward and backward pass, one after another with no padding. All the
@@ -52,6 +60,7 @@ struct MicroBatch : MicroBatchLayout {
 struct Batch {
   std::vector<MicroBatch> microBatches;
   BatchSize size;
+  std::uint64_t links = 0;  ///< The number of links in the pairs' alignments.
 };
 
 /// Returns the micro-batches for number `shard` of `shards` ranks or devices. If they don't divide

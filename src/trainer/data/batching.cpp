@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "trainer/data/permutation.hpp"
+#include "trainer/data/resampling.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -72,6 +73,7 @@ std::uint64_t microBatchesToFit(std::span<const PackedPair> pairs, const Batchin
 Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<const void> records,
                               const BatchingConfig& config, std::uint64_t seed, Cursor window,
                               const StopToken& stop) {
+  if (config.resampler) records = config.resampler->resample(pairs, seed, window, stop);
   if (config.sortBy != SortBy::Nothing) {
     const bool byTarget = config.sortBy == SortBy::Target;
     sortByLength(pairs, byTarget ? &PackedPair::sourceLength : &PackedPair::targetLength, stop);

@@ -11,6 +11,8 @@
 
 namespace fermata::trainer {
 
+class PairResampler;
+
 enum class Shuffle { Data, Batches, None };
 enum class SortBy { Target, Source, Nothing };
 
@@ -47,6 +49,7 @@ struct BatchingConfig {
   /// If set, a batch instead has as many pairs as fit in this total `cost`.
   std::uint64_t bytes = 0;
   PairCost cost;
+  std::shared_ptr<const PairResampler> resampler;  ///< It is null without subword sampling.
 
   // The fields below change how a batch is split and packed, but not which pairs are in it.
   /// If set, a batch is split until each micro-batch's `footprint` fits in this many bytes.

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <yaml-cpp/yaml.h>
+
 #include <string>
 #include <vector>
 
@@ -17,6 +19,10 @@ struct CorpusIndex {
   CorpusStats stats;
   std::vector<PieceEntry> pieces;
 };
+
+/// These two add a position's keys to a mapping, and read them back.
+void writePosition(const YAML::Node& mapping, const ReadPosition& position);
+ReadPosition readPosition(const YAML::Node& mapping);
 
 /// Returns an empty index if the file is missing or can't be trusted.
 CorpusIndex readCorpusIndex(FileSystem& files, const Path& file);

@@ -11,30 +11,62 @@
 namespace fermata::trainer {
 namespace {
 
+std::string_view takeLine(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(line.size() + 1);
+  return line;
+}
+
+/// `columns` has the text of the alignment and of the weights. Throws `BadLine`.
+Records encodeColumns(const std::array<std::string_view, 2>& columns, const PairLengths& lengths,
+                      const CorpusConfig& config, std::uint64_t line) {
+  const TextFiles& files = config.files;
+  Annotations annotations;
+  try {
+    if (files.alignments) annotations.links = parseAlignment(columns[0], lengths);
+  } catch (const InputError& cause) {
+    throw BadLine(files.ofColumn(*files.alignments), line, cause.what());
+  }
+  try {
+    if (files.weights) annotations.weights = parseWeights(columns[1], config.weighsWords, lengths);
+  } catch (const InputError& cause) {
+    throw BadLine(files.ofColumn(*files.weights), line, cause.what());
+  }
+  return packAnnotations(annotations);
+}
+
 EncodedBlock encodeBlock(const TextBlock& block, const CorpusConfig& config,
                          const Vocabularies& vocabularies, const StopToken& stop) {
   const std::size_t mostWords = config.maxLength - 1;
-  EncodedBlock encoded{.stats = {.empty = block.blank}};
+  EncodedBlock encoded{.stats = {.empty = block.blank, .bad = block.bad}};
   CorpusStats& stats = encoded.stats;
   std::array<std::vector<Token>, 2> words;
   std::string_view rest = block.text;
   for (const std::uint64_t line : block.lines) {
     stop.throwIfStopped();
+    PairLengths lengths{};
     for (const int side : {0, 1}) {
-      const std::string_view sentence = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(sentence.size() + 1);
       words[side].clear();
-      vocabularies[side].encode(sentence, words[side]);
-      if (config.crop && words[side].size() > mostWords) words[side].resize(mostWords);
+      vocabularies[side].encode(takeLine(rest), words[side]);
+      lengths.whole[side] = words[side].size();
+      lengths.kept[side] = std::min(words[side].size(), mostWords);
+      words[side].resize(lengths.kept[side]);
+      words[side].push_back(vocabularies[side].end());
     }
-    if (words[0].empty() || words[1].empty()) {
-      ++stats.empty;
-    } else if (std::max(words[0].size(), words[1].size()) > mostWords) {
-      ++stats.tooLong;
-    } else {
-      for (std::vector<Token>& side : words) side.push_back(Vocabulary::kEnd);
-      stats.addPair({words[0], words[1]}, line);
-      appendRecord(encoded.records, {words[0], words[1]});
+    const std::array columns{config.files.alignments ? takeLine(rest) : "",
+                             config.files.weights ? takeLine(rest) : ""};
+    const bool isEmpty = lengths.whole[0] == 0 || lengths.whole[1] == 0;
+    if (isEmpty || (lengths.kept != lengths.whole && !config.crop)) {
+      ++(isEmpty ? stats.empty : stats.tooLong);
+      continue;
+    }
+    try {
+      const Records annotations = encodeColumns(columns, lengths, config, line);
+      stats.addPair({words[0], words[1]}, vocabularies, line);
+      appendRecord(encoded.records, {words[0], words[1], annotations});
+    } catch (const BadLine& error) {
+      if (!config.files.skipsBadLines) throw withAdviceToSkip(error);
+      ++stats.bad;
     }
   }
   return encoded;
@@ -46,18 +78,20 @@ double percent(std::uint64_t part, std::uint64_t whole) {
 
 }  // namespace
 
-void CorpusStats::addPair(const SentencePair& pair, std::uint64_t line) {
-  const auto sideOf = [&](std::span<const Token> tokens) {
-    const std::uint64_t unknown = std::ranges::count(tokens, Vocabulary::kUnknown);
+void CorpusStats::addPair(const SentencePair& pair, const Vocabularies& vocabularies,
+                          std::uint64_t line) {
+  const auto sideOf = [&](std::span<const Token> tokens, int side) {
+    const std::uint64_t unknown = std::ranges::count(tokens, vocabularies[side].unknown());
     return Side{tokens.size() - 1, unknown, line, unknown};
   };
-  add({.pairs = 1, .sides = {sideOf(pair.source), sideOf(pair.target)}});
+  add({.pairs = 1, .sides = {sideOf(pair.source, 0), sideOf(pair.target, 1)}});
 }
 
 void CorpusStats::add(const CorpusStats& later) {
   pairs += later.pairs;
   empty += later.empty;
   tooLong += later.tooLong;
+  bad += later.bad;
   for (const int i : {0, 1}) {
     sides[i].tokens += later.sides[i].tokens;
     sides[i].unknown += later.sides[i].unknown;
@@ -70,10 +104,12 @@ void CorpusStats::add(const CorpusStats& later) {
 
 std::string CorpusStats::describe(const CorpusConfig& config) const {
   return fmt::format(
-      "{} sentence pairs, {:.1f}% unknown tokens; skipped {} empty, {} longer than --max-length {}",
+      "{} sentence pairs, {:.1f}% unknown tokens; skipped {} empty, {} longer than --max-length "
+      "{}{}",
       fmt::group_digits(pairs),
       percent(sides[0].unknown + sides[1].unknown, sides[0].tokens + sides[1].tokens),
-      fmt::group_digits(empty), fmt::group_digits(tooLong), config.maxLength);
+      fmt::group_digits(empty), fmt::group_digits(tooLong), config.maxLength,
+      config.files.skipsBadLines ? fmt::format(", {} bad", fmt::group_digits(bad)) : "");
 }
 
 void CorpusStats::checkVocabularyFit(const TextFiles& files, const Vocabularies& vocabularies,

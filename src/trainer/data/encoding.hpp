@@ -18,6 +18,7 @@ struct CorpusConfig {
   int maxLength = 50;  ///< The longest sentence, in tokens, including the end token.
   bool crop = false;   ///< Whether to crop longer sentences instead of skipping their pairs.
   int threads = 0;
+  bool weighsWords = false;  ///< The weights are for each target token, and not for each pair.
 };
 
 /// Counts the pairs of some text that were kept or skipped, and their unknown tokens.
@@ -33,8 +34,9 @@ struct CorpusStats {
   std::uint64_t empty = 0;
   std::uint64_t tooLong = 0;
   std::array<Side, 2> sides;
+  std::uint64_t bad = 0;
 
-  void addPair(const SentencePair& pair, std::uint64_t line);
+  void addPair(const SentencePair& pair, const Vocabularies& vocabularies, std::uint64_t line);
   void add(const CorpusStats& later);
   /// Returns a summary for the log, such as "9 sentence pairs, ...; skipped ...".
   std::string describe(const CorpusConfig& config) const;

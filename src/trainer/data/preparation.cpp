@@ -137,8 +137,10 @@ std::string Preparation::recipe() const {
     return (vocabularies_[side].splitsText() ? "pieces " : "words ") +
            vocabularies_.checksums()[side];
   };
-  return fmt::format("{}, {}, {} {}", describe(0), describe(1), config_.crop ? "crop" : "skip",
-                     config_.maxLength);
+  const char* weights = config_.weighsWords ? ", word weights" : ", sentence weights";
+  return fmt::format("{}, {}, {} {}{}{}", describe(0), describe(1), config_.crop ? "crop" : "skip",
+                     config_.maxLength, config_.files.alignments ? ", alignments" : "",
+                     config_.files.weights ? weights : "");
 }
 
 /// The files' stamp has changed. This hashes the part of the text that the pieces were made from,

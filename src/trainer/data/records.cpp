@@ -1,6 +1,7 @@
 #include "trainer/data/records.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace fermata::trainer {
 namespace {
@@ -24,19 +25,54 @@ void appendRecord(Records& records, const SentencePair& pair) {
     return tokens.size() + std::count_if(tokens.begin(), tokens.end(),
                                          [](std::uint32_t token) { return token >= kTwoUnits; });
   };
-  putNumber(records, unitsOf(pair.source) + unitsOf(pair.target));
+  putNumber(records, unitsOf(pair.source) + unitsOf(pair.target) + pair.annotations.size());
   putNumber(records, pair.source.size());
   putNumber(records, pair.target.size());
   for (const Token token : pair.source) putNumber(records, token);
   for (const Token token : pair.target) putNumber(records, token);
+  records.insert(records.end(), pair.annotations.begin(), pair.annotations.end());
+}
+
+Records packAnnotations(const Annotations& annotations) {
+  Records packed;
+  if (annotations.links.empty() && annotations.weights.empty()) return packed;
+  putNumber(packed, annotations.links.size());
+  for (const WordLink& link : annotations.links) {
+    putNumber(packed, link.source);
+    putNumber(packed, link.target);
+  }
+  putNumber(packed, annotations.weights.size());
+  for (const float weight : annotations.weights) {
+    const auto halves = std::bit_cast<std::array<RecordUnit, 2>>(weight);
+    packed.insert(packed.end(), halves.begin(), halves.end());
+  }
+  return packed;
+}
+
+Annotations unpackAnnotations(std::span<const RecordUnit> packed) {
+  Annotations annotations;
+  if (packed.empty()) return annotations;
+  const RecordUnit* unit = packed.data();
+  annotations.links.resize(takeNumber(unit));
+  for (WordLink& link : annotations.links) {
+    link.source = static_cast<std::int32_t>(takeNumber(unit));
+    link.target = static_cast<std::int32_t>(takeNumber(unit));
+  }
+  annotations.weights.resize(takeNumber(unit));
+  for (float& weight : annotations.weights) {
+    weight = std::bit_cast<float>(std::array{unit[0], unit[1]});
+    unit += 2;
+  }
+  return annotations;
 }
 
 void viewRecords(std::span<const RecordUnit> records, std::vector<PackedPair>& pairs) {
   for (const RecordUnit* unit = records.data(); unit < records.data() + records.size();) {
+    const RecordUnit* record = unit;
     const std::uint32_t units = takeNumber(unit);
     const std::uint32_t sourceLength = takeNumber(unit);
     const std::uint32_t targetLength = takeNumber(unit);
-    pairs.push_back({unit, sourceLength, targetLength});
+    pairs.push_back({record, sourceLength, targetLength});
     unit += units;
   }
 }
@@ -53,9 +89,13 @@ std::vector<SentencePair> unpack(std::span<const PackedPair> pairs, std::vector<
   for (const PackedPair& pair : pairs) {
     stop.throwIfStopped();
     const std::span<Token> both = rest.first(pair.sourceLength + pair.targetLength);
-    const RecordUnit* unit = pair.tokens;
+    const RecordUnit* unit = pair.record;
+    const std::uint32_t units = takeNumber(unit);
+    takeNumber(unit);  // The view has the two lengths already.
+    takeNumber(unit);
+    const RecordUnit* end = unit + units;
     for (Token& token : both) token = static_cast<Token>(takeNumber(unit));
-    sentences.push_back({both.first(pair.sourceLength), both.last(pair.targetLength)});
+    sentences.push_back({both.first(pair.sourceLength), both.last(pair.targetLength), {unit, end}});
     rest = rest.subspan(both.size());
   }
   return sentences;

@@ -18,16 +18,37 @@ class SentencePieceVocabulary final : public Vocabulary {
     if (!parse(content)) {
       throw refusal("is not a SentencePiece model");
     }
-    if (model_.eos_id() != kEnd || model_.unk_id() != kUnknown) {
-      throw refusal(
-          "must have </s> as 0 and <unk> as 1: train it with --eos_id=0 --unk_id=1 --bos_id=-1");
-    }
+    if (model_.eos_id() < 0)
+      throw refusal("lacks </s>: train it with --eos_id=0 --unk_id=1 --bos_id=-1");
     if (wantedSize > 0 && wantedSize != size()) {
       throw refusal(fmt::format("has {} pieces, but --dim-vocabs asks for {}", size(), wantedSize));
     }
   }
 
   int size() const override { return model_.GetPieceSize(); }
+  Token end() const override { return model_.eos_id(); }
+  Token unknown() const override { return model_.unk_id(); }
+
+  std::vector<Token> controlBytes() const override {
+    std::vector<Token> tokens;
+    for (int byte = 0; byte < ' '; ++byte) {
+      const Token token = model_.PieceToId(fmt::format("<0x{:02X}>", byte));
+      if (model_.IsByte(token)) tokens.push_back(token);
+    }
+    return tokens;
+  }
+
+  std::vector<float> unigramScores() const override {
+    // The library doesn't tell a model's type, but only a unigram model can list segmentations.
+    if (std::vector<std::vector<int>> ids; !model_.NBestEncode("a", 2, &ids).ok()) return {};
+    std::vector<float> scores(size());
+    for (Token token = 0; token < size(); ++token) {
+      const bool isSpecial = model_.IsUnknown(token) || model_.IsControl(token) ||
+                             model_.IsUnused(token) || model_.IsByte(token);
+      if (!isSpecial) scores[token] = model_.GetScore(token);
+    }
+    return scores;
+  }
 
   void encode(std::string_view text, std::vector<Token>& tokens) const override {
     std::vector<int> ids;

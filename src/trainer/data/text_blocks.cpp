@@ -6,12 +6,13 @@ namespace fermata::trainer {
 
 bool TextBlock::fill(PairReader& reader, const StopToken& stop, std::size_t most) {
   for (TextPair pair; lines.size() < most && text.size() < kMaxBytes;) {
-    if (!reader.next(pair, stop)) return false;
+    if (!reader.nextGood(pair, bad, stop)) return false;
     if (pair[0].empty() && pair[1].empty()) {
       ++blank;
       continue;
     }
     for (const std::string& sentence : pair) text.append(sentence).push_back('\n');
+    for (const std::string& column : reader.columns()) text.append(column).push_back('\n');
     lines.push_back(reader.line());
   }
   return true;
@@ -19,7 +20,10 @@ bool TextBlock::fill(PairReader& reader, const StopToken& stop, std::size_t most
 
 std::string stampOf(const TextFiles& files) {
   std::string stamp;
-  for (const Path& file : files.paths) stamp += (stamp.empty() ? "" : ", ") + stampOf(file);
+  for (const Path& file : files.all()) stamp += (stamp.empty() ? "" : ", ") + stampOf(file);
+  // The same files give another text if they are read in another way.
+  for (const Column& column : files.columns()) stamp += ", field " + std::to_string(column.field);
+  if (files.skipsBadLines) stamp += ", without bad lines";
   return stamp;
 }
 

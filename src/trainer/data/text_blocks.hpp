@@ -16,9 +16,11 @@ struct TextBlock {
   static constexpr std::size_t kMaxPairs = 256;
   static constexpr std::size_t kMaxBytes = 1 << 18;
 
-  std::string text;                  ///< Sources and targets alternate, and each ends with an LF.
+  /// For each pair, its source, its target and any columns. Each ends with an LF.
+  std::string text;
   std::vector<std::uint64_t> lines;  ///< The line number of each pair.
   std::uint64_t blank = 0;  ///< The number of pairs left out because both sides were empty.
+  std::uint64_t bad = 0;    ///< The number of pairs left out because they can't be read.
 
   /// Adds pairs until the block is full or has `most` pairs. Returns false if the text ends first.
   bool fill(PairReader& reader, const StopToken& stop, std::size_t most = kMaxPairs);

@@ -23,17 +23,19 @@ class WordVocabulary final : public Vocabulary {
     } else {
       readList(stop);
     }
-    requireId("</s>", kEnd);
-    requireId("<unk>", kUnknown);
     size_ = size > 0 ? size : static_cast<int>(words_.size());
+    end_ = requiredId("</s>");
+    unknown_ = requiredId("<unk>");
   }
 
   int size() const override { return size_; }
+  Token end() const override { return end_; }
+  Token unknown() const override { return unknown_; }
 
   void encode(std::string_view text, std::vector<Token>& tokens) const override {
     forEachWord(text, [&](std::string_view word) {
       const auto found = ids_.find(word);
-      tokens.push_back(found != ids_.end() && found->second < size_ ? found->second : kUnknown);
+      tokens.push_back(found != ids_.end() && found->second < size_ ? found->second : unknown_);
     });
   }
 
@@ -41,7 +43,7 @@ class WordVocabulary final : public Vocabulary {
     std::string text;
     for (const Token token : tokens) {
       if (!text.empty()) text += ' ';
-      text += spelling(spelling(token).empty() ? kUnknown : token);
+      text += spelling(spelling(token).empty() ? unknown_ : token);
     }
     return asOneLine(std::move(text));
   }
@@ -88,18 +90,26 @@ class WordVocabulary final : public Vocabulary {
     words_[id] = &entry->first;
   }
 
-  void requireId(std::string_view word, Token id) const {
-    if (spelling(id) == word) return;
-    throw InputError(fmt::format(
-        "the vocabulary '{}' must give {} the id {}, which is '{:.40}' when it is read as {}",
-        file_.string(), word, id, spelling(id),
-        isMappingFile(file_) ? "a mapping" : "one token a line"));
+  Token requiredId(std::string_view word) const {
+    const auto found = ids_.find(word);
+    if (found == ids_.end()) {
+      throw InputError(
+          fmt::format("the vocabulary '{}' lacks {}. It was read as {}, and its id 0 is '{:.40}'",
+                      file_.string(), word, isMappingFile(file_) ? "a mapping" : "one token a line",
+                      spelling(0)));
+    }
+    if (found->second < size_) return found->second;
+    throw InputError(
+        fmt::format("the vocabulary '{}' gives {} the id {}, which --dim-vocabs {} cuts off",
+                    file_.string(), word, found->second, size_));
   }
 
   Path file_;
   std::unordered_map<std::string, Token, Hash, std::equal_to<>> ids_;
   std::vector<const std::string*> words_;  // Indexed by id. The strings are the keys of `ids_`.
   int size_ = 0;
+  Token end_ = 0;
+  Token unknown_ = 0;
 };
 
 }  // namespace

@@ -21,8 +21,6 @@ using Token = std::int32_t;
 /// A list of tokens, or a SentencePiece model. Any number of threads may use it at once.
 class Vocabulary {
  public:
-  static constexpr Token kEnd = 0;      ///< `</s>`
-  static constexpr Token kUnknown = 1;  ///< `<unk>`
   static constexpr int kMaxSize = 1 << 24;
 
   /// Chooses the format by the file's extension: `.spm` for SentencePiece; `.yml`, `.yaml` or
@@ -33,9 +31,17 @@ class Vocabulary {
 
   virtual ~Vocabulary() = default;
   virtual int size() const = 0;
-  /// Appends the tokens of `text`, without `kEnd`.
+  /// These return the ids of `</s>` and `<unk>`.
+  virtual Token end() const = 0;
+  virtual Token unknown() const = 0;
+  /// Returns SentencePiece's byte pieces for control characters, such as a line break.
+  virtual std::vector<Token> controlBytes() const { return {}; }
+  /// Returns the log probability of each piece of a SentencePiece model of the type unigram. It is
+  /// 0 for a piece that is never split or joined. The result is empty for any other vocabulary.
+  virtual std::vector<float> unigramScores() const { return {}; }
+  /// Appends the tokens of `text`, without the end token.
   virtual void encode(std::string_view text, std::vector<Token>& tokens) const = 0;
-  /// Returns one line of text. `tokens` must not end in `kEnd`.
+  /// Returns one line of text. `tokens` must not include the end token.
   virtual std::string decode(std::span<const Token> tokens) const = 0;
   /// Whether the vocabulary takes raw text, instead of tokens that are separated by spaces.
   virtual bool splitsText() const = 0;

@@ -191,7 +191,7 @@ std::string buildVocabulary(const Path& file, const Sentences& sentences,
   if (file.extension() != ".spm")
     return formatWords(file, commonestWords(file, sentences, recipe.size, stop, reporter), stop);
   std::string model = trainSentencePiece(sentences, recipe, stop);
-  parseSentencePiece(model, file, 0);  // Its options may have moved </s> or <unk>.
+  parseSentencePiece(model, file, 0);  // Its options may have taken </s> out.
   return model;
 }
 
@@ -242,7 +242,8 @@ void buildMissingVocabularies(const VocabularyFiles& vocabularies, const TextFil
     const bool joint = vocabularies.paths[0] == vocabularies.paths[1];
     const auto sentences = [&](const std::function<void(const std::string&)>& visit) {
       PairReader reader(text);
-      for (TextPair pair; reader.next(pair, stop);) {
+      std::uint64_t bad = 0;
+      for (TextPair pair; reader.nextGood(pair, bad, stop);) {
         visit(pair[side]);
         if (joint) visit(pair[1]);
         if (reader.line() % 4096 == 0)

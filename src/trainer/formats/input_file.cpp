@@ -42,6 +42,9 @@ std::string placed(const Path& file, std::uint64_t line, std::string_view what) 
   return fmt::format("{}:{}: {}", file == "-" ? "stdin" : file.string(), line, what);
 }
 
+BadLine::BadLine(const Path& file, std::uint64_t line, std::string_view what)
+    : InputError(placed(file, line, what)) {}
+
 InputError errorAt(const Path& file, std::uint64_t line, std::string_view what) {
   return InputError(placed(file, line, what));
 }

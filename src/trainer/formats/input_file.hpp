@@ -20,6 +20,12 @@ class CutShort : public InputError {
   using InputError::InputError;
 };
 
+/// Thrown for a line that can't be used. Its reader has passed the line, and can go on.
+class BadLine : public InputError {
+ public:
+  BadLine(const Path& file, std::uint64_t line, std::string_view what);
+};
+
 /// Thrown when the system fails to read the input, which says nothing about its content.
 class Unreadable : public InputError {
  public:

@@ -108,14 +108,14 @@ bool LineReader::next(std::string& line, const StopToken& stop) {
     }
     const std::size_t end = unread_.find('\n');
     complete = end != std::string_view::npos;
-    line += unread_.substr(0, end);
+    if (line.size() <= options_.longestLine) line += unread_.substr(0, end);
     unread_.remove_prefix(complete ? end + 1 : unread_.size());
-    if (line.size() > options_.longestLine) {
-      throw errorAt(file_, count_ + 1,
-                    fmt::format("the line is over {} MiB", options_.longestLine >> 20));
-    }
+    if (line.size() > options_.longestLine && !options_.passesLongLines) break;
   }
   ++count_;
+  if (line.size() > options_.longestLine)
+    throw BadLine(file_, count_,
+                  fmt::format("the line is over {} MiB", options_.longestLine >> 20));
   clean(line);
   return true;
 }
@@ -136,11 +136,11 @@ void LineReader::clean(std::string& line) const {
   const auto* bytes = reinterpret_cast<const signed char*>(line.data());
   if (!holdsAnywhere(line.size(), [=](std::size_t i) { return bytes[i] <= 0; })) return;
   if (line.find('\0') != std::string::npos) {
-    throw errorAt(file_, count_,
+    throw BadLine(file_, count_,
                   "the line holds a NUL byte, as UTF-16 and tar files do; give UTF-8 text");
   }
   if (const auto bad = utf8::find_invalid(line.begin(), line.end()); bad != line.end()) {
-    throw errorAt(file_, count_, fmt::format("byte {} is not valid UTF-8", bad - line.begin() + 1));
+    throw BadLine(file_, count_, fmt::format("byte {} is not valid UTF-8", bad - line.begin() + 1));
   }
 }
 

@@ -24,6 +24,8 @@ struct LineOptions {
   std::size_t longestLine = 1 << 20;
   bool needsFinalNewline = false;  ///< If set, a last line without a newline throws `CutShort`.
   Bookmark start;
+  /// A line that is too long is read to its end, so that the reader can go on after the error.
+  bool passesLongLines = false;
 };
 
 /// Reads UTF-8 text from a file or a stream: plain, gzip or zstd. Only LF ends a line. A CR before

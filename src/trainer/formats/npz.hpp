@@ -56,6 +56,7 @@ class NpzReader {
   ~NpzReader();
 
   bool has(const std::string& name) const;
+  ArraySpec specOf(const std::string& name);
   /// Passes the bytes of an array to `visit`, in order. Its type and shape must match `expected`.
   void read(const std::string& name, const ArraySpec& expected, const ByteVisitor& visit);
   /// Returns where the bytes of an array start in the file, or nothing if they are compressed. It

@@ -10,6 +10,7 @@
 
 #include "base/number.hpp"
 #include "trainer/formats/npz.hpp"
+#include "trainer/formats/wrapped_zip.hpp"
 
 namespace fermata::trainer {
 
@@ -17,7 +18,10 @@ namespace fermata::trainer {
 class NpzReader::Archive {
  public:
   Archive(FileSystem& files, const Path& path, StopToken stop)
-      : path_(path), stop_(std::move(stop)), file_(files.open(path)), size_(file_->size()) {
+      : path_(path),
+        stop_(std::move(stop)),
+        file_(withWholeOffsets(files.open(path), stop_)),
+        size_(file_->size()) {
     ::zip_error_init(&sourceError_);
     zip_source_t* source = ::zip_source_function_create(callback, this, nullptr);
     if (source == nullptr) throw std::bad_alloc();
@@ -191,6 +195,10 @@ NpzReader::~NpzReader() = default;
 
 bool NpzReader::has(const std::string& name) const {
   return ::zip_name_locate(archive_->get(), (name + ".npy").c_str(), 0) >= 0;
+}
+
+ArraySpec NpzReader::specOf(const std::string& name) {
+  return Member(*archive_, name + ".npy").readHeader();
 }
 
 void NpzReader::read(const std::string& name, const ArraySpec& expected, const ByteVisitor& visit) {

@@ -13,7 +13,7 @@ bool needsEscape(std::uint32_t code) {
          code == 0xFEFF || code == 0xFFFE || code == 0xFFFF;
 }
 
-std::string inQuotes(std::string_view text, bool json) {
+std::string quotedScalar(std::string_view text, bool json) {
   std::string result = "\"";
   for (const auto* next = text.begin(); next != text.end();) {
     const auto* const start = next;
@@ -43,9 +43,9 @@ std::string fromBase64(const std::string& text) {
 
 std::string yamlText(std::string_view text) {
   if (!utf8::is_valid(text.begin(), text.end())) return "!!binary \"" + toBase64(text) + "\"";
-  return inQuotes(text, /*json=*/false);
+  return quotedScalar(text, /*json=*/false);
 }
 
-std::string jsonText(std::string_view text) { return inQuotes(text, /*json=*/true); }
+std::string jsonText(std::string_view text) { return quotedScalar(text, /*json=*/true); }
 
 }  // namespace fermata::trainer

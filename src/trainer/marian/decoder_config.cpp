@@ -22,6 +22,7 @@ std::string DecoderConfig::yamlFor(const Path& model) const {
   if (search.maxLengthFactor != SearchConfig().maxLengthFactor)
     yaml += fmt::format("max-length-factor: {}\n", search.maxLengthFactor);
   if (search.allowUnknown) yaml += "allow-unk: true\n";
+  if (search.allowSpecial) yaml += "allow-special: true\n";
   return yaml + "mini-batch: 32\nmaxi-batch: 100\nmaxi-batch-sort: src\n";
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "fermata/file_system.hpp"
+#include "tools/run_name.hpp"
 
 namespace fermata::trainer {
 
@@ -45,7 +46,11 @@ inline Path numberedPath(Path model, std::uint64_t update) {
   return model.replace_extension(".iter" + std::to_string(update) + ".npz");
 }
 
-inline Path storePath(const Path& model) { return model.string() + ".checkpoints"; }
-inline Path corpusPath(const Path& model) { return model.string() + ".corpus"; }
+inline Path storePath(const Path& model, const Path& checkpointDir = {}) {
+  return tools::folderOfModel(model, ".checkpoints", checkpointDir);
+}
+inline Path corpusPath(const Path& model, const Path& checkpointDir = {}) {
+  return tools::folderOfModel(model, ".corpus", checkpointDir);
+}
 
 }  // namespace fermata::trainer

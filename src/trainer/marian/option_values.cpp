@@ -24,8 +24,9 @@ OptionValues optionValuesOf(const std::string& yaml) {
 
 OptionValues optionsOfWholeRun(const std::string& yaml) {
   OptionValues options = optionValuesOf(yaml);
-  for (const char* name : {"cpu-threads", "data-threads", "devices", "log", "no-nccl", "valid-log",
-                           "keep-checkpoints", "keep-every", "save-threads", "snapshot-memory"})
+  for (const char* name :
+       {"cpu-threads", "data-threads", "devices", "log", "no-nccl", "valid-log", "checkpoint-dir",
+        "keep-checkpoints", "keep-every", "save-threads", "snapshot-memory"})
     options.erase(name);
   return options;
 }

@@ -14,9 +14,6 @@ constexpr double kNoBest = std::numeric_limits<float>::max();
 constexpr const char* kUnusedKeys = R"(reset: false
 eta-factor: 1
 warmup-start: 0u
-loss-avg-slow: 0
-loss-avg-fast: 0
-loss-var-slow: 0
 gradient-norm-var: 0
 log-gradient-norm-avg: 0
 log-gradient-norm-var: 0
@@ -27,11 +24,15 @@ seed-corpus: ""
 /// Visits each tally with its key, for both writing and reading.
 template <class AnyTallies, class Visit>
 void forEachTally(AnyTallies& tallies, Visit visit) {
+  visit("cost-count", tallies.count);
   visit("cost-sum", tallies.loss);
   visit("disp-updates", tallies.updates);
   visit("disp-samples", tallies.samples);
   visit("disp-words", tallies.labels);
   visit("gradient-norm-avg", tallies.gradientNorm);
+  visit("loss-avg-slow", tallies.slowAverage);
+  visit("loss-avg-fast", tallies.fastAverage);
+  visit("loss-var-slow", tallies.slowVariance);
 }
 
 void emitBestScores(YAML::Emitter& out, const BestScores& bestScores,
@@ -81,7 +82,6 @@ std::string formatMarianProgress(const MarianProgress& record, double learningRa
   out << "prev-batches" << progress.updates;
   out << "prev-labels-total" << progress.labels;
   out << "eta" << learningRate;
-  out << "cost-count" << record.tallies.labels;
   forEachTally(record.tallies, [&](const char* key, const auto& value) { out << key << value; });
 
   emitBestScores(out, record.bestScores, validation);

@@ -14,13 +14,19 @@ namespace fermata::trainer {
 /// The sums that the lines of the log are made from. They are saved, so that a resumed run logs the
 /// same costs.
 struct Tallies {
-  // These four are sums since the last line.
+  // These five are sums since the last line.
   double loss = 0;
   std::uint64_t updates = 0;
   std::uint64_t samples = 0;
   std::uint64_t labels = 0;
+  /// What `loss` is divided by: the labels, and the weighted links of guided alignment.
+  double count = 0;
 
   double gradientNorm = 0;  ///< A running average of the norm for each label.
+  // Only --throw-on-divergence keeps these running statistics of the cost for each label.
+  double slowAverage = 0;
+  double fastAverage = 0;
+  double slowVariance = 0;
 };
 
 struct MarianProgress {

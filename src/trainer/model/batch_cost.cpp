@@ -7,7 +7,6 @@ namespace fermata::trainer {
 PairCost batchCostOf(const ModelConfig& config) {
   // The sizes below are in floats for each token.
   const std::uint64_t row = config.width + 2;
-  const std::uint64_t hidden = config.feedForwardWidth;
   const auto rowsOf = [&](const std::string& steps) {
     return (steps.size() - (steps.find("da") == std::string::npos ? 0 : 1)) * row;
   };
@@ -17,17 +16,21 @@ PairCost batchCostOf(const ModelConfig& config) {
   const std::uint64_t selfAttention = 5 * row + kept;
   const std::uint64_t crossAttention = 3 * row + kept;
   const std::uint64_t keysAndValues = 2 * row;
-  const std::uint64_t feedForward = hidden + row + kept;
-  const std::uint64_t once = rowsOf(config.postprocessEmbedding) + rowsOf(config.postprocessTop) +
-                             3 * row + std::max(5 * row, 2 * hidden + row) + around;
+  const std::uint64_t ssru = 4 * row + kept;
+  // This is the cost of one side's feed-forward blocks, and of all that it has only once.
+  const auto restOf = [&](std::uint64_t layers, std::uint64_t hidden) {
+    return layers * (hidden + row + kept) + rowsOf(config.postprocessEmbedding) +
+           rowsOf(config.postprocessTop) + 3 * row + std::max(5 * row, 2 * hidden + row) + around;
+  };
 
   const std::uint64_t encoders = config.encoderDepth;
   const std::uint64_t decoders = config.decoderDepth;
   constexpr std::uint64_t kFloatBytes = sizeof(float);
-  return {.perSourceToken = kFloatBytes * (encoders * (selfAttention + feedForward) +
-                                           decoders * keysAndValues + once),
-          .perTargetToken =
-              kFloatBytes * (decoders * (selfAttention + crossAttention + feedForward) + once),
+  return {.perSourceToken = kFloatBytes * (encoders * selfAttention + decoders * keysAndValues +
+                                           restOf(encoders, config.feedForwardWidth)),
+          .perTargetToken = kFloatBytes * (decoders * ((config.ssruDecoder ? ssru : selfAttention) +
+                                                       crossAttention) +
+                                           restOf(decoders, config.feedForwardWidthOfDecoder())),
           .perSourcePair = kFloatBytes * config.heads * (encoders + 1),
           .perTargetPair = kFloatBytes * config.heads * (decoders + 1)};
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "trainer/model/linear.hpp"
+#include "trainer/model/row_cache.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -11,35 +12,11 @@ using kernels::Type;
 constexpr Linear::Bias kBiasInProduct = Linear::Bias::InProduct;
 constexpr Linear::Bias kBiasLater = Linear::Bias::LeftToNextOperation;
 
-/// The key-value cache that the steps of a search share. Each row has a key followed by a value.
-/// The next search reuses the memory.
-class RowCache {
- public:
-  /// Makes room for `more` rows after the first `kept` rows, and returns the new rows.
-  Matrix extend(const Pass& pass, int kept, int more, int cols) {
-    rows_ = {memory_.data(), kept + more, cols, cols, pass.precision};
-    if (rows_.bytes() > memory_.size()) {
-      const Matrix old = rows_.rowRange(0, kept);
-      kernels::Buffer<std::byte> larger(pass.backend, 2 * rows_.bytes());
-      rows_.data = larger.data();
-      if (kept > 0) pass.backend.launch(kernels::copyOf(old, rows_.rowRange(0, kept)));
-      memory_ = std::move(larger);
-    }
-    return rows_.rowRange(kept, more);
-  }
-
-  const Matrix& rows() const { return rows_; }
-
- private:
-  kernels::Buffer<std::byte> memory_;
-  Matrix rows_;
-};
-
 /// The part that self-attention and cross-attention share. It starts from the projected queries,
 /// and from one matrix that has the keys beside the values.
 class Attention : public Block {
  public:
-  const Parameter& lastBias() const final { return output_.bias(); }
+  const Parameter* lastBias() const final { return &output_.bias(); }
   void clearCache() final { cache_ = {}; }
 
  protected:
@@ -98,6 +75,13 @@ class Attention : public Block {
         biases.k.gradient.floats(), biases.v.gradient.floats()});
   }
 
+  /// Returns the cache's rows for the keys and values of `x`, after its first `kept` rows.
+  Matrix extendCache(const Pass& pass, int kept, const Matrix& x) {
+    return cache_.extend(pass.backend, kept, {.rows = x.rows, .cols = 2 * width_, .type = x.type});
+  }
+
+  const kernels::Attend& lastAttention() const { return attend_; }
+
   const int width_;
   RowCache cache_;
 
@@ -121,7 +105,7 @@ class SelfAttention final : public Attention {
     if (pass.history) {
       const Matrix q = pass.arena.like(x);
       qkv_.project(pass, x, q);
-      qkv_.project(pass, x, cache_.extend(pass, pass.history->cached, x.rows, 2 * width_), 1);
+      qkv_.project(pass, x, extendCache(pass, pass.history->cached, x), 1);
       return attendToHistory(pass, q);
     }
     x_ = x;
@@ -144,19 +128,23 @@ class SelfAttention final : public Attention {
 
 class CrossAttention final : public Attention {
  public:
-  CrossAttention(LayerContext& context, const std::string& prefix, bool topmost)
+  CrossAttention(LayerContext& context, const std::string& prefix, CrossAttentionRole role)
       : Attention(context, prefix),
         query_(context, prefix, "q", width_, width_, kBiasInProduct),
         keyValues_(context, prefix, "kv", width_, width_, kBiasInProduct),
-        topmost_(topmost) {}
+        role_(role) {}
 
   Matrix forward(const Pass& pass, const Matrix& x) override {
     x_ = x;
     const Matrix q = query_.forward(pass, x);
-    if (!pass.history)
-      return attend(pass, pass.crossPairs, q, keyValues_.forward(pass, pass.memory));
+    if (!pass.history) {
+      const Matrix y = attend(pass, pass.crossPairs, q, keyValues_.forward(pass, pass.memory));
+      if (role_.aligns && pass.alignment.weights != nullptr)
+        pass.backend.launch(kernels::HeadWeights{lastAttention(), pass.alignment.weights});
+      return y;
+    }
     if (pass.history->cached == 0)  // A search projects the source only in its first step.
-      keyValues_.project(pass, pass.memory, cache_.extend(pass, 0, pass.memory.rows, 2 * width_));
+      keyValues_.project(pass, pass.memory, extendCache(pass, 0, pass.memory));
     return attend(pass, pass.crossPairs, q, cache_.rows());
   }
 
@@ -165,13 +153,75 @@ class CrossAttention final : public Attention {
     const Matrix dKeyValues = pass.arena.matrix(pass.memory.rows, 2 * width_, dy.type);
     attendBackward(pass, dy, dQ, dKeyValues,
                    {query_.bias(), keyValues_.bias(0), keyValues_.bias(1)});
-    keyValues_.backward(pass, pass.memory, dKeyValues, pass.dMemory, !topmost_);
+    if (role_.aligns && pass.alignment.links.starts != nullptr) guide(pass, dQ, dKeyValues);
+    keyValues_.backward(pass, pass.memory, dKeyValues, pass.dMemory, !role_.topmost);
     query_.backward(pass, x_, dQ, dx, accumulate);
   }
 
  private:
+  void guide(const Pass& pass, const Matrix& dQ, const Matrix& dKeyValues) const {
+    const kernels::HeadWeights head{lastAttention(),
+                                    pass.arena.array<float>(pass.crossPairs.count)};
+    const kernels::AlignmentLoss op{
+        .forward = head,
+        .links = pass.alignment.links,
+        .weight = pass.training->alignmentWeight,
+        .losses = pass.arena.array<float>(dQ.rows),
+        .dQ = dQ,
+        .dK = dKeyValues,
+        .addedToDQ = pass.arena.matrix(dQ.rows, width_ / head.attend.heads, Type::Float32)};
+    pass.backend.launch(head);
+    pass.backend.launch(op);
+    pass.backend.launch(kernels::AddRows{op.addedToDQ, query_.bias().gradient.floats()});
+    pass.backend.launch(kernels::AddTotal{op.losses, static_cast<std::size_t>(dQ.rows), false,
+                                          pass.alignment.loss});
+  }
+
   Linear query_, keyValues_;
-  bool topmost_;
+  CrossAttentionRole role_;
+  Matrix x_;
+};
+
+class Ssru final : public Block {
+ public:
+  Ssru(LayerContext& context, const std::string& prefix, int width)
+      : project_(context, {prefix + "_W", prefix + "_Wf"}, width, width),
+        gateBias_(context.parameters.declare(prefix + "_bf", 1, width, Initial::Zeros)) {}
+
+  const Parameter* lastBias() const override { return nullptr; }
+  void clearCache() override { cache_ = {}; }
+
+  Matrix forward(const Pass& pass, const Matrix& x) override {
+    x_ = x;
+    recur_ = {.in = project_.forward(pass, x),
+              .bias = gateBias_.value.floats(),
+              .out = pass.arena.like(x)};
+    if (pass.history) {
+      recur_.sentences = x.rows;
+      recur_.cells = cache_.extend(pass.backend, pass.history->cached, {nullptr, x.rows, x.cols});
+      recur_.history = pass.history->rows;
+      recur_.length = pass.history->length;
+      recur_.past = cache_.rows();
+    } else {
+      recur_.sentences = pass.selfPairs.offsets.sentences;
+      recur_.starts = pass.selfPairs.offsets.queryStarts;
+      recur_.cells = pass.arena.matrix(x.rows, x.cols, Type::Float32);
+    }
+    pass.backend.launch(recur_);
+    return recur_.out;
+  }
+
+  void backward(const Pass& pass, const Matrix& dy, const Matrix& dx, bool accumulate) override {
+    const Matrix dIn = pass.arena.like(recur_.in);
+    pass.backend.launch(kernels::SsruBackward{recur_, dy, dIn, gateBias_.gradient.floats()});
+    project_.backward(pass, x_, dIn, dx, accumulate);
+  }
+
+ private:
+  Linear project_;
+  const Parameter& gateBias_;
+  kernels::Ssru recur_{};
+  RowCache cache_;
   Matrix x_;
 };
 
@@ -180,13 +230,13 @@ class CrossAttention final : public Attention {
 // tenth of all memory traffic.
 class FeedForward final : public Block {
  public:
-  FeedForward(LayerContext& context, const std::string& prefix, const ModelConfig& config)
+  FeedForward(LayerContext& context, const std::string& prefix, int hiddenWidth)
       : dropout_(context.newDropoutSite(context.regularisation.feedForwardDropout)),
-        widen_(context, prefix, "1", config.width, config.feedForwardWidth, kBiasLater),
-        narrow_(context, prefix, "2", config.feedForwardWidth, config.width, kBiasLater),
-        activate_{.activation = config.activation} {}
+        widen_(context, prefix, "1", context.config.width, hiddenWidth, kBiasLater),
+        narrow_(context, prefix, "2", hiddenWidth, context.config.width, kBiasLater),
+        activate_{.activation = context.config.activation} {}
 
-  const Parameter& lastBias() const override { return narrow_.bias(); }
+  const Parameter* lastBias() const override { return &narrow_.bias(); }
 
   Matrix forward(const Pass& pass, const Matrix& x) override {
     x_ = x;
@@ -232,13 +282,18 @@ std::unique_ptr<Block> makeSelfAttention(LayerContext& context, const std::strin
   return std::make_unique<SelfAttention>(context, prefix);
 }
 
-std::unique_ptr<Block> makeCrossAttention(LayerContext& context, const std::string& prefix,
-                                          bool topmost) {
-  return std::make_unique<CrossAttention>(context, prefix, topmost);
+std::unique_ptr<Block> makeSsru(LayerContext& context, const std::string& prefix) {
+  return std::make_unique<Ssru>(context, prefix, context.config.width);
 }
 
-std::unique_ptr<Block> makeFeedForward(LayerContext& context, const std::string& prefix) {
-  return std::make_unique<FeedForward>(context, prefix, context.config);
+std::unique_ptr<Block> makeCrossAttention(LayerContext& context, const std::string& prefix,
+                                          CrossAttentionRole role) {
+  return std::make_unique<CrossAttention>(context, prefix, role);
+}
+
+std::unique_ptr<Block> makeFeedForward(LayerContext& context, const std::string& prefix,
+                                       int hiddenWidth) {
+  return std::make_unique<FeedForward>(context, prefix, hiddenWidth);
 }
 
 }  // namespace fermata::trainer

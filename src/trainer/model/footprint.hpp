@@ -12,7 +12,8 @@
 
 namespace fermata::trainer {
 
-Footprint footprintOf(const ModelConfig& config, kernels::Type precision);
+/// `annotated` says that the pairs have alignments or weights.
+Footprint footprintOf(const ModelConfig& config, kernels::Type precision, bool annotated = false);
 
 std::uint64_t bytesToTrainOn(const Footprint& footprint, const MicroBatchLayout& microBatch);
 

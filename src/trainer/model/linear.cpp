@@ -10,12 +10,20 @@ Linear::Linear(LayerContext& context, const std::string& prefix, std::string_vie
   Parameters& parameters = context.parameters;
   const std::string weights = prefix + "_W";
   const std::string biases = prefix + "_b";
-  const Placement ofWeights{.gradientIsSet = true, .joinedAs = weights + std::string(suffixes)};
+  const Placement ofWeights{.gradientIsSet = !context.tiesLayers,
+                            .joinedAs = weights + std::string(suffixes)};
   const Placement ofBiases{.joinedAs = biases + std::string(suffixes)};
   for (const char suffix : suffixes) {
     parts_.push_back({&parameters.declare(weights + suffix, in, out, Initial::Glorot, ofWeights),
                       &parameters.declare(biases + suffix, 1, out, Initial::Zeros, ofBiases)});
   }
+}
+
+Linear::Linear(LayerContext& context, std::initializer_list<std::string> weights, int in, int out)
+    : out_(out), bias_(Bias::LeftToNextOperation) {
+  const Placement placement{.gradientIsSet = !context.tiesLayers, .joinedAs = *weights.begin()};
+  for (const std::string& name : weights)
+    parts_.push_back({&context.parameters.declare(name, in, out, Initial::Glorot, placement)});
 }
 
 // Only the rounded weights are stored side by side, so only bfloat16 can use a single product. The
@@ -54,7 +62,7 @@ void Linear::backward(const Pass& pass, const Matrix& x, const Matrix& dy, const
          .b = columns,
          .c = dWeight,
          .transposeA = true,
-         .accumulate = !pass.firstMicroBatch},
+         .accumulate = !pass.firstMicroBatch || !part.weight->placement.gradientIsSet},
         {.a = columns, .b = weight, .c = dx, .transposeB = true, .accumulate = accumulate}});
     accumulate = true;
   });

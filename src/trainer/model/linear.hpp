@@ -23,6 +23,8 @@ class Linear {
   /// `out` is the width of each part.
   Linear(LayerContext& context, const std::string& prefix, std::string_view suffixes, int in,
          int out, Bias bias);
+  /// Makes a layer without a bias, with one part for each name of a tensor.
+  Linear(LayerContext& context, std::initializer_list<std::string> weights, int in, int out);
 
   const Parameter& bias(std::size_t part = 0) const { return *parts_[part].bias; }
 

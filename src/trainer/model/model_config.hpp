@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "kernels/operations.hpp"
 
@@ -25,11 +26,21 @@ struct ModelConfig {
   std::string postprocessEmbedding = "d";
   std::string postprocessTop;
 
-  bool tieOutput = false;  ///< The output layer uses the target embeddings.
-  bool tieSource = false;  ///< Source and target share their embeddings.
-  bool tieAll = false;     ///< Both `tieOutput` and `tieSource` apply.
+  bool tieOutput = false;           ///< The output layer uses the target embeddings.
+  bool tieSource = false;           ///< Source and target share their embeddings.
+  bool tieAll = false;              ///< Both `tieOutput` and `tieSource` apply.
+  int decoderFeedForwardWidth = 0;  ///< 0 means the same as `feedForwardWidth`.
+  bool ssruDecoder = false;         ///< The decoder has SSRUs in place of self-attention.
+  /// For each decoder layer, the number of the layer whose weights it uses. If this is empty, each
+  /// has its own.
+  std::vector<int> tiedLayers;
+  /// The decoder layer whose attention gives word alignments, counted from 1. 0 means the last.
+  int alignmentLayer = 0;
 
   bool sharesEmbeddings() const { return tieSource || tieAll; }
+  int feedForwardWidthOfDecoder() const {
+    return decoderFeedForwardWidth > 0 ? decoderFeedForwardWidth : feedForwardWidth;
+  }
 };
 
 struct Regularisation {

@@ -5,18 +5,26 @@
 namespace fermata::trainer {
 
 Optimizer::Optimizer(Parameters& optimised, const OptimizerConfig& settings)
-    : parameters(optimised),
-      config(settings),
-      moment1(parameters.backend(), parameters.size()),
-      moment2(parameters.backend(), parameters.size()) {
+    : parameters(optimised), config(settings) {
+  if (config.adam) {
+    moment1 = {parameters.backend(), parameters.size()};
+    moment2 = {parameters.backend(), parameters.size()};
+  }
   if (smooths()) average = {parameters.backend(), parameters.size()};
+  if (config.quantizer.bits > 0) quantizer.emplace(parameters, config.quantizer);
 }
 
 void Optimizer::reset() {
+  if (quantizer) quantizer->reset();
+  resetMoments();
+  resetAverage();
+}
+
+void Optimizer::resetMoments() {
+  corrections = {};
+  if (!config.adam) return;
   parameters.backend().launch(kernels::Zero{moment1.data(), moment1.size()});
   parameters.backend().launch(kernels::Zero{moment2.data(), moment2.size()});
-  corrections = {};
-  resetAverage();
 }
 
 void Optimizer::resetAverage() {
@@ -48,6 +56,7 @@ void Optimizer::apply(const Step& step, double gradientNorm) {
                      .moment2 = moment2.data(),
                      .average = average.data(),
                      .factors = factors});
+  if (quantizer) quantizer->apply();
 }
 
 }  // namespace fermata::trainer

@@ -19,31 +19,33 @@ Output::Output(LayerContext& context, const Parameter& targetEmbeddings)
                                        {.paddedCols = weight_.placement.paddedRows})),
       smoothing_(static_cast<float>(context.regularisation.labelSmoothing)) {}
 
+Matrix Output::project(kernels::Backend& backend, const Matrix& y, const Matrix& room) const {
+  // The saved layout pads the bias as far as the compute layout does, so either copy will do.
+  const void* bias = room.type == kernels::Type::Float32 ? bias_.value.data : bias_.operand.data;
+  const Matrix logits = room.rowRange(0, y.rows).columnRange(0, weight_.operand.rows);
+  backend.launch(
+      Matmul{.a = y, .b = weight_.operand, .c = logits, .transposeB = true, .bias = bias});
+  return logits;
+}
+
 template <class Use>
 void Output::forLogits(const Pass& pass, const Matrix& y, Use use) const {
   const kernels::Type type = pass.training ? pass.precision : kernels::Type::Float32;
-  // The saved layout pads the bias as far as the compute layout does, so either copy will do.
-  const void* bias = type == kernels::Type::Float32 ? bias_.value.data : bias_.operand.data;
-  const int rounds = (y.rows + mostRows(type) - 1) / mostRows(type);
-  const int step = (y.rows + rounds - 1) / rounds;
+  const int step = rowsAtOnce(y.rows, type);
   const Arena::Scope scope(pass.arena);
   const Matrix room = pass.arena.matrix(step, strideOfLogits(weight_.value.rows), type);
-  for (int first = 0; first < y.rows; first += step) {
-    const Matrix x = y.rowRange(first, std::min(step, y.rows - first));
-    const Matrix logits = room.rowRange(0, x.rows).columnRange(0, weight_.operand.rows);
-    pass.backend.launch(
-        Matmul{.a = x, .b = weight_.operand, .c = logits, .transposeB = true, .bias = bias});
-    use(first, logits);
-  }
+  for (int first = 0; first < y.rows; first += step)
+    use(first, project(pass.backend, y.rowRange(first, std::min(step, y.rows - first)), room));
 }
 
 Matrix Output::lossAndGradient(const Pass& pass, const Matrix& y, const std::int32_t* labels,
-                               double* loss) const {
+                               const float* weights, double* loss) const {
   const Matrix dy = pass.arena.like(y);
   auto* losses = pass.arena.array<float>(y.rows);
   forLogits(pass, y, [&](int first, const Matrix& logits) {
     pass.backend.launch(kernels::CrossEntropy{logits, weight_.value.rows, labels + first,
-                                              smoothing_, losses + first, bias_.gradient.floats()});
+                                              smoothing_, losses + first, bias_.gradient.floats(),
+                                              weights != nullptr ? weights + first : nullptr});
     const Matrix& dLogits = logits;
     const Matrix x = y.rowRange(first, logits.rows);
     pass.backend.launch(Matmul{.a = dLogits,
@@ -65,17 +67,6 @@ float* Output::tokenLosses(const Pass& pass, const Matrix& y, const std::int32_t
         kernels::CrossEntropy{logits, weight_.value.rows, labels + first, 0, losses + first});
   });
   return losses;
-}
-
-kernels::RankedWord* Output::rank(const Pass& pass, const Matrix& y, std::int32_t banned,
-                                  int count) const {
-  const std::size_t stride = count;
-  auto* ranked = pass.arena.array<kernels::RankedWord>(y.rows * stride);
-  forLogits(pass, y, [&](int first, const Matrix& logits) {
-    pass.backend.launch(kernels::TopK{logits.columnRange(0, weight_.value.rows), banned, count,
-                                      ranked + first * stride});
-  });
-  return ranked;
 }
 
 }  // namespace fermata::trainer

@@ -28,6 +28,7 @@ struct LayerContext {
   const Regularisation& regularisation;
   Parameters& parameters;
   std::uint32_t dropoutSites = 0;
+  bool tiesLayers = false;  ///< The layer that is being made may share its weights with another.
 
   DropoutSite newDropoutSite(double rate) {
     return {dropoutSites++, kernels::Dropout::thresholdFor(rate)};
@@ -46,6 +47,7 @@ struct Training {
   std::uint64_t seed;
   std::uint64_t update;
   bool marianNormGradient = false;  ///< See `kernels::AddAndNormBackward::scaleLast`.
+  float alignmentWeight = 0;        ///< The factor of the loss of guided alignment.
 };
 
 /// The past of each hypothesis in a search step, where a row is one hypothesis's newest position.
@@ -54,6 +56,13 @@ struct History {
   int length;
   /// The number of rows that earlier steps have cached. This step's rows go after them.
   int cached;
+};
+
+/// What a pass asks of the attention head that aligns words.
+struct AlignmentRequest {
+  float* weights = nullptr;  ///< If it is set, the forward pass writes the head's weights here.
+  kernels::AlignmentLinks links;  ///< If they are set, the backward pass guides the head to them.
+  double* loss = nullptr;         ///< The loss of that guidance is added to this.
 };
 
 /// Everything needed to run the encoder or the decoder on one micro-batch.
@@ -81,6 +90,7 @@ struct Pass {
   Pairs crossPairs{};
   Matrix memory{};
   Matrix dMemory{};
+  AlignmentRequest alignment{};
   std::optional<History> history;
 
   kernels::Dropout dropout(DropoutSite site, std::uint64_t firstElement) const {

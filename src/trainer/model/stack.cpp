@@ -21,19 +21,32 @@ Stack::Stack(LayerContext& context, Kind kind)
     after.letters.erase(0, 1);
   }
 
-  const auto add = [&](std::unique_ptr<Block> block, const std::string& normPrefix) {
+  // The two names are those of the norms before and after the block.
+  const auto add = [&](std::unique_ptr<Block> block, const std::string& beforeName,
+                       const std::string& afterName) {
     blocks_.push_back(std::move(block));
-    connections_.emplace_back(after, SublayerSteps(context, config.preprocess, normPrefix, "_pre"),
+    connections_.emplace_back(after, SublayerSteps(context, config.preprocess, beforeName, "_pre"),
                               ResidualConnection::Next::Block);
-    after = SublayerSteps(context, config.postprocess, normPrefix, "");
+    after = SublayerSteps(context, config.postprocess, afterName, "");
   };
-  const int depth = kind == Kind::Encoder ? config.encoderDepth : config.decoderDepth;
+  const bool decodes = kind == Kind::Decoder;
+  const int depth = decodes ? config.decoderDepth : config.encoderDepth;
+  const int aligning = config.alignmentLayer > 0 ? config.alignmentLayer : depth;
+  const int hidden = decodes ? config.feedForwardWidthOfDecoder() : config.feedForwardWidth;
+  context.tiesLayers = decodes && !config.tiedLayers.empty();
   for (int number = 1; number <= depth; ++number) {
-    const std::string layer = name_ + "_l" + std::to_string(number);
-    add(makeSelfAttention(context, layer + "_self"), layer + "_self_Wo");
-    if (kind == Kind::Decoder)
-      add(makeCrossAttention(context, layer + "_context", number == depth), layer + "_context_Wo");
-    add(makeFeedForward(context, layer + "_ffn"), layer + "_ffn_ffn");
+    const std::string layer =
+        name_ + "_l" + std::to_string(context.tiesLayers ? config.tiedLayers[number - 1] : number);
+    if (decodes && config.ssruDecoder) {
+      add(makeSsru(context, layer + "_rnn"), layer + "_rnn", layer + "_rnn_ffn");
+    } else {
+      add(makeSelfAttention(context, layer + "_self"), layer + "_self_Wo", layer + "_self_Wo");
+    }
+    if (decodes) {
+      add(makeCrossAttention(context, layer + "_context", {number == depth, number == aligning}),
+          layer + "_context_Wo", layer + "_context_Wo");
+    }
+    add(makeFeedForward(context, layer + "_ffn", hidden), layer + "_ffn_ffn", layer + "_ffn_ffn");
   }
   connections_.emplace_back(after, top, ResidualConnection::Next::Top);
 }
@@ -55,7 +68,7 @@ Matrix Stack::forward(const Pass& pass) {
   Matrix x = connections_[0].forward(pass, embed_.out, nullptr, bypass);
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
     Block& block = *blocks_[i];
-    x = connections_[i + 1].forward(pass, block.forward(pass, x), &block.lastBias(), bypass);
+    x = connections_[i + 1].forward(pass, block.forward(pass, x), block.lastBias(), bypass);
   }
   return x;
 }
@@ -74,7 +87,7 @@ void Stack::backward(const Pass& pass, const Matrix& dy) {
   for (std::size_t i = blocks_.size(); i-- > 0;) {
     const Arena::Scope temporaries(pass.arena);
     Block& block = *blocks_[i];
-    const Matrix dResult = connections_[i + 1].backward(pass, dx, &block.lastBias(), bypass);
+    const Matrix dResult = connections_[i + 1].backward(pass, dx, block.lastBias(), bypass);
     const bool joins = connections_[i].outputIsResidual() && std::exchange(bypass.pending, false);
     dx = joins ? bypass.residual : dy;
     block.backward(pass, dResult, dx, joins);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "trainer/model/footprint.hpp"
+#include "trainer/model/position_encodings.hpp"
 
 namespace fermata::trainer {
 
@@ -21,7 +22,7 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
                          kernels::Type precision)
     : backend_(backend),
       config_(config),
-      footprint_(footprintOf(config, precision)),
+      footprints_{footprintOf(config, precision), footprintOf(config, precision, true)},
       parameters_(backend, precision),
       arena_(backend),
       totals_(backend, 2),
@@ -79,7 +80,9 @@ std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {
 
 Transformer::Passes Transformer::place(const MicroBatch& microBatch,
                                        const std::optional<Training>& training) {
-  arena_.reset(training ? bytesToTrainOn(footprint_, microBatch) : 0);
+  stepScope_.reset();
+  const Footprint& footprint = footprints_[microBatch.links || microBatch.weights ? 1 : 0];
+  arena_.reset(training ? bytesToTrainOn(footprint, microBatch) : 0);
   parameters_.refreshOperands();
   std::int32_t* arrays = upload(microBatch.arrays);
   const float* signals =
@@ -110,19 +113,24 @@ Transformer::Passes Transformer::place(const MicroBatch& microBatch,
   Pass decoding = passOver(microBatch.target, microBatch.targetPairs, /*causal=*/true);
   decoding.crossPairs =
       pairsOf(microBatch.crossPairs, microBatch.target, microBatch.source, /*causal=*/false);
-  return {encoding, decoding, arrays + microBatch.labels};
+  if (const auto& links = microBatch.links)
+    decoding.alignment = {.links = {arrays + links->starts, arrays + links->keys},
+                          .loss = totals_.data()};
+  const auto& weights = microBatch.weights;
+  return {encoding, decoding, arrays + microBatch.labels,
+          weights ? reinterpret_cast<const float*>(arrays + *weights) : nullptr};
 }
 
 void Transformer::addMicroBatch(const MicroBatch& microBatch, const Training& training,
                                 bool first) {
-  auto [encoding, decoding, labels] = place(microBatch, training);
+  auto [encoding, decoding, labels, weights] = place(microBatch, training);
   encoding.firstMicroBatch = decoding.firstMicroBatch = first;
   encoding.wordDropout = encoding.dropout(layers_.sourceWords, encoding.rowsBefore);
   decoding.wordDropout = decoding.dropout(layers_.targetWords, decoding.rowsBefore);
 
   decoding.memory = layers_.encoder.forward(encoding);
   const Matrix y = layers_.decoder.forward(decoding);
-  const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, totals_.data());
+  const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, weights, totals_.data());
 
   decoding.dMemory = arena_.like(decoding.memory);
   layers_.decoder.backward(decoding, dy);
@@ -131,7 +139,7 @@ void Transformer::addMicroBatch(const MicroBatch& microBatch, const Training& tr
 }
 
 std::vector<float> Transformer::score(const MicroBatch& microBatch) {
-  auto [encoding, decoding, labels] = place(microBatch, std::nullopt);
+  auto [encoding, decoding, labels, weights] = place(microBatch, std::nullopt);
   decoding.memory = layers_.encoder.forward(encoding);
   const float* losses =
       layers_.output.tokenLosses(decoding, layers_.decoder.forward(decoding), labels);
@@ -142,6 +150,16 @@ std::vector<float> Transformer::score(const MicroBatch& microBatch) {
   return scores;
 }
 
+std::vector<float> Transformer::align(const MicroBatch& microBatch) {
+  Passes passes = place(microBatch, std::nullopt);
+  std::vector<float> weights(microBatch.crossPairs.count);
+  passes.decoding.alignment.weights = arena_.array<float>(weights.size());
+  passes.decoding.memory = layers_.encoder.forward(passes.encoding);
+  layers_.decoder.forward(passes.decoding);
+  backend_.download(passes.decoding.alignment.weights, std::as_writable_bytes(std::span(weights)));
+  return weights;
+}
+
 void Transformer::beginSearch(const MicroBatch& microBatch) {
   const std::int32_t* starts = &microBatch.arrays[microBatch.source.starts];
   search_ = {.memory = layers_.encoder.forward(place(microBatch, std::nullopt).encoding),
@@ -149,8 +167,7 @@ void Transformer::beginSearch(const MicroBatch& microBatch) {
              .longestSource = microBatch.source.longest};
 }
 
-std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& step, Token banned,
-                                                             int count) {
+void Transformer::continueSearch(const SearchStep& step) {
   const std::size_t sentences = step.hypotheses.size();
   const int rows = static_cast<int>(step.words.size());
   std::vector<std::int32_t> queryStarts{0};
@@ -173,7 +190,7 @@ std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& s
   const std::size_t positions = append(std::vector(rows, search_.steps));
   const std::size_t history = append(step.history);
   const std::array starts{append(queryStarts), append(search_.sourceStarts), append(pairStarts)};
-  const Arena::Scope scope(arena_);
+  stepScope_.emplace(arena_);
   std::int32_t* words = upload(all);
 
   const int length = ++search_.steps;
@@ -191,33 +208,25 @@ std::vector<kernels::RankedWord> Transformer::continueSearch(const SearchStep& s
                   .history = History{words + history, length, search_.cached}};
   search_.cached += rows;
 
-  std::vector<kernels::RankedWord> ranked(static_cast<std::size_t>(rows) * count);
-  backend_.download(layers_.output.rank(pass, layers_.decoder.forward(pass), banned, count),
-                    std::as_writable_bytes(std::span(ranked)));
-  return ranked;
+  search_.output = layers_.decoder.forward(pass);
+}
+
+Matrix Transformer::logitsOfStep(int first, const Matrix& room) {
+  return layers_.output.project(backend_, search_.output.rowRange(first, room.rows), room)
+      .columnRange(0, config_.targetVocabulary);
 }
 
 void Transformer::releaseWorkspace() {
+  stepScope_.reset();
   arena_.release();
   layers_.decoder.clearCache();
 }
 
-/// Returns the table of position encodings. Sines fill the first half of each row and cosines the
-/// second, at wavelengths from 2π to 10000 × 2π.
 const float* Transformer::positionEncodings(int positions) {
   const std::size_t width = config_.width;
   if (positions * width > positionEncodings_.size()) {
-    const std::size_t half = width / 2;
-    const std::size_t rows = std::bit_ceil(static_cast<std::size_t>(positions));
-    std::vector<float> table(rows * width);
-    for (std::size_t i = 0; i < half; ++i) {
-      const double rate = std::pow(1e4, -static_cast<double>(i) / static_cast<double>(half - 1));
-      for (std::size_t position = 0; position < rows; ++position) {
-        const double angle = static_cast<double>(position) * rate;
-        table[position * width + i] = static_cast<float>(std::sin(angle));
-        table[position * width + half + i] = static_cast<float>(std::cos(angle));
-      }
-    }
+    const std::vector<float> table =
+        positionTable(std::bit_ceil(static_cast<std::size_t>(positions)), width);
     positionEncodings_ = {backend_, table.size()};
     backend_.upload(std::as_bytes(std::span(table)), positionEncodings_.data());
   }

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -17,6 +19,8 @@ namespace fermata::trainer {
 struct BatchResult {
   double loss = 0;
   double gradientNorm = 0;
+
+  bool isFinite() const { return std::isfinite(loss) && std::isfinite(gradientNorm); }
 };
 
 /// One step of a search. Its hypotheses are in the order of their sentences.
@@ -55,12 +59,20 @@ class Transformer {
 
   /// Returns the natural log of the probability of each label.
   std::vector<float> score(const MicroBatch& microBatch);
+  /// Returns how much each label attends to each token of its source, in the head that aligns
+  /// words. The order is by sentence, label and source token.
+  std::vector<float> align(const MicroBatch& microBatch);
 
   /// Encodes the sources of `microBatch`, for the steps that follow. Any other call ends the
   /// search.
   void beginSearch(const MicroBatch& microBatch);
-  /// Returns the `count` likeliest next words of each hypothesis. See `kernels::TopK`.
-  std::vector<kernels::RankedWord> continueSearch(const SearchStep& step, Token banned, int count);
+  /// Runs the decoder for one more position of each hypothesis.
+  void continueSearch(const SearchStep& step);
+  /// Writes the last step's logits of `room.rows` hypotheses, from number `first` on, and returns
+  /// them. `room` is float32, and has the stride `Output::strideOfLogits`.
+  Matrix logitsOfStep(int first, const Matrix& room);
+  /// Returns memory that is valid until the next step of the search.
+  Arena& memoryOfStep() { return arena_; }
 
   /// Frees all memory except the weights and gradients, so that training and validation don't have
   /// to fit in memory together.
@@ -70,6 +82,7 @@ class Transformer {
   struct Passes {
     Pass encoding, decoding;
     const std::int32_t* labels;
+    const float* weights;  // The factor of each label's loss, or null.
   };
 
   void queueGradients(std::span<const MicroBatch> microBatches, const Training& training);
@@ -82,7 +95,7 @@ class Transformer {
 
   kernels::Backend& backend_;
   ModelConfig config_;
-  Footprint footprint_;
+  std::array<Footprint, 2> footprints_;  // Without and with annotations.
   Parameters parameters_;
   Arena arena_;
   kernels::Buffer<float> positionEncodings_;
@@ -94,7 +107,9 @@ class Transformer {
     int longestSource = 0;
     int steps = 0;
     int cached = 0;
+    Matrix output;  // The decoder's output in the last step.
   } search_;
+  std::optional<Arena::Scope> stepScope_;
 
   struct Layers {
     explicit Layers(LayerContext context);

@@ -20,8 +20,9 @@ void MissingGpu::refuseCpuFallback(const std::string& lastDevice) const {
 kernels::Type Devices::choosePrecision(const ModelConfig& model, const LogSink& log) const {
   std::string obstacle;
   for (const auto& backend : backends) {
-    if (obstacle.empty())
-      obstacle = backend->whyNotBfloat16({model.width, model.feedForwardWidth, model.heads});
+    for (const int hidden : {model.feedForwardWidth, model.feedForwardWidthOfDecoder()}) {
+      if (obstacle.empty()) obstacle = backend->whyNotBfloat16({model.width, hidden, model.heads});
+    }
   }
   if (!fp16) {
     if (obstacle.empty()) {

@@ -31,7 +31,7 @@ struct MissingGpu {
 /// The back ends of one process.
 struct Devices {
   std::vector<std::unique_ptr<kernels::Backend>> backends;
-  std::unique_ptr<kernels::PeerCopier> copier;  ///< It is set if there are several back ends.
+  std::unique_ptr<kernels::PeerCopier> copier;  ///< It is set if several back ends train.
   bool fp16 = false;  ///< The devices are GPUs that were opened for --fp16.
   std::optional<MissingGpu> missingGpu;
 

@@ -68,7 +68,8 @@ Devices openGpus(const DeviceChoice& choice, const RankInfo& rankInfo, const Sto
     const auto& gpu = devices.backends.emplace_back(cuda::open({number, choice.fp16}, stop, log));
     log(LogLevel::Info, fmt::format("Using GPU {} ({})", number, gpu->kind()));
   }
-  if (devices.backends.size() > 1) devices.copier = makeGpuCopier(devices, choice.nccl, log);
+  if (devices.backends.size() > 1 && choice.sharesGradients)
+    devices.copier = makeGpuCopier(devices, choice.nccl, log);
   return devices;
 }
 

@@ -20,6 +20,7 @@ struct DeviceChoice {
   bool nccl = true;
   /// A missing GPU is not yet an error. The run decides that once it knows what it has saved.
   bool forTraining = false;
+  bool sharesGradients = true;  ///< Several GPUs then get a `PeerCopier`.
 };
 
 /// Starts the back ends, and logs which they are. `threads` applies to the CPU. If no GPUs are

@@ -11,8 +11,9 @@ namespace {
 std::vector<float*> arraysOf(Replica& replica) {
   Optimizer& optimizer = replica.optimizer;
   std::vector arrays{optimizer.parameters.valuesToChange(), optimizer.moment1.data(),
-                     optimizer.moment2.data()};
-  if (optimizer.smooths()) arrays.push_back(optimizer.average.data());
+                     optimizer.moment2.data(), optimizer.average.data(),
+                     optimizer.quantizer ? optimizer.quantizer->residuals() : nullptr};
+  std::erase(arrays, nullptr);
   return arrays;
 }
 
@@ -95,6 +96,7 @@ BatchResult ReplicaGroup::exchange() {
 }
 
 void ReplicaGroup::apply(const Step& step) {
+  if (!result_.isFinite()) return;
   for (Replica& copy : replicas_) copy.optimizer.apply(step, result_.gradientNorm);
 }
 

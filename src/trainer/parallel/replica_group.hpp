@@ -29,6 +29,7 @@ class ReplicaGroup {
   void compute(std::span<const MicroBatch> microBatches, const Training& training);
   /// Sums the gradients across ranks, and returns the result of the whole batch.
   BatchResult exchange();
+  /// It changes nothing if the result isn't finite.
   void apply(const Step& step);
 
  private:

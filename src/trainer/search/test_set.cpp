@@ -4,6 +4,32 @@
 #include <numeric>
 
 namespace fermata::trainer {
+namespace {
+
+constexpr std::size_t kMaxTokens = 8192;  // This limits the memory of one pass.
+
+/// Runs `pass` on the pairs, and cuts its result into one part for each, of `sizeOf(pair)` numbers.
+template <class SizeOf>
+std::vector<std::vector<float>> runOnPairs(
+    Transformer& model, std::vector<float> (Transformer::*pass)(const MicroBatch&),
+    std::span<const SentencePair> pairs, SizeOf sizeOf, const StopToken& stop) {
+  std::size_t tokens = 0;
+  for (const SentencePair& pair : pairs) tokens += pair.source.size() + pair.target.size();
+  const auto passes = static_cast<int>((tokens + kMaxTokens - 1) / kMaxTokens);
+  std::vector<std::vector<float>> parts;
+  for (const MicroBatch& microBatch : packBatch(pairs, passes, stop).microBatches) {
+    const std::vector<float> all = (model.*pass)(microBatch);
+    stop.throwIfStopped();  // After a stop, the device's results are undefined.
+    for (std::span<const float> rest = all; !rest.empty();) {
+      const std::span<const float> own = rest.first(sizeOf(pairs[parts.size()]));
+      parts.emplace_back(own.begin(), own.end());
+      rest = rest.subspan(own.size());
+    }
+  }
+  return parts;
+}
+
+}  // namespace
 
 TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularies,
                  const Limits& limits, const StopToken& stop)
@@ -15,9 +41,9 @@ TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularie
     for (const int side : {0, 1}) vocabularies[side].encode(text[place][side], sides[side]);
     if (std::max(sides[0].size(), sides[1].size()) > mostWords)
       cropped_.push_back({place, sides[0].size() > mostWords ? 0 : 1});
-    for (std::vector<Token>& words : sides) {
-      words.resize(std::min(words.size(), mostWords));
-      words.push_back(Vocabulary::kEnd);
+    for (const int side : {0, 1}) {
+      sides[side].resize(std::min(sides[side].size(), mostWords));
+      sides[side].push_back(vocabularies[side].end());
     }
   }
 
@@ -26,7 +52,6 @@ TestSet::TestSet(std::span<const TextPair> text, const Vocabularies& vocabularie
   std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) {
     return tokens_[a][0].size() < tokens_[b][0].size();
   });
-  constexpr std::size_t kMaxTokens = 8192;  // This limits the memory of one pass.
   std::array<std::size_t, 2> tokens{};
   for (const std::size_t place : order) {
     const auto& [source, target] = tokens_[place];
@@ -47,24 +72,18 @@ std::vector<SentencePair> TestSet::pairsOf(const Group& group) const {
   return pairs;
 }
 
-std::vector<std::vector<float>> TestSet::score(Transformer& model, const Group& group,
-                                               const StopToken& stop) const {
-  const std::vector<float> all = model.score(packBatch(pairsOf(group), 1, stop).microBatches.at(0));
-  stop.throwIfStopped();  // After a stop, the device's results are undefined.
-  std::vector<std::vector<float>> scores;
-  std::span<const float> rest = all;
-  for (const std::size_t place : group) {
-    const std::span<const float> own = rest.first(tokens_[place][1].size());
-    scores.emplace_back(own.begin(), own.end());
-    rest = rest.subspan(own.size());
-  }
-  return scores;
+std::vector<std::vector<float>> scorePairs(Transformer& model, std::span<const SentencePair> pairs,
+                                           const StopToken& stop) {
+  const auto labels = [](const SentencePair& pair) { return pair.target.size(); };
+  return runOnPairs(model, &Transformer::score, pairs, labels, stop);
 }
 
-std::vector<std::vector<Translation>> TestSet::translate(Transformer& model, const Group& group,
-                                                         const SearchConfig& config,
-                                                         const StopToken& stop) const {
-  return beamSearch(model, pairsOf(group), config, stop);
+std::vector<std::vector<float>> alignPairs(Transformer& model, std::span<const SentencePair> pairs,
+                                           const StopToken& stop) {
+  const auto cells = [](const SentencePair& pair) {
+    return pair.target.size() * pair.source.size();
+  };
+  return runOnPairs(model, &Transformer::align, pairs, cells, stop);
 }
 
 }  // namespace fermata::trainer

@@ -41,20 +41,19 @@ class TestSet {
   /// Returns the pairs that were cropped.
   const std::vector<Cut>& cropped() const { return cropped_; }
 
-  /// For each sentence of `group`, `score` returns the log probability of each target token, and
-  /// `translate` returns the translations.
-  std::vector<std::vector<float>> score(Transformer& model, const Group& group,
-                                        const StopToken& stop) const;
-  std::vector<std::vector<Translation>> translate(Transformer& model, const Group& group,
-                                                  const SearchConfig& config,
-                                                  const StopToken& stop) const;
-
- private:
   std::vector<SentencePair> pairsOf(const Group& group) const;
 
+ private:
   std::vector<std::array<std::vector<Token>, 2>> tokens_;
   std::vector<Group> groups_;
   std::vector<Cut> cropped_;
 };
+
+/// For each pair, `scorePairs` returns the log probability of each target token. `alignPairs`
+/// returns the attention of each target token to each source token. Both throw `Stopped`.
+std::vector<std::vector<float>> scorePairs(Transformer& model, std::span<const SentencePair> pairs,
+                                           const StopToken& stop);
+std::vector<std::vector<float>> alignPairs(Transformer& model, std::span<const SentencePair> pairs,
+                                           const StopToken& stop);
 
 }  // namespace fermata::trainer

@@ -44,7 +44,8 @@ std::optional<TrainingState> inspectFiles(FileSystem& files, const Path& model,
 /// published.
 std::vector<std::string> changedFiles(FileSystem& files, const Path& model, PublishRecord published,
                                       const StopToken& stop) {
-  FileChecksums found = Publisher(files, model, discardLog).checksums(published.checksums, stop);
+  FileChecksums found =
+      Publisher(files, model, {}, discardLog).checksums(published.checksums, stop);
   std::vector<std::string> changed(kStateFiles.begin(), kStateFiles.end());
   std::erase_if(changed,
                 [&](const std::string& name) { return found[name] == published.checksums[name]; });
@@ -56,8 +57,8 @@ std::vector<std::string> changedFiles(FileSystem& files, const Path& model, Publ
 std::vector<std::string> findChangesByHand(FileSystem& files, const Path& model,
                                            StoreReport& report, const StopToken& stop) {
   if (report.inUse || report.generations.empty()) return {};
-  const PublishRecord published = readPublishRecord(files, storePath(model));
-  CheckpointStore store(storePath(model), stop,
+  const PublishRecord published = readPublishRecord(files, tools::findStoreOf(model));
+  CheckpointStore store(tools::findStoreOf(model), stop,
                         {.fileSystem = &files, .readOnly = true, .keepRelative = true});
   const std::vector<Generation> all = store.generations();
   if (!all.empty() && published.overrules(all.front()) &&
@@ -71,7 +72,7 @@ std::vector<std::string> findChangesByHand(FileSystem& files, const Path& model,
 }  // namespace
 
 RunStatus statusOf(FileSystem& files, const Path& model, const StopToken& stop) {
-  const Path store = storePath(model);
+  const Path store = tools::findStoreOf(model);
   const bool hasStore = files.exists(store);
   const bool hasFiles = files.exists(publishedPath(model, kProgressFile));
   if (!hasStore && !hasFiles) {

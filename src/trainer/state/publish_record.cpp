@@ -58,7 +58,7 @@ void writePublishRecord(FileSystem& files, const Path& store, const PublishRecor
 
 Path savedOptionsPath(FileSystem& files, const Path& model) {
   Path published = publishedPath(model, kOptionsFile);
-  CheckpointStore store(storePath(model), {},
+  CheckpointStore store(tools::findStoreOf(model), {},
                         {.fileSystem = &files, .readOnly = true, .keepRelative = true});
   const std::vector<Generation> generations = store.generations();
   if (generations.empty()) return published;

@@ -36,8 +36,8 @@ std::string describeChange(const std::string& path, bool removed, const Generati
 
 }  // namespace
 
-Publisher::Publisher(FileSystem& files, Path model, LogSink log)
-    : files_(files), model_(std::move(model)), log_(std::move(log)) {}
+Publisher::Publisher(FileSystem& files, Path model, Path store, LogSink log)
+    : files_(files), model_(std::move(model)), store_(std::move(store)), log_(std::move(log)) {}
 
 void Publisher::learnOurChecksums(CheckpointStore& store) {
   const PublishRecord published = readPublishRecord(files_, store.directory());
@@ -79,6 +79,14 @@ void Publisher::requireFreeNames(const StopToken& stop) {
           path.string()));
     }
   }
+}
+
+bool Publisher::holdsLoneModel(const StopToken& stop) {
+  const auto isTaken = [&](const std::string& file) {
+    return files_.isLink(publishedPath(model_, file)) || files_.exists(publishedPath(model_, file));
+  };
+  return !isTaken(kOptimizerFile) && !isTaken(kProgressFile) &&
+         inspect(kModelFile, "", stop) == Found::Foreign;
 }
 
 FileChecksums Publisher::checksums(FileChecksums expected, const StopToken& stop) const {
@@ -127,8 +135,8 @@ void Publisher::passOver(const Generation& newest, const FileChecksums& checksum
 }
 
 void Publisher::announceSave() const {
-  if (restored_) return writePublishRecord(files_, storePath(model_), *restored_);
-  supersedePublishRecord(files_, storePath(model_));
+  if (restored_) return writePublishRecord(files_, store_, *restored_);
+  supersedePublishRecord(files_, store_);
 }
 
 void Publisher::setAsideIfForeign(const std::string& file, const StopToken& stop) {
@@ -162,7 +170,7 @@ void Publisher::publish(const Generation& generation, const StopToken& stop) {
   place(kProgressFile, copyIntoPlace);
   files_.syncDirectory(directoryOf(model_));
   // If this record is lost, the next start simply publishes again.
-  writePublishRecord(files_, storePath(model_), published);
+  writePublishRecord(files_, store_, published);
 }
 
 bool Publisher::isSound(const Path& path, const StopToken& stop) const {
@@ -252,11 +260,10 @@ void Publisher::recover(const Recovery& recovery, const Generation& latest, cons
                    latest.directory.string()));
   saving([&] {
     // From here on, a missing file must not look as if the user had removed it.
-    const Path store = storePath(model_);
-    writePublishRecord(
-        files_, store,
-        restored_.value_or(PublishRecord{.checksums = readPublishRecord(files_, store).checksums}));
-    files_.syncDirectory(store);
+    writePublishRecord(files_, store_,
+                       restored_.value_or(PublishRecord{
+                           .checksums = readPublishRecord(files_, store_).checksums}));
+    files_.syncDirectory(store_);
     for (const Path& path : recovery.damaged) setAside(files_, path, ".damaged", "damaged", log_);
     publish(latest, stop);
   });

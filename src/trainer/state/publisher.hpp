@@ -24,12 +24,14 @@ class Publisher {
     std::vector<Path> damaged;
   };
 
-  Publisher(FileSystem& files, Path model, LogSink log);
+  Publisher(FileSystem& files, Path model, Path store, LogSink log);
 
   /// Call it for a run with no checkpoint. Throws `InputError` if the run would overwrite other
   /// files.
   void requireFreeNames(const StopToken& stop);
 
+  /// Whether the names hold a sound model, and no other state. Throws `Stopped`.
+  bool holdsLoneModel(const StopToken& stop);
   /// Whether the names hold a complete set of files that the run didn't leave there. It may be
   /// Marian's, a copy or a backup. Throws `Stopped`.
   bool holdsOtherSave(CheckpointStore& store, const StopToken& stop);
@@ -71,6 +73,7 @@ class Publisher {
 
   FileSystem& files_;
   Path model_;
+  Path store_;
   LogSink log_;
   bool keepsModel_ = false;
   std::optional<PublishRecord> restored_;

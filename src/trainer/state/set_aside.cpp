@@ -6,7 +6,6 @@
 
 #include "base/digest.hpp"
 #include "checkpoint/versioned_yaml.hpp"
-#include "trainer/marian/file_names.hpp"
 #include "trainer/state/file_identity.hpp"
 #include "trainer/state/training_state.hpp"
 
@@ -38,9 +37,9 @@ void setAsideUnlessSame(FileSystem& files, const Path& file, const std::string& 
     setForeignAside(files, file, log);
 }
 
-void setAsideUnlessOurs(FileSystem& files, const Path& model, const NextVersion& next,
-                        const StopToken& stop, const LogSink& log) {
-  const Path listFile = storePath(model) / kWrittenListFile;
+void setAsideUnlessOurs(FileSystem& files, const Path& model, const Path& store,
+                        const NextVersion& next, const StopToken& stop, const LogSink& log) {
+  const Path listFile = store / kWrittenListFile;
   YAML::Node list =
       readSealed(files, listFile, kWrittenListVersion).value_or(YAML::Node(YAML::NodeType::Map));
   const std::string& name = next.file.native();
@@ -79,8 +78,8 @@ void setAsideUnlessOurs(FileSystem& files, const Path& model, const NextVersion&
   if (YAML::Dump(list) != before) writeSealed(files, listFile, kWrittenListVersion, list);
 }
 
-void forgetVersions(FileSystem& files, const Path& model) {
-  files.remove(storePath(model) / kWrittenListFile);
+void forgetVersions(FileSystem& files, const Path& store) {
+  files.remove(store / kWrittenListFile);
 }
 
 }  // namespace fermata::trainer

@@ -38,11 +38,11 @@ struct NextVersion {
   bool presumedOurs = false;
 };
 
-/// Sets `next.file` aside unless the run wrote it. A list in the store of `model` identifies the
+/// Sets `next.file` aside unless the run wrote it. A list in the `store` of `model` identifies the
 /// run's own versions, and `next` is added to that list.
-void setAsideUnlessOurs(FileSystem& files, const Path& model, const NextVersion& next,
-                        const StopToken& stop, const LogSink& log);
+void setAsideUnlessOurs(FileSystem& files, const Path& model, const Path& store,
+                        const NextVersion& next, const StopToken& stop, const LogSink& log);
 /// Clears that list, for a new run in an old store.
-void forgetVersions(FileSystem& files, const Path& model);
+void forgetVersions(FileSystem& files, const Path& store);
 
 }  // namespace fermata::trainer

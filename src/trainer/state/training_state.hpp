@@ -27,6 +27,7 @@ struct TrainingState : MarianProgress {
   OptionValues orderOptions;
   std::uint64_t batchBytes = 0;  ///< The cost that --mini-batch-fit fills a batch to, or 0.
   bool marianNormGradient = false;
+  int skippedUpdates = 0;  ///< The updates that weren't finite, since the last one that was.
   std::string validationChecksum;  ///< Checksum of the text on which the best scores were reached.
   /// Checksum of the last --valid-reset-* option and the text that it was given with. A requeued
   /// job repeats the option, and must not reset the best scores again.

@@ -9,6 +9,7 @@
 #include "trainer/marian/file_names.hpp"
 #include "trainer/marian/tensor_files.hpp"
 #include "trainer/state/set_aside.hpp"
+#include "trainer/train/fine_tuning.hpp"
 #include "trainer/train/saved_run.hpp"
 
 namespace fermata::trainer {
@@ -30,30 +31,12 @@ std::string digestOfCommand(const TrainSettings& settings) {
   return digestOf(text);
 }
 
-void loadPretrained(Transformer& into, const TrainSettings& settings, const Environment& env) {
-  const std::string name = settings.pretrainedModel;
-  NpzReader model(env.files, name, env.stop.token());
-  const std::vector<std::string> missing = readTensorsPresent(model, into.parameters());
-  if (missing.size() == into.parameters().byName().size()) {
-    throw InputError(fmt::format("--pretrained-model '{}' has no tensor of this model", name));
-  }
-  env.reporter.info(fmt::format("Took the weights from '{}'", name));
-  for (const std::string& change :
-       changesOfArchitecture(optionValuesOf(readModelDescription(model)), into.config())) {
-    env.reporter.warn(fmt::format("{} in '{}'", change, name));
-  }
-  if (!missing.empty()) {
-    env.reporter.warn(fmt::format("'{}' lacks these tensors, which start afresh: {}", name,
-                                  fmt::join(missing, ", ")));
-  }
-}
-
 }  // namespace
 
-void startAfresh(Replica& replica, const TrainingState& state, const TrainSettings& settings,
-                 const Environment& env) {
+void startAfresh(Replica& replica, const TrainingState& state, const Path& initialWeights,
+                 const TrainSettings& settings, const Environment& env) {
   replica.model.parameters().initialise(state.seed);
-  if (!settings.pretrainedModel.empty()) loadPretrained(replica.model, settings, env);
+  if (!initialWeights.empty()) loadInitialWeights(replica.model, initialWeights, settings, env);
   replica.optimizer.reset();
   for (const Metric& metric : settings.validation.metrics) {
     const Path best = bestModelPath(settings.model, metric.name);
@@ -89,7 +72,7 @@ void noteFreshStart(CheckpointStore& store, const TrainSettings& settings) {
   const Path file = store.directory() / kNoReloadFile;
   saving([&] {
     if (!settings.startAfresh) return store.fileSystem().remove(file);
-    forgetVersions(store.fileSystem(), settings.model);
+    forgetVersions(store.fileSystem(), store.directory());
     const std::vector<Generation> generations = store.generations();
     YAML::Node record;
     record["options-xxh3"] = digestOfCommand(settings);

@@ -8,10 +8,10 @@
 
 namespace fermata::trainer {
 
-/// Initialises a new run's weights, from its seed or from --pretrained-model. Throws `Stopped` or
-/// `InputError`.
-void startAfresh(Replica& replica, const TrainingState& state, const TrainSettings& settings,
-                 const Environment& env);
+/// Initialises a new run's weights, from `initialWeights`, or from its seed if that is empty.
+/// Throws `Stopped` or `InputError`.
+void startAfresh(Replica& replica, const TrainingState& state, const Path& initialWeights,
+                 const TrainSettings& settings, const Environment& env);
 
 // A scheduler repeats a command as it is. With --no-reload in it, each time slot would discard the
 // work of the one before. So the store records which command has started its run afresh.

@@ -42,7 +42,13 @@ TranslationJob::TranslationJob(const Parts& parts, TrainingState start, FileChec
 // The back end watches the same stop flag, in and between its operations.
 BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const StopToken& /*stop*/) {
   showProgress(step.progress);
-  const Training training{state_.seed, step.update, state_.marianNormGradient};
+  const auto labels = static_cast<double>(batch.size.labels);
+  const auto links = static_cast<double>(batch.links);
+  const auto [weight, scaled] = settings_.alignmentLoss;
+  count_ = scaled ? labels : labels + weight * links;
+  const Training training{
+      state_.seed, step.update, state_.marianNormGradient,
+      static_cast<float>(scaled && links > 0 ? weight * labels / links : weight)};
   parts_.replicas.compute(sendAssignments(parts_.environment.ranks, batch, step, training),
                           training);
   return batch.size;
@@ -50,14 +56,26 @@ BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const St
 
 BatchSize TranslationJob::exchange(const Step& step, const BatchSize& computed) {
   result_ = parts_.replicas.exchange();
-  requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
-  requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
+  // If one batch after another fails, the fault is in the weights, and skipping can't help.
+  constexpr int kMostSkippedUpdates = 10;
+  if (!settings_.skipsNonFiniteUpdates || state_.skippedUpdates >= kMostSkippedUpdates) {
+    requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
+    requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
+  }
+  if (settings_.divergence)
+    requireNoDivergence(*settings_.divergence, step.update + 1, log_.tallies());
   return size_ = computed;
 }
 
 void TranslationJob::apply(const Step& step) {
   parts_.replicas.apply(step);
-  log_.add(step, size_, result_.loss, result_.gradientNorm);
+  log_.add(step, size_, result_, count_);
+  state_.skippedUpdates = result_.isFinite() ? 0 : state_.skippedUpdates + 1;
+  if (!result_.isFinite()) {
+    reporter_.warn(fmt::format("Update {} is skipped, since it isn't finite", step.update + 1));
+  } else if (settings_.divergence) {
+    trackCost(*settings_.divergence, step.update + 1, result_.loss / count_, log_.tallies());
+  }
   ++state_.batchesInEpoch;
   parts_.environment.timeLimit.noteUpdate();
 }

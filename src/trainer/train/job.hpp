@@ -67,7 +67,8 @@ class TranslationJob final : public Job<Batch> {
   std::optional<std::uint64_t> savedUpdate_;
   std::optional<std::chrono::steady_clock::time_point> writingSince_;
 
-  // These members carry a step's results from `exchange` to `apply`.
+  // These members carry a step's results from `compute` and `exchange` to `apply`.
+  double count_ = 0;
   BatchSize size_;
   BatchResult result_;
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/paths.hpp"
+#include "base/save_error.hpp"
 #include "trainer/marian/file_names.hpp"
 #include "trainer/state/model_repair.hpp"
 #include "trainer/train/fresh_start.hpp"
@@ -11,7 +12,14 @@
 namespace fermata::trainer {
 namespace {
 
+/// Also makes the folder of --checkpoint-dir, which a new machine lacks.
 StoreOptions storeOptions(const TrainSettings& settings, const Environment& env) {
+  if (const Path parent = directoryOf(settings.storeFolder); !env.files.exists(parent)) {
+    saving([&] {
+      env.files.makeDirectory(parent);
+      env.files.syncDirectory(directoryOf(parent));
+    });
+  }
   StoreOptions options = settings.store;
   options.fileSystem = &env.files;
   options.log = env.reporter.log;
@@ -26,9 +34,9 @@ StoreOptions storeOptions(const TrainSettings& settings, const Environment& env)
 RunFiles::RunFiles(const TrainSettings& given, const Environment& environment)
     : settings(given),
       env(environment),
-      storeIsNew(!env.files.exists(storePath(settings.model))),
-      store(storePath(settings.model), env.stop.token(), storeOptions(settings, env)),
-      publisher(env.files, settings.model, env.reporter.log),
+      storeIsNew(!env.files.exists(settings.storeFolder)),
+      store(settings.storeFolder, env.stop.token(), storeOptions(settings, env)),
+      publisher(env.files, settings.model, settings.storeFolder, env.reporter.log),
       recorder(store, &env.timeLimit) {}
 
 void RunFiles::findSavedRun(const std::function<void(std::optional<SavedRun>)>& use) {
@@ -50,7 +58,11 @@ void RunFiles::findSavedRun(const std::function<void(std::optional<SavedRun>)>& 
     use(std::move(saved));
   };
   if (SavedRun::find(store, publisher, settings, env, useSaved)) return;
-  publisher.requireFreeNames(env.stop.token());
+  if (publisher.holdsLoneModel(env.stop.token())) {
+    initialWeights = settings.model;
+  } else {
+    publisher.requireFreeNames(env.stop.token());
+  }
   use(std::nullopt);
 }
 

@@ -28,6 +28,8 @@ struct RunFiles {
   CheckpointStore store;
   Publisher publisher;
   RunRecorder recorder;
+  /// The file from which a new run takes its weights: a lone model, --pretrained-model, or none.
+  Path initialWeights = settings.pretrainedModel;
   bool wasFinished = false;  ///< The saved run that was found had reached its end.
   bool hasChanged = false;  ///< This process has changed the files, so it can't exit with status 2.
 };

@@ -23,12 +23,13 @@ void keepModel(NextVersion version, const Replica& replica, const TrainSettings&
     exportModel(env.files, settings.model, model, modelToExport(replica), settings.store.lanes,
                 stop, [&](const std::string& checksum) {
                   version.checksum = checksum;
-                  setAsideUnlessOurs(env.files, settings.model, version, stop, env.reporter.log);
+                  setAsideUnlessOurs(env.files, settings.model, settings.storeFolder, version, stop,
+                                     env.reporter.log);
                 });
     const std::string config = settings.decoder.yamlFor(model);
     const Path file = publishedPath(model, kDecoderFile);
-    setAsideUnlessOurs(env.files, settings.model, {file, digestOf(config), 0, version.presumedOurs},
-                       stop, env.reporter.log);
+    setAsideUnlessOurs(env.files, settings.model, settings.storeFolder,
+                       {file, digestOf(config), 0, version.presumedOurs}, stop, env.reporter.log);
     writeIntoPlace(env.files, config, file);
     env.files.syncDirectory(directoryOf(model));
   });
@@ -37,7 +38,7 @@ void keepModel(NextVersion version, const Replica& replica, const TrainSettings&
 Path translationsPath(const TrainingState& state, const TrainSettings& settings) {
   const ValidationConfig& config = settings.validation;
   if (config.translationOutput.empty()) {
-    return config.script.empty() ? Path() : storePath(settings.model) / "translations.txt";
+    return config.script.empty() ? Path() : settings.storeFolder / "translations.txt";
   }
   std::string path = config.translationOutput;
   for (const auto& [mark, number] : {std::pair{"{E}", state.progress.cursor.epoch + 1},
@@ -85,13 +86,13 @@ void validateRun(const Validator& validator, Replica& replica, TrainingState& st
   };
   const auto beforeWritingTranslations = [&](const Path& file, std::string_view content) {
     if (config.translationOutput.empty()) return;  // They are in the store then.
-    setAsideUnlessOurs(environment.files, settings.model,
+    setAsideUnlessOurs(environment.files, settings.model, settings.storeFolder,
                        {file, digestOf(content), 0, hasValidated}, stop, environment.reporter.log);
   };
   const Validator::Inputs inputs{.model = replica.model,
                                  .weightsChecksum = checksumOfWeights(replica, stop),
                                  .files = environment.files,
-                                 .progressFile = storePath(settings.model) / "validation.yml",
+                                 .progressFile = settings.storeFolder / "validation.yml",
                                  .translations = translationsPath(state, settings),
                                  .writeModelForScript = writeModelForScript,
                                  .beforeWritingTranslations = beforeWritingTranslations};
@@ -105,7 +106,9 @@ void validateRun(const Validator& validator, Replica& replica, TrainingState& st
     }
     requireScoresToEndOn(scores, bestScores, state.progress, settings);
     for (const Metric& metric : config.metrics) {
-      if (!config.keepBest || bestScores[metric.name].stalled > 0) continue;
+      const auto before = state.bestScores.find(metric.name);
+      const BestScore earlier = before != state.bestScores.end() ? before->second : BestScore{};
+      if (!config.keepBest || bestScores[metric.name].best == earlier.best) continue;
       keepModel({.file = bestModelPath(settings.model, metric.name),
                  .update = state.progress.updates,
                  .presumedOurs = state.bestScores.contains(metric.name)},
@@ -128,12 +131,13 @@ void requireScriptToHaveScored(const BestScores& bestScores, const ValidationCon
 }
 
 void resetBestScores(TrainingState& state, const ValidationConfig& config,
-                     const std::string& validationChecksum, const Reporter& reporter) {
+                     const std::string& validationChecksum, bool isNextStream,
+                     const Reporter& reporter) {
   using enum ValidationConfig::Reset;
   const char* option = config.reset == All ? "--valid-reset-all" : "--valid-reset-stalled";
   const std::string reset =
       config.reset == Nothing ? "" : digestOf(option + state.textChecksum + validationChecksum);
-  const bool repeated = std::exchange(state.lastReset, reset) == reset;
+  const bool repeated = std::exchange(state.lastReset, reset) == reset && !isNextStream;
   const std::string before =
       config.files.paths.empty() ? "" : std::exchange(state.validationChecksum, validationChecksum);
   if (state.bestScores.empty()) return;

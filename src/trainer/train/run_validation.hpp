@@ -19,8 +19,10 @@ void validateRun(const Validator& validator, Replica& replica, TrainingState& st
 void requireScriptToHaveScored(const BestScores& bestScores, const ValidationConfig& config);
 
 /// Applies --valid-reset-stalled or --valid-reset-all, unless the run has already done so for this
-/// data. Repeating the command after a preemption must not change the run.
+/// data. Repeating the command after a preemption must not change the run. Nothing identifies the
+/// text of a stream, so `isNextStream` says whether it is new data.
 void resetBestScores(TrainingState& state, const ValidationConfig& config,
-                     const std::string& validationChecksum, const Reporter& reporter);
+                     const std::string& validationChecksum, bool isNextStream,
+                     const Reporter& reporter);
 
 }  // namespace fermata::trainer

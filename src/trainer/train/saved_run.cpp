@@ -13,11 +13,12 @@ namespace fermata::trainer {
 std::vector<std::string> changesOfArchitecture(const OptionValues& described,
                                                const ModelConfig& config) {
   OptionValues now = optionValuesOf(describeModel(config));
-  // These options either change nothing, or have two values that mean the same.
-  for (const char* name : {"transformer-guided-alignment-layer", "transformer-decoder-dim-ffn",
-                           "transformer-decoder-ffn-depth"}) {
-    now.erase(name);
-  }
+  for (const char* name : {"transformer-guided-alignment-layer", "transformer-decoder-ffn-depth"})
+    now.erase(name);  // The first changes no weight, and the second has two values for one depth.
+  if (const auto width = described.find("transformer-decoder-dim-ffn");
+      width != described.end() && config.decoderFeedForwardWidth == 0 &&
+      width->second == std::to_string(config.feedForwardWidth))
+    now.erase(width->first);
   return changedOptions(described, now);
 }
 
@@ -92,6 +93,10 @@ OptionValues SavedRun::describedModel() const {
 }
 
 void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& vocabularies) const {
+  if (state_.fromMarian) {
+    NpzReader model(env_->files, file(kModelFile), env_->stop.token());
+    requireVocabulariesOf(model, file(kModelFile), vocabularies);
+  }
   std::vector<std::string> changes = changesOfArchitecture(describedModel(), config);
   if (!state_.fromMarian && settings_->seed != 0 && settings_->seed != state_.seed) {
     changes.push_back(fmt::format("--seed is '{}' but was '{}'", settings_->seed, state_.seed));
@@ -148,7 +153,7 @@ void SavedRun::load(Replica& replica) const {
 bool SavedRun::holdsTensorsOf(const Replica& replica) const {
   if (!generation_) return false;
   NpzReader state(env_->files, file(kOptimizerFile), env_->stop.token());
-  return holdsAverage(state) == replica.optimizer.smooths();
+  return holdsArraysOf(state, replica.optimizer);
 }
 
 }  // namespace fermata::trainer

@@ -4,7 +4,9 @@
 #include <random>
 
 #include "trainer/marian/file_names.hpp"
+#include "trainer/marian/tensor_files.hpp"
 #include "trainer/parallel/leader_messages.hpp"
+#include "trainer/train/fine_tuning.hpp"
 #include "trainer/train/follower.hpp"
 #include "trainer/train/fresh_start.hpp"
 #include "trainer/train/run_validation.hpp"
@@ -83,12 +85,16 @@ struct Start {
     validationText = readValidationText(settings.validation, stop);
     if (!saved) {
       requireMeansToTrain(run, "");
-      if (!settings.pretrainedModel.empty()) requireReadableFile(settings.pretrainedModel);
+      if (!run.initialWeights.empty()) requireFilesToFineTune(run.initialWeights, settings);
       buildMissingVocabularies(settings.vocabularies, settings.corpus.files,
                                settings.vocabularyRecipe, stop, env.reporter);
     }
-    architecture =
-        withSizes(settings.architecture, vocabularies.emplace(settings.vocabularies, stop));
+    vocabularies.emplace(settings.vocabularies, stop);
+    if (!saved && !run.initialWeights.empty()) {
+      NpzReader weights(env.files, run.initialWeights, stop);
+      requireVocabulariesOf(weights, run.initialWeights, *vocabularies);
+    }
+    architecture = withSizes(settings.architecture, *vocabularies);
     if (saved) {
       saved->requireSameModel(architecture, *vocabularies);
       if (saved->generation())
@@ -138,14 +144,17 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
       sendHandshake(env.ranks, env.devices, settings.optionsYaml, replica.model);
   TrainingState state = stateToStartFrom(saved, vocabularies, settings, env.reporter);
   state.device = env.devices.describe(replica.model.precision(), env.ranks.rankInfo().ranks);
-  if (!saved) startAfresh(replica, state, settings, env);
+  if (!saved) startAfresh(replica, state, run.initialWeights, settings, env);
 
   TrainingData data(settings, env, vocabularies, architecture, widest, state);
   if (!run.wasFinished) run.recorder.recordStart();
   if (!state.progress.finished) env.watchStopFile();  // New input may have made it unfinished.
   planSaves(run, replica.optimizer);
   data.open(state);
-  resetBestScores(state, settings.validation, validator.checksum(), env.reporter);
+  // After a preemption, a stream goes on. After an end of the run or of its input, it is a new one.
+  const bool isNextStream = settings.corpus.files.isStream() &&
+                            (run.wasFinished || run.recorder.earlier().ending == kEndOfInput);
+  resetBestScores(state, settings.validation, validator.checksum(), isNextStream, env.reporter);
 
   const bool tensorsAreSaved = saved && saved->holdsTensorsOf(replica);
   if (saved) run.recover(start->recovery, *saved, architecture);
@@ -153,6 +162,8 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
   env.watchStopFile();
   if (run.wasFinished) run.recorder.setGoesBeyond(state.progress.updates);
   if (!saved) noteFreshStart(run.store, settings);
+  if (!saved && !settings.startAfresh && run.initialWeights == settings.model)
+    keepLoneModel(settings, env);
   const FileChecksums replaced =
       saved ? saved->takenOver() : run.publisher.takeOver(run.store, {}, stop);
 

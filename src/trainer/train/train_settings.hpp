@@ -15,13 +15,21 @@
 #include "trainer/marian/option_values.hpp"
 #include "trainer/model/model_config.hpp"
 #include "trainer/model/optimizer.hpp"
+#include "trainer/train/divergence.hpp"
 #include "trainer/train/training_log.hpp"
 #include "trainer/validation/validation_config.hpp"
 
 namespace fermata::trainer {
 
+struct AlignmentLossConfig {
+  double weight = 0;
+  bool scaled = false;  ///< The loss is scaled as if the batch had as many links as labels.
+};
+
 struct TrainSettings {
   Path model;
+  Path storeFolder;
+  Path corpusFolder;
   Path pretrainedModel;    ///< It may be empty.
   bool overwrite = false;  ///< If it is set, no numbered models are kept.
   bool acceptNewData = false;
@@ -35,13 +43,17 @@ struct TrainSettings {
   VocabularyFiles vocabularies;
   VocabularyRecipe vocabularyRecipe;
   CorpusConfig corpus;
+  std::array<double, 2> samplingAlphas{};  ///< For each side, 0 turns subword sampling off.
   BatchingConfig batching;  ///< The limits that follow from `workspace` are filled in later.
   /// The memory that batches must fit, in MiB. Below 0, it is how much of the device's memory to
   /// leave free.
   std::optional<int> workspace;
   ModelConfig architecture;  ///< The sizes of the vocabularies are filled in later.
   Regularisation regularisation;
+  AlignmentLossConfig alignmentLoss;
   OptimizerConfig optimizer;
+  bool skipsNonFiniteUpdates = false;
+  std::optional<DivergenceConfig> divergence;
   Schedule schedule;
   StoreOptions store;  ///< Only its retention, lanes and snapshots are set.
   DisplayConfig display;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "trainer/data/epochs.hpp"
+#include "trainer/data/resampling.hpp"
 #include "trainer/data/stream.hpp"
 #include "trainer/marian/file_names.hpp"
 #include "trainer/model/arena.hpp"
@@ -32,13 +33,23 @@ TrainingData::TrainingData(const TrainSettings& settings, const Environment& env
   // Every rank is assumed to have as many devices as this one.
   batching_.devices = static_cast<int>(env_.devices.backends.size()) * env_.ranks.rankInfo().ranks;
   batching_.withSegments = environment.backend().needsSegments();
+  if (settings.samplingAlphas != std::array<double, 2>{}) {
+    batching_.resampler = std::make_shared<PairResampler>(vocabularies, settings.samplingAlphas,
+                                                          settings.corpus, env_.reporter);
+  }
+  if (const int ranks = env_.ranks.rankInfo().ranks; ranks > 1 && !settings.workspace) {
+    env_.reporter.info(fmt::format(
+        "[batching] The {0} ranks share each batch. Marian gives each rank a batch of its own; to "
+        "match that, multiply --mini-batch{1} by {0}",
+        ranks, batching_.words > 0 ? "-words" : ""));
+  }
   fitWorkspace(model, precision, state);
   if (settings.corpus.files.isStream()) {
     followChanges(state, kStreamText);
     return;
   }
-  preparation_.emplace(FileSystem::posix(), corpusPath(settings.model), settings.corpus,
-                       vocabularies, env_.reporter);
+  preparation_.emplace(FileSystem::posix(), settings.corpusFolder, settings.corpus, vocabularies,
+                       env_.reporter);
   followChanges(state,
                 state.textChecksum.empty() ? "" : preparation_->textChecksum(env_.stop.token()));
 }
@@ -64,6 +75,8 @@ void TrainingData::open(TrainingState& state) {
 /// have no meaning then.
 void TrainingData::followChanges(TrainingState& state, const std::string& textChecksum) const {
   if (state.textChecksum == kStreamText && textChecksum == kStreamText) return;
+  // Release 0.1.0 had no subword sampling, and so didn't save this option.
+  if (!state.orderOptions.empty()) state.orderOptions.try_emplace("sentencepiece-alphas", "0 0");
   std::vector<std::string> changes = changedOptions(state.orderOptions, settings_.orderOptions);
   if (!state.textChecksum.empty() && state.textChecksum != textChecksum) {
     changes.push_back(
@@ -103,7 +116,7 @@ void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precisio
                                  *settings_.workspace, capacity / kMebibyte));
   }
   batching_.cost = batchCostOf(model);
-  batching_.footprint = footprintOf(model, precision);
+  batching_.footprint = footprintOf(model, precision, !settings_.corpus.files.columns().empty());
   batching_.microBatchBytes = Arena::usableOf(workspace);
 
   constexpr std::uint64_t kTypical = 25;

@@ -8,33 +8,36 @@
 
 namespace fermata::trainer {
 
-void TrainingLog::add(const Step& step, const BatchSize& size, double loss, double gradientNorm) {
-  tallies_.loss += loss;
+void TrainingLog::add(const Step& step, const BatchSize& size, const BatchResult& result,
+                      double count) {
   tallies_.updates += 1;
   tallies_.samples += size.samples;
   tallies_.labels += size.labels;
   timedLabels_ += size.labels;
   lastBatchLabels_ = size.labels;
+  if (!result.isFinite()) return;
+  tallies_.loss += result.loss;
+  tallies_.count += count;
 
   constexpr std::uint64_t kAverageOver = 100;
   const double weight = 2.0 / static_cast<double>(std::min(kAverageOver, step.update + 1) + 1);
-  const double perLabel = gradientNorm / static_cast<double>(size.labels);
+  const double perLabel = result.gradientNorm / static_cast<double>(size.labels);
   tallies_.gradientNorm += weight * (perLabel - tallies_.gradientNorm);
 }
 
 std::string TrainingLog::cost(const Progress& progress) const {
-  const auto per = [&](std::uint64_t count) { return tallies_.loss / static_cast<double>(count); };
+  const auto per = [&](auto count) { return tallies_.loss / static_cast<double>(count); };
   const auto digits = [](double value) { return fmt::format("{:.8f}", value); };
   switch (config_.costType) {
-    case CostType::PerLabel: return digits(per(tallies_.labels));
+    case CostType::PerLabel: return digits(per(tallies_.count));
     case CostType::PerSentence: return digits(per(tallies_.samples));
-    case CostType::Perplexity: return digits(std::exp(per(tallies_.labels)));
+    case CostType::Perplexity: return digits(std::exp(per(tallies_.count)));
     case CostType::Sum: break;
   }
   if (!config_.labelCounts) return digits(per(tallies_.updates));
-  return fmt::format("{} * {} @ {} after {}", digits(per(tallies_.labels)),
-                     fmt::group_digits(tallies_.labels), fmt::group_digits(lastBatchLabels_),
-                     fmt::group_digits(progress.labels));
+  return fmt::format("{} * {} @ {} after {}", digits(per(tallies_.count)),
+                     fmt::group_digits(static_cast<std::uint64_t>(tallies_.count)),
+                     fmt::group_digits(lastBatchLabels_), fmt::group_digits(progress.labels));
 }
 
 std::string TrainingLog::takeLine(const Progress& progress, double nextLearningRate) {
@@ -46,7 +49,8 @@ std::string TrainingLog::takeLine(const Progress& progress, double nextLearningR
       cost(progress), seconds, static_cast<double>(timedLabels_) / seconds, tallies_.gradientNorm);
   if (config_.learningRate) line += fmt::format(" : L.r. {:.4e}", nextLearningRate);
 
-  tallies_ = {.gradientNorm = tallies_.gradientNorm};
+  tallies_.loss = tallies_.count = 0;
+  tallies_.updates = tallies_.samples = tallies_.labels = 0;
   timedSince_ = now;
   timedLabels_ = 0;
   return line;

@@ -8,6 +8,7 @@
 
 #include "fermata/scheduler.hpp"
 #include "trainer/marian/progress_file.hpp"
+#include "trainer/model/transformer.hpp"
 
 namespace fermata::trainer {
 
@@ -25,12 +26,14 @@ class TrainingLog {
   TrainingLog(const DisplayConfig& config, const Tallies& start)
       : config_(config), tallies_(start) {}
 
-  void add(const Step& step, const BatchSize& size, double loss, double gradientNorm);
+  /// `count` is the batch's share of `Tallies::count`. A result that isn't finite adds no cost.
+  void add(const Step& step, const BatchSize& size, const BatchResult& result, double count);
   /// Returns the line for this period, and starts the next period. There must have been an update
   /// in this one.
   std::string takeLine(const Progress& progress, double nextLearningRate);
 
   const Tallies& tallies() const { return tallies_; }
+  Tallies& tallies() { return tallies_; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -98,7 +98,7 @@ Outcome runTrainingLoop(RunFiles& run, TranslationJob& job, BatchSource<Batch> s
     run.recorder.setGoesBeyond(std::nullopt);
     run.recorder.recordEnd(how);
   } else {
-    run.recorder.recordEnd(outcome.reason == StopReason{} ? "its input ended"
+    run.recorder.recordEnd(outcome.reason == StopReason{} ? kEndOfInput
                                                           : "stopped by " + outcome.reason.name());
   }
   return outcome;

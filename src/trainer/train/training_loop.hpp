@@ -7,6 +7,9 @@
 
 namespace fermata::trainer {
 
+/// How a process records that it has used up its stream.
+inline constexpr const char* kEndOfInput = "its input ended";
+
 /// Without `resumed`, it starts at update 0. It records the outcome, and fails as `train` does.
 Outcome runTrainingLoop(RunFiles& run, TranslationJob& job, BatchSource<Batch> source,
                         const std::optional<Progress>& resumed);

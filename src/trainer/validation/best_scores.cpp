@@ -11,8 +11,12 @@ std::string BestScore::record(double score, const Metric& metric) {
   const std::string start =
       fmt::format("{} : {:g} : ", metric.name, std::isnan(score) ? NAN : score);
   if (std::isfinite(score) && (!best || (metric.isCost() ? score < *best : score > *best))) {
-    *this = {score};
-    return start + "new best";
+    const bool isEnough = !best || std::abs(score - *best) > metric.epsilon;
+    best = score;
+    if (isEnough) {
+      stalled = 0;
+      return start + "new best";
+    }
   }
   return start + fmt::format("stalled {} times (last best: {:g})", ++stalled, best.value_or(NAN));
 }

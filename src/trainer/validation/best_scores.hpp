@@ -13,7 +13,7 @@ namespace fermata::trainer {
 /// The best score of one metric so far.
 struct BestScore {
   std::optional<double> best;
-  int stalled = 0;  ///< The number of validations since the best score.
+  int stalled = 0;  ///< The number of validations since the score has last gained enough.
 
   /// Records a new score. One that is not finite is never the best. Returns the end of Marian's log
   /// line, such as "bleu : 31.2 : new best".

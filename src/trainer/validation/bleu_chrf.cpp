@@ -26,7 +26,7 @@ const RE2& whiteSpace() {
 
 /// Tokenises by the rules of NIST's mteval-v13a. Each symbol becomes a token, but a number keeps
 /// its points and commas.
-std::string splitForBleu(const std::string& sentence) {
+std::string splitForBleu(const std::string& sentence, bool unsegmented) {
   static const std::array<Rewrite, 9> kRules{{{{"<skipped>"}, ""},
                                               {{"&quot;"}, "\""},
                                               {{"&amp;"}, "&"},
@@ -38,6 +38,9 @@ std::string splitForBleu(const std::string& sentence) {
                                               {{R"((\d)-)"}, R"(\1 - )"}}};
   std::string text = " " + sentence + " ";
   for (const Rewrite& rule : kRules) RE2::GlobalReplace(&text, rule.pattern, rule.replacement);
+  static const RE2 kWithoutSpaces(R"([\p{Han}\x{3040}-\x{30ff}\p{Hiragana}\p{Katakana})"
+                                  R"(\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}])");
+  if (unsegmented) RE2::GlobalReplace(&text, kWithoutSpaces, R"( \0 )");
   RE2::GlobalReplace(&text, whiteSpace(), " ");
   return text;
 }
@@ -88,11 +91,12 @@ struct Overlap {
 }  // namespace
 
 double bleu(std::span<const std::string> translations, std::span<const std::string> references,
-            const StopToken& stop) {
+            const StopToken& stop, bool unsegmented) {
   std::array<Overlap, 4> orders;
   for (std::size_t i = 0; i < translations.size(); ++i) {
     stop.throwIfStopped();
-    const std::array texts{splitForBleu(translations[i]), splitForBleu(references[i])};
+    const std::array texts{splitForBleu(translations[i], unsegmented),
+                           splitForBleu(references[i], unsegmented)};
     const Units translation = wordsOf(texts[0]);
     const Units reference = wordsOf(texts[1]);
     for (std::size_t n = 1; n <= orders.size(); ++n) orders[n - 1].add(translation, reference, n);

@@ -10,9 +10,10 @@
 
 namespace fermata::trainer {
 
-/// Its sacreBLEU signature is nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp.
+/// Its sacreBLEU signature is nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp. If the text is
+/// `unsegmented`, each character of a script that has no spaces, such as Chinese, is a word.
 double bleu(std::span<const std::string> translations, std::span<const std::string> references,
-            const StopToken& stop);
+            const StopToken& stop, bool unsegmented = false);
 
 /// Its sacreBLEU signature is nrefs:1|case:mixed|eff:yes|nc:6|nw:0|space:no.
 double chrf(std::span<const std::string> translations, std::span<const std::string> references,

@@ -24,6 +24,7 @@ struct Metric {
 
   std::string name;
   Kind kind;
+  double epsilon = 0;  ///< A new best that gains no more than this still counts as a stall.
 
   /// A lower score is better for a cost, and a higher score for the other metrics.
   bool isCost() const { return kind <= Kind::Perplexity; }

@@ -46,7 +46,7 @@ Validator::Validator(const ValidationConfig& config, const std::vector<TextPair>
     references_.push_back(text[place][1]);
     const auto& [source, target] = set_.tokens(place);
     labels_ += target.size();
-    stats.addPair({source, target}, place + 1);
+    stats.addPair({source, target}, vocabularies, place + 1);
   }
   checksum_ = checksum.hex();
   stats.checkVocabularyFit(config.files, vocabularies, reporter);
@@ -59,10 +59,11 @@ Validator::Validator(const ValidationConfig& config, const std::vector<TextPair>
 
 std::string Validator::subjectOf(const Inputs& inputs) const {
   const SearchConfig& search = config_.search;
-  return digestOf(fmt::format("{} {} {} {} {} {} {} {} {} {}", inputs.weightsChecksum, checksum_,
+  return digestOf(fmt::format("{} {} {} {} {} {} {} {} {} {} {}", inputs.weightsChecksum, checksum_,
                               config_.miniBatch, config_.maxLength, search.beamSize,
                               search.normalize, search.wordPenalty, search.maxLengthFactor,
-                              search.allowUnknown, fmt::join(config_.script, "\n")));
+                              search.allowUnknown, search.allowSpecial,
+                              fmt::join(config_.script, "\n")));
 }
 
 void Validator::validate(
@@ -124,7 +125,8 @@ void Validator::runModel(Transformer& model, ValidationProgress& progress, const
   };
   const bool scores = std::ranges::any_of(config_.metrics, std::mem_fn(&Metric::isCost));
   while (scores && progress.scoredGroups < groups.size()) {
-    for (const std::vector<float>& words : set_.score(model, groups[progress.scoredGroups], stop)) {
+    for (const std::vector<float>& words :
+         scorePairs(model, set_.pairsOf(groups[progress.scoredGroups]), stop)) {
       progress.cost -= std::accumulate(words.begin(), words.end(), 0.0);
     }
     show("Scoring the validation set", ++progress.scoredGroups);
@@ -132,7 +134,8 @@ void Validator::runModel(Transformer& model, ValidationProgress& progress, const
   progress.translations.resize(references_.size());
   while (config_.translate && progress.translatedGroups < groups.size()) {
     const TestSet::Group& group = groups[progress.translatedGroups];
-    const auto found = set_.translate(model, group, config_.search, stop);
+    const auto found = beamSearch(Ensemble(model), set_.pairsOf(group), config_.search,
+                                  specialTokensOf(target_, config_.search), stop);
     for (std::size_t i = 0; i < group.size(); ++i) {
       progress.translations[group[i]] = target_.decode(found[i].front().words);
     }
@@ -172,7 +175,7 @@ double Validator::scoreOf(const Metric& metric, const Inputs& inputs,
     case CostPerSentence: return progress.cost / static_cast<double>(references_.size());
     case CostPerLabel: return progress.cost / static_cast<double>(labels_);
     case Perplexity: return std::exp(progress.cost / static_cast<double>(labels_));
-    case Bleu: return bleu(progress.translations, references_, stop);
+    case Bleu: return bleu(progress.translations, references_, stop, target_.splitsText());
     case Chrf: return chrf(progress.translations, references_, stop);
     case TranslationScript: command.push_back(inputs.translations); break;
     case ModelScript: inputs.writeModelForScript(); break;

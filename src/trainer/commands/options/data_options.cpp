@@ -21,6 +21,10 @@ const OptionGroup kDataOptions{
      {"max-length", Value, "N", "50",
       "Skip pairs with more tokens than this on a side, counting </s>"},
      {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
+     {"skip-bad-lines", Flag, "", "false",
+      "Skip and count lines that can't be used, instead of failing"},
+     {"sentencepiece-alphas", Values, "X [X]", "0 0",
+      "Sample the source's and the target's subwords anew each time. Lower varies more; 0 is off"},
      {"mini-batch", Value, "N", "64", "Sentences in an update"},
      {"mini-batch-words", Value, "N", "0",
       "Instead, end a batch once it has more than N source tokens"},
@@ -105,6 +109,10 @@ void readDataOptions(const Options& options, Settings& settings) {
                            "maxi-batch-sort", "shuffle", "max-length", "max-length-crop"}) {
     train.orderOptions[name] = options.text(name);
   }
+  for (std::size_t side = 0; side < options.list("sentencepiece-alphas", 1, 2).size(); ++side)
+    train.samplingAlphas.at(side) = options.real("sentencepiece-alphas", Range::NotNegative, side);
+  train.orderOptions["sentencepiece-alphas"] =
+      fmt::format("{} {}", train.samplingAlphas[0], train.samplingAlphas[1]);
   train.acceptNewData = options.flag("no-restore-corpus");
 
   const int dataThreads = options.integer("data-threads", 0, kMaxThreads);
@@ -113,6 +121,7 @@ void readDataOptions(const Options& options, Settings& settings) {
   train.corpus.crop = options.flag("max-length-crop");
   train.vocabularyRecipe = vocabularyRecipe(options);
   train.corpus.files = textFiles(options, "train-sets");
+  train.corpus.files.skipsBadLines = options.flag("skip-bad-lines");
   train.vocabularies = vocabularyFiles(options);
 }
 

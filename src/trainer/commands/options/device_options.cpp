@@ -76,10 +76,6 @@ DeviceChoice deviceChoice(const Options& options, Words& remarks) {
     choice.kind = ListedGpus;
     choice.gpus = listedGpus(options);
   }
-  if (options.command().name != "train" && choice.gpus.size() != 1) {
-    remarks.emplace_back("Only training uses more than the first of --devices");
-    return {ListedGpus, {choice.gpus.empty() ? 0 : choice.gpus[0]}, fp16};
-  }
   return choice;
 }
 

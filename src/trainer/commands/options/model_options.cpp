@@ -15,6 +15,14 @@ const OptionGroup kModelOptions{
      {"dec-depth", Value, "N", "1", "Decoder layers"},
      {"transformer-heads", Value, "N", "8", "Attention heads"},
      {"transformer-dim-ffn", Value, "N", "2048", "Width of the feed-forward layers"},
+     {"transformer-decoder-dim-ffn", Value, "N", "0", "Their width in the decoder. 0 for the same"},
+     {"transformer-decoder-autoreg", Value, "KIND", "self-attention",
+      "self-attention, or rnn for a quicker decoder, with --dec-cell ssru"},
+     {"dec-cell", Value, "CELL", "gru", "The cell of such a decoder, which must be ssru"},
+     {"transformer-tied-layers", Values, "N...", nullptr,
+      "For each decoder layer, the layer whose weights it uses"},
+     {"transformer-guided-alignment-layer", Value, "N", "last",
+      "The decoder layer whose first head aligns words"},
      {"transformer-ffn-activation", Value, "NAME", "swish", "swish or relu"},
      {"transformer-preprocess", Text, "STEPS", "",
       "Before each sublayer: d for dropout, n for norm"},
@@ -34,7 +42,8 @@ const OptionGroup kSearchOptions{
      {"word-penalty", Value, "X", "0", "Take this from a score for each token"},
      {"max-length-factor", Value, "X", "3",
       "End a translation at this many times the source's length"},
-     {"allow-unk", Flag, "", "false", "Let translations hold <unk>"}}};
+     {"allow-unk", Flag, "", "false", "Let translations hold <unk>"},
+     {"allow-special", Flag, "", "false", "Let them hold the byte pieces of control characters"}}};
 
 namespace {
 
@@ -47,6 +56,23 @@ std::string steps(const Options& options, std::string_view name, std::string_vie
     }
   }
   return text;
+}
+
+void readDecoderOptions(const Options& options, ModelConfig& config) {
+  if (const int width = options.size("transformer-decoder-dim-ffn", 0);
+      width != config.feedForwardWidth)
+    config.decoderFeedForwardWidth = width;
+  config.ssruDecoder = options.choice<bool>("transformer-decoder-autoreg",
+                                            {{"self-attention", false}, {"rnn", true}});
+  if (config.ssruDecoder) options.choice<bool>("dec-cell", {{"ssru", true}});
+  if (constexpr const char* kTied = "transformer-tied-layers"; options.has(kTied)) {
+    const std::size_t layers = options.list(kTied, config.decoderDepth, config.decoderDepth).size();
+    for (std::size_t i = 0; i < layers; ++i)
+      config.tiedLayers.push_back(options.integer(kTied, 0, config.decoderDepth, i));
+  }
+  if (constexpr const char* kLayer = "transformer-guided-alignment-layer";
+      options.text(kLayer) != "last")
+    config.alignmentLayer = options.integer(kLayer, 1, config.decoderDepth);
 }
 
 }  // namespace
@@ -73,6 +99,7 @@ ModelConfig architecture(const Options& options) {
                         fmt::format("must be even and a multiple of --transformer-heads {}, not {}",
                                     config.heads, config.width));
   }
+  readDecoderOptions(options, config);
   return config;
 }
 
@@ -82,7 +109,8 @@ SearchConfig searchConfig(const Options& options) {
           .normalize = options.real("normalize", Range::NotNegative),
           .wordPenalty = options.real("word-penalty", Range::Any),
           .maxLengthFactor = options.real("max-length-factor", Range::Positive),
-          .allowUnknown = options.flag("allow-unk")};
+          .allowUnknown = options.flag("allow-unk"),
+          .allowSpecial = options.flag("allow-special")};
 }
 
 }  // namespace fermata::trainer

@@ -9,6 +9,7 @@
 
 #include "cli/options.hpp"
 #include "trainer/commands/settings.hpp"
+#include "trainer/inference/alignment_text.hpp"
 
 namespace fermata::trainer {
 
@@ -43,6 +44,17 @@ VocabularyFiles vocabularyFiles(const Options& options);
 /// The caller must fill in the size of the vocabulary.
 VocabularyRecipe vocabularyRecipe(const Options& options);
 void readDataOptions(const Options& options, Settings& settings);
+
+// text_options.cpp
+extern const OptionGroup kTextOptions, kIdleTextOptions;
+std::optional<AlignmentFormat> alignmentFormat(const Options& options);
+
+// annotation_options.cpp
+extern const OptionGroup kAnnotationOptions;
+/// Whether this value of a file option stands for something else: for no file, or for a field.
+bool namesNoFile(std::string_view name, const std::string& value);
+/// Call it after `readDataOptions`.
+void readAnnotationOptions(const Options& options, TrainSettings& train);
 
 // The rest are for train alone: run_options.cpp, stop_options.cpp and so on.
 extern const OptionGroup kRunOptions, kStopOptions, kTrainingOptions, kScheduleOptions,

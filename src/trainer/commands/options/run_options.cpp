@@ -15,6 +15,8 @@ const OptionGroup kRunOptions{
     "The run",
     {{"model", File, "FILE.npz", "model.npz",
       "The model to train. If it has a checkpoint, the run resumes", 'm'},
+     {"checkpoint-dir", File, "DIR", nullptr,
+      "Keep the checkpoints and the prepared corpus here, and not beside the model"},
      {"task", Value, "NAME", nullptr,
       "Defaults for transformer-base or transformer-big, each also with -prenorm"},
      {"pretrained-model", File, "FILE.npz", "", "Start a new run from this model's weights"},
@@ -36,7 +38,8 @@ Path modelPath(const Options& options) {
   if (model.filename().native().size() > longest)
     throw options.error("model", fmt::format("may have a name of at most {} bytes", longest));
   requireFolderOf(options, "model");
-  for (const char* input : {"train-sets", "valid-sets", "vocabs", "valid-script-path", "stop-file"})
+  for (const char* input : {"train-sets", "valid-sets", "vocabs", "valid-script-path", "stop-file",
+                            "guided-alignment", "data-weighting", "checkpoint-dir"})
     requireApartFromRun(options, input);
   return model;
 }
@@ -49,7 +52,15 @@ bool isReadOnly(const Path& folder) {
 
 void readRunOptions(const Options& options, TrainSettings& train) {
   train.model = modelPath(options);
-  train.readOnly = isReadOnly(directoryOf(train.model)) || isReadOnly(storePath(train.model));
+  const Path elsewhere = options.has("checkpoint-dir") ? options.text("checkpoint-dir") : "";
+  if (!elsewhere.empty()) requireFolderOf(options, "checkpoint-dir");
+  if (std::error_code ignored; std::filesystem::exists(elsewhere, ignored) &&
+                               !std::filesystem::is_directory(elsewhere, ignored))
+    throw options.error("checkpoint-dir",
+                        fmt::format("names '{}', which is no folder", elsewhere.string()));
+  train.storeFolder = storePath(train.model, elsewhere);
+  train.corpusFolder = corpusPath(train.model, elsewhere);
+  train.readOnly = isReadOnly(directoryOf(train.model)) || isReadOnly(train.storeFolder);
   train.pretrainedModel = options.text("pretrained-model");
   train.startAfresh = options.flag("no-reload");
   train.seed = options.count("seed");

@@ -22,6 +22,8 @@ const OptionGroup kValidationOptions{
       "valid-script"},
      {"early-stopping", Value, "N", "10",
       "End after N validations without a new best. 0 for never"},
+     {"early-stopping-epsilon", Values, "X...", "0",
+      "A gain of at most X is a stall too. One X for all metrics, or one for each"},
      {"early-stopping-on", Value, "WHICH", "first", "Going by the first metric, or all, or any"},
      {"keep-best", Flag, "", "false", "Keep each metric's best as MODEL.best-METRIC.npz"},
      {"valid-reset-stalled", Flag, "", nullptr,
@@ -58,8 +60,14 @@ Metric metric(const Options& options, const std::string& name) {
 void chooseMetrics(const Options& options, ValidationConfig& config, Words& remarks) {
   const bool hasText = !config.files.paths.empty();
   std::set<std::string> seen;
-  for (const std::string& name : options.list("valid-metrics", 1, SIZE_MAX)) {
-    const Metric next = metric(options, name);
+  const Words& names = options.list("valid-metrics", 1, SIZE_MAX);
+  constexpr const char* kEpsilons = "early-stopping-epsilon";
+  const std::size_t epsilons = options.list(kEpsilons, 1, SIZE_MAX).size();
+  if (epsilons != 1 && epsilons != names.size())
+    throw options.error(kEpsilons, "takes one value, or one for each of --valid-metrics");
+  for (const std::string& name : names) {
+    Metric next = metric(options, name);
+    next.epsilon = options.real(kEpsilons, Range::NotNegative, (&name - names.data()) % epsilons);
     const bool modelScript = next.kind == Metric::Kind::ModelScript;
     if (modelScript && config.script.empty())
       throw options.error("valid-metrics", "has valid-script, which needs a --valid-script-path");

@@ -1,0 +1,35 @@
+#include "trainer/train/divergence.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace fermata::trainer {
+
+void trackCost(const DivergenceConfig& config, std::uint64_t update, double cost,
+               Tallies& tallies) {
+  if (tallies.slowAverage == 0) tallies.slowAverage = tallies.fastAverage = cost;
+  const auto rateOf = [&](std::uint64_t window) {
+    return 2 / static_cast<double>(std::min(window, update) + 1);
+  };
+  const double rate = rateOf(config.slowWindow);
+  const double change = cost - tallies.slowAverage;
+  tallies.slowAverage += rate * change;
+  tallies.slowVariance = (1 - rate) * (tallies.slowVariance + rate * change * change);
+  tallies.fastAverage += rateOf(config.fastWindow) * (cost - tallies.fastAverage);
+}
+
+void requireNoDivergence(const DivergenceConfig& config, std::uint64_t update,
+                         const Tallies& tallies) {
+  const double sigma = std::sqrt(tallies.slowVariance);
+  const double rise = tallies.fastAverage - tallies.slowAverage;
+  if (update <= config.slowWindow || sigma == 0 || rise <= config.tolerance * sigma) return;
+  throw std::runtime_error(fmt::format(
+      "the run has diverged at update {}, so nothing more is saved: its recent cost of {:.4f} is "
+      "{:.1f} standard deviations above the average of {:.4f}. Try a lower --learn-rate",
+      update, tallies.fastAverage, rise / sigma, tallies.slowAverage));
+}
+
+}  // namespace fermata::trainer
