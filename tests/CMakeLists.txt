@@ -126,7 +126,7 @@ endif()
 
 # The benchmarks' own programs, which the sanitizers have no use for.
 if(NOT FERMATA_SANITIZE)
-  foreach(program matmul_rate prefetch_rate saving_host vote_cost)
+  foreach(program matmul_rate prefetch_rate saving_host stream_rate vote_cost)
     add_executable(${program} benchmarks/${program}.cpp)
     target_include_directories(${program} PRIVATE .)
     target_link_libraries(${program} PRIVATE fermata_trainer fermata_no_cuda ${CMAKE_DL_LIBS})

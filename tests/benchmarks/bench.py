@@ -18,6 +18,7 @@ import learning_bench
 import long_runs
 import python_bench
 import ranks_bench
+import recipe_bench
 import saving_bench
 import speed_bench
 import stop_bench
@@ -32,6 +33,8 @@ PARTS: dict[str, Callable[[Setting], None]] = {
     "prefetch": speed_bench.report_prefetch,
     "learning": learning_bench.report,
     "distillation": distillation_bench.report,
+    "student": recipe_bench.report_student,
+    "stream": recipe_bench.report_stream,
     "ranks": ranks_bench.report,
     "stop": stop_bench.report,
     "engine": saving_bench.report,

@@ -5,9 +5,12 @@ namespace {
 
 class SearchOperations : public Device {
  protected:
-  std::vector<RankedWord> rank(const Matrix& logits, std::int32_t banned, int count) {
+  std::vector<RankedWord> rank(const Matrix& logits, const std::vector<std::int32_t>& banned,
+                               int count, Matrix order = {}) {
     std::vector<RankedWord> ranked(static_cast<std::size_t>(logits.rows) * count);
-    const TopK op{logits, banned, count, put(ranked)};
+    const BannedWords words{banned.empty() ? nullptr : put(banned),
+                            static_cast<int>(banned.size())};
+    const TopK op{logits, words, count, put(ranked), true, order};
     backend->launch(op);
     backend->download(op.out, std::as_writable_bytes(std::span(ranked)));
     return ranked;
@@ -58,7 +61,7 @@ TEST_P(SearchOperations, WordsAreRankedByTheirLogProbability) {
   for (const auto& [size, count] : {std::pair{2, 1}, {6, 5}, {1103, 12}}) {
     const Matrix logits = random(3, size, 20);
     const Doubles x = get(logits);
-    const std::vector<RankedWord> ranked = rank(logits, 1, count);
+    const std::vector<RankedWord> ranked = rank(logits, {1, size}, count);
     for (int row = 0; row < logits.rows; ++row) {
       const Doubles p = softmax({&x[row * size], &x[row * size] + size});
       std::vector<int> order(size);
@@ -73,9 +76,41 @@ TEST_P(SearchOperations, WordsAreRankedByTheirLogProbability) {
   }
 }
 
+TEST_P(SearchOperations, AnEnsembleAddsWeightedLogProbabilities) {
+  constexpr int kWords = 1103;
+  const Matrix total = blank(1, kWords);
+  Doubles expected(kWords);
+  for (const bool normalise : {true, false}) {
+    const Matrix logits = random(1, kWords, 9);
+    backend->launch(AddLogSoftmax{logits, 0.5F, normalise, !normalise, total});
+    const Doubles x = get(logits);
+    const Doubles p = softmax(x);
+    for (int i = 0; i < kWords; ++i) expected[i] += 0.5 * (normalise ? std::log(p[i]) : x[i]);
+  }
+  expectNear(total, expected);
+}
+
+TEST_P(SearchOperations, NoiseDecidesTheRankButNotTheProbability) {
+  constexpr int kWords = 1103;
+  const std::vector<RandomStream> streams{{1}, {2}};
+  const AddGumbelNoise op{random(2, kWords + 1, 3).columnRange(0, kWords), 2, put(streams),
+                          blank(2, kWords)};
+  backend->launch(op);
+  const Doubles x = get(op.logits);
+  Doubles expected;
+  for (int i = 0; i < 2 * kWords; ++i) {
+    const double bits = randomBlock(streams[i / kWords], i % kWords / 4).v[i % kWords % 4];
+    expected.push_back(x[i] / 2 - std::log(-std::log1p(-(bits + 0.5) * 0x1p-32)));
+  }
+  expectNear(op.out, expected, 1e-4);
+  const RankedWord drawn = rank(op.logits, {}, 1, op.out)[0];
+  EXPECT_EQ(drawn.word, std::max_element(&expected[0], &expected[kWords]) - expected.data());
+  EXPECT_NEAR(drawn.logProbability, std::log(softmax({&x[0], &x[kWords]})[drawn.word]), 1e-5);
+}
+
 TEST_P(SearchOperations, EqualLogitsAndNaNsRankTheLowestWordFirst) {
   for (const Matrix& logits : {Matrix{put(std::vector<float>(300, -2)), 1, 300}, blank(1, 300)}) {
-    const std::vector<RankedWord> ranked = rank(logits, kNoToken, 3);
+    const std::vector<RankedWord> ranked = rank(logits, {}, 3);
     for (int i = 0; i < 3; ++i) EXPECT_EQ(ranked[i].word, i);
   }
 }

@@ -36,5 +36,12 @@ TEST(Progress, OtherTextIsRefused) {
   }
 }
 
+TEST(LearningRate, ACyclingWarmUpStartsAgainAfterEachTop) {
+  const LearningRate rate{.base = 3, .warmup = {3}, .warmupCycles = true};
+  std::uint64_t updates = 0;
+  for (const double expected : {0, 1, 2, 3, 1, 2, 3, 1})
+    EXPECT_DOUBLE_EQ(rate.at({updates++}), expected);
+}
+
 }  // namespace
 }  // namespace fermata

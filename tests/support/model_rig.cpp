@@ -52,6 +52,20 @@ void ModelRig::avoidKinks(float distance) {
   }
 }
 
+void ModelRig::annotate() {
+  std::mt19937 random(2);
+  annotations_.reserve(pairs.size());
+  for (trainer::SentencePair& pair : pairs) {
+    trainer::Annotations made{.links = {{0, 0}}};
+    for (int i = 0; i < std::ssize(pair.target); ++i) {
+      for (auto links = random() % 3; links > 0; --links)
+        made.links.push_back({static_cast<int>(random() % pair.source.size()), i});
+      made.weights.push_back(std::uniform_real_distribution(0.0F, 1.5F)(random));
+    }
+    pair.annotations = annotations_.emplace_back(packAnnotations(made));
+  }
+}
+
 void ModelRig::uploadWeights() {
   backend.upload(std::as_bytes(std::span(weights)), model.parameters().valuesToChange());
 }
@@ -59,7 +73,8 @@ void ModelRig::uploadWeights() {
 trainer::BatchResult ModelRig::compute(int microBatches, std::uint64_t update) {
   uploadWeights();
   return model.computeGradients(
-      packBatch(pairs, microBatches, {}, backend.needsSegments()).microBatches, {1, update});
+      packBatch(pairs, microBatches, {}, backend.needsSegments()).microBatches,
+      {1, update, false, 0.7F});
 }
 
 std::vector<float> ModelRig::score() {

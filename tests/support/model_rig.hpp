@@ -19,6 +19,17 @@ inline trainer::ModelConfig preNorm(trainer::ModelConfig config) {
   return config;
 }
 
+/// Returns `config` with a student's decoder: SSRUs, narrower feed-forward blocks, and two layers
+/// that share their weights.
+inline trainer::ModelConfig student(trainer::ModelConfig config) {
+  config.ssruDecoder = true;
+  config.decoderFeedForwardWidth = 8;
+  config.decoderDepth = 3;
+  config.tiedLayers = {1, 2, 1};
+  config.alignmentLayer = 2;
+  return config;
+}
+
 /// A model with every kind of dropout, and random sentences for it. The sentences and weights
 /// follow from the model's sizes, so two rigs on different devices can be compared.
 class ModelRig {
@@ -40,6 +51,9 @@ class ModelRig {
   /// Sets the biases that put each unit of relu well to one side of its kink.
   void avoidKinks(float distance);
 
+  /// Gives each pair a random alignment, and a random weight for each label.
+  void annotate();
+
   /// These compute with the current `weights`.
   trainer::BatchResult compute(int microBatches = 1, std::uint64_t update = 3);
   std::vector<float> score();
@@ -60,6 +74,7 @@ class ModelRig {
   void uploadWeights();
 
   std::vector<std::vector<trainer::Token>> tokens_;
+  std::vector<trainer::Records> annotations_;
 };
 
 std::vector<float> fetch(kernels::Backend& backend, const float* data, std::size_t size);

@@ -26,18 +26,25 @@ ToyTask::ToyTask(int pairs) {
   std::mt19937 random(1);
   std::string source;
   std::string target;
+  std::string links;
+  std::string weights;
   for (int pair = 0; pair < pairs; ++pair) {
     const std::size_t start = target.size();
-    for (auto left = 1 + random() % 9; left > 0; --left) {
+    const auto length = 1 + random() % 9;
+    for (auto left = length; left > 0; --left) {
+      links += std::to_string(length - left) + "-" + std::to_string(left - 1) + " ";
       const std::string word = "w" + std::to_string(random() % kWords) + " ";
       source += word;
       target.insert(start, word);
     }
-    source.back() = target.back() = '\n';
+    source.back() = target.back() = links.back() = '\n';
+    weights += pair % 3 == 0 ? "0.5\n" : "1.25\n";
   }
   scratch.write("vocab.txt", vocabulary);
   scratch.write("src.txt", source);
   scratch.write("trg.txt", target);
+  scratch.write("links.txt", links);
+  scratch.write("weights.txt", weights);
   const auto firstLines = [](const std::string& text) {
     return text.substr(0, text.find('\n', 100) + 1);
   };
@@ -65,6 +72,35 @@ std::string ToyTask::validation() const {
   return " --valid-sets " + (scratch / "valid.src") + " " + (scratch / "valid.trg") +
          " --valid-metrics ce-mean-words chrf --valid-mini-batch 3 --keep-best --quiet-translation "
          "--beam-size 2 --max-length-factor 0.5 ";
+}
+
+std::string ToyTask::student() const {
+  return " --guided-alignment " + (scratch / "links.txt") + " --data-weighting " +
+         (scratch / "weights.txt") +
+         " --transformer-decoder-autoreg rnn --dec-cell ssru --dec-depth 2 "
+         "--transformer-tied-layers 1 1 --transformer-decoder-dim-ffn 24 --quantize-bits 8 "
+         "--lr-warmup-cycle --throw-on-divergence 4 2 100 ";
+}
+
+std::string ToyTask::sampledSubwords() const {
+  const std::string pieces = sourcePath("tests/samples/numbers.spm");
+  std::string text;
+  const Arguments numbers = words("one two three seven nine hundred thousand sixty");
+  for (std::size_t i = 0; i < 36; ++i)
+    text += numbers[i % numbers.size()] + " " + numbers[i * i / 3 % numbers.size()] + "\n";
+  const std::string file = scratch.write("numbers.txt", text);
+  return " -t " + file + " " + file + " -v " + pieces + " " + pieces +
+         " --sentencepiece-alphas 0.1 0.2 ";
+}
+
+std::string ToyTask::columns(const std::string& names) const {
+  std::vector<std::istringstream> files;
+  for (const std::string& name : words(names)) files.emplace_back(slurp(scratch / name));
+  std::string text;
+  for (std::string field; files[0].peek() != EOF; text.back() = '\n') {
+    for (std::istringstream& file : files) text += (std::getline(file, field), field) + "\t";
+  }
+  return text;
 }
 
 std::string ToyTask::state(const std::string& folder) const {

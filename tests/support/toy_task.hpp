@@ -27,6 +27,13 @@ class ToyTask {
   /// Returns options that validate on the first few pairs, by a cost and by translating, and keep
   /// the best models.
   std::string validation() const;
+  /// Returns the options of a student: an SSRU decoder with tied layers, guided alignment, weights,
+  /// quantisation, a cycling warm-up and the watch for divergence.
+  std::string student() const;
+  /// Returns options that train on another text instead, with subword sampling.
+  std::string sampledSubwords() const;
+  /// Joins some of src.txt, trg.txt, links.txt and weights.txt with tabs, as `paste` does.
+  std::string columns(const std::string& names) const;
   Path model(const std::string& folder) const { return scratch.path() / folder / "model.npz"; }
   /// Returns the checksums of all that an exact resume must reproduce: weights, optimizer state,
   /// progress and best models.

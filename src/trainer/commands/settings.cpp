@@ -71,7 +71,6 @@ Settings makeSettings(const Config& config) {
   readAnnotationOptions(options, train);
 
   // What follows depends on options of several groups.
-  if (settings.device.fp16) train.skipsNonFiniteUpdates = true;
   settings.log.mayFail = train.readOnly;  // The run may turn out to be finished.
   train.optionsYaml = toYaml(options);
   train.decoder = {train.vocabularies.paths, train.validation.search,

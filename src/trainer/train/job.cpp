@@ -58,7 +58,8 @@ BatchSize TranslationJob::exchange(const Step& step, const BatchSize& computed) 
   result_ = parts_.replicas.exchange();
   // If one batch after another fails, the fault is in the weights, and skipping can't help.
   constexpr int kMostSkippedUpdates = 10;
-  if (!settings_.skipsNonFiniteUpdates || state_.skippedUpdates >= kMostSkippedUpdates) {
+  const bool skips = settings_.skipsNonFiniteUpdates || parts_.environment.devices.fp16;
+  if (!skips || state_.skippedUpdates >= kMostSkippedUpdates) {
     requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
     requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
   }

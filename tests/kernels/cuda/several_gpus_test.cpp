@@ -4,6 +4,7 @@
 #include "kernels/cuda/cuda_backend.hpp"
 #include "support/in_process.hpp"
 #include "support/on_device.hpp"
+#include "support/process.hpp"
 #include "support/threaded_ranks.hpp"
 
 namespace fermata::trainer {
@@ -49,6 +50,23 @@ TEST_P(SeveralGpus, TwoAgreeWithOneAndHaveTheSameBitsWithOrWithoutNccl) {
 #if __has_include(<nccl.h>)
   EXPECT_THAT(log, testing::HasSubstr("through NCCL"));
 #endif
+}
+
+TEST_P(SeveralGpus, TwoDecodeAsOneDoesWithAnEnsembleOfStudentsAndSampling) {
+  logOf("run", task.student() + "--after 1u");
+  const std::string model = task.model("run");
+  const auto decode = [&](const std::string& devices) {
+    const std::string options = "decode -c " + model + ".decoder.yml -m " + model + " " + model +
+                                " -i " + (task.scratch / "valid.src") +
+                                " --output-sampling --seed 1 -b 2 --n-best --alignment "
+                                "--mini-batch 2 --max-length-factor 0.5 --quiet --devices " +
+                                devices;
+    return test::Process(GetParam().program, test::words(options + (inBfloat16() ? " --fp16" : "")))
+        .outputAtExit(0);
+  };
+  const std::string alone = decode("1");
+  EXPECT_THAT(alone, testing::ContainsRegex("[0-9]-[0-9] ... F0= -[.0-9]* F1= -"));
+  EXPECT_EQ(decode("0 1"), alone);
 }
 
 TEST_P(SeveralGpus, AStopOnEitherInAnyPartOfAStepResumesExactly) {

@@ -17,15 +17,6 @@ using testing::Not;
 /// 40 pairs are two windows of two batches, and one batch more.
 class ProgramStreams : public testing::Test {
  protected:
-  ProgramStreams() {
-    std::istringstream sources(slurp(task.scratch / "src.txt"));
-    std::istringstream targets(slurp(task.scratch / "trg.txt"));
-    for (std::string source, target;
-         std::getline(sources, source) && std::getline(targets, target);) {
-      pairs.append(source).append("\t").append(target).append("\n");
-    }
-  }
-
   Process start(const Feed& feed, const std::string& more = "") const {
     return Process(task.arguments("run", "--tsv -t stdin --after 1e " + more), feed.asInput());
   }
@@ -37,7 +28,7 @@ class ProgramStreams : public testing::Test {
   }
 
   ToyTask task{40};
-  std::string pairs;
+  std::string pairs = task.columns("src.txt trg.txt");
 };
 
 TEST_F(ProgramStreams, TheEndIsAFailureIfTheScriptHasNeverGivenAScore) {

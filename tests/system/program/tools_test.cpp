@@ -90,7 +90,9 @@ TEST_F(ProgramTools, BadInputToDecodeGivesOneError) {
   const std::string input = task.scratch.write("input", "w1\nw1 w2 w3\n");
   for (const auto& [options, message] : std::map<std::string, std::string>{
            {"--max-length 3", "input:2: the sentence is longer than --max-length 3"},
-           {"-m a.npz b.npz", "ensembles are not supported"},
+           {"--weights 1 2", "--weights takes 1 value"},
+           {"--output-sampling nucleus 0.9", "--output-sampling takes full"},
+           {"--alignment 2", "--alignment takes hard, soft or a number"},
            {"-m " + input, "not a whole npz file"},
            {"-o " + input, "also for --input"},
            {"-o " + model, "also for --models"},

@@ -141,6 +141,19 @@ TEST(Options, EachBadFlagGetsOneMessageThatNamesIt) {
       {"--sigterm graceful", "--sigterm takes one of save-and-exit, exit-immediately"},
       {"--type s2s", "doesn't support Marian's --type s2s"},
       {"--after 10x", "--after has a bad value: '10x'"},
+      {"--multi-loss-type mean", "--multi-loss-type takes one of sum, scaled"},
+      {"-o adagrad", "--optimizer takes one of adam, sgd"},
+      {"--transformer-decoder-autoreg rnn", "--dec-cell takes only ssru, not 'gru'"},
+      {"--dec-depth 2 --transformer-tied-layers 1", "--transformer-tied-layers takes 2 values"},
+      {"--transformer-guided-alignment-layer 2", "takes a whole number from 1 to 1"},
+      {"--quantize-bits 1", "--quantize-bits must be 0, or at least 2"},
+      {"--tsv -t a --guided-alignment 3",
+       "--guided-alignment needs a field of its own, from 0 to 2"},
+      {"--tsv -t a --guided-alignment 2 --data-weighting 2",
+       "--data-weighting needs a field of its own"},
+      {"--tsv -t a --tsv-fields 3", "--tsv-fields is 3, but the other options ask for 2"},
+      {"--early-stopping-epsilon 1 2", "one for each of --valid-metrics"},
+      {"--throw-on-divergence 100 0", "--throw-on-divergence takes a whole number from 1"},
       {"--lr-warmup 2e", "--lr-warmup counts updates"},
       {"--transformer-postprocess dahn", "--transformer-postprocess takes the letters 'dan'"},
       {"--dim-emb 30", "--dim-emb must be even and a multiple of --transformer-heads 8"},
@@ -181,22 +194,23 @@ TEST(Options, EachFaultInAFileNamesItsLine) {
 
 TEST(Options, AllThatIsLackedIsRefusedInOneMessageUnlessItAsksForNothing) {
   const test::Scratch scratch;
-  const std::string file =
-      scratch.write("c.yml", "transformer-decoder-autoreg: rnn\nquantize-bits: 8\n");
-  const std::string message =
-      errorOf(Arguments{"-c", file} + words("--type s2s --guided-alignment a --data-weighting w "
-                                            "--sentencepiece-alphas 0.2 0 --right-left"));
+  const std::string file = scratch.write("c.yml", "right-left: true\nlr-decay: 0.5\n");
+  const std::string refining =
+      " --dropout-rnn 0.1 --quantize-log-based --guided-alignment-cost mse";
+  const std::string message = errorOf(
+      Arguments{"-c", file} +
+      words("--type s2s --transformer-decoder-autoreg rnn --quantize-bits 8 --guided-alignment a" +
+            refining));
   for (const char* name :
-       {"--type s2s", "--guided-alignment a", "--data-weighting w", "--sentencepiece-alphas 0.2 0",
-        "--right-left", "--transformer-decoder-autoreg rnn", "c.yml:2"}) {
+       {"--type s2s", "--right-left", "--lr-decay 0.5", "c.yml:2", "--dropout-rnn 0.1 with",
+        "--quantize-log-based with --quantize-bits", "--guided-alignment-cost mse"}) {
     EXPECT_THAT(message, HasSubstr(name));
   }
   const Settings settings = settingsOf(
-      Arguments{"-c", file} + words("--transformer-decoder-autoreg self-attention --quantize-bits "
-                                    "0 --guided-alignment none --right-left False "
-                                    "--sentencepiece-alphas 0.0 0 --transformer-decoder-dim-ffn "
-                                    "2048 --enc-cell lstm --layer-normalization"));
-  EXPECT_THAT(settings.remarks, Contains(HasSubstr("--enc-cell, --layer-normalization")));
+      Arguments{"-c", file} +
+      words("--right-left False --lr-decay 0.0 --enc-cell lstm --layer-normalization" + refining));
+  EXPECT_THAT(settings.remarks,
+              Contains(HasSubstr("--enc-cell, --guided-alignment-cost, --layer-normalization")));
 }
 
 TEST(Options, ATaskYieldsToTheOptionsBesideIt) {

@@ -39,9 +39,10 @@ std::string rowOf(const OptionSpec& option) {
 TEST(Reference, ListsEveryOptionOfEveryCommand) {
   std::string page;
   std::map<std::string, std::string_view> firstCommandOf;  // The key is a group's rows.
-  for (const Command& command : {trainCommand(), decodeCommand(), scoreCommand(), vocabCommand(),
-                                 tools::statusCommand(nullptr), tools::rollbackCommand(),
-                                 tools::drillCommand(), tools::runCommand()}) {
+  for (const Command& command :
+       {trainCommand(), decodeCommand(), scoreCommand(), vocabCommand(), exportCommand(),
+        tools::statusCommand(nullptr), tools::rollbackCommand(), tools::drillCommand(),
+        tools::runCommand()}) {
     page += fmt::format("\n## fermata {}\n\n```\n{}{}```\n", command.name, command.introduction,
                         command.closing);
     for (const OptionGroup& group : command.groups) {
@@ -67,11 +68,13 @@ TEST(Reference, SaysOfEveryOptionOfMarianWhetherItIsHonouredIdleOrRefused) {
   }
   for (const auto& [name, option] : marianOptions()) {
     const std::string values = "`" + replaceAll(std::string(option.harmless), "|", "` or `") + "`";
-    (option.whyIdle.empty()
-         ? refused[replaceAll(replaceAll(values, "``", "empty"), "`=", "the value of `--")]
-         : idle[std::string(option.whyIdle)])
+    const std::string condition =
+        option.onlyWith.empty() ? "" : fmt::format(", or without `--{}`", option.onlyWith);
+    (option.whyIdle.empty() ? refused[replaceAll(values, "``", "empty") + condition]
+                            : idle[std::string(option.whyIdle)])
         .emplace_back(name);
   }
+
   std::string page;
   for (const auto& [title, column, rows] : {std::tuple{"Honoured", "Command", honoured},
                                             {"Accepted without effect", "Why", idle},

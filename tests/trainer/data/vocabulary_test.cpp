@@ -37,6 +37,19 @@ TEST(Vocabulary, EveryFormatGivesTheSameIdsAndWordsStayText) {
   }
 }
 
+TEST(Vocabulary, TheEndAndTheUnknownTokenMayHaveAnyId) {
+  for (const auto& [name, content] : std::map<std::string, std::string>{
+           {"v.txt", "a\n<unk>\nb\n</s>\n"},
+           {"v.yml", "a: 0\n<unk>: 1\nb: 2\n</s>: 3\n"},
+           {"v.json", R"({"</s>": 3, "<unk>": 1, "a": 0, "b": 2})"}}) {
+    EXPECT_EQ(load(name, content)->end(), 3);
+    EXPECT_THAT(encode(*load(name, content), "a c b"), ElementsAre(0, 1, 2));
+  }
+  EXPECT_THAT(encode(*load("v.txt", "</s>\na\n<unk>\n"), "a c"), ElementsAre(1, 2));
+  EXPECT_THAT(test::messageOf<InputError>([] { load("v.txt", "<unk>\na\n</s>\n", 2); }),
+              HasSubstr("gives </s> the id 2, which --dim-vocabs 2 cuts off"));
+}
+
 TEST(Vocabulary, AStopEndsTheChecksum) {
   StopSource stop;
   stop.requestStop();
@@ -56,7 +69,7 @@ TEST(Vocabulary, ASizeCutsOrPadsIt) {
 
 TEST(Vocabulary, EachFaultNamesItsFileAndLine) {
   const std::vector<std::array<std::string, 3>> cases{
-      {"v.txt", "a\n</s>\n<unk>\n", "v.txt' must give </s> the id 0"},
+      {"v.txt", "a\n<unk>\n", "v.txt' lacks </s>"},
       {"v.txt", "</s>\n<unk>\n\na\n", "v.txt:3: a blank line"},
       {"v.txt", "</s>\n<unk>\na\na\n", "v.txt:4: 'a' is listed twice"},
       {"v.yml", "</s>: 0\n<unk>: 1\na: 1\n", "v.yml:3: id 1 is given twice"},
@@ -78,7 +91,7 @@ TEST(Vocabulary, SentencePieceEncodesRawText) {
   const auto vocabulary = Vocabulary::load(file, 0, {});
   EXPECT_EQ(vocabulary->size(), 40);
   EXPECT_THAT(encode(*vocabulary, "hundred"), ElementsAre(testing::Gt(1)));
-  EXPECT_THAT(encode(*vocabulary, "hundred ☃"), testing::Contains(Vocabulary::kUnknown));
+  EXPECT_THAT(encode(*vocabulary, "hundred ☃"), testing::Contains(vocabulary->unknown()));
   EXPECT_THAT(test::messageOf<InputError>([&] { Vocabulary::load(file, 41, {}); }),
               HasSubstr("has 40 pieces, but --dim-vocabs asks for 41"));
 

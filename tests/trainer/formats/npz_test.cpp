@@ -1,6 +1,7 @@
 #include "trainer/formats/npz.hpp"
 
 #include <gmock/gmock.h>
+#include <zlib.h>
 
 #include <cmath>
 #include <cstring>
@@ -156,6 +157,37 @@ TEST_F(Npz, ReadingChecksTheStopFlag) {
   NpzReader reader(FileSystem::posix(), file, stop.token());
   stop.requestStop();
   EXPECT_THROW(reader.verify(), Stopped);
+}
+
+// Marian keeps only the low 32 bits of each offset. The two large members are holes in the file.
+TEST(Npz, AMemberPastFourGibibytesIsFoundInAFileWithoutZip64) {
+  const test::Scratch scratch;
+  const std::string array = std::string("\x93NUMPY\1\0\x37\0", 10) +
+                            "{'descr': '<i1', 'fortran_order': False, 'shape': (3,)}" + "abc";
+  const auto field = [](std::uint64_t value, std::size_t size) {
+    return std::string(reinterpret_cast<const char*>(&value), size);
+  };
+  std::ofstream out(scratch / "m.npz", std::ios::binary);
+  std::string directory;
+  for (const std::string name : {"a.npy", "b.npy", "c.npy"}) {
+    const std::uint64_t size = name == "c.npy" ? array.size() : 3ULL << 30;
+    const std::uint64_t start = out.tellp();
+    const auto crc = ::crc32_z(0, reinterpret_cast<const Bytef*>(array.data()), array.size());
+    const std::string fields = field(20, 2) + field(0, 8) + field(crc, 4) + field(size, 4) +
+                               field(size, 4) + field(name.size(), 4);
+    out << "PK\3\4" << fields << name << array;
+    out.seekp(static_cast<std::streamoff>(size - array.size()), std::ios::cur);
+    directory.append("PK\1\2" + field(20, 2))
+        .append(fields)
+        .append(10, '\0')
+        .append(field(start, 4) + name);
+  }
+  const std::uint64_t end = out.tellp();
+  out << directory << "PK\5\6" << field(0, 4) << field(3, 2) << field(3, 2)
+      << field(directory.size(), 4) << field(end, 4) << field(0, 2) << std::flush;
+  NpzReader reader(FileSystem::posix(), scratch / "m.npz", {});
+  EXPECT_EQ(reader.readText("c"), "abc");
+  EXPECT_EQ(reader.specOf("b"), (ArraySpec{"<i1", {3}}));
 }
 
 }  // namespace

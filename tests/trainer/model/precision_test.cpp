@@ -51,11 +51,15 @@ class WholeModel : public test::OnDevice {
     if (relu && !inBfloat16()) gpu->avoidKinks(5);
     ModelRig cpu(kernels::cpu::makeBackend(1, {}), config, text);
     cpu.weights = gpu->weights;
+    if (config.ssruDecoder) {
+      gpu->annotate();
+      cpu.annotate();
+    }
     gpu->compute(1, 2);  // No gradient of an earlier update may be left.
     const BatchResult ours = gpu->compute(microBatches);
     const BatchResult exact = cpu.compute();
 
-    const double limit = !inBfloat16() ? 1e-4 : relu ? 0.025 : 0.01;
+    const double limit = !inBfloat16() ? 1e-4 : relu || config.ssruDecoder ? 0.025 : 0.01;
     EXPECT_NEAR(ours.loss / exact.loss, 1, limit / 10);
     EXPECT_NEAR(ours.gradientNorm / exact.gradientNorm, 1, limit);
     const std::vector<float> found = gpu->gradients();
@@ -93,6 +97,10 @@ TEST_P(WholeModel, HasTheCpusGradientsWithReluAndWideHeads) {
   expectTheCpusGradients(config, {40, 50}, 2);
 }
 
+TEST_P(WholeModel, HasTheCpusGradientsAsAStudentWithAlignmentsAndWeights) {
+  expectTheCpusGradients(test::student({101, 101, 64, 72, 2, 1, 1}), {30, 40}, 2);
+}
+
 TEST_P(WholeModel, HasTheCpusGradientsWithUnusualSteps) {
   ModelConfig config{1001, 1001, 64, 72, 2, 1, 1};
   config.preprocess = "dn";
@@ -111,14 +119,13 @@ TEST_P(WholeModel, ScoresAsTheCpuDoesAndSearchesAsItScores) {
   const double limit = inBfloat16() ? 0.03 : 1e-4;  // This is the tolerance for one word.
   EXPECT_THAT(gpu->score(), testing::Pointwise(testing::FloatNear(limit), cpu.score()));
 
-  const auto beams = beamSearch(gpu->model, gpu->pairs, {.beamSize = 3}, {});
+  const auto beams = beamSearch(Ensemble(gpu->model), gpu->pairs, {.beamSize = 3}, {0, {1}}, {});
   for (std::size_t i = 0; i < beams.size(); ++i) {
     const std::span<const Token> source = gpu->pairs[i].source;
     if (source.size() == 1) continue;  // It counts as empty, and isn't searched.
     ASSERT_EQ(beams[i].size(), 3U);
     for (Translation translation : beams[i]) {
-      if (translation.words.size() < 3 * source.size())
-        translation.words.push_back(Vocabulary::kEnd);
+      if (translation.words.size() < 3 * source.size()) translation.words.push_back(0);
       const auto words =
           cpu.model.score(packBatch({{{source, translation.words}}}, 1, {}).microBatches[0]);
       EXPECT_NEAR(translation.logProbability, std::accumulate(words.begin(), words.end(), 0.0),

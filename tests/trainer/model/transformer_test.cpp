@@ -19,15 +19,17 @@ using Rig = test::ModelRig;
 const ModelConfig kSmall{11, 11, 8, 12, 2, 2, 2};
 
 /// Checks the gradient of every weight of every tensor, with all dropouts on.
-void checkGradients(const ModelConfig& config) {
+void checkGradients(const ModelConfig& config, bool annotated = false) {
   Rig rig(config, 3);
+  if (annotated) rig.annotate();
   // A finite difference can't give the slope at ReLU's kink.
   if (config.activation == kernels::Activation::Relu) rig.avoidKinks(1.5F);
+  const float step = config.ssruDecoder ? 1e-3F : 2e-3F;  // Its cells pass through a ReLU too.
   rig.compute();
   const std::vector<float> gradients = rig.gradients();
   for (const auto& [name, parameter] : rig.parameters().byName()) {
     for (std::size_t i = parameter.offset; i < parameter.offset + parameter.value.size(); ++i) {
-      ASSERT_NEAR(gradients[i], rig.slope(i, 2e-3F), 2e-3 + 5e-3 * std::abs(gradients[i]))
+      ASSERT_NEAR(gradients[i], rig.slope(i, step), 4e-6 / step + 5e-3 * std::abs(gradients[i]))
           << name << " at " << i - parameter.offset;
     }
   }
@@ -55,6 +57,24 @@ TEST(Gradients, MatchFiniteDifferencesWithUnusualSteps) {
   config.postprocessEmbedding = "nd";
   config.postprocessTop = "a";
   checkGradients(config);
+}
+
+TEST(Gradients, MatchFiniteDifferencesWithAlignmentsAndWeights) { checkGradients(kSmall, true); }
+
+TEST(Gradients, MatchFiniteDifferencesWithSsrusAndTiedLayers) {
+  checkGradients(test::student(kSmall), true);
+  checkGradients(test::student(test::preNorm(kSmall)));
+}
+
+TEST(Transformer, AStudentsGradientIsTheSameInPartsAndInALaterUpdate) {
+  Rig rig(test::student(kSmall), 20, 2);
+  rig.annotate();
+  const BatchResult whole = rig.compute(1);
+  const std::vector<float> expected = rig.gradients();
+  EXPECT_NEAR(rig.compute(3).loss / whole.loss, 1, 1e-6);
+  const std::vector<float> gradients = rig.gradients();
+  for (std::size_t i = 0; i < gradients.size(); ++i)
+    ASSERT_NEAR(gradients[i], expected[i], 1e-5 * whole.gradientNorm) << i;
 }
 
 // Each combination of steps is fused into operations differently.
@@ -144,7 +164,18 @@ TEST(Footprint, ABatchThatFitsAWorkspaceUsesMostOfItAndNoMore) {
   constexpr std::uint64_t kWorkspace = 12 << 20;
   const ModelConfig preNorm = test::preNorm({100, 100, 32, 64, 4, 3, 1});
   for (const auto& [config, source, target] :
-       {std::tuple{ModelConfig{300, 300, 32, 128, 2, 2, 2}, 5, 7}, {preNorm, 90, 60}}) {
+       {std::tuple{ModelConfig{300, 300, 32, 128, 2, 2, 2}, 5, 7},
+        {preNorm, 90, 60},
+        {ModelConfig{.sourceVocabulary = 300,
+        .targetVocabulary = 300,
+        .width = 32,
+        .feedForwardWidth = 64,
+        .heads = 2,
+        .encoderDepth = 2,
+        .decoderDepth = 2,
+        .decoderFeedForwardWidth = 192,
+        .ssruDecoder = true},
+         5, 7}}) {
     MeteredBackend backend;
     Transformer model(backend, config, kAllOn);
     model.parameters().initialise(1);

@@ -134,6 +134,19 @@ TEST_P(ExactResume, WithBatchesThatFitTheWorkspaceOrCountWords) {
   expectExact("--mini-batch-words 30 --after 5u", stopBefore<kernels::Adam>(0), 1);
 }
 
+TEST_P(ExactResume, OfAStudentWithAStopInEitherPartOfApplyOrInItsAlignment) {
+  const std::string options = task.student() + task.validation() + "--valid-freq 4 --after 7u";
+  expectExact(options, stopBefore<kernels::Adam>(4), 5);
+  expectExact(options, stopBefore<kernels::AlignmentLoss>(5), 2);
+  if (stride() == 1) expectExact(options, stopBefore<kernels::Quantize>(2), 2);
+}
+
+TEST_P(ExactResume, WithSampledSubwordsAndPlainGradientDescent) {
+  const std::string options = task.sampledSubwords() + "-o sgd --mini-batch-words 60 --after 8u";
+  for (int update = 6; update >= 0; update -= 2 + stride())
+    expectExact(options, stopBefore<kernels::Adam>(update), update + 1);
+}
+
 // The stops range from the initialisation of the weights to the end of the second update. Early in
 // that update, a GPU still has the first update's Adam in its queue.
 TEST_P(ExactResume, AStopAtAnyOperationEndsTheStepThere) {

@@ -26,7 +26,7 @@ TEST(Learning, AToyTaskIsLearnt) {
 
 TEST(Learning, LogLinesHaveMariansForm) {
   TrainingLog log({.learningRate = true}, {});
-  log.add({}, {16, 1500}, 3000, 750);
+  log.add({}, {16, 1500}, {.loss = 3000, .gradientNorm = 750}, 1500);
   EXPECT_THAT(
       log.takeLine({.updates = 1, .labels = 1'001'500, .samplesInEpoch = 9600}, 3e-3),
       MatchesRegex(

@@ -46,6 +46,21 @@ TEST_P(OnRanks, ThreeRanksHaveTheCostsOfOne) {
   EXPECT_THAT(test::trainingLines(ranks[1].process.log), testing::IsEmpty());
 }
 
+TEST_P(OnRanks, TwoRanksTrainAStudentAsOneDoesAndResumeItExactly) {
+  const std::string more = task.student() + "--quantize-bits 16 --after 3u";
+  test::InProcess alone;
+  alone.run(arguments("alone", more));
+  ThreadedRanks ranks(2);
+  ranks[1].process.onLaunch = test::stopBefore<kernels::Adam>(1);
+  ASSERT_THAT(ranks.train(arguments("run", more)), Each(143));
+  std::vector<double> expected = test::costsIn(alone.log);
+  expected.pop_back();
+  EXPECT_THAT(test::costsIn(ranks[0].process.log),
+              testing::Pointwise(testing::DoubleNear(inBfloat16() ? 1e-2 : 1e-4), expected));
+  EXPECT_THAT(ranks[0].process.log, testing::HasSubstr("multiply --mini-batch by 2"));
+  expectItResumesExactly(2, more);
+}
+
 TEST_P(OnRanks, AStopOfAnyRankInEitherHalfOfAStepEndsAllThereAndResumesExactly) {
   const std::string more = task.validation() + "--valid-freq 4 --save-freq 2";
   for (int round = 0; round < 12; round += stride() + 2 * (stride() - 1)) {

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "support/in_process.hpp"
+#include "trainer/formats/npz.hpp"
+#include "trainer/state/model_export.hpp"
 #include "trainer/state/model_status.hpp"
 #include "trainer/state/training_state.hpp"
 
@@ -203,6 +205,47 @@ TEST_F(FlatCopy, InMariansFormGoesOnFromItsPlaceUnlessTheModelWasReplaced) {
   EXPECT_THAT(fitted.progress.samplesInEpoch, testing::AllOf(testing::Gt(5), testing::Lt(20)))
       << "about as many labels as before";
   InProcess().run(task.arguments("run", options + "7u"));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+}
+
+// Marian pads each tensor to 256 bytes, which under --fp16 are 128 weights.
+TEST_F(FlatCopy, InTheFormOfMariansFp16GoesOnWithTheSameState) {
+  const std::string options = "--shuffle none --layer-norm-gradient exact --after ";
+  InProcess().run(task.arguments("whole", options + "7u"));
+  InProcess().run(task.arguments("first", options + "3u"));
+  copy("first", "run");
+  const std::string model = task.model("run");
+  std::string progress = test::slurp(model + ".progress.yml");
+  const std::size_t ours = progress.find("fermata:");
+  test::overwrite(model + ".progress.yml",
+                  progress.erase(ours, progress.find("\nreset:") + 1 - ours));
+
+  ModelConfig config = makeSettings(readOptions(task.arguments("run"))).train.architecture;
+  config.sourceVocabulary = config.targetVocabulary = 22;
+  test::WatchedBackend backend(1, {});
+  const Transformer shapes(backend, config, std::nullopt);
+  NpzReader narrow(FileSystem::posix(), task.model("first").string() + ".optimizer.npz", {});
+  const auto contentOf = [&](const char* array) {
+    std::string bytes;
+    narrow.read(array, narrow.specOf(array), [&](Bytes more) {
+      bytes.append(reinterpret_cast<const char*>(more.data()), more.size());
+    });
+    return bytes;
+  };
+  NpzWriter wide;
+  wide.addCopy("adam_denoms", narrow.specOf("adam_denoms"), bytesOf(contentOf("adam_denoms")));
+  for (const char* array : {"adam_mt", "adam_vt", "exp_smoothing", "master_parameters"}) {
+    std::string padded;
+    for (const auto& [name, tensor] : shapes.parameters().byName()) {
+      padded += contentOf(array).substr(4 * tensor.offset, tensor.value.bytes());
+      padded.resize(kernels::roundUpTo(padded.size(), 512));
+    }
+    ASSERT_GT(padded.size() / 4, shapes.parameters().size());
+    wide.addCopy(array, floatMatrix(1, padded.size() / 4), bytesOf(padded));
+  }
+  exportModel(FileSystem::posix(), model, model + ".optimizer.npz", wide.finish(), 1, {},
+              [](auto&) {});
+  InProcess().run(task.arguments("run", options + "7u --fp16 --cost-scaling 8.f 10000 1.f 8.f"));
   EXPECT_EQ(task.state("run"), task.state("whole"));
 }
 

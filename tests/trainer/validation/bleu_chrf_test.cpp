@@ -32,5 +32,18 @@ TEST(BleuChrf, BleuAndChrfAreThoseOfSacreBleu) {
   }
 }
 
+TEST(Bleu, CountsAScriptWithoutSpacesByCharacter) {
+  const auto scoreOf = [](const char* translation, const char* reference, bool unsegmented) {
+    return bleu(std::vector<std::string>{translation}, std::vector<std::string>{reference}, {},
+                unsegmented);
+  };
+  const double expected = scoreOf("a b c d GPU e f .", "a b c d GPU e g .", false);
+  EXPECT_GT(expected, 50);
+  EXPECT_EQ(scoreOf("狗猫吃看GPU鱼大。", "狗猫吃看GPU鱼小。", true), expected);
+  EXPECT_EQ(scoreOf("データをGPUで見。", "データをGPUで読。", true), expected);
+  EXPECT_EQ(scoreOf("กขคง GPU จฉ.", "กขคง GPU จช.", true), expected);
+  EXPECT_EQ(scoreOf("狗猫 吃看 鱼 大", "狗 猫吃 看 鱼大", false), 0) << "words stay words";
+}
+
 }  // namespace
 }  // namespace fermata::trainer

@@ -34,7 +34,7 @@ const OptionGroup kTrainingOptions{
       "Keep each matrix's weights on the levels of N bits. 0 for off"},
      {"quantize-biases", Flag, "", "false", "Do that to the vectors too"},
      {"check-gradient-nan", Flag, "", "false",
-      "Skip an update that isn't finite, up to 10 in a row. --fp16 implies it"},
+      "Skip an update that isn't finite, up to 10 in a row. --fp16 on a GPU implies it"},
      {"cost-scaling", Values, "[X...]", nullptr, "The same. No cost needs scaling in bfloat16", 0,
       "8"},
      {"throw-on-divergence", Values, "[SLOW FAST K]", nullptr,
