@@ -106,7 +106,7 @@ FERMATA_DEVICE Vec8 gradientOf(const CrossEntropy& op, Vec8 x, int col, int labe
 
 /// This kernel handles a vocabulary of any size, and weights. Its second read of a row comes from
 /// the cache.
-template <class T>
+template <class T, bool Weighted>
 FERMATA_KERNEL(kRowThreads, 2)
 readRowTwice(CrossEntropy op) {
   const int row = static_cast<int>(blockIdx.x);
@@ -117,8 +117,8 @@ readRowTwice(CrossEntropy op) {
     sums.add(unpack(load(Place<T>(op.logits, row, col))), op.vocabulary - col);
   }
   const Softmax softmax = finishRow<T>(op, row, label, sums);
-  const float weight = op.weights != nullptr ? op.weights[row] : 1.0F;
-  if (thread() == 0) op.losses[row] *= weight;
+  const float weight = Weighted ? op.weights[row] : 1.0F;
+  if (Weighted && thread() == 0) op.losses[row] *= weight;
 #pragma unroll 4
   for (int col = columnInRound(0); col < op.logits.cols; col += kRoundColumns) {
     Vec8 x = gradientOf(op, unpack(load(Place<T>(op.logits, row, col))), col, label, softmax);
@@ -177,7 +177,8 @@ void run(Queue& queue, const CrossEntropy& op) {
       launch(queue, holdRow<T>, {blocks, kRowThreads}, op, bias);
       deferSums(queue, {bias});
     } else {
-      launch(queue, readRowTwice<T>, {dim3(op.logits.rows), kRowThreads}, op);
+      const auto kernel = op.weights != nullptr ? readRowTwice<T, true> : readRowTwice<T, false>;
+      launch(queue, kernel, {dim3(op.logits.rows), kRowThreads}, op);
       if (op.dBias != nullptr) run(queue, AddRows{op.logits, op.dBias});
     }
   });

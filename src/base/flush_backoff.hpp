@@ -2,17 +2,19 @@
 
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 namespace fermata {
 
 /// A flush is due soon at first, so that even a process that is soon killed gets something done.
-/// After that, flushes come more and more rarely.
+/// After that, flushes come more and more rarely, down to one a minute.
 class FlushBackoff {
  public:
   bool isDue() const {
     const Clock::time_point now = Clock::now();
-    return now - flushed_ > std::chrono::milliseconds(500) + (now - started_) / 8;
+    const Clock::duration wait = std::chrono::milliseconds(500) + (now - started_) / 8;
+    return now - flushed_ > std::min<Clock::duration>(wait, std::chrono::minutes(1));
   }
   void noteFlush() { flushed_ = Clock::now(); }
 

@@ -5,6 +5,7 @@
 #include "base/paths.hpp"
 #include "base/save_error.hpp"
 #include "checkpoint/lane_reader.hpp"
+#include "checkpoint/lock_wait.hpp"
 #include "checkpoint/retention.hpp"
 #include "checkpoint/snapshot.hpp"
 #include "checkpoint/verification.hpp"
@@ -52,35 +53,9 @@ CheckpointStore::CheckpointStore(Path directory, StopToken stop, StoreOptions op
 CheckpointStore::~CheckpointStore() = default;
 
 void CheckpointStore::lock() {
-  const Path file = directory_ / kLockName;
-  const auto holder = [&] {
-    const std::string name = fileSystem().lockHolder(file).value_or("");
-    return name.empty() ? "" : " (" + name + ")";
-  };
-  const auto start = std::chrono::steady_clock::now();
-  for (bool announced = false;; announced = true) {
-    try {
-      lock_ = fileSystem().tryLock(file);
-    } catch (const std::system_error& error) {
-      if (error.code() != std::errc::no_lock_available) throw;
-      lock_ = fileSystem().claim(file);
-      options_.log(LogLevel::Warning, "The file system of " + inQuotes(directory_) +
-                                          " has no locks, so this run waits for no other");
-      return;
-    }
-    if (lock_) return;
-    if (std::chrono::steady_clock::now() - start >= options_.lockWait) {
-      throw std::runtime_error("another process is using " + inQuotes(directory_) + holder() +
-                               ". If its machine is gone for good, remove " + inQuotes(file) +
-                               " and start again");
-    }
-    if (!announced)
-      options_.log(LogLevel::Info,
-                   "Waiting for another process to let go of " + inQuotes(directory_) + holder());
-    if (!stop_.sleepFor(std::chrono::milliseconds(20))) throw Stopped();
-    makeDurably(fileSystem(),
-                directory_);  // The holder may have removed a store that it didn't use.
-  }
+  // The holder may remove a store that it didn't use.
+  lock_ = detail::waitForLock(fileSystem(), directory_ / kLockName, directory_, options_, stop_,
+                              [&] { makeDurably(fileSystem(), directory_); });
 }
 
 /// Makes a file system that can't commit fail now, and not when the first save is needed.

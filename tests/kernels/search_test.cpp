@@ -97,14 +97,14 @@ TEST_P(SearchOperations, NoiseDecidesTheRankButNotTheProbability) {
                           blank(2, kWords)};
   backend->launch(op);
   const Doubles x = get(op.logits);
-  Doubles expected;
+  const Doubles noisy = get(op.out);
   for (int i = 0; i < 2 * kWords; ++i) {
     const double bits = randomBlock(streams[i / kWords], i % kWords / 4).v[i % kWords % 4];
-    expected.push_back(x[i] / 2 - std::log(-std::log1p(-(bits + 0.5) * 0x1p-32)));
+    const double chanceOfMore = -std::expm1(-std::exp(x[i] / 2 - noisy[i]));
+    ASSERT_NEAR(chanceOfMore / ((bits + 0.5) * 0x1p-32), 1, 1e-4) << i;
   }
-  expectNear(op.out, expected, 1e-4);
   const RankedWord drawn = rank(op.logits, {}, 1, op.out)[0];
-  EXPECT_EQ(drawn.word, std::max_element(&expected[0], &expected[kWords]) - expected.data());
+  EXPECT_EQ(drawn.word, std::max_element(noisy.begin(), noisy.begin() + kWords) - noisy.begin());
   EXPECT_NEAR(drawn.logProbability, std::log(softmax({&x[0], &x[kWords]})[drawn.word]), 1e-5);
 }
 

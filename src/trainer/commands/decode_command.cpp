@@ -8,6 +8,7 @@
 #include "trainer/commands/commands.hpp"
 #include "trainer/commands/line_by_line.hpp"
 #include "trainer/commands/options/option_groups.hpp"
+#include "trainer/commands/trained_model.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -125,6 +126,10 @@ std::vector<std::string> translate(const LineBatch& batch, SearchConfig search,
 void runDecode(const Options& options, const StopToken& stop, const Reporter& reporter) {
   SearchConfig search = searchConfig(options);
   search.skipSoftmax = options.flag("skip-cost");
+  if (search.skipSoftmax && options.flag("n-best") &&
+      (modelFiles(options).size() > 1 || options.has("weights")))
+    throw options.error("skip-cost",
+                        "can't be combined with --n-best for an ensemble or --weights");
   search.sampling = sampling(options);
   if (search.sampling && search.beamSize > 1 && !options.flag("n-best")) {
     reporter.warn(

@@ -10,6 +10,7 @@
 #include <random>
 
 #include "base/digest.hpp"
+#include "base/save_error.hpp"
 #include "cli/printer.hpp"
 #include "trainer/commands/file_collisions.hpp"
 #include "trainer/commands/options/option_groups.hpp"
@@ -61,11 +62,11 @@ class LineByLine {
 
   void run() {
     requireOutputApart(options_, "output");
-    if (ResumableOutput::suits(task_.files, output_)) resume();
+    const bool resumes = ResumableOutput::suits(task_.files, output_) && resume();
     if (progress_.outputChecksum.empty()) {
       models_.emplace(options_, stop_, reporter_);
       if (resumable_) {
-        resumable_->begin(progress_);
+        resumable_->begin(progress_, resumes);
       } else {
         printer_.emplace(output_, stop_, compressedFor);
       }
@@ -82,11 +83,17 @@ class LineByLine {
       if (resumable_ ? progress_.lines == 0 : !printer_->hasPrinted()) throw;
       if (resumable_) resumable_->flush();
       throw std::runtime_error(fmt::format("{}. The output is incomplete", error.what()));
+    } catch (const SaveError&) {
+      throw;
+    } catch (const std::exception&) {  // A device may have failed.
+      if (resumable_ && progress_.lines > 0) resumable_->flush();
+      throw;
     }
   }
 
  private:
-  void resume() {
+  /// Returns whether there is earlier work to go on from.
+  bool resume() {
     progress_.subject = subjectOfWork(options_, stop_);
     const std::optional<OutputProgress> saved =
         resumable_.emplace(output_).find(progress_.subject, stop_);
@@ -97,15 +104,18 @@ class LineByLine {
                         "so it starts again",
                         output_.string()));
       }
-      return;
+      return false;
     }
     progress_ = *saved;
     progress_.input = reader_.position();
-    if (progress_.outputChecksum.empty())
-      return reporter_.info(fmt::format("Resuming after line {}", progress_.lines));
-    reporter_.info(
-        fmt::format("'{}' is complete already; remove it to do the work again", output_.string()));
-    resumable_->begin(progress_);
+    if (progress_.outputChecksum.empty()) {
+      reporter_.info(fmt::format("Resuming after line {}", progress_.lines));
+    } else {
+      reporter_.info(fmt::format("'{}' is complete already; remove it to do the work again",
+                                 output_.string()));
+      resumable_->begin(progress_, /*wasFound=*/true);
+    }
+    return true;
   }
 
   void printAll() {

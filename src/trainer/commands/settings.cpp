@@ -73,6 +73,7 @@ Settings makeSettings(const Config& config) {
   // What follows depends on options of several groups.
   settings.log.mayFail = train.readOnly;  // The run may turn out to be finished.
   train.optionsYaml = toYaml(options);
+  train.defaultsYaml = toYaml(Options(options.command(), {}));
   train.decoder = {train.vocabularies.paths, train.validation.search,
                    options.flag("relative-paths")};
   const auto isSet = [](const Amount& limit) { return limit.count > 0; };

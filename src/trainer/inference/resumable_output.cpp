@@ -89,12 +89,12 @@ std::optional<OutputProgress> ResumableOutput::find(const std::string& subject,
   return isSame ? std::optional(progress) : std::nullopt;
 }
 
-void ResumableOutput::begin(const OutputProgress& progress) {
+void ResumableOutput::begin(const OutputProgress& progress, bool wasFound) {
   progress_ = progress;
   if (!progress.outputChecksum.empty()) return;
   saving([&] {
     // The record of other work must not outlive that work's output.
-    if (progress.bytes == 0) files_.remove(folder_ / kOutputRecord);
+    if (!wasFound) files_.remove(folder_ / kOutputRecord);
     const Path partial = folder_ / kPartialOutput;
     partial_.reset(
         ::open(partial.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));

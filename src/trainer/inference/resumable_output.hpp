@@ -49,8 +49,9 @@ class ResumableOutput {
   /// Returns the saved progress on `subject`, if the files still match it. Throws `Stopped`.
   std::optional<OutputProgress> find(const std::string& subject, const StopToken& stop) const;
   bool holdsUnfinishedWork() const;
-  /// Goes on from `progress`, and drops any output after it.
-  void begin(const OutputProgress& progress);
+  /// Goes on from `progress`, and drops any output after it. Unless `find` has given that progress,
+  /// it drops the record too.
+  void begin(const OutputProgress& progress, bool wasFound);
 
   /// Returns the finished groups of the window that ends at `end`.
   std::map<std::size_t, GroupJournal::Results> openWindow(const ReadPosition& end);

@@ -49,6 +49,10 @@ inline Path numberedPath(Path model, std::uint64_t update) {
 inline Path storePath(const Path& model, const Path& checkpointDir = {}) {
   return tools::folderOfModel(model, ".checkpoints", checkpointDir);
 }
+/// Under --checkpoint-dir, the store's lock doesn't keep others from the model, so this one does.
+inline Path modelLockPath(const Path& model) {
+  return model.parent_path() / ("." + model.filename().string() + ".lock");
+}
 inline Path corpusPath(const Path& model, const Path& checkpointDir = {}) {
   return tools::folderOfModel(model, ".corpus", checkpointDir);
 }

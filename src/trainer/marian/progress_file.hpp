@@ -27,6 +27,7 @@ struct Tallies {
   double slowAverage = 0;
   double fastAverage = 0;
   double slowVariance = 0;
+  std::uint64_t trackedCosts = 0;  ///< How many costs those have taken in. Marian lacks this key.
 };
 
 struct MarianProgress {

@@ -13,6 +13,7 @@
 #include "trainer/marian/file_names.hpp"
 #include "trainer/state/file_identity.hpp"
 #include "trainer/state/set_aside.hpp"
+#include "trainer/state/staged_files.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -155,10 +156,13 @@ void Publisher::setAsideIfForeign(const std::string& file, const StopToken& stop
 void Publisher::publish(const Generation& generation, const StopToken& stop) {
   if (restored_ && generation.id > restored_->passesOver) restored_.reset();
   PublishRecord published{.generation = generation.id};
+  const bool stages = store_.filename() != storePath(model_).filename();
   const auto place = [&](const std::string& file, auto intoPlace) {
     ours_.insert(published.checksums[file] = generation.files.at(file).checksum);
+    const Path from = generation.directory / file;
+    if (stages) return intoPlace(files_, from, stagedPath(model_, file), stop);
     setAsideIfForeign(file, stop);
-    intoPlace(files_, generation.directory / file, publishedPath(model_, file), stop);
+    intoPlace(files_, from, publishedPath(model_, file), stop);
     stamps_[file] = files_.stamp(publishedPath(model_, file));
   };
   place(kModelFile, linkIntoPlace);
@@ -168,6 +172,12 @@ void Publisher::publish(const Generation& generation, const StopToken& stop) {
   place(kDecoderFile, copyIntoPlace);
   files_.syncDirectory(directoryOf(model_));
   place(kProgressFile, copyIntoPlace);
+  if (stages) {
+    for (const auto& [file, checksum] : published.checksums) setAsideIfForeign(file, stop);
+    placeStagedFiles(files_, model_);
+    for (const auto& [file, checksum] : published.checksums)
+      stamps_[file] = files_.stamp(publishedPath(model_, file));
+  }
   files_.syncDirectory(directoryOf(model_));
   // If this record is lost, the next start simply publishes again.
   writePublishRecord(files_, store_, published);

@@ -24,6 +24,7 @@ void emitOwnPart(YAML::Emitter& out, const TrainingState& state) {
   out << "batch-bytes" << state.batchBytes;
   out << "marian-norm-gradient" << state.marianNormGradient;
   out << "skipped-updates" << state.skippedUpdates;
+  out << "tracked-costs" << state.tallies.trackedCosts;
   out << "valid-xxh3" << YAML::DoubleQuoted << state.validationChecksum;
   out << "last-reset" << YAML::DoubleQuoted << state.lastReset;
   emitQuotedMap(out, "order", state.orderOptions);
@@ -44,6 +45,7 @@ void parseOwnPart(const YAML::Node& ours, TrainingState& state) {
   state.batchBytes = required<std::uint64_t>(ours, "batch-bytes");
   state.marianNormGradient = required<bool>(ours, "marian-norm-gradient");
   state.skippedUpdates = ours["skipped-updates"].as<int>(0);
+  state.tallies.trackedCosts = ours["tracked-costs"].as<std::uint64_t>(0);
   // A change in this checksum only causes a warning.
   state.validationChecksum = ours["valid-xxh3"].as<std::string>("");
   state.lastReset = required<std::string>(ours, "last-reset");

@@ -14,10 +14,11 @@ struct DivergenceConfig {
   double tolerance = 5;  ///< It is in standard deviations of the cost within the slow window.
 };
 
-/// Adds the cost for each label of `update`, which counts from 1, to the running statistics.
-void trackCost(const DivergenceConfig& config, std::uint64_t update, double cost, Tallies& tallies);
-/// Throws `std::runtime_error` if the statistics before `update` show that the run has diverged.
-void requireNoDivergence(const DivergenceConfig& config, std::uint64_t update,
-                         const Tallies& tallies);
+/// Adds an update's cost for each label to the running statistics.
+void trackCost(const DivergenceConfig& config, double cost, Tallies& tallies);
+/// Throws `std::runtime_error` if the `cost` of `update` shows that the run has diverged. So no
+/// checkpoint has statistics that are past the limit.
+void requireNoDivergence(const DivergenceConfig& config, std::uint64_t update, double cost,
+                         Tallies tallies);
 
 }  // namespace fermata::trainer

@@ -63,8 +63,10 @@ BatchSize TranslationJob::exchange(const Step& step, const BatchSize& computed) 
     requireFinite(std::isfinite(result_.loss), "cost is", step.update + 1);
     requireFinite(std::isfinite(result_.gradientNorm), "gradient is", step.update + 1);
   }
-  if (settings_.divergence)
-    requireNoDivergence(*settings_.divergence, step.update + 1, log_.tallies());
+  if (settings_.divergence && result_.isFinite()) {
+    requireNoDivergence(*settings_.divergence, step.update + 1, result_.loss / count_,
+                        log_.tallies());
+  }
   return size_ = computed;
 }
 
@@ -75,7 +77,9 @@ void TranslationJob::apply(const Step& step) {
   if (!result_.isFinite()) {
     reporter_.warn(fmt::format("Update {} is skipped, since it isn't finite", step.update + 1));
   } else if (settings_.divergence) {
-    trackCost(*settings_.divergence, step.update + 1, result_.loss / count_, log_.tallies());
+    trackCost(*settings_.divergence, result_.loss / count_, log_.tallies());
+  } else {
+    log_.tallies().trackedCosts = 0;
   }
   ++state_.batchesInEpoch;
   parts_.environment.timeLimit.noteUpdate();

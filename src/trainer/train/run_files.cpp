@@ -5,8 +5,10 @@
 
 #include "base/paths.hpp"
 #include "base/save_error.hpp"
+#include "checkpoint/lock_wait.hpp"
 #include "trainer/marian/file_names.hpp"
 #include "trainer/state/model_repair.hpp"
+#include "trainer/state/staged_files.hpp"
 #include "trainer/train/fresh_start.hpp"
 
 namespace fermata::trainer {
@@ -29,15 +31,41 @@ StoreOptions storeOptions(const TrainSettings& settings, const Environment& env)
   return options;
 }
 
+std::vector<std::unique_ptr<FileLock>> lockModel(const TrainSettings& settings,
+                                                 const Environment& env) {
+  std::vector<std::unique_ptr<FileLock>> locks;
+  if (settings.readOnly) return locks;
+  StoreOptions options = settings.store;
+  options.log = env.reporter.log;
+  const auto take = [&](const Path& file) {
+    saving([&] {
+      locks.push_back(
+          detail::waitForLock(env.files, file, settings.model, options, env.stop.token()));
+    });
+  };
+  const Path usualStore = storePath(settings.model);
+  const bool isElsewhere = settings.storeFolder != usualStore;
+  // A process that starts meanwhile takes the two in the same order.
+  if (isElsewhere && env.files.exists(usualStore)) take(usualStore / CheckpointStore::kLockName);
+  if (isElsewhere || env.files.exists(modelLockPath(settings.model)))
+    take(modelLockPath(settings.model));
+  return locks;
+}
+
 }  // namespace
 
 RunFiles::RunFiles(const TrainSettings& given, const Environment& environment)
     : settings(given),
       env(environment),
       storeIsNew(!env.files.exists(settings.storeFolder)),
+      modelLockIsNew(!env.files.exists(modelLockPath(settings.model))),
       store(settings.storeFolder, env.stop.token(), storeOptions(settings, env)),
+      modelLocks(lockModel(settings, env)),
       publisher(env.files, settings.model, settings.storeFolder, env.reporter.log),
-      recorder(store, &env.timeLimit) {}
+      recorder(store, &env.timeLimit) {
+  if (!modelLocks.empty())
+    saving([&] { settleStagedFiles(env.files, settings.model, env.stop.token()); });
+}
 
 void RunFiles::findSavedRun(const std::function<void(std::optional<SavedRun>)>& use) {
   if (settings.startAfresh) {
@@ -96,6 +124,7 @@ void RunFiles::dropUnusedStore() const {
     }
     for (const std::string& name : names) env.files.remove(store.directory() / name);
     env.files.remove(store.directory());
+    if (modelLockIsNew && !modelLocks.empty()) env.files.remove(modelLockPath(settings.model));
   } catch (const std::system_error&) {
     // An empty store does no harm.
   }

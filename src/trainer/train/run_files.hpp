@@ -3,6 +3,9 @@
 
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "fermata/last_run.hpp"
 #include "trainer/train/saved_run.hpp"
 
@@ -25,7 +28,10 @@ struct RunFiles {
   const TrainSettings& settings;
   const Environment& env;
   const bool storeIsNew;
+  const bool modelLockIsNew;
   CheckpointStore store;
+  /// These keep out a process that has the same model and another --checkpoint-dir, or none.
+  std::vector<std::unique_ptr<FileLock>> modelLocks;
   Publisher publisher;
   RunRecorder recorder;
   /// The file from which a new run takes its weights: a lone model, --pretrained-model, or none.

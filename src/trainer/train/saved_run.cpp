@@ -113,6 +113,8 @@ void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& v
 void SavedRun::logChangesOfOptions() const {
   if (!env_->files.exists(file(kOptionsFile))) return;
   OptionValues before = optionValuesOf(readFile(env_->files, file(kOptionsFile)));
+  // An earlier release lacks some options.
+  if (!state_.fromMarian) before.merge(optionValuesOf(settings_->defaultsYaml));
   std::erase_if(before, [](const auto& option) { return isOneOff(option.first); });
   OptionValues now = optionValuesOf(settings_->optionsYaml);
   // We list an option that has no default only when it is given. Marian has many more.

@@ -57,7 +57,9 @@ TrainingState stateToStartFrom(const std::optional<SavedRun>& saved,
 /// Warns now of what will make a save fail later, and plans for the time that a save takes.
 void planSaves(RunFiles& run, const Optimizer& optimizer) {
   const std::uint64_t modelBytes = optimizer.parameters.size() * sizeof(float);
-  const std::uint64_t optimizerBytes = modelBytes * (optimizer.smooths() ? 4 : 3);
+  const std::uint64_t arrays = 1 + (optimizer.config.adam ? 2 : 0) + (optimizer.smooths() ? 1 : 0) +
+                               (optimizer.quantizer ? 1 : 0);
+  const std::uint64_t optimizerBytes = modelBytes * arrays;
   run.store.warnOfLackOfSpace(modelBytes + optimizerBytes, optimizerBytes);
   run.env.timeLimit.expectSave(modelBytes + optimizerBytes, run.recorder.earlier().saveTime);
 }

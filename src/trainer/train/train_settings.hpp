@@ -62,7 +62,8 @@ struct TrainSettings {
 
   /// The options that give the cursor its meaning.
   OptionValues orderOptions;
-  std::string optionsYaml;  ///< The content of MODEL.yml.
+  std::string optionsYaml;   ///< The content of MODEL.yml.
+  std::string defaultsYaml;  ///< What that file would hold if no option were given.
   DecoderConfig decoder;
 };
 

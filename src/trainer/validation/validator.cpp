@@ -59,10 +59,10 @@ Validator::Validator(const ValidationConfig& config, const std::vector<TextPair>
 
 std::string Validator::subjectOf(const Inputs& inputs) const {
   const SearchConfig& search = config_.search;
-  return digestOf(fmt::format("{} {} {} {} {} {} {} {} {} {} {}", inputs.weightsChecksum, checksum_,
+  return digestOf(fmt::format("{} {} {} {} {} {} {} {} {}{} {}", inputs.weightsChecksum, checksum_,
                               config_.miniBatch, config_.maxLength, search.beamSize,
                               search.normalize, search.wordPenalty, search.maxLengthFactor,
-                              search.allowUnknown, search.allowSpecial,
+                              search.allowUnknown, search.allowSpecial ? " special" : "",
                               fmt::join(config_.script, "\n")));
 }
 

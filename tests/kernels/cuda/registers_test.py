@@ -47,7 +47,7 @@ REGISTERS = {
     "embed": (30, 29, 32, 32),
     "holdRow": (128, 128, 128, 128),
     "joinSegments": (38, 40, 34, 42),
-    "readRowTwice": (48, 48, 56, 56),
+    "readRowTwice<false>": (48, 48, 56, 56),
     "sumSegments<false>": (60, 56, 64, 55),
     "totalOfParts": (26, 26, 26, 26),
     "totalParts": (40, 50, 28, 38),

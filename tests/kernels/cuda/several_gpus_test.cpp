@@ -61,7 +61,8 @@ TEST_P(SeveralGpus, TwoDecodeAsOneDoesWithAnEnsembleOfStudentsAndSampling) {
                                 " --output-sampling --seed 1 -b 2 --n-best --alignment "
                                 "--mini-batch 2 --max-length-factor 0.5 --quiet --devices " +
                                 devices;
-    return test::Process(GetParam().program, test::words(options + (inBfloat16() ? " --fp16" : "")))
+    return test::Process(GetParam().program, test::words(options + (inBfloat16() ? " --fp16" : "")),
+                         [] { ::setenv("FERMATA_EMULATE", "gpus=2", 1); })
         .outputAtExit(0);
   };
   const std::string alone = decode("1");

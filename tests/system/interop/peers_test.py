@@ -177,8 +177,20 @@ class Peers(unittest.TestCase):
             self.assert_marian_translates_as_we_do(model, "--alignment", "hard")
 
     def test_marians_vocabulary_of_strange_words_loads(self):
-        words = "null ~ yes 1e3 - ? : # ' \" \\ [ { & * ! | > % @ ` --- a:b \x01 \x1b \x7f".split(" ")
-        words += ["\x85", "\xa0", "\u2028", "a\ufeff", "\uffff", "\ufffe", "a\tb", "a\rb", "x" * 2000]
+        words = "null ~ yes 1e3 - ? : # ' \" \\ [ { & * ! | > % @ ` --- a:b \x01 \x1b \x7f".split(
+            " "
+        )
+        words += [
+            "\x85",
+            "\xa0",
+            "\u2028",
+            "a\ufeff",
+            "\uffff",
+            "\ufffe",
+            "a\tb",
+            "a\rb",
+            "x" * 2000,
+        ]
         self.write("strange", [" ".join(["w", *words, "w"])] * 20)
         options = [*RECIPE, "-t", "strange", "strange", "-v", "strange.yml", "strange.yml"]
         options += ["--after", "1u", "--max-length", "99", "--sync-sgd"]

@@ -100,6 +100,14 @@ class Outside(unittest.TestCase):
     def test_the_installed_program_trains_stops_resumes_and_translates(self):
         self.expect_the_main_job(self.prefix)
 
+    def test_marians_names_are_installed_in_a_folder_of_their_own(self):
+        self.assertEqual([*self.prefix.glob("bin/marian*")], [])
+        commands = {"marian": "train", "marian-decoder": "decode"}
+        commands |= {"marian-scorer": "score", "marian-vocab": "vocab"}
+        for name, command in commands.items():
+            link = self.prefix / "libexec/fermata/marian" / name
+            self.assertEqual(run(link, "-h"), run(self.prefix / "bin/fermata", command, "-h"))
+
     def test_nothing_installed_leads_back_to_the_checkout(self):
         for file in [*self.prefix.rglob("*.cmake"), *self.prefix.rglob("*.pc")]:
             self.assertNotIn(str(ROOT), file.read_text(), file)

@@ -62,6 +62,7 @@ class ProgramDecoding : public testing::Test {
       ASSERT_EQ(interrupt(again, name, SIGTERM), 143) << stop;
       if (stop % 5 == 1) {
         ASSERT_EQ(interrupt(again, name, SIGKILL), -SIGKILL);
+        ASSERT_TRUE(std::filesystem::exists(task.scratch / ("." + name + ".fermata/progress.yml")));
       }
       ASSERT_EQ(slurp(output), "the user's old file");
     }

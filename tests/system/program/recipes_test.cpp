@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <yaml-cpp/yaml.h>
 
+#include <cmath>
 #include <csignal>
 #include <set>
 
@@ -170,6 +171,22 @@ TEST_F(Recipes, ADivergedRunFailsAndKeepsItsLastSave) {
   EXPECT_EQ(savedUpdate(), 60);
 }
 
+TEST_F(Recipes, NoSaveHasStatisticsThatShowDivergence) {
+  const std::string options = "--throw-on-divergence 30 2 2 --lr-warmup 0 --overwrite ";
+  marian(task.arguments("run", options + "--after 60u"));
+  marian(task.arguments("run", options + "--after 99u -l 30 --save-freq 1u"), 1);
+  const YAML::Node saved = YAML::LoadFile(model + ".progress.yml");
+  EXPECT_LE(saved["loss-avg-fast"].as<double>() - saved["loss-avg-slow"].as<double>(),
+            2 * std::sqrt(saved["loss-var-slow"].as<double>()));
+}
+
+TEST_F(Recipes, TheCheckForDivergenceWaitsForItsOwnWindowWhenItIsAddedLater) {
+  marian(task.arguments("run", "--after 60u"));
+  const std::string strict = "--throw-on-divergence 30 1 0.0001 -l 0 ";
+  marian(task.arguments("run", strict + "--after 89u"));
+  EXPECT_THAT(marian(task.arguments("run", strict + "--after 150u"), 1), HasSubstr("has diverged"));
+}
+
 TEST_F(Recipes, WithCostScalingAnUpdateThatIsNotFiniteIsSkipped) {
   const std::string weights = slurp(task.scratch / "weights.txt");
   const std::string options =
@@ -204,6 +221,20 @@ TEST_F(Recipes, WithACheckpointFolderTheModelsFolderIsFlatAndEnoughToResumeFrom)
     std::filesystem::remove_all(store);
   });
   EXPECT_THAT(Process({"rollback", model, "--to", "1"}).outputAtExit(0), HasSubstr(store));
+}
+
+TEST_F(Recipes, ASecondProcessWaitsForTheModelWhateverItsCheckpointFolder) {
+  const std::string elsewhere = "--checkpoint-dir " + (task.scratch / "store");
+  for (const auto& [one, other] :
+       {std::pair(std::string(), elsewhere), {elsewhere, elsewhere + "2"}, {elsewhere, ""}}) {
+    std::filesystem::remove_all(task.scratch / "run");
+    Process first(task.arguments("run", one + " --after 0 --no-reload"));
+    ASSERT_TRUE(first.await("Up. 2 "));
+    Process second(task.arguments("run", other + " --after 0"));
+    EXPECT_TRUE(second.await("Waiting for another process")) << one << other;
+    second.signal(SIGTERM);
+    EXPECT_EQ(second.finish(), 143);
+  }
 }
 
 TEST_F(Recipes, AnExportHasThePositionsWhichTheModelLacks) {

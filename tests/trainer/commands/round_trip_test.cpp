@@ -77,7 +77,7 @@ TEST(RoundTrip, AVocabularyThatCouldNotBeReadIsRefusedBeforeItIsWritten) {
                 buildVocabulary("v.spm", few,
                                 {7, "--user_defined_symbols=</s> --hard_vocab_limit=false"}, {});
               }),
-              testing::HasSubstr("must have </s> as 0"));
+              testing::HasSubstr("lacks </s>"));
 }
 
 TEST(RoundTrip, AnyPathComesBackFromTheSavedOptionsAndTheDecodersConfig) {

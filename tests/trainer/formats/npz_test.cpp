@@ -160,7 +160,7 @@ TEST_F(Npz, ReadingChecksTheStopFlag) {
 }
 
 // Marian keeps only the low 32 bits of each offset. The two large members are holes in the file.
-TEST(Npz, AMemberPastFourGibibytesIsFoundInAFileWithoutZip64) {
+TEST(LargeNpz, AMemberPastFourGibibytesIsFoundInAFileWithoutZip64) {
   const test::Scratch scratch;
   const std::string array = std::string("\x93NUMPY\1\0\x37\0", 10) +
                             "{'descr': '<i1', 'fortran_order': False, 'shape': (3,)}" + "abc";

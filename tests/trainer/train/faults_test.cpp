@@ -34,7 +34,7 @@ class FaultyDisk {
                  "--valid-metrics perplexity --valid-freq 1 --save-freq 1 --overwrite false "
                  "--dim-emb 4 --transformer-dim-ffn 4 --transformer-preprocess d "
                  "--transformer-postprocess a --after " +
-                 std::to_string(end)));
+                 std::to_string(end) + more));
     log = process.log;
     return outcome;
   }
@@ -69,6 +69,7 @@ class FaultyDisk {
   }
 
   MemoryFileSystem files;
+  std::string more;  ///< These options are added to each run.
   std::string log;
   bool reached = true;
 
@@ -133,6 +134,27 @@ TEST_P(TrainerFaults, AtAnyCallOfARecoveryAndOfASaveThatReusesTensorsDoTheSame) 
   };
   failEachCall(prepare, 2);
   EXPECT_GT(calls, 100);
+}
+
+TEST_P(TrainerFaults, AtAnyCallThePublishedFilesAreEnoughOnceTheCheckpointFolderIsLost) {
+  if (!GetParam().forGood) GTEST_SKIP() << "the folder is lost only with its machine";
+  // The prepared corpus is on the real disk.
+  for (const char* name : {"first", "second"})
+    std::filesystem::create_directory(task.scratch / name);
+  for (int call = 0;; ++call) {
+    FaultyDisk disk(task, GetParam().links);
+    disk.more = " --valid-freq 9 --checkpoint-dir " + (task.scratch / "first");
+    disk.run(1);
+    disk.runInto(call, GetParam(), 2);
+    if (!disk.reached) break;
+    disk.more = " --valid-freq 9 --checkpoint-dir " + (task.scratch / "second");
+    disk.run(2);
+    ASSERT_THAT(disk.log, testing::HasSubstr("Resuming at update")) << call;
+    ASSERT_TRUE(disk.read("model.npz.optimizer.npz") == expected["model.npz.optimizer.npz"])
+        << call;
+    calls = call;
+  }
+  EXPECT_GT(calls, 50);
 }
 
 }  // namespace

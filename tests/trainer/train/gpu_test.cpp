@@ -82,13 +82,14 @@ TEST_P(Bfloat16Training, ACheckpointMovesBetweenPrecisionsAndDevicesWithTheSameB
 TEST_P(Bfloat16Training, AnUpdateThatIsNotFiniteNeverReachesTheWeights) {
   const std::string options = device() + "--learn-rate 1e30 --lr-warmup 0 --save-freq 1";
   train("run", 1, options);
-  const std::string saved = task.state("run");
+  const Path tensors = task.model("run").string() + ".optimizer.npz";
+  const std::string saved = test::slurp(tensors);
   process.onLaunch = [](const kernels::Operation& op, StopSource& /*stop*/) {
     EXPECT_FALSE(std::holds_alternative<kernels::Adam>(op));
   };
-  EXPECT_THAT([&] { train("run", 3, options); },
-              testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("no longer finite")));
-  EXPECT_EQ(task.state("run"), saved);
+  EXPECT_THAT([&] { train("run", 30, options); }, testing::ThrowsMessage<std::runtime_error>(
+                                                      testing::HasSubstr("finite at update 12")));
+  EXPECT_TRUE(test::slurp(tensors) == saved);
   expectNoFallback(task.scratch.path());
 }
 

@@ -38,7 +38,7 @@ TEST(Learning, LogLinesHaveMariansForm) {
                                          {CostType::Perplexity, std::exp(3)}};
   for (const auto& [type, cost] : costs) {
     TrainingLog other({.costType = type, .labelCounts = false},
-                      {.loss = 60, .updates = 2, .samples = 4, .labels = 20});
+                      {.loss = 60, .updates = 2, .samples = 4, .labels = 20, .count = 20});
     EXPECT_NEAR(test::costsIn(other.takeLine({}, 0)).at(0), cost, 1e-7);
   }
 }

@@ -292,6 +292,7 @@ TEST_P(CommittedSample, Opens) {
   EXPECT_THAT(
       process.log,
       testing::AllOf(HasSubstr("Taking up the validation"), testing::Not(HasSubstr("Preparing")),
+                     testing::Not(HasSubstr("but was ''")),
                      HasSubstr("Up. 2 : valid-script : 1 : stalled 1 times (last best: 1)")));
   const std::vector<double> resumed = test::costsIn(process.log);
   ASSERT_EQ(resumed.size(), 3U);
