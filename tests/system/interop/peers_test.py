@@ -1,5 +1,6 @@
 """Tests the program with the other tools that its users have. scripts/check-peers runs it."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -194,7 +195,12 @@ class Peers(unittest.TestCase):
         self.write("strange", [" ".join(["w", *words, "w"])] * 20)
         options = [*RECIPE, "-t", "strange", "strange", "-v", "strange.yml", "strange.yml"]
         options += ["--after", "1u", "--max-length", "99", "--sync-sgd"]
-        self.marian(MARIAN_TRAIN, *options, "-m", "strange.npz")
+        with contextlib.suppress(AssertionError):  # Marian can't read the long word that it wrote.
+            self.marian(MARIAN_TRAIN, *options, "-m", "marians.npz")
+        written = (self.work / "strange.yml").read_bytes()
+        log = self.call(FERMATA, *options, "-m", "strange.npz", output="stderr")
+        self.assertIn("0.0% unknown", log)
+        self.assertEqual((self.work / "strange.yml").read_bytes(), written)
         scores = ["score", "-m", "strange.npz", "-v", "strange.yml", "strange.yml"]
         self.assertEqual(len(self.call(FERMATA, *scores, "-t", "strange", "strange").split()), 20)
 

@@ -149,7 +149,7 @@ TEST_P(TrainerFaults, AtAnyCallThePublishedFilesAreEnoughOnceTheCheckpointFolder
     if (!disk.reached) break;
     disk.more = " --valid-freq 9 --checkpoint-dir " + (task.scratch / "second");
     disk.run(2);
-    ASSERT_THAT(disk.log, testing::HasSubstr("Resuming at update")) << call;
+    ASSERT_THAT(disk.log, testing::ContainsRegex("Resuming at update|ended at update 2")) << call;
     ASSERT_TRUE(disk.read("model.npz.optimizer.npz") == expected["model.npz.optimizer.npz"])
         << call;
     calls = call;

@@ -21,7 +21,7 @@ const OptionGroup kDataOptions{
      {"max-length", Value, "N", "50",
       "Skip pairs with more tokens than this on a side, counting </s>"},
      {"max-length-crop", Flag, "", "false", "Cut such sentences short instead"},
-     {"skip-bad-lines", Flag, "", "false",
+     {"skip-bad-lines", Flag, "", nullptr,
       "Skip and count lines that can't be used, instead of failing"},
      {"sentencepiece-alphas", Values, "X [X]", "0 0",
       "Sample the source's and the target's subwords anew each time. Lower varies more; 0 is off"},

@@ -43,7 +43,7 @@ const OptionGroup kSearchOptions{
      {"max-length-factor", Value, "X", "3",
       "End a translation at this many times the source's length"},
      {"allow-unk", Flag, "", "false", "Let translations hold <unk>"},
-     {"allow-special", Flag, "", "false", "Let them hold the byte pieces of control characters"}}};
+     {"allow-special", Flag, "", nullptr, "Let them hold the byte pieces of control characters"}}};
 
 namespace {
 
