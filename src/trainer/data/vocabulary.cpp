@@ -1,7 +1,9 @@
 #include "trainer/data/vocabulary.hpp"
 
 #include <fmt/format.h>
+#include <utf8/checked.h>
 
+#include <iterator>
 #include <unordered_map>
 #include <utility>
 
@@ -45,7 +47,11 @@ class WordVocabulary final : public Vocabulary {
       if (!text.empty()) text += ' ';
       text += spelling(spelling(token).empty() ? unknown_ : token);
     }
-    return asOneLine(std::move(text));
+    text += ' ';  // The library throws if the text ends inside a character.
+    std::string valid;
+    utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(valid));
+    valid.pop_back();
+    return asOneLine(std::move(valid));
   }
 
   bool splitsText() const override { return false; }
@@ -61,7 +67,8 @@ class WordVocabulary final : public Vocabulary {
   };
 
   void readMapping(const StopToken& stop) {
-    readFlatYaml(file_, stop, [&](const YamlEntry& entry) {
+    const auto read = file_.extension() == ".json" ? readFlatYaml : readYamlVocabulary;
+    read(file_, stop, [&](const YamlEntry& entry) {
       const auto id = entry.values.size() == 1 ? parseNumber<Token>(entry.values[0]) : std::nullopt;
       add(entry.key, id.value_or(-1), entry.line);
     });

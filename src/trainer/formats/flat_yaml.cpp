@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 #include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/exceptions.h>
-#include <yaml-cpp/parser.h>
+#include <yaml-cpp/yaml.h>
 
 #include <map>
 #include <sstream>
@@ -153,16 +152,19 @@ class Collector final : public YAML::EventHandler {
   std::map<YAML::anchor_t, std::vector<std::string>> anchors_;
 };
 
-}  // namespace
-
-void readFlatYaml(const Path& file, const StopToken& stop,
-                  const std::function<void(const YamlEntry&)>& visit) {
+/// `prepare` may change each line before it is parsed.
+template <class Prepare>
+void readMapping(const Path& file, bool checksUtf8, const StopToken& stop, const Prepare& prepare,
+                 const std::function<void(const YamlEntry&)>& visit) {
   std::string text;
-  LineReader reader(file, {kLargestFlatYaml});  // JSON may be all on one line.
+  // JSON may be all on one line.
+  LineReader reader(file, {.longestLine = kLargestFlatYaml, .checksUtf8 = checksUtf8});
+  std::size_t size = 0;
   for (std::string line; reader.next(line, stop);) {
+    size += line.size() + 1;
+    prepare(line, reader.count());
     text.append(line).push_back('\n');
-    if (text.size() > kLargestFlatYaml)
-      throw errorAt(file, reader.count(), "the file is over 64 MiB");
+    if (size > kLargestFlatYaml) throw errorAt(file, reader.count(), "the file is over 64 MiB");
   }
   const bool isJson = file.extension() == ".json";
   if (isJson) text = joinSurrogates(text, stop);
@@ -179,6 +181,36 @@ void readFlatYaml(const Path& file, const StopToken& stop,
                   (isJson ? "not valid JSON: " : "not valid YAML: ") + error.msg);
   }
   stop.throwIfStopped();
+}
+
+}  // namespace
+
+void readFlatYaml(const Path& file, const StopToken& stop,
+                  const std::function<void(const YamlEntry&)>& visit) {
+  readMapping(
+      file, /*checksUtf8=*/true, stop, [](const auto& /*line*/, auto /*number*/) {}, visit);
+}
+
+void readYamlVocabulary(const Path& file, const StopToken& stop,
+                        const std::function<void(const YamlEntry&)>& visit) {
+  const auto prepare = [&](std::string& line, std::uint64_t number) {
+    for (std::size_t at = 0; (at = line.find("\xC1\xBF", at)) != std::string::npos;) {
+      stop.throwIfStopped();
+      line.replace(at, 2, "\x7F");
+    }
+    // YAML limits a key to 1,024 characters, but not a value.
+    const std::size_t colon = line.size() > 1000 ? line.rfind(": ") : std::string::npos;
+    if (colon == std::string::npos || line.find(' ') < colon || line[0] == '{' || line[0] == '#')
+      return;
+    try {
+      visit(
+          {YAML::Load(line.substr(0, colon)).as<std::string>(), {line.substr(colon + 2)}, number});
+    } catch (const YAML::Exception& error) {
+      throw errorAt(file, number, "not valid YAML: " + error.msg);
+    }
+    line.clear();
+  };
+  readMapping(file, /*checksUtf8=*/false, stop, prepare, visit);
 }
 
 }  // namespace fermata::trainer

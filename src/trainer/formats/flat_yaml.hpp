@@ -26,4 +26,9 @@ struct YamlEntry {
 void readFlatYaml(const Path& file, const StopToken& stop,
                   const std::function<void(const YamlEntry&)>& visit);
 
+/// Reads a `.yml` vocabulary in the same way. It also takes what Marian writes although it isn't
+/// YAML: words that aren't UTF-8, words of any length, and a wrongly encoded DEL.
+void readYamlVocabulary(const Path& file, const StopToken& stop,
+                        const std::function<void(const YamlEntry&)>& visit);
+
 }  // namespace fermata::trainer

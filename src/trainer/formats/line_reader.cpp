@@ -139,6 +139,7 @@ void LineReader::clean(std::string& line) const {
     throw BadLine(file_, count_,
                   "the line holds a NUL byte, as UTF-16 and tar files do; give UTF-8 text");
   }
+  if (!options_.checksUtf8) return;
   if (const auto bad = utf8::find_invalid(line.begin(), line.end()); bad != line.end()) {
     throw BadLine(file_, count_, fmt::format("byte {} is not valid UTF-8", bad - line.begin() + 1));
   }

@@ -26,6 +26,7 @@ struct LineOptions {
   Bookmark start;
   /// A line that is too long is read to its end, so that the reader can go on after the error.
   bool passesLongLines = false;
+  bool checksUtf8 = true;
 };
 
 /// Reads UTF-8 text from a file or a stream: plain, gzip or zstd. Only LF ends a line. A CR before

@@ -50,6 +50,15 @@ TEST(Vocabulary, TheEndAndTheUnknownTokenMayHaveAnyId) {
               HasSubstr("gives </s> the id 2, which --dim-vocabs 2 cuts off"));
 }
 
+TEST(Vocabulary, WhatMarianWritesLoadsAlthoughItIsNotYaml) {
+  const std::string word(2000, 'x');
+  const auto vocabulary = load("v.yml", "</s>: 0\n<unk>: 1\n\"z\xC1\xBF\": 2\nz\rz: 3\n" + word +
+                                            ": 4\n\"\\t" + word + "\": 5\nz\xE2\x82: 6\nlast: 7");
+  EXPECT_THAT(encode(*vocabulary, "z\x7F z\rz " + word + " \t" + word + " last"),
+              ElementsAre(2, 3, 4, 5, 7));
+  EXPECT_EQ(vocabulary->decode(std::vector<Token>{6, 7, 6}), "z\uFFFD last z\uFFFD");
+}
+
 TEST(Vocabulary, AStopEndsTheChecksum) {
   StopSource stop;
   stop.requestStop();
