@@ -26,6 +26,7 @@ def report_student(setting: Setting) -> None:
     )
     common = [*COUNTING, "--guided-alignment", str(links)]
     common += "--mini-batch 64 --mini-batch-words 0 --maxi-batch 1".split()
+    common += ["--save-freq", "1000000u"]  # Marian knows no unit of time.
     print("| Student | Fermata, words/s | Marian, words/s | Ratio |\n|---|---|---|---|")
     for title, sizes in STUDENTS.items():
         options = ["multi30k-student", *common, *sizes.split()]
