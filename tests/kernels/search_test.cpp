@@ -99,7 +99,7 @@ TEST_P(SearchOperations, NoiseDecidesTheRankButNotTheProbability) {
   const Doubles x = get(op.logits);
   const Doubles noisy = get(op.out);
   for (int i = 0; i < 2 * kWords; ++i) {
-    const double bits = randomBlock(streams[i / kWords], i % kWords / 4).v[i % kWords % 4];
+    const std::uint32_t bits = randomBlock(streams[i / kWords], i % kWords / 4).v[i % kWords % 4];
     const double chanceOfMore = -std::expm1(-std::exp(x[i] / 2 - noisy[i]));
     ASSERT_NEAR(chanceOfMore / ((bits + 0.5) * 0x1p-32), 1, 1e-4) << i;
   }

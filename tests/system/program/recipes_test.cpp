@@ -111,8 +111,9 @@ TEST_F(Recipes, AStudentTakesItsColumnsFromFilesOrFieldsAndIsThenQuantised) {
   std::set<float> levels;
   trainer::NpzReader(FileSystem::posix(), model, {})
       .read("decoder_l1_rnn_Wf", trainer::floatMatrix(16, 16), [&](Bytes bytes) {
-        const auto* first = reinterpret_cast<const float*>(bytes.data());
-        levels.insert(first, first + bytes.size() / sizeof(float));
+        const std::span values(reinterpret_cast<const float*>(bytes.data()),
+                               bytes.size() / sizeof(float));
+        levels.insert(values.begin(), values.end());
       });
   EXPECT_THAT(levels.size(), testing::AllOf(testing::Gt(2U), testing::Le(7U)));
 }
