@@ -30,6 +30,7 @@ std::uint32_t alignmentOf(const Matrix& matrix) {
 /// different number, and asking the heuristic takes longer than many products do.
 Matmul bucketOf(Matmul op) {
   constexpr int kBucketRows = 256;
+  if (op.transposeA && op.transposeB) return op;  // b's columns can't grow past its stride.
   op.a.rows = (op.transposeA ? op.b.rows : op.c.rows) = roundUpTo(op.a.rows, kBucketRows);
   return op;
 }

@@ -62,6 +62,11 @@ StoredMatrix matrixOf(const void* data, cublasLtMatrixLayout_t opaque,
   return {data, layout.type, layout.rows, layout.cols, layout.leading, form != CUBLAS_OP_N};
 }
 
+bool shapesAgree(const StoredMatrix& a, const StoredMatrix& b, const StoredMatrix& c) {
+  return a.isValid() && b.isValid() && c.isValid() && a.rowsAsUsed() == c.rows &&
+         b.colsAsUsed() == c.cols && a.colsAsUsed() == b.rowsAsUsed();
+}
+
 bool hasEvenSizes(const StoredMatrix& b) { return b.rows % 2 == 0 && b.cols % 2 == 0; }
 
 bool isAligned(const void* data, std::size_t bytes) {
@@ -159,15 +164,18 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
-    cublasLtHandle_t /*lightHandle*/, cublasLtMatmulDesc_t /*operationDesc*/,
-    cublasLtMatrixLayout_t /*Adesc*/, cublasLtMatrixLayout_t Bdesc,
-    cublasLtMatrixLayout_t /*Cdesc*/, cublasLtMatrixLayout_t /*Ddesc*/,
-    cublasLtMatmulPreference_t preference, int requestedAlgoCount,
+    cublasLtHandle_t /*lightHandle*/, cublasLtMatmulDesc_t operationDesc,
+    cublasLtMatrixLayout_t Adesc, cublasLtMatrixLayout_t Bdesc, cublasLtMatrixLayout_t Cdesc,
+    cublasLtMatrixLayout_t /*Ddesc*/, cublasLtMatmulPreference_t preference, int requestedAlgoCount,
     cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int* returnAlgoCount) {
   require(requestedAlgoCount == 1, "there is no choice of algorithm, which a timing could make");
   const auto wishes = contentOf<Preference>(preference);
   require((wishes.reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
           "a split sum is joined in float32, and in a fixed order");
+  const auto product = contentOf<Description>(operationDesc);
+  if (!shapesAgree(matrixOf(nullptr, Adesc, product.formOfA),
+                   matrixOf(nullptr, Bdesc, product.formOfB), matrixOf(nullptr, Cdesc)))
+    return CUBLAS_STATUS_INVALID_VALUE;
   *returnAlgoCount = 1;
   cublasLtMatmulAlgo_t* algorithm = &heuristicResultsArray->algo;
   return put(algorithm, sizeof *algorithm,
@@ -191,9 +199,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*lightHandle*/, cublasLtMatmulDe
   require(C == D && Cdesc == Ddesc && *static_cast<const float*>(alpha) == 1,
           "a product is a plain one, in place");
   require(a.type == CUDA_R_16BF && b.type == CUDA_R_16BF, "cuBLASLt's operands are bfloat16");
-  require(a.isValid() && b.isValid() && c.isValid() && a.rowsAsUsed() == c.rows &&
-              b.colsAsUsed() == c.cols && a.colsAsUsed() == b.rowsAsUsed(),
-          "the shapes of a product agree");
+  require(shapesAgree(a, b, c), "the shapes of a product agree");
   const std::array operands{a, b, c, c};
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const StoredMatrix& matrix = operands[i];
