@@ -44,6 +44,10 @@ def test_three_ranks_pass_the_drill(tmp_path, kind, port):
     drill(tmp_path, *torchrun(3, port), JOBS / "ranks_job.py", "{dir}", kind)
 
 
+def test_ranks_that_exit_right_after_a_collective_keep_their_status(tmp_path):
+    assert output_of(tmp_path, sys.executable, JOBS / "quick_exit_job.py", tmp_path) == "0\n"
+
+
 @thorough
 def test_the_fine_tuning_of_distilgpt2_passes_the_drill(tmp_path):
     drill(

@@ -1,6 +1,8 @@
 """The ranks of `torch.distributed`, and their votes."""
 
+import atexit
 import os
+import time
 import weakref
 
 from fermata._types import Value, imported
@@ -41,6 +43,9 @@ def agree(marks: list[int]) -> list[int]:
 
     if dist.group.WORLD not in _groups:
         _groups[dist.group.WORLD] = dist.new_group(backend="gloo")
+        # Just after a collective, a thread of gloo needs the GIL to let go of the tensors. If
+        # Python is shutting down by then, the process aborts. PyTorch has no wait for that thread.
+        atexit.register(time.sleep, 0.05)
     ballot = torch.tensor(marks, dtype=torch.int64, device="cpu")
     dist.all_reduce(ballot, dist.ReduceOp.MAX, _groups[dist.group.WORLD])
     return list(ballot.tolist())
