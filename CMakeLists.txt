@@ -9,6 +9,7 @@ option(FERMATA_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL
 option(FERMATA_WERROR "Treat compiler warnings as errors" OFF)
 set(FERMATA_CUDA AUTO CACHE STRING "Build the GPU back end: ON, OFF, or AUTO for where nvcc is found")
 set(FERMATA_MPI AUTO CACHE STRING "Train on several ranks: ON, OFF, or AUTO for where MPI is found")
+set(FERMATA_CURL AUTO CACHE STRING "Read preemption notices: ON, OFF, or AUTO for where libcurl is found")
 set(FERMATA_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -41,7 +41,8 @@ function(fermata_add_suite name)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS
-     stop/*.cpp prefetch/*.cpp checkpoint/*.cpp schedule/*.cpp workers/*.cpp system/manual/*_test.cpp)
+     stop/*.cpp prefetch/*.cpp checkpoint/*.cpp schedule/*.cpp workers/*.cpp mirror/*.cpp
+     system/manual/*_test.cpp)
 fermata_add_tests(component SOURCES ${sources})
 
 # Runs a file of Python tests with some arguments.

@@ -40,6 +40,16 @@ struct FileRecord {
   int rank = 0;  ///< The rank that wrote the file.
 };
 
+/// Places a generation in the history of its run, across machines, since its id is only local. It
+/// is empty until the run has had a `Mirror`.
+struct Origin {
+  std::string run = {};  ///< A random id.
+  /// The start that has committed it, and its id there, as in "00000006-9f3a1c2e/00000017". A later
+  /// position sorts later.
+  std::string position = {};
+  std::string floor = {};  ///< The position at which the run last went back, if it has.
+};
+
 /// Describes one committed checkpoint, which is a directory of files that never change. It is a
 /// plain value that any thread may read. The store owns the files, and a later save may remove
 /// them.
@@ -60,6 +70,7 @@ struct Generation {
   int keepLast = 2;  ///< The `StoreOptions::keepLast` that it was saved with.
   int lanes = 0;     ///< The `StoreOptions::lanes` that it is read with.
   std::shared_ptr<detail::LoadRecord> load = {};  ///< It is set only within `resume`.
+  Origin origin = {};
 
   /// Returns the path of a file or folder, for a library that opens it itself. `path`, `read` and
   /// `readInto` throw `InputError` if there is nothing of this name, and what the file system
@@ -81,6 +92,7 @@ struct DraftTicket {
 };
 
 class CheckpointStore;
+class Mirror;
 
 /// A generation that is being written. One thread at a time may use it, and it must not outlive its
 /// store. If it is destroyed before `commit`, it leaves nothing behind.
@@ -287,9 +299,12 @@ class CheckpointStore {
   bool isReadOnly() const { return options_.readOnly; }
   const Path& directory() const { return directory_; }
   FileSystem& fileSystem() const { return *options_.fileSystem; }
+  /// Returns the mirror to which this store's generations go, or null.
+  Mirror* mirror() const { return mirror_; }
 
  private:
   friend class Draft;
+  friend class Mirror;
   /// A generation, with the stamps that its files had when they were known to be intact.
   struct Verified : Generation {
     std::map<std::string, std::string> stamps;
@@ -304,6 +319,8 @@ class CheckpointStore {
   void makeCurrent(Generation generation);
   void findFilesToReuse();
   Generation emptyDraft(std::uint64_t id) const;
+  void noteGoingBack();
+  Origin originOfCommit(std::uint64_t id) const;
 
   Path directory_;
   StopToken stop_;
@@ -313,6 +330,9 @@ class CheckpointStore {
   Verified previous_;  // The parent of `current_`, from which a reused file is linked.
   bool drafting_ = false;
   std::unique_ptr<detail::SnapshotMemory> snapshots_;
+  Mirror* mirror_ = nullptr;
+  Origin origin_;  // The next commit has this run, start and floor.
+  bool goesBack_ = false;
 };
 
 /// Reads the newest generation in `directory` into the page cache, if there is room, so that a load

@@ -12,6 +12,7 @@ inline constexpr int kExitFinished = 0;
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitSaveFailed = 74;
+inline constexpr int kExitNotMirrored = 75;
 inline constexpr int kExitStopped = 143;
 
 /// The options or the input are bad. Nothing was changed.
@@ -22,6 +23,13 @@ class InputError : public std::runtime_error {
 
 /// The state could not be saved. The previous checkpoint is still valid.
 class SaveError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The state is saved on this machine, but has not reached the mirror. The same command resumes the
+/// run: from here if the disk lasts, and otherwise from the mirror's earlier checkpoint.
+class NotMirrored : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };

@@ -10,6 +10,8 @@
 #include "fermata/last_run.hpp"
 #include "fermata/limits.hpp"
 #include "fermata/log.hpp"
+#include "fermata/mirror.hpp"
+#include "fermata/notices.hpp"
 #include "fermata/outcome_channel.hpp"
 #include "fermata/peers.hpp"
 #include "fermata/prefetch.hpp"

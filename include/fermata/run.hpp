@@ -11,6 +11,8 @@
 #include <optional>
 
 #include "fermata/checkpoint.hpp"
+#include "fermata/mirror.hpp"
+#include "fermata/notices.hpp"
 #include "fermata/signals.hpp"
 
 namespace fermata {
@@ -40,13 +42,19 @@ struct RunOptions {
   Ranks ranks = {};
   LogSink log = discardLog;  ///< It also takes the place of `store.log`.
   StoreOptions store = {};
+
+  /// With a `destination`, checkpoints are copied there, and a start on an empty disk fetches them.
+  MirrorOptions mirror = {};
+  /// With a `cloud`, its preemption notice stops the run. `grace` takes the place of its own.
+  NoticeOptions notices = {};
 };
 
 /// One thread at a time may use a run, and `save` and `load` are called on that thread. With
 /// several ranks, each makes the same calls in the same order, and saves and loads its own files.
 ///
 /// Every call throws `SaveError`, what `save` throws, or `PeerFailed` if another rank has failed.
-/// The last checkpoint is then still valid, and later calls throw the same error.
+/// The last checkpoint is then still valid, and later calls throw the same error. The call that
+/// ends a run throws `NotMirrored` if the last checkpoint doesn't reach the mirror.
 class Run {
  public:
   /// Adds the state to a draft, in files of any name except "scheduler.yml". Memory that it stages
@@ -56,11 +64,12 @@ class Run {
   using Load = std::function<void(const Generation&)>;
 
   /// Locks `folder`, and calls `load` with its newest intact checkpoint, if it has any. Throws
-  /// `Stopped`, or as `CheckpointStore` and its `resume` do.
+  /// `Stopped`, or as `CheckpointStore`, its `resume`, `Mirror` and `NoticeWatcher` do.
   Run(Path folder, Save save, const Load& load, RunOptions options = {});
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
-  /// Waits for a background save, but starts none: without `finish`, the state is in doubt.
+  /// Waits for a background save and its upload, but starts none: without `finish`, the state is in
+  /// doubt.
   ~Run();
 
   /// Counts an update, and starts a save if one is due. Returns false after a stop, once the state
@@ -78,6 +87,8 @@ class Run {
   /// The run's stop flag, for long work and for `requestStop` and `requestSave`. If that work
   /// throws `Stopped` between two updates, catch it and call `finish`.
   StopSource& stop();
+  /// Returns the run's mirror, or null if it has none.
+  Mirror* mirror();
 
  private:
   class Parts;

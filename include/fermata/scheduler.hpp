@@ -146,7 +146,8 @@ class Scheduler {
   /// epoch has no batch. Throws `Halted` if a later epoch has no batch. It also throws `SaveError`,
   /// and whatever `job` or `source` throws. After any error except `Halted`, the state may be
   /// inconsistent and is not saved, but the last checkpoint is still valid. If a background save
-  /// fails, it requests a stop, and `run` throws its error.
+  /// fails, it requests a stop, and `run` throws its error. If the store has a `Mirror`, `run`
+  /// waits for the last upload, and throws `NotMirrored` if that fails.
   template <class Batch>
   Outcome run(Job<Batch>& job, std::type_identity_t<BatchSource<Batch>> source,
               const std::optional<Progress>& resumed, PrefetchOptions prefetch = {}) {

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "fermata/errors.hpp"
@@ -18,7 +19,7 @@ struct StopState;
 
 /// Says why a run was told to stop. If there are several reasons, the first one is kept.
 struct StopReason {
-  enum class Kind { None, Signal, Request, TimeLimit, StopFile };
+  enum class Kind { None, Signal, Request, TimeLimit, StopFile, Notice };
 
   Kind kind = Kind::None;
   int signal = 0;  ///< The signal's number, for `Kind::Signal`.
@@ -49,6 +50,8 @@ class StopToken {
   StopReason reason() const noexcept;
   /// Returns how long ago the stop came, or 0 if there has been none.
   std::chrono::nanoseconds timeSinceStop() const noexcept;
+  /// Returns the earliest deadline of this source and those that it is derived from, if any.
+  std::optional<std::chrono::steady_clock::time_point> deadline() const noexcept;
 
   /// A stop ends these waits at once. Each returns true if what it waited for happened, and false
   /// if a stop came first. For a descriptor that is ready, closed or in error, the result is true
@@ -83,6 +86,9 @@ class StopSource {
   /// it.
   void requestStop(int signal = 0) noexcept;
   void requestStop(StopReason reason) noexcept;
+  /// Says when the machine will be gone, as a cloud's notice does. Call it before `requestStop`, so
+  /// that the last save and upload can plan for that time. Any thread may call it.
+  void setDeadline(std::chrono::steady_clock::time_point deadline) noexcept;
   /// Asks for a checkpoint without a stop. It may be called wherever `requestStop` may.
   void requestSave() noexcept;
 

@@ -29,11 +29,15 @@ class TimeLimitPlanner {
 
   /// Call it before training, with the size of a checkpoint. `remembered` is the `saveTime` of an
   /// earlier process, from `LastRun`. If that is 0, the planner assumes a slow disk.
-  void expectSave(std::uint64_t bytes, Milliseconds remembered);
+  /// If the run `isMirrored`, it also leaves time for two uploads, on a slow network until one has
+  /// been timed.
+  void expectSave(std::uint64_t bytes, Milliseconds remembered, bool isMirrored = false);
   /// Call it after each update. If no save has been timed yet, the first call requests one.
   void noteUpdate();
   /// Call it after each save, with the time that the save took.
   void noteSave(Milliseconds time);
+  /// Call it after each upload to a mirror, with the time that the upload took.
+  void noteUpload(Milliseconds time);
   /// Returns the time of this process's slowest save, or 0 if there was none.
   Milliseconds saveTime() const;
 
@@ -49,6 +53,8 @@ class TimeLimitPlanner {
   mutable std::mutex mutex_;
   Milliseconds expected_{0};
   Milliseconds slowest_{0};
+  Milliseconds expectedUpload_{0};
+  Milliseconds slowestUpload_{0};
   bool guessing_ = false;
   bool updated_ = false;
 };

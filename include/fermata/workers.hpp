@@ -73,6 +73,8 @@ struct WorkerOptions {
   /// The signal that a stop sends to children. 0 passes on the signal that caused the stop, and
   /// sends SIGTERM if there was none.
   int stopSignal = SIGTERM;
+  /// If the stop has a `StopToken::deadline`, children get until just before that, not `grace`.
+  bool waitsForDeadline = false;
 };
 
 /// Owns background tasks and child processes. A stop terminates them, and so does the destructor.

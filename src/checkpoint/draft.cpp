@@ -245,6 +245,7 @@ Generation Draft::commit() {
   saving([&] {
     if (state.mayHaveStrayFiles || state.attempt != 0) state.requireNoStrayFile();
     placeAfterLast();
+    generation.origin = store_.originOfCommit(generation.id);
     state.writeUnsynced(detail::kManifestName, [&](ByteSink& sink) {
       sink.append(bytesOf(detail::formatManifest(generation)));
     });
@@ -255,7 +256,7 @@ Generation Draft::commit() {
     store_.requireLock();
     files.rename(generation.directory, home);
     state.committed = true;
-    store_.drafting_ = false;
+    store_.drafting_ = store_.goesBack_ = false;
     generation.directory = home;
     files.syncDirectory(store_.directory());
   });

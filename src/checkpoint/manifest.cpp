@@ -19,21 +19,6 @@ std::string manifestSealOf(std::string_view body) {
   return "manifest-xxh3: \"" + digestOf(body) + "\"\n";
 }
 
-/// A file name can hold any bytes. yaml-cpp reads them back unchanged, but its emitter would
-/// replace any that aren't valid text.
-std::string quotedName(std::string_view name) {
-  constexpr std::string_view kHexDigits = "0123456789abcdef";
-  std::string text = "\"";
-  for (const unsigned char byte : name) {
-    if (byte < 0x20 || byte == 0x7F || byte == '"' || byte == '\\') {
-      text += {'\\', 'x', kHexDigits[byte / 16], kHexDigits[byte % 16]};
-    } else {
-      text += static_cast<char>(byte);
-    }
-  }
-  return text + '"';
-}
-
 /// Release 0.1.0 may have written "size: 4,096", which YAML reads as two entries.
 std::uint64_t sizeIn(const YAML::Node& record) {
   auto digits = record["size"].as<std::string>();
@@ -62,6 +47,19 @@ std::string nameIn(const YAML::Node& node, const Generation& generation) {
 
 }  // namespace
 
+std::string quotedName(std::string_view name) {
+  constexpr std::string_view kHexDigits = "0123456789abcdef";
+  std::string text = "\"";
+  for (const unsigned char byte : name) {
+    if (byte < 0x20 || byte == 0x7F || byte == '"' || byte == '\\') {
+      text += {'\\', 'x', kHexDigits[byte / 16], kHexDigits[byte % 16]};
+    } else {
+      text += static_cast<char>(byte);
+    }
+  }
+  return text + '"';
+}
+
 bool isMemberName(std::string_view name) {
   constexpr std::size_t kLongest = 255;
   return !name.empty() && name.size() <= kLongest && name != "." && name != ".." &&
@@ -69,7 +67,7 @@ bool isMemberName(std::string_view name) {
          name.find('\0') == std::string_view::npos;
 }
 
-std::string formatManifest(const Generation& generation) {
+std::string formatManifest(const Generation& generation, std::string_view more) {
   std::string body;
   const auto add = [&](const std::string& key, std::uint64_t count) {
     body += key + ": " + std::to_string(count) + "\n";
@@ -81,6 +79,10 @@ std::string formatManifest(const Generation& generation) {
   if (generation.restores != 0) add("restores", generation.restores);
   if (generation.keepLast != Generation().keepLast) add("keep-last", generation.keepLast);
   if (generation.keptForGood) body += kKeptForGoodLine;
+  if (const Origin& origin = generation.origin; !origin.run.empty()) {
+    body += "run: " + quotedName(origin.run) + "\nposition: " + quotedName(origin.position) + "\n";
+    if (!origin.floor.empty()) body += "floor: " + quotedName(origin.floor) + "\n";
+  }
   if (!generation.folders.empty()) body += "folders:\n";
   for (const std::string& folder : generation.folders) body += "  - " + quotedName(folder) + "\n";
   body += generation.files.empty() ? "files: {}\n" : "files:\n";
@@ -91,6 +93,7 @@ std::string formatManifest(const Generation& generation) {
             ": {size: " + std::to_string(file.size) + ", xxh3: \"" + file.checksum + '"' +
             (file.rank != 0 ? ", rank: " + std::to_string(file.rank) : "") + "}\n";
   }
+  body += more;
   return body + manifestSealOf(body);
 }
 
@@ -108,6 +111,8 @@ Generation parseManifest(std::string_view text, const Path& directory) {
     if (root["restores"]) generation.restores = countIn(root["restores"]);
     if (root["keep-last"]) generation.keepLast = smallCountIn(root["keep-last"]);
     generation.keptForGood = root["kept-for-good"].as<bool>(false);
+    generation.origin = {root["run"].as<std::string>(""), root["position"].as<std::string>(""),
+                         root["floor"].as<std::string>("")};
     for (const auto& folder : root["folders"])
       generation.folders.insert(nameIn(folder, generation));
     for (const auto& entry : root["files"]) {

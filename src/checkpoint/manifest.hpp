@@ -22,7 +22,12 @@ class Damaged : public std::runtime_error {
 /// Whether a generation may hold a file or a folder of this name, at its top level.
 bool isMemberName(std::string_view name);
 
-std::string formatManifest(const Generation& generation);
+/// A file name can hold any bytes. yaml-cpp reads them back unchanged, but its emitter would
+/// replace any that aren't valid text.
+std::string quotedName(std::string_view name);
+
+/// `more` is further lines of YAML, which the checksum covers too.
+std::string formatManifest(const Generation& generation, std::string_view more = {});
 
 /// Reads the manifest of the generation in `directory`. Throws `Damaged`, or `InputError` if the
 /// manifest is valid but has a later format.

@@ -9,6 +9,7 @@
 #include "checkpoint/rollbacks.hpp"
 #include "checkpoint/together.hpp"
 #include "checkpoint/verification.hpp"
+#include "fermata/mirror.hpp"
 
 namespace fermata {
 namespace {
@@ -31,7 +32,9 @@ enum Finding { Intact, IsDamaged, IsUnreadable };
 /// The leader's search through the generations, newest first.
 class Search {
  public:
-  Search(FileSystem& files, const Path& store) : files_(files), store_(store) {}
+  /// After damage, `fetchLaterThan` may add a generation that is better than that of this id.
+  Search(FileSystem& files, const Path& store, std::function<bool(std::uint64_t)> fetchLaterThan)
+      : files_(files), store_(store), fetchLaterThan_(std::move(fetchLaterThan)) {}
 
   /// Returns 0 if the store has no generation, and throws if it has none left to try.
   std::uint64_t next(bool anyUnreadable) {
@@ -44,6 +47,10 @@ class Search {
     constexpr int kMostUnreadable = 2;
     const bool givesUp = ++failures_ >= kMostUnreadable && anyUnreadable;
     tried_ = givesUp ? 0 : detail::newestBefore(tried_, entries_, files_, store_);
+    if (fetchLaterThan_(tried_)) {
+      tried_ = 0;
+      return next(anyUnreadable);
+    }
     if (tried_ == 0) failToFindAny(store_, anyUnreadable);
     return tried_;
   }
@@ -59,6 +66,7 @@ class Search {
  private:
   FileSystem& files_;
   const Path& store_;
+  std::function<bool(std::uint64_t)> fetchLaterThan_;
   std::vector<StoreEntry> entries_;
   std::uint64_t tried_ = 0;
   int failures_ = 0;
@@ -93,7 +101,9 @@ std::optional<Generation> CheckpointStore::latest() {
 
 std::optional<Generation> CheckpointStore::resume(
     const std::function<void(const Generation&)>& load, const Ranks& ranks) {
-  Search search(fileSystem(), directory_);
+  Search search(fileSystem(), directory_, [this](std::uint64_t id) {
+    return mirror_ != nullptr && mirror_->fetchLaterThan(id);
+  });
   std::int32_t worst = Intact;
   while (true) {
     const std::uint64_t id = detail::numberIn(detail::together(ranks, [&](Ballot& ballot) {
@@ -125,6 +135,7 @@ std::optional<Generation> CheckpointStore::resume(
 std::optional<Generation> CheckpointStore::goBackTo(std::uint64_t id) {
   try {
     makeCurrent(detail::loadAndVerify(directory_, {id}, options_, stop_));
+    noteGoingBack();
     return current_;
   } catch (const Damaged&) {
     return std::nullopt;
@@ -156,6 +167,7 @@ Generation CheckpointStore::rollBack(std::uint64_t id, const std::function<void(
     for (const std::string& folder : old.folders) fileSystem().syncDirectory(state.pathOf(folder));
     if (beforeCommit) beforeCommit();
   });
+  noteGoingBack();
   Generation copy = draft.commit();
   saving([&] { detail::recordRollback(copy); });
   return copy;

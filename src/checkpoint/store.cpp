@@ -10,6 +10,7 @@
 #include "checkpoint/snapshot.hpp"
 #include "checkpoint/verification.hpp"
 #include "fermata/checkpoint.hpp"
+#include "fermata/mirror.hpp"
 
 namespace fermata {
 namespace {
@@ -98,6 +99,23 @@ void CheckpointStore::makeCurrent(Generation generation) {
     if (!current_.lost.contains(name))
       current_.stamps[name] = fileSystem().stamp(current_.directory / name);
   }
+  if (current_.origin.position > origin_.position) origin_ = current_.origin;
+  if (mirror_ != nullptr) mirror_->offer(current_);
+}
+
+/// The next commit must come after all that it abandons, even if no mirror is at hand.
+void CheckpointStore::noteGoingBack() {
+  goesBack_ = true;
+  for (const Generation& generation : generations()) {
+    if (generation.origin.position > origin_.position) origin_ = generation.origin;
+  }
+}
+
+Origin CheckpointStore::originOfCommit(std::uint64_t id) const {
+  if (origin_.run.empty()) return {};
+  const std::string position =
+      origin_.position.substr(0, origin_.position.find('/') + 1) + StoreEntry{id}.name();
+  return {origin_.run, position, goesBack_ ? position : origin_.floor};
 }
 
 /// Verifies the parent's files that didn't change. Otherwise the first save after a start would

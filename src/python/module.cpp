@@ -102,6 +102,17 @@ void bindOptions(nb::module_& module) {
       .def_rw("rank", &Ranks::rank)
       .def_rw("count", &Ranks::count)
       .def_rw("on_this_machine", &Ranks::onThisMachine);
+  using Only = std::optional<std::vector<Path>>;
+  nb::class_<MirrorOptions>(module, "MirrorOptions")
+      .def_prop_rw(
+          "destination",
+          [](const MirrorOptions& options) { return nb::bytes(options.destination.c_str()); },
+          [](MirrorOptions& options, const nb::bytes& text) { options.destination = text.c_str(); })
+      .def_rw("timeout", &MirrorOptions::timeout)
+      .def("attach", [](MirrorOptions& options, const Path& name, Path path, bool isSelected) {
+        options.attachments[name] = {.path = std::move(path),
+                                     .only = isSelected ? Only(std::in_place) : Only()};
+      });
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<>())
       .def_rw("save_every", &RunOptions::saveEvery)
@@ -112,7 +123,11 @@ void bindOptions(nb::module_& module) {
       .def_rw("grace", &RunOptions::grace)
       .def_rw("state_bytes", &RunOptions::stateBytes)
       .def_rw("ranks", &RunOptions::ranks)
-      .def_rw("store", &RunOptions::store);
+      .def_rw("store", &RunOptions::store)
+      .def_rw("mirror", &RunOptions::mirror)
+      .def("watch_notices", [](RunOptions& options, std::string_view cloud) {
+        options.notices.cloud = parseCloud(cloud);
+      });
 }
 
 void bindRun(nb::module_& module) {
@@ -129,6 +144,7 @@ void bindRun(nb::module_& module) {
       .def("after_other_work", &PythonRun::afterOtherWork)
       .def("finish", &PythonRun::finish)
       .def("close", &PythonRun::close)
+      .def("select", &PythonRun::select)
       .def("guard_exit", &PythonRun::guardExit)
       .def("request_stop", [](PythonRun& run, int signal) { run.stop().requestStop(signal); })
       .def("request_save", [](PythonRun& run) { run.stop().requestSave(); })

@@ -119,6 +119,10 @@ void PythonRun::close() {
 
 StopSource& PythonRun::stop() { return open().stop(); }
 
+void PythonRun::select(const std::string& attachment, std::vector<Path> only) {
+  if (Mirror* mirror = open().mirror()) mirror->select(attachment, std::move(only));
+}
+
 void PythonRun::guardExit(int status) {
   static auto& guards = *new std::list<ExitGuard>;  // They must outlast the interpreter.
   if (grace_.count() > 0)

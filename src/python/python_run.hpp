@@ -49,6 +49,8 @@ class PythonRun final : Peers {
   std::uint64_t updates() const { return updates_; }
   bool stopRequested() const { return token_.stopRequested(); }
   StopSource& stop();
+  /// As `Mirror::select`. It may be called from the `save` callback.
+  void select(const std::string& attachment, std::vector<Path> only);
   /// Keeps the limit that `grace` sets on a stop, for the rest of the process's life.
   void guardExit(int status);
 

@@ -6,6 +6,7 @@
 
 #include "base/number.hpp"
 #include "base/save_error.hpp"
+#include "stop/time_left.hpp"
 
 namespace fermata::detail {
 
@@ -87,19 +88,13 @@ bool SaveClock::hasPassed(std::chrono::milliseconds interval) const {
 
 bool SaveClock::isTooLateToOvertake(double shareWritten, const StopToken& stop) const {
   using Seconds = std::chrono::duration<double>;
-  Seconds left = deadline_ ? Seconds(*deadline_ - Clock::now()) : Seconds::max();
-  if (grace_.count() > 0) {
-    // An `ExitGuard` acts this much before the end of its grace.
-    const Seconds early = std::min<Seconds>(grace_ / 4, Seconds(1));
-    left = std::min<Seconds>(left, grace_ - early - stop.timeSinceStop());
-  }
   // The first few chunks say little about the pace, and a save that has written all is only
   // syncing.
   const bool showsPace = !shardIsWritten_ && shareWritten >= 0.05 &&
                          (shareWritten < 1 || lastSave_.load().count() == 0);
   const Seconds whole =
       showsPace ? Seconds(Clock::now() - began_) / shareWritten : Seconds(lastSave_.load());
-  return left < 1.2 * whole;
+  return timeLeft(stop, grace_, deadline_) < 1.2 * whole;
 }
 
 void logLackOfTime(std::uint64_t saved, std::uint64_t reached, const LogSink& log) {

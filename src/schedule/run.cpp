@@ -34,6 +34,7 @@ RunOptions completed(RunOptions options) {
   store.readOnly = store.readOnly || ranks.rank != 0;
   store.ranksOnMachine =
       std::max(store.ranksOnMachine, ranks.onThisMachine > 0 ? ranks.onThisMachine : ranks.count);
+  options.notices.grace = options.grace;
   return options;
 }
 
@@ -65,11 +66,15 @@ class Run::Parts {
       // Even after the run has finished, the host is being cut short, which must not look like
       // success.
       const auto status = [this] {
-        return status_ >= 0 ? stop_.token().reason().exitStatus() : kExitSaveFailed;
+        return status_ >= 0 ? stop_.token().reason().exitStatus() : statusIfCutShort_.load();
       };
       guard_.emplace(stop_.token(), ExitGuard::Options{options_.grace, status});
     }
-    together([&] { store_.emplace(std::move(folder), stop_.token(), options_.store); });
+    together([&] {
+      notices_.emplace(stop_, options_.notices, options_.log);
+      store_.emplace(std::move(folder), stop_.token(), options_.store);
+      if (options_.ranks.rank == 0) openMirror();
+    });
     const std::optional<Generation> saved = store_->resume(load, options_.ranks);
     together([&] { continueFrom(saved); });
   }
@@ -109,6 +114,7 @@ class Run::Parts {
     const Agreement all = vote();
     if (progress_.finished) {  // It was found finished, and has made no update.
       store_->prune(stop_.token());
+      awaitMirror();
       settle(all.reason);
       return status_;
     }
@@ -119,6 +125,7 @@ class Run::Parts {
 
   std::uint64_t updates() const { return progress_.updates; }
   StopSource& stop() { return stop_; }
+  Mirror* mirror() { return mirror_ ? &*mirror_ : nullptr; }
 
   /// Records the first failure of `call`, and throws it again for every later call.
   template <class Call>
@@ -143,7 +150,26 @@ class Run::Parts {
     detail::together(options_.ranks, [&](Ballot& /*ballot*/) { work(); });
   }
 
+  void openMirror() {
+    if (options_.mirror.destination.empty()) return;
+    MirrorOptions options = options_.mirror;
+    options.grace = options_.grace;
+    options.deadline = deadline_;
+    options.ranks = options_.ranks;
+    options.afterUpload = [this](std::chrono::milliseconds time) { planner_.noteUpload(time); };
+    mirror_.emplace(*store_, std::move(options));
+  }
+
+  /// The other ranks go on uploading their files while they wait for the vote.
+  void awaitMirror() {
+    if (!mirror_) return;
+    statusIfCutShort_ = kExitNotMirrored;
+    reportOutcome(folder_, kExitNotMirrored);
+    together([&] { mirror_->finish(); });
+  }
+
   void continueFrom(const std::optional<Generation>& saved) {
+    if (options_.ranks.rank != 0) openMirror();
     std::optional<Progress> resumed;
     stateBytes_ = options_.stateBytes;
     if (saved) {
@@ -173,7 +199,8 @@ class Run::Parts {
     if (options_.ranks.rank != 0) return;
     const std::uint64_t allBytes = stateBytes_ * options_.ranks.count;
     if (allBytes > 0) store_->warnOfLackOfSpace(allBytes, 0);
-    planner_.expectSave(allBytes, recorder_->earlier().saveTime);
+    if (mirror_) mirror_->startCaches();
+    planner_.expectSave(allBytes, recorder_->earlier().saveTime, mirror_.has_value());
   }
 
   void noteWork() {
@@ -226,6 +253,7 @@ class Run::Parts {
   void end(const Agreement& all) {
     if (all.reason != StopReason{}) stop_.requestStop(all.reason);
     writer_->saveLast(progress_, all.outOfTime);
+    awaitMirror();
     settle(all.reason);
     if (progress_.finished) recorder_->setGoesBeyond(std::nullopt);
     recorder_->recordEnd(all.reason);
@@ -238,11 +266,14 @@ class Run::Parts {
   StopSource stop_;
   const std::optional<Clock::time_point> deadline_;
   std::atomic<int> status_ = -1;  // The exit status, once the last save is complete.
+  std::atomic<int> statusIfCutShort_ = kExitSaveFailed;
   std::optional<ExitGuard> guard_;
   TimeLimitPlanner planner_;
   detail::SaveClock clock_;
   std::optional<StopTriggers> stopFile_;
+  std::optional<NoticeWatcher> notices_;
   std::optional<CheckpointStore> store_;
+  std::optional<Mirror> mirror_;
   std::optional<RunRecorder> recorder_;
   std::optional<detail::ShardWriter> writer_;
 
@@ -280,5 +311,7 @@ int Run::finish() {
 std::uint64_t Run::updates() const { return parts_->updates(); }
 
 StopSource& Run::stop() { return parts_->stop(); }
+
+Mirror* Run::mirror() { return parts_->mirror(); }
 
 }  // namespace fermata

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/paths.hpp"
+#include "fermata/mirror.hpp"
 #include "fermata/outcome_channel.hpp"
 #include "schedule/consensus.hpp"
 #include "schedule/writer.hpp"
@@ -199,7 +200,13 @@ Outcome Scheduler::drive(const detail::Work& work, const std::optional<Progress>
             "savedProgress(store.latest()) to resume it, or call runAfresh to discard it");
       }
       work.start();
+      Mirror* const mirror = store_ != nullptr ? store_->mirror() : nullptr;
+      if (mirror != nullptr) mirror->startCaches();
       Loop(*this, work, consensus, resumed, progress).run();
+      if (mirror != nullptr) {
+        reportOutcome(folder, kExitNotMirrored);  // In case of a kill from here on.
+        mirror->finish();
+      }
     } catch (const std::exception& error) {
       consensus.closeAfterFailure(exitStatusFor(error));
       throw;

@@ -1,12 +1,12 @@
 #include <unistd.h>
 
-#include <algorithm>
 #include <future>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
 
 #include "fermata/limits.hpp"
+#include "stop/time_left.hpp"
 
 namespace fermata {
 
@@ -27,7 +27,7 @@ void ExitGuard::watch() const {
   using std::chrono::milliseconds;
   while (stopOrEnd_.token().sleepFor(std::chrono::days(1))) {
   }
-  const milliseconds allowed = options_.grace - std::min(options_.grace / 4, milliseconds(1000));
+  const milliseconds allowed = detail::usablePartOf(options_.grace);
   const auto spent = std::chrono::ceil<milliseconds>(stop_.timeSinceStop());
   if (!end_.token().sleepFor(allowed - spent)) return;
 

@@ -84,6 +84,7 @@ std::string StopReason::name() const {
     case Kind::Request: return "request";
     case Kind::TimeLimit: return "the time limit";
     case Kind::StopFile: return "the stop file";
+    case Kind::Notice: return "a preemption notice";
     case Kind::Signal: break;
   }
   const char* abbreviation = ::sigabbrev_np(signal);
@@ -106,6 +107,13 @@ StopReason StopToken::reason() const noexcept {
 std::chrono::nanoseconds StopToken::timeSinceStop() const noexcept {
   if (!stopRequested()) return {};
   return Clock::now().time_since_epoch() - Clock::duration(state_->since.load());
+}
+
+std::optional<Clock::time_point> StopToken::deadline() const noexcept {
+  Clock::time_point earliest = Clock::time_point::max();
+  for (const StopState* link = state_.get(); link != nullptr; link = link->parent.get())
+    earliest = std::min(earliest, link->deadline.load());
+  return earliest == Clock::time_point::max() ? std::nullopt : std::optional(earliest);
 }
 
 bool StopToken::sleepFor(std::chrono::milliseconds time) const {
@@ -140,6 +148,10 @@ void StopSource::requestStop(StopReason reason) noexcept {
   if (reason.kind == None || (reason.kind == Signal && reason.signal <= 0)) reason = {Request};
   if (token_.stopRequested()) return;
   token_.state_->stop(reason.kind == Signal ? reason.signal : -static_cast<int>(reason.kind));
+}
+
+void StopSource::setDeadline(Clock::time_point deadline) noexcept {
+  token_.state_->deadline = deadline;
 }
 
 void StopSource::requestSave() noexcept { ++token_.state_->saveRequests; }

@@ -18,6 +18,7 @@ struct StopState {
 
   std::atomic<int> cause{kRunning};  ///< A signal's number, or minus a `StopReason::Kind`.
   std::atomic<Clock::rep> since{0};  ///< The time of the stop. It is set before `cause`.
+  std::atomic<Clock::time_point> deadline{Clock::time_point::max()};
   std::atomic<std::uint64_t> saveRequests{0};
   std::atomic<std::uint64_t> reportRequests{0};
   Wakeup wakeup;

@@ -40,7 +40,7 @@ TimeLimitPlanner::TimeLimitPlanner(std::optional<StopTriggers::Clock::time_point
 /// because clocks and disks vary more over hours than over seconds.
 TimeLimitPlanner::Milliseconds TimeLimitPlanner::timeToStop() const {
   const Milliseconds margin = 250ms + std::min<Milliseconds>(*limit_ / 100, 1min);
-  return std::min(2 * expected_ + margin, *limit_ * 3 / 4);
+  return std::min(2 * (expected_ + expectedUpload_) + margin, *limit_ * 3 / 4);
 }
 
 /// Before the first update there is nothing to lose, and an early stop could keep a short time slot
@@ -49,18 +49,20 @@ void TimeLimitPlanner::reserve() {
   if (limit_) triggers_.reserve(updated_ ? timeToStop() : std::min(timeToStop(), *limit_ / 8));
 }
 
-void TimeLimitPlanner::expectSave(std::uint64_t bytes, Milliseconds remembered) {
+void TimeLimitPlanner::expectSave(std::uint64_t bytes, Milliseconds remembered, bool isMirrored) {
   if (!limit_) return;
   const std::lock_guard lock(mutex_);
   constexpr std::uint64_t kSlowBytesPerMillisecond = 100'000;
   guessing_ = remembered == 0ms;
   expected_ = guessing_ ? Milliseconds(bytes / kSlowBytesPerMillisecond) : remembered;
+  if (isMirrored && slowestUpload_ == 0ms)
+    expectedUpload_ = 1s + Milliseconds(4 * bytes / kSlowBytesPerMillisecond);
   reserve();
   const std::string basis = guessing_ ? "until a save after the first update has been timed"
                                       : "since a save has taken " + inSeconds(expected_, 2);
   log_(LogLevel::Info, "The run stops " + inSeconds(timeToStop(), 2) +
                            " before its time limit of " + inSeconds(*limit_, 1) + ", " + basis);
-  if (!guessing_ && timeToStop() < expected_)
+  if (!guessing_ && timeToStop() < expected_ + slowestUpload_)
     log_(LogLevel::Warning, "The time limit may be too short for a save");
 }
 
@@ -74,6 +76,12 @@ void TimeLimitPlanner::noteUpdate() {
 void TimeLimitPlanner::noteSave(Milliseconds time) {
   const std::lock_guard lock(mutex_);
   expected_ = slowest_ = std::max(slowest_, time);
+  reserve();
+}
+
+void TimeLimitPlanner::noteUpload(Milliseconds time) {
+  const std::lock_guard lock(mutex_);
+  expectedUpload_ = slowestUpload_ = std::max(slowestUpload_, time);
   reserve();
 }
 

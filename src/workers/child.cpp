@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -14,38 +13,15 @@
 
 #include "checkpoint/open_file.hpp"
 #include "workers/cpu_mask.hpp"
+#include "workers/exec_arguments.hpp"
 #include "workers/process_tree.hpp"
 #include "workers/subreaper.hpp"
 
 namespace fermata::detail {
 namespace {
 
-[[noreturn]] void failToRun(int error = errno) {
-  throw std::system_error(error, std::generic_category(), "cannot run a child process");
-}
-
-std::vector<std::string> environmentOf(const ChildProcess& process) {
-  std::vector<std::string> entries;
-  entries.reserve(process.environment.size());
-  for (const auto& [name, value] : process.environment)
-    entries.emplace_back(name + "=").append(value);
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    if (!process.environment.contains(text.substr(0, text.find('=')))) entries.push_back(text);
-  }
-  return entries;
-}
-
-std::vector<char*> pointersTo(std::vector<std::string>& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
-}
-
 /// Prepares all that needs memory, before the fork. It borrows both arguments.
 std::function<int()> bodyOf(ChildProcess& process, std::vector<std::string>& environment) {
-  constexpr int kCannotRun = 126;  // A shell uses the same two statuses.
-  constexpr int kNotFound = 127;
   auto* command = std::get_if<std::vector<std::string>>(&process.body);
   if (command != nullptr && command->empty()) failToRun(EINVAL);
   return [&process, mask = CpuMask(process.cpus), variables = pointersTo(environment),
@@ -65,7 +41,7 @@ void watchDescriptor(int events, int descriptor) {
 }  // namespace
 
 Child::Child(ChildProcess process) : linger_(process.linger) {
-  std::vector<std::string> environment = environmentOf(process);
+  std::vector<std::string> environment = environmentWith(process.environment);
   const std::function<int()> body = bodyOf(process, environment);
   Descriptor theirSocket;
   Descriptor theirOutput;
@@ -140,7 +116,10 @@ void Child::supervise(const StopToken& stop, const WorkerOptions& options, Worke
       options.stopSignal != 0 && stop.stopRequested() ? options.stopSignal : stop.reason().signal;
   sendSignal(cause != 0 ? cause : SIGTERM, /*wholeTree=*/true);
   sendSignal(SIGCONT, /*wholeTree=*/true);  // A suspended process couldn't act on the signal.
-  for (const auto until = Clock::now() + options.grace; !treeEnded_ && await({}, until, result);) {
+  const auto deadline = options.waitsForDeadline ? stop.deadline() : std::nullopt;
+  const Clock::time_point until =
+      deadline ? *deadline - std::chrono::milliseconds(100) : Clock::now() + options.grace;
+  while (!treeEnded_ && await({}, until, result)) {
   }
   result.outlastedGrace = !treeEnded_;
   ::shutdown(socket_.get(), SHUT_WR);

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -55,6 +55,17 @@ class Checkpointer:
         self._has_uncounted_update = False
         self._mark: Capture | None = None
         self._files: list[File] = []
+        self._selections: dict[str, tuple[Path, Callable[[], Iterable[PathLike]]]] = {}
+
+    def attach(
+        self, name: str, path: PathLike, only: Callable[[], Iterable[PathLike]] | None = None
+    ) -> None:
+        """Sends a file or folder to the mirror too, if there is one. Call it before `open`. At each
+        save, `only` returns the paths that matter within the folder."""
+        root = Path(os.path.realpath(path))
+        self._options.mirror.attach(name, root, only is not None)
+        if only and self._options.mirror.destination:
+            self._selections[name] = root, only
 
     def add(self, slots: Mapping[str, Slot]) -> None:
         """Adds to the state, and refuses at once what can't be saved."""
@@ -301,6 +312,11 @@ class Checkpointer:
             capture = self._mark or self._capture()
         except InputError as error:
             raise SaveError(error.message) from None
+        assert self._native
+        for attachment, (root, only) in self._selections.items():
+            paths = {Path(os.path.realpath(path)) for path in only()}
+            inner = [path.relative_to(root) for path in paths if root in path.parents]
+            self._native.select(attachment, inner)
         self._files = capture.files(self._first_signatures, self._wrappers)
         return [
             (name, start, list(map(_arrays.memory_of, arrays)))

@@ -38,6 +38,13 @@ class Ranks:
     count: int
     on_this_machine: int
 
+class MirrorOptions:
+    destination: bytes
+    timeout: timedelta
+
+    def attach(self, name: str, path: Path, is_selected: bool, /) -> None:
+        """Of a folder that `is_selected`, only what `Run.select` names goes up."""
+
 class RunOptions:
     save_every: int
     save_interval: timedelta
@@ -48,6 +55,9 @@ class RunOptions:
     state_bytes: int
     ranks: Ranks
     store: StoreOptions
+    mirror: MirrorOptions
+
+    def watch_notices(self, cloud: str, /) -> None: ...
 
 class Run:
     def __init__(
@@ -69,6 +79,7 @@ class Run:
     def after_other_work(self) -> bool: ...
     def finish(self) -> int: ...
     def close(self) -> None: ...
+    def select(self, attachment: str, only: Sequence[Path], /) -> None: ...
     def guard_exit(self, status: int, /) -> None: ...
     def request_stop(self, signal: int, /) -> None: ...
     def request_save(self) -> None: ...

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -39,16 +40,19 @@ def refuse(reasons: Mapping[str, object]) -> None:
 
 
 @contextlib.contextmanager
-def store_for(options: Options, output_folder: PathLike) -> Iterator[Path]:
-    """A script may train several times. Each time gets its own store, or all but the first would
-    find themselves finished."""
+def store_for(options: Options, output_folder: PathLike) -> Iterator[tuple[Path, Options]]:
+    """A script may train several times. Each time gets its own store and mirror, or all but the
+    first would find themselves finished."""
     first = os.fspath(options.folder or os.path.join(output_folder, "fermata"))  # noqa: PTH118
     if "://" in first:
         raise InputError(
             f"checkpoints need a folder of a file system, not '{first}'; set Options.folder"
         )
     first = os.path.realpath(first)
-    yield Path(f"{first}-{_finished[first] + 1}" if _finished[first] else first)
+    number = _finished[first] + 1
+    if number > 1 and options.mirror:
+        options = dataclasses.replace(options, mirror=f"{os.fspath(options.mirror).rstrip('/')}/{number}")
+    yield Path(f"{first}-{number}" if number > 1 else first), options
     _finished[first] += 1
 
 

@@ -39,7 +39,14 @@ class SaveError(Exit):
         super().__init__(message, 74)
 
 
+class NotMirrored(Exit):
+    """The state is saved on this machine, but has not reached the mirror."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, 75)
+
+
 def exit_with(status: int, message: bytes) -> Exit:
     """Returns the exception for a failure of the C++ component."""
-    kinds: dict[int, type[Exit]] = {2: InputError, 74: SaveError, 143: Stopped}
+    kinds: dict[int, type[Exit]] = {2: InputError, 74: SaveError, 75: NotMirrored, 143: Stopped}
     return kinds.get(status, Exit)(os.fsdecode(message))

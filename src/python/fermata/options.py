@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -34,6 +35,14 @@ class Options:
     lock_wait: Duration = "2min"
     # The most memory that a background save may take. Without enough, training waits for saves.
     snapshot_bytes: int | None = None
+    # Copy the checkpoints to this folder, or to s3://, gs:// or az://, and resume from there.
+    mirror: PathLike | None = None
+    # Files and folders of your own that go to the mirror too, such as a best model.
+    mirror_files: Collection[PathLike] = ()
+    # How long a start or an end keeps trying a mirror that fails.
+    mirror_timeout: Duration = 30
+    # Stop on the preemption notice of "aws", "gcp" or "azure".
+    preemption_notice: str | None = None
 
     def _native(self) -> _core.RunOptions:
         options = _core.RunOptions()
@@ -49,7 +58,28 @@ class Options:
             options.stop_file = Path(self.stop_file)
         if self.snapshot_bytes is not None:
             options.store.snapshot_bytes = _count("snapshot_bytes", self.snapshot_bytes)
+        if self.preemption_notice is not None:
+            try:
+                options.watch_notices(ascii(self.preemption_notice).strip("'"))
+            except InputError as error:
+                raise InputError(f"preemption_notice: {error}") from None
+        self._set_mirror(options.mirror)
         return options
+
+    def _set_mirror(self, mirror: _core.MirrorOptions) -> None:
+        mirror.timeout = _duration("mirror_timeout", self.mirror_timeout)
+        if self.mirror is None:
+            return
+        mirror.destination = os.fsencode(self.mirror)
+        if not mirror.destination:
+            raise InputError("mirror is empty; give None for a run that has no mirror")
+        given = self.mirror_files
+        files = [given] if isinstance(given, str | os.PathLike) else given
+        paths = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
+        for path in paths:
+            if sum(other.name == path.name for other in paths) > 1:
+                raise InputError(f"mirror_files has two that are named '{path.name}'")
+            mirror.attach(f"own-{path.name}", path, False)
 
 
 def _count(name: str, value: int, least: int = 0, most: int = 2**63) -> int:

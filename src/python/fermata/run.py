@@ -55,6 +55,10 @@ class Run:
         grace: Duration = Options.grace,
         lock_wait: Duration = Options.lock_wait,
         snapshot_bytes: int | None = None,
+        mirror: PathLike | None = None,
+        mirror_files: Collection[PathLike] = (),
+        mirror_timeout: Duration = Options.mirror_timeout,
+        preemption_notice: str | None = None,
         replicated: Collection[str] = (),
         **state: object,
     ) -> None:
@@ -68,6 +72,10 @@ class Run:
             grace=grace,
             lock_wait=lock_wait,
             snapshot_bytes=snapshot_bytes,
+            mirror=mirror,
+            mirror_files=mirror_files,
+            mirror_timeout=mirror_timeout,
+            preemption_notice=preemption_notice,
         )
         generators = {name: one for name, one in state.items() if _generators.is_generator(one)}
         self._position = Position()

@@ -59,6 +59,7 @@ class Launcher {
       for (auto signal = relay_.next(std::chrono::milliseconds(20)); signal;
            signal = relay_.next({}))
         handleSignal(*signal);
+      if (stop_.takeSaveRequest()) requestSaves();
     }
     if (anyReported_) reportOutcome({}, status());  // To a launcher above this one.
     return status();
@@ -108,7 +109,9 @@ class Launcher {
       child.environment["CUDA_VISIBLE_DEVICES"] = fmt::to_string(fmt::join(lease.gpus, ","));
     workers_[number].listener = std::make_unique<OutcomeListener>();
     child.environment[detail::kOutcomeVariable] = workers_[number].listener->address();
-    lengthenTorchrunsGrace(child, config_.grace);
+    // A notice may give the workers up to a quarter of an hour.
+    const std::chrono::minutes notice(config_.cloud == Cloud::None ? 0 : 16);
+    lengthenTorchrunsGrace(child, std::max<std::chrono::milliseconds>(config_.grace, notice));
     reporter_.info(fmt::format("Worker {} starts on {}", number, describeLease(lease)));
     workers_[number].id = group_.add(std::move(child));
   }
@@ -126,16 +129,18 @@ class Launcher {
       return reporter_.info(fmt::format("Stopping the workers by {}; they have {:g} s",
                                         reason.name(), secondsIn(config_.grace)));
     }
-    if (signal == SIGUSR1) {
-      const std::size_t reached = passOnSaveSignal();
-      if (reached == 0) return reporter_.warn("No process handles SIGUSR1, so none was sent it");
-      return reporter_.info(
-          fmt::format("Passed SIGUSR1 on to {} process{}", reached, reached == 1 ? "" : "es"));
-    }
+    if (signal == SIGUSR1) return requestSaves();
     if (config_.stopSignal != 0 && signal != SIGUSR2) signal = config_.stopSignal;
     for (const Worker& worker : workers_) {
       if (worker.id && !worker.ended) group_.signal(*worker.id, signal, /*wholeTree=*/true);
     }
+  }
+
+  void requestSaves() const {
+    const std::size_t reached = passOnSaveSignal();
+    if (reached == 0) return reporter_.warn("No process handles SIGUSR1, so none was sent it");
+    reporter_.info(
+        fmt::format("Passed SIGUSR1 on to {} process{}", reached, reached == 1 ? "" : "es"));
   }
 
   bool obeysStopSignal(int status) const {
@@ -220,7 +225,9 @@ class Launcher {
 
   std::string causeOf(std::size_t number, const WorkerResult& result) const {
     if (result.error) return ": " + messageIn(result.error);
-    if (result.outlastedGrace && result.signal == SIGKILL) return ", since --grace had run out";
+    if (result.outlastedGrace && result.signal == SIGKILL)
+      return stop_.token().deadline() ? ", since the notice's time had run out"
+                                      : ", since --grace had run out";
     const std::string& program = config_.workers[number].command[0];
     if (result.status == 126) return fmt::format(", as if '{}' can't be run", program);
     if (result.status == 127) return fmt::format(", as if there is no program '{}'", program);
@@ -240,7 +247,10 @@ class Launcher {
   SignalRelay relay_{stop_, {SIGTERM, SIGINT, SIGHUP, SIGQUIT}, {SIGUSR1, SIGUSR2, SIGCHLD}};
   ResourcePool pool_;
   std::vector<Worker> workers_;
-  WorkerGroup group_{stop_.token(), {.grace = config_.grace, .stopSignal = config_.stopSignal}};
+  WorkerGroup group_{
+      stop_.token(),
+      {.grace = config_.grace, .stopSignal = config_.stopSignal, .waitsForDeadline = true}};
+  NoticeWatcher notices_{stop_, {.cloud = config_.cloud, .grace = config_.grace}, reporter_.log};
 
   std::set<int> passedOn_;
   bool startsNoMore_ = false;

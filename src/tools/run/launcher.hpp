@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/reporter.hpp"
+#include "fermata/notices.hpp"
 #include "fermata/resources.hpp"
 
 namespace fermata::tools {
@@ -26,6 +27,7 @@ struct LaunchConfig {
   int stopSignal = 0;  ///< The signal that workers get at a stop. 0 passes on the one that came.
   bool failFast = false;
   std::optional<int> stopStatus;
+  Cloud cloud = Cloud::None;  ///< Whose preemption notices stop the workers.
 };
 
 /// Whether the machine has this CPU and the cgroup allows it, whatever this process's affinity is.

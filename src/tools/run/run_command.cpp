@@ -41,6 +41,8 @@ const OptionGroup kLauncherOptions{
      {"grace", Value, "TIME", "25", "After a stop, kill what still runs this much later"},
      {"stop-signal", Value, "NAME", nullptr,
       "Stop workers by TERM, INT, HUP, USR1 or USR2, whichever signal came. mpirun needs USR2"},
+     {"preemption-notice", Value, "CLOUD", nullptr,
+      "Stop the workers on the notice of aws, gcp or azure, and give them until its deadline"},
      {"fail-fast", Flag, "", "false", "Stop all workers once one has failed"},
      {"stop-exit-code", Value, "N", nullptr,
       "The status of a stop: the workers' too, beside 128 + the signal"},
@@ -193,6 +195,10 @@ int runWorkers(Invocation& invocation) {
                       .failFast = options.flag("fail-fast")};
   if (config.grace.count() == 0) throw options.error("grace", "must be above 0");
   if (options.has("stop-exit-code")) config.stopStatus = options.integer("stop-exit-code", 0, 255);
+  if (options.has("preemption-notice")) {
+    config.cloud =
+        options.parse("preemption-notice", parseCloud, options.text("preemption-notice"));
+  }
   if (options.has("stop-signal"))
     config.stopSignal = options.choice<int>("stop-signal", {{"TERM", SIGTERM},
                                                             {"INT", SIGINT},
@@ -235,7 +241,8 @@ and no more are started. SIGUSR2 is only passed on, and SIGUSR1 only to processe
 
 It exits with the status of the first worker to fail; or else with that of a stop, if any worker was
 stopped or never started; or else with 0. Bad options give 2. A training that uses Fermata reports
-its own status, past any shell, mpirun or torchrun: 143 if its work was saved, and 74 if it wasn't.
+its own status, past any shell, mpirun or torchrun: 143 if its work was saved, 74 if it wasn't,
+and 75 if it was saved but has not reached its mirror.
 )",
           .groups = {kWorkerOptions, kLauncherOptions},
           .run = runWorkers,

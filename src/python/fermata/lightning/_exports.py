@@ -11,6 +11,10 @@ from fermata._types import Value
 _UNSAVED = ["_last_global_step_saved", "_last_checkpoint_saved", "_defer_save_until_validation"]
 
 
+def _best_models(callback: Value) -> list[str]:
+    return [path for path in (callback.best_model_path, *callback.best_k_models) if path]
+
+
 class Exports:
     """A kill may come between an export and the run's next save. The resume then makes that export
     again, and would put "-v1" in its name. So the store's `exports.log` numbers the run's own
@@ -23,6 +27,11 @@ class Exports:
         self._count = 0
         # Their folder will be in the logger's, which is a new one at each start.
         self._without_folder = [one for one in self._callbacks() if one.dirpath is None]
+        checkpointer.attach("exports.log", self._log)
+        default = (trainer.loggers and trainer.loggers[0].save_dir) or trainer.default_root_dir
+        for number, callback in enumerate(self._callbacks()):
+            best = functools.partial(_best_models, callback)
+            checkpointer.attach(f"best-{number}", callback.dirpath or default, best)
 
     def _callbacks(self) -> list[Value]:
         return [one for one in self._trainer.callbacks if isinstance(one, ModelCheckpoint)]

@@ -222,14 +222,14 @@ class Trainer(lightning.Trainer):
             return
         with _log.logging_failure(), contextlib.ExitStack() as at_the_end:
             self._refuse_what_cannot_resume(model)
-            folder = at_the_end.enter_context(
+            folder, options = at_the_end.enter_context(
                 _trainers.store_for(self.run_options, self.default_root_dir)
             )
             fit = self._fermata_fit = Fit(
                 self,
                 folder,
-                self.run_options,
-                self._has_default_folder and not self.run_options.folder,
+                options,
+                self._has_default_folder and not (options.folder or options.mirror),
             )
             at_the_end.callback(self._end_fit, fit)
             with fit.checkpointer.ending_on_failure():

@@ -75,10 +75,10 @@ class Trainer(transformers.Trainer):
                     "parallelism_config": getattr(self.accelerator, "parallelism_config", None),
                 }
             )
-            folder = at_the_end.enter_context(
+            folder, options = at_the_end.enter_context(
                 _trainers.store_for(self.run_options, self.args.output_dir)
             )
-            self._training = Training(self, Checkpointer(folder, self.run_options))
+            self._training = Training(self, Checkpointer(folder, options))
             self.add_callback(self._training)
             at_the_end.callback(self._end_training)
             with self._training.checkpointer.ending_on_failure():

@@ -64,6 +64,7 @@ class Training(transformers.TrainerCallback):
 
     def open(self) -> None:
         self.checkpointer.add({"position": Slot(self._get_position, self._put_position)})
+        self.checkpointer.attach("best", self.trainer.args.output_dir, self._best_models)
         self.checkpointer.open(lambda saved: _trainers.require_same_run(saved, _OBJECTS))
         if self.checkpointer.saved:
             self.checkpointer.restore("position")
@@ -94,6 +95,10 @@ class Training(transformers.TrainerCallback):
     def arrive(self) -> None:
         self.checkpointer.restore("trainer", "structure")
         self.checkpointer.arrive()
+
+    def _best_models(self) -> list[str]:
+        best = self.trainer.state.best_model_checkpoint
+        return [best] if best else []
 
     def _get_position(self) -> Value:
         # Reading the norm waits for the GPU, so that is left until a save.

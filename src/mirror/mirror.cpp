@@ -1,0 +1,191 @@
+#include "fermata/mirror.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <climits>
+#include <mutex>
+#include <stdexcept>
+#include <utility>
+
+#include "base/paths.hpp"
+#include "checkpoint/layout.hpp"
+#include "checkpoint/manifest.hpp"
+#include "checkpoint/verification.hpp"
+#include "mirror/fetcher.hpp"
+#include "mirror/shard_uploads.hpp"
+#include "mirror/upload_queue.hpp"
+
+namespace fermata {
+namespace {
+
+std::unique_ptr<detail::Remote> remoteFor(const MirrorOptions& options, CheckpointStore& store) {
+  const std::string& destination = options.destination;
+  if (destination.empty()) throw InputError("a mirror needs a destination");
+  // This also catches rclone's own "remote:path", which must not pass for a folder on this machine.
+  if (destination.find(':') < destination.find('/')) return detail::rcloneRemote(destination);
+  if (options.fileSystem == &store.fileSystem() &&
+      (resolved(destination) / "")
+          .native()
+          .starts_with((resolved(store.directory()) / "").native()))
+    throw InputError("the mirror '" + destination +
+                     "' must lie outside the checkpoints' own folder");
+  return detail::folderRemote(destination, *options.fileSystem, store.fileSystem());
+}
+
+void requireRelative(const std::vector<Path>& only) {
+  for (const Path& inner : only) {
+    const Path normal = inner.lexically_normal();
+    if (!inner.is_relative() || !normal.has_filename() || normal == "." || *normal.begin() == "..")
+      throw std::invalid_argument(inQuotes(inner) + " is no path within an attachment");
+  }
+}
+
+MirrorOptions checked(MirrorOptions options, const CheckpointStore& store) {
+  for (auto& [name, attachment] : options.attachments) {
+    if (!detail::isMemberName(name) || attachment.path.empty())
+      throw std::invalid_argument("the attachment '" + name + "' needs a plain name and a path");
+    requireRelative(attachment.only.value_or(std::vector<Path>()));
+    if (store.directory().is_absolute())
+      attachment.path = absolutePath(attachment.path).lexically_normal();
+  }
+  return options;
+}
+
+}  // namespace
+
+class Mirror::Parts {
+ public:
+  Parts(CheckpointStore& store, MirrorOptions given, const StoreOptions& ofStore,
+        const StopToken& stop)
+      : options(checked(std::move(given), store)),
+        selection(options.attachments),
+        remote(remoteFor(options, store)),
+        site{store.fileSystem(), store.directory(), *remote, options, ofStore.log} {
+    if (options.ranks.rank != 0) {
+      server.emplace(site, detail::uploadRoot(site), stop);
+      return;
+    }
+    if (store.isReadOnly())
+      throw std::invalid_argument("only a store that can save can have a mirror");
+    try {
+      catchUp(store, ofStore.keepLast, stop);
+    } catch (const InputError&) {
+      clearStaging();
+      throw;
+    }
+    clearStaging();
+    queue.emplace(site, *uploader, stop);
+  }
+
+  void catchUp(CheckpointStore& store, int keepLast, const StopToken& stop) {
+    const bool goesBack = options.rollbackTo != 0;
+    fetcher.emplace(site, catalog, store, stop);
+    attachments.emplace(site, catalog, fetcher->start());
+    uploader.emplace(site, catalog, *attachments, fetcher->run(), fetcher->start(),
+                     goesBack ? INT_MAX : keepLast);
+    if (goesBack) return fetcher->prepareRollback(options.rollbackTo, *attachments);
+    fetcher->catchUp(*attachments);
+    // A job whose every start is short has no other time to do this.
+    try {
+      uploader->prune({}, stop);
+    } catch (const std::runtime_error& error) {
+      stop.throwIfStopped();
+      site.log(LogLevel::Warning,
+               "Old checkpoints remain in " + site.subject() + ": " + error.what());
+    }
+  }
+
+  /// What a stop has left of a download is of no more use once the store has caught up.
+  void clearStaging() const try {
+    detail::removeFromDraft(site.files, site.staging().parent_path());
+  } catch (const std::system_error&) {
+    // The next start clears it.
+  }
+
+  const MirrorOptions options;
+  std::mutex selectionMutex;  ///< A background save commits while the host selects.
+  detail::Selection selection;
+  bool hasOffered = false;
+  const std::unique_ptr<detail::Remote> remote;
+  const detail::MirrorSite site;
+  detail::Catalog catalog{site};
+  const pid_t process = ::getpid();
+
+  // A rank other than 0 has only the server.
+  std::optional<detail::ShardServer> server;
+  std::optional<detail::Fetcher> fetcher;
+  std::optional<detail::Attachments> attachments;
+  std::optional<detail::Uploader> uploader;
+  std::optional<detail::UploadQueue> queue;
+  /// From then on, only the queue's thread uses the catalog, the attachments and the uploader.
+  std::atomic<bool> isUploading = false;
+};
+
+Mirror::Mirror(CheckpointStore& store, MirrorOptions options) : store_(store) {
+  if (store.mirror_ != nullptr) throw std::logic_error("a store can have only one mirror");
+  store.requireNoDraft();
+  parts_ = std::make_unique<Parts>(store, std::move(options), store.options_, store.stop_);
+  if (!parts_->fetcher) return;
+  store.origin_ = {parts_->fetcher->run(), parts_->fetcher->start() + "/",
+                   parts_->fetcher->floor()};
+  store.mirror_ = this;
+}
+
+Mirror::~Mirror() {
+  store_.mirror_ = nullptr;
+  // A fork's child has none of the mirror's threads, and would wait for them for ever.
+  if (::getpid() != parts_->process) {
+    static_cast<void>(parts_.release());  // NOLINT(bugprone-unused-return-value)
+    return;
+  }
+  if (!parts_->queue) return;
+  try {
+    if (!parts_->queue->hasGivenUp()) finish();
+  } catch (const std::exception& error) {
+    parts_->site.log(LogLevel::Warning, std::string("The mirror is behind: ") + error.what());
+  }
+  parts_->queue.reset();
+  parts_->clearStaging();
+}
+
+void Mirror::finish() {
+  if (parts_->queue) parts_->queue->finish();
+}
+
+void Mirror::startCaches() {
+  if (!parts_->queue) return;
+  parts_->isUploading = true;
+  parts_->queue->startCaches();
+}
+
+void Mirror::select(const std::string& attachment, std::vector<Path> only) {
+  requireRelative(only);
+  const std::lock_guard lock(parts_->selectionMutex);
+  parts_->selection.at(attachment).only = std::move(only);
+}
+
+void Mirror::offer(const Generation& generation) {
+  const std::lock_guard lock(parts_->selectionMutex);
+  if (!std::exchange(parts_->hasOffered, true)) {
+    // An earlier start may not have had the time for these.
+    const std::vector<Generation>& found = parts_->fetcher->localGenerations();
+    for (auto kept = found.rbegin(); kept != found.rend(); ++kept) {
+      if (kept->keptForGood && kept->id < generation.id && kept->id != generation.replaces)
+        parts_->queue->offer({*kept, parts_->selection});
+    }
+  }
+  parts_->isUploading = true;
+  // A host writes such a generation again, and commits that.
+  if (generation.lost.empty()) parts_->queue->offer({generation, parts_->selection});
+}
+
+bool Mirror::fetchLaterThan(std::uint64_t id) {
+  if (parts_->isUploading) return false;
+  const detail::MirrorSite& site = parts_->site;
+  const auto local =
+      id == 0 ? std::nullopt : detail::readManifestIfSound(site.files, site.store, {id});
+  return (id == 0 || local) && parts_->fetcher->fetchLaterThan(local, *parts_->attachments);
+}
+
+}  // namespace fermata
