@@ -49,6 +49,11 @@ Variables settingsFor(const std::string& backend) {
   std::erase_if(settings, [](const auto& setting) {
     return setting.second.empty() || std::getenv(setting.first.c_str()) != nullptr;
   });
+  // Some releases of rclone can't start while this is set, and all take it under their own name.
+  if (const std::string bundle = environmentVariable("AWS_CA_BUNDLE"); backend == "s3" && !bundle.empty()) {
+    settings["AWS_CA_BUNDLE"] = "";
+    if (std::getenv("RCLONE_CA_CERT") == nullptr) settings["RCLONE_CA_CERT"] = bundle;
+  }
   return settings;
 }
 
@@ -84,7 +89,7 @@ class RcloneRemote final : public Remote {
 
   ObjectSizes list(const StopToken& stop) override {
     const SpawnResult result =
-        run({"lsf", "--recursive", "--files-only", "--format=sp", "--separator= ", starts_}, stop);
+        run({"lsf", "--recursive", "--files-only", "--format=sp", "--separator= ", "--low-level-retries=2", starts_}, stop);
     constexpr int kDirectoryNotFound = 3;  // Within a bucket, every folder exists.
     if (result.status == kDirectoryNotFound)
       throw InputError("the bucket of the mirror '" + url_ + "' doesn't exist; create it first");
@@ -133,7 +138,28 @@ class RcloneRemote final : public Remote {
     std::string list;
     for (const std::string& object : objects) list += object + '\n';
     words.insert(words.end(), {"--files-from-raw=-", "--no-traverse"});
-    requireSuccess(run(std::move(words), stop, std::move(list)));
+    StopSource stopOrDown(stop);
+    WorkerGroup watch(stop);
+    watch.add([&](const StopToken& end) { watchServer(stopOrDown, end); });
+    try {
+      requireSuccess(run(std::move(words), stopOrDown.token(), std::move(list)));
+    } catch (const Stopped&) {
+      stop.throwIfStopped();
+      std::rethrow_exception(watch.waitForAll().at(0).error);
+    }
+  }
+
+  /// With a server that is down, rclone tries each file again with ever longer pauses, and says
+  /// nothing for minutes. So a long transfer is ended once two small requests in a row have failed.
+  void watchServer(StopSource& transfer, const StopToken& end) const {
+    using namespace std::chrono_literals;
+    const auto probe = [&] { return run({"lsf", "--low-level-retries=1", starts_}, end); };
+    for (auto pause = 1500ms; end.sleepFor(pause); pause = 4000ms) {
+      if (probe().succeeded() || !end.sleepFor(500ms)) continue;
+      const SpawnResult second = probe();
+      if (!second.succeeded()) transfer.requestStop();
+      requireSuccess(second);
+    }
   }
 
   static void requireSuccess(const SpawnResult& result) {

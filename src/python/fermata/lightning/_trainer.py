@@ -229,7 +229,7 @@ class Trainer(lightning.Trainer):
                 self,
                 folder,
                 options,
-                self._has_default_folder and not (options.folder or options.mirror),
+                self._has_default_folder and not options.folder,
             )
             at_the_end.callback(self._end_fit, fit)
             with fit.checkpointer.ending_on_failure():
