@@ -13,8 +13,8 @@ spec:
     rules: # The first that matches wins.
       - action: FailJob # Bad input, or the stop file.
         onExitCodes: { containerName: trainer, operator: In, values: [2, 3] }
-      - action: Ignore # Stopped and saved.
-        onExitCodes: { containerName: trainer, operator: In, values: [143] }
+      - action: Ignore # Stopped and saved. With 75, the save has not reached a --mirror.
+        onExitCodes: { containerName: trainer, operator: In, values: [75, 143] }
       - action: Ignore # Evicted, or lost with its node, even without a save.
         onPodConditions: [{ type: DisruptionTarget, status: "True" }]
   template:

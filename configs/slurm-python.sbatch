@@ -28,8 +28,9 @@ job=$SLURM_JOB_ID
 if [[ -n $SLURM_ARRAY_TASK_ID ]]; then job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID; fi
 
 # Slurm doesn't requeue a job that ends within the grace time, or ahead of its limit, where SIGUSR2
-# gives 140. A job that has been cancelled is no longer running.
-if ((status == 143 || status == 140)) && [[ ! -e ${STOP_FILE:-STOP} ]] &&
+# gives 140. A job that has been cancelled is no longer running. 75 is a save that has not reached a
+# mirror.
+if ((status == 143 || status == 140 || status == 75)) && [[ ! -e ${STOP_FILE:-STOP} ]] &&
   [[ $(squeue --noheader --jobs "$job" --format %T) == RUNNING ]]; then
   scontrol requeue "$job"
 fi

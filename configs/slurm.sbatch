@@ -32,8 +32,8 @@ if [[ -n $SLURM_ARRAY_TASK_ID ]]; then job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TA
 
 # Slurm doesn't requeue a job that ends within the grace time, or ahead of its limit. 140 is from a
 # SIGUSR2 that came before the program could catch it. A cancel may reach another node's ranks ahead
-# of this shell, but the job is no longer running then.
-if ((status == 143 || status == 140)) && [[ ! -e $stop_file ]] &&
+# of this shell, but the job is no longer running then. 75 is a save that has not reached a mirror.
+if ((status == 143 || status == 140 || status == 75)) && [[ ! -e $stop_file ]] &&
   [[ $(squeue --noheader --jobs "$job" --format %T) == RUNNING ]]; then
   scontrol requeue "$job"
 fi

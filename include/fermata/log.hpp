@@ -11,7 +11,7 @@ enum class LogLevel { Info, Warning, Error };
 
 /// Receives one line at a time, without a newline. The text is valid until the sink returns. The
 /// sink must not throw. It is called on the thread that called the library, and also on the
-/// writer's thread if a job saves in the background.
+/// threads of a background save, a mirror and a `NoticeWatcher`, perhaps on two at once.
 using LogSink = std::function<void(LogLevel, std::string_view)>;
 
 /// The sink of a host that wants no log.

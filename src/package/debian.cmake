@@ -14,6 +14,7 @@ set(CPACK_DEBIAN_LIBRARY_DESCRIPTION
 
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME fermata)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libcurl4, rclone")
 if(FERMATA_BUILD_TRAINER)
   set(program_depends libopenblas0-pthread)
 endif()

@@ -16,6 +16,7 @@ import decode_bench
 import distillation_bench
 import learning_bench
 import long_runs
+import mirror_bench
 import python_bench
 import ranks_bench
 import recipe_bench
@@ -39,6 +40,7 @@ PARTS: dict[str, Callable[[Setting], None]] = {
     "stop": stop_bench.report,
     "engine": saving_bench.report,
     "python": python_bench.report,
+    "mirror": mirror_bench.report,
     "save": long_runs.report_saves,
     "slots": long_runs.report_slots,
     "drill": long_runs.report_drill,

@@ -53,6 +53,21 @@ def test_a_task_comes_every_so_many_updates(tmp_path):
     assert seen == [1000, 2000]
 
 
+def test_a_mirrored_run_resumes_on_an_empty_disk_with_a_file_of_its_own(tmp_path):
+    (bucket := tmp_path / "mirror").mkdir()
+    for machine, steps in ("first", 2), ("second", 5):
+        folder, best = tmp_path / machine / "run", tmp_path / machine / "best.txt"
+        weights, cloud = np.zeros(1), None
+        run = fermata.Run(
+            folder, mirror=bucket, mirror_files=[best], preemption_notice=cloud, weights=weights
+        )
+        for _ in run.steps(steps):
+            weights += 1
+            with best.open("a") as file:
+                file.write(machine[0])
+    assert (weights[0], best.read_text()) == (5, "ffsss")
+
+
 def test_the_readmes_loop_trains(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model, optimizer = model_and_optimizer()

@@ -150,6 +150,12 @@ class Slurm(InAFolder):
         self.expect_end(again, "FAILED", restarts=0)
         self.assertTrue(self.log().endswith("Not starting, since 'STOP' exists\n"))
 
+    def test_a_job_is_requeued_if_its_last_checkpoint_is_not_mirrored(self):
+        for script in "slurm.sbatch", "slurm-python.sbatch":
+            command = ["sh", "-c", '[ "${SLURM_RESTART_COUNT:-0}" = 1 ] || exit 75']
+            job = self.sbatch("--output=job.out", ROOT / "configs" / script, *command)
+            self.expect_end(job, "COMPLETED", restarts=1)
+
     @unittest.skipUnless("FERMATA_THOROUGH" in os.environ, "Slurm looks at limits twice a minute")
     def test_a_job_is_requeued_ahead_of_each_time_limit(self):
         job = self.submit("--time=1")

@@ -1,5 +1,5 @@
-// Runs the listings on time limits, workers and leases in docs/guides/embedding.md, which must
-// match them.
+// Runs the listings on time limits, workers and leases in docs/guides/embedding.md, and that in
+// docs/guides/spot.md. Those pages must match them.
 #include <gmock/gmock.h>
 
 #include "fermata/fermata.hpp"
@@ -33,6 +33,28 @@ TEST(Manual, TheListingOnTimeLimitsStopsBeforeSlurmDoesAndRecordsWhy) {
   const fermata::LastRun last = fermata::RunRecorder(store).earlier();
   EXPECT_EQ(last.ending, "stopped by the time limit");
   EXPECT_EQ(last.saveTime.count(), 700);
+}
+
+TEST(Manual, TheListingOnSpotMachinesResumesOnAnEmptyDisk) {
+  const fermata::test::Scratch scratch;
+  const std::string bucket = scratch / "mirror";
+  const fermata::Cloud cloud = fermata::Cloud::None;
+  fermata::StopSource stop;
+  for (const std::string machine : {"first", "second"}) {
+    const std::string folder = scratch / machine;
+    const std::string best = folder + ".best";
+
+    fermata::NoticeWatcher notices(stop, {.cloud = cloud});
+    fermata::CheckpointStore store(folder, stop.token());
+    fermata::Mirror mirror(store, {.destination = bucket, .attachments = {{"best", {best}}}});
+    const std::optional<fermata::Generation> saved = store.latest();
+
+    EXPECT_EQ(saved ? saved->read("state") + fermata::test::slurp(best) : "",
+              machine == "first" ? "" : "firstfirst");
+    fermata::test::overwrite(best, machine);
+    store.save([&](fermata::Draft& draft) { draft.write("state", machine); });
+    mirror.finish();
+  }
 }
 
 TEST(Manual, TheListingOnWorkersRuns) {

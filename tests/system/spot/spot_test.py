@@ -16,8 +16,9 @@ import unittest
 from pathlib import Path
 
 import torch
-from listings import ROOT, listing_with
-from metadata_mocks import MOCKS
+import yaml
+from listings import ROOT
+from metadata_mocks import MOCKS, Aws
 from namespace import neighbours, wait_until
 from s3_server import SECRET, S3Server
 
@@ -242,17 +243,28 @@ class Trainer(SpotJob, unittest.TestCase):
         machine.signal(signal.SIGTERM)
         self.assertEqual(machine.statuses(), {75}, machine.log())
 
-    def test_the_guides_job_comes_back_on_a_new_machine(self):
-        """It runs the guide's script, with its bucket and its cloud replaced by ours."""
-        script = listing_with("exec fermata -c train.yml --mirror")
-        script = script.replace("s3://my-bucket/run1", self.mirror)
-        options = [str(word) for word in self.command(NO_END, None)]
-        dump = subprocess.check_output([*options, "--dump-config"], cwd=self.folder / "input")
-        (self.folder / "input/train.yml").write_bytes(dump)
-        self.command = lambda *_: ["sh", "-c", script[script.index("exec fermata") :]]
+    def expect_job_to_come_back(self, words):
+        """Runs a job file's command with our bucket and our input, and stops it by a notice."""
+        options = [*self.command(NO_END, None), "--dump-config"]
+        config = self.folder / "input/train.yml"
+        config.write_bytes(subprocess.check_output(options, cwd=config.parent))
+        words = [word.replace("/input/train.yml", "train.yml") for word in words]
+        self.command = lambda *_: [one.replace("s3://YOUR-BUCKET", self.mirror) for one in words]
         path = f"{FERMATA.parent}:{os.environ['PATH']}"
-        first = self.stop_by_notice(MOCKS[0](), PATH=path).updates()
-        self.assertEqual(self.stop_by_notice(MOCKS[0](), PATH=path).updates()[0], first[-1] + 1)
+        first = self.stop_by_notice(Aws(), PATH=path).updates()
+        self.assertEqual(self.stop_by_notice(Aws(), PATH=path).updates()[0], first[-1] + 1)
+
+    def test_the_kubernetes_job_comes_back_on_a_new_node(self):
+        job = yaml.safe_load((ROOT / "configs/kubernetes-spot.yaml").read_text())["spec"]
+        container = job["template"]["spec"]["containers"][0]
+        self.expect_job_to_come_back(container["command"] + container["args"])
+        rules = [rule for rule in job["podFailurePolicy"]["rules"] if "onExitCodes" in rule]
+        actions = {code: rule["action"] for rule in rules for code in rule["onExitCodes"]["values"]}
+        self.assertEqual(actions, {2: "FailJob", 75: "Ignore", 143: "Ignore"})
+
+    def test_the_systemd_service_comes_back_on_a_new_machine(self):
+        unit = (ROOT / "configs/fermata-spot.service").read_text()
+        self.expect_job_to_come_back(re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1].split())
 
 
 class PyTorch(SpotJob, unittest.TestCase):
@@ -265,7 +277,7 @@ class PyTorch(SpotJob, unittest.TestCase):
         return {name: hash(tensor.numpy().tobytes()) for name, tensor in weights.items()}
 
     def test_a_notice_ends_in_a_mirrored_stop(self):
-        self.stop_by_notice(MOCKS[0](), CLOUD="aws")
+        self.stop_by_notice(Aws(), CLOUD="aws")
 
 
 @unittest.skipUnless("FERMATA_THOROUGH" in os.environ, "each start imports PyTorch twice")
