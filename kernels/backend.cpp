@@ -10,6 +10,10 @@ ChunkVisitor copyingTo(std::span<std::byte> to) {
   };
 }
 
+void Backend::addOnHost(std::span<float> sum, std::span<const float> addend) {
+  std::ranges::transform(sum, addend, sum.begin(), std::plus<>());
+}
+
 void Backend::download(const void* from, std::span<std::byte> to) {
   read(from, to.size(), copyingTo(to));
 }

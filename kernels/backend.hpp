@@ -58,8 +58,12 @@ class Backend {
   virtual void read(const void* from, std::size_t bytes, const ChunkVisitor& visit) = 0;
 
   /// Queues an operation. After a stop it throws `Stopped`, and the outputs of this and any queued
-  /// operations are undefined. Those of `kAppliesUpdate` always run to their end.
+  /// operations are undefined. One for which `ignoresStop` is true always runs to its end.
   virtual void launch(const Operation& operation) = 0;
+
+  /// Adds `addend` to `sum` in host memory, with the bits that `sumInto` would give on the device.
+  /// It also works after a stop.
+  virtual void addOnHost(std::span<float> sum, std::span<const float> addend);
 
   /// Returns how checkpoints reach the device's memory, or null if the host can address it. Its
   /// calls may overlap the others, as long as those don't change the bytes.

@@ -68,6 +68,7 @@ struct AddTotal {
   std::size_t size;
   bool squares;
   double* total;
+  bool ignoresStop = false;
 };
 
 /// Represents the token before the start of a sentence, or a dropped token. Its embedding is zero.
@@ -116,6 +117,9 @@ struct DropAndAdd {
 };
 
 inline DropAndAdd copyOf(Matrix from, Matrix to) { return {.in = from, .out = to}; }
+inline DropAndAdd sumInto(Matrix sum, Matrix addend) {
+  return {.in = sum, .addend = addend, .out = sum};
+}
 
 /// sum = residual + dropout(in + bias), and out = layerNorm(sum). A post-norm stack continues from
 /// `out`. A pre-norm stack continues from `sum`, and `out` is the input of its next block.
@@ -403,7 +407,10 @@ struct Quantize {
 
 /// These operations are the second half of a step, and the only ones that a stop doesn't interrupt.
 template <class Op>
-inline constexpr bool kAppliesUpdate = std::is_same_v<Op, Adam> || std::is_same_v<Op, Quantize>;
+bool ignoresStop(const Op& /*op*/) {
+  return std::is_same_v<Op, Adam> || std::is_same_v<Op, Quantize>;
+}
+inline bool ignoresStop(const AddTotal& op) { return op.ignoresStop; }
 
 using Operation =
     std::variant<Zero, FillUniform, Matmul, MatmulPair, AddRows, FinishSums, AddTotal, DropWords,

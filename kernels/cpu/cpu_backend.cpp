@@ -43,6 +43,14 @@ class CpuBackend final : public Backend {
     std::visit([this](const auto& op) { execute(op); }, operation);
   }
 
+  // The pool treats subnormal numbers as zero, and the calling thread doesn't.
+  void addOnHost(std::span<float> sum, std::span<const float> addend) override {
+    const auto addPiece = [&](std::size_t begin, std::size_t end) {
+      Backend::addOnHost(sum.subspan(begin, end - begin), addend.subspan(begin, end - begin));
+    };
+    pool_.forPieces(sum.size(), ThreadPool::kPieceElements, addPiece, ThreadPool::OnStop::Finish);
+  }
+
  private:
   template <class Op>
   void execute(const Op& op) {

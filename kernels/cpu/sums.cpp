@@ -54,9 +54,11 @@ void run(ThreadPool& /*pool*/, const FinishSums& /*op*/) {}  // The CPU never de
 void run(ThreadPool& pool, const AddTotal& op) {
   std::array<double, 512> parts{};
   const std::size_t step = std::max(ThreadPool::kPieceElements, op.size / parts.size() + 1);
-  pool.forPieces(op.size, step, [&](std::size_t begin, std::size_t end) {
+  const auto addPiece = [&](std::size_t begin, std::size_t end) {
     parts[begin / step] = totalOf(op.in + begin, end - begin, op.squares);
-  });
+  };
+  pool.forPieces(op.size, step, addPiece,
+                 op.ignoresStop ? ThreadPool::OnStop::Finish : ThreadPool::OnStop::Abandon);
   *op.total += std::accumulate(parts.begin(), parts.end(), 0.0);
 }
 

@@ -113,7 +113,7 @@ class CudaBackend final : public Gpu {
   template <class Op>
   void admit(const Op& op) {
     queue_.makeRoom(estimateTime(costOf(op), multiprocessors_));
-    if (!kAppliesUpdate<Op>) stop_.throwIfStopped();
+    if (!ignoresStop(op)) stop_.throwIfStopped();
     enqueue(op);
   }
   void admit(const MatmulPair& op) {

@@ -1,4 +1,4 @@
-"""Measures two ranks against one, the cost of agreeing on a stop, and their time to stop."""
+"""Measures two ranks against one, the cost of keeping the order of sums, and a stop."""
 
 import os
 import random
@@ -21,6 +21,9 @@ MPIRUN = [
 ]
 ROUNDS = 5
 UPDATES = 50
+PARTS = 4
+ORDER_ROUNDS = 9
+ORDER_UPDATES = 10
 
 
 def side_by_side(runs: Runs) -> float:
@@ -49,6 +52,26 @@ def report_speed(runs: Runs) -> None:
             f"| {title} | {statistics.median(rates[column] for rates in rounds):,.0f} "
             f"| {statistics.median(ratios):.2f} | {min(ratios):.2f} | {max(ratios):.2f} |"
         )
+
+
+def report_order(runs: Runs) -> None:
+    """Many short runs take turns on the same batches, in an order that rotates."""
+    print(f"| Speed of {PARTS} parts, as a ratio to | Ranks | Median | Least | Most |")
+    print("|---|---|---|---|---|")
+    for ranks, launcher in (1, []), (2, MPIRUN):
+        splits = [["--batch-parts", str(PARTS)], ["--optimizer-delay", str(PARTS // ranks)], []]
+        rates: list[list[float]] = [[] for _ in splits]
+        for turn in range(ORDER_ROUNDS * len(splits)):
+            which = (turn + turn // len(splits)) % len(splits)
+            options = [*runs.timed_run("tiny", ORDER_UPDATES), *splits[which]]
+            rates[which].append(words_per_second([*launcher, *runs.program, *options]))
+        titles = "The same micro-batches, simply accumulated", "One micro-batch for each rank"
+        for title, others in zip(titles, rates[1:], strict=True):
+            ratios = [ours / other for ours, other in zip(rates[0], others, strict=True)]
+            print(
+                f"| {title} | {ranks} | {statistics.median(ratios):.3f} "
+                f"| {min(ratios):.3f} | {max(ratios):.3f} |"
+            )
 
 
 def stop_once(runs: Runs, generator: random.Random) -> tuple[float, float, float]:
@@ -93,5 +116,7 @@ def report(setting: Setting) -> None:
         return
     runs = setting.runs("ranks", threads=1)
     report_speed(runs)
+    print()
+    report_order(runs)
     print()
     report_stop(runs, setting.build)

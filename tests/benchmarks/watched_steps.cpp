@@ -37,16 +37,17 @@ StepTotals watchSteps(const Arguments& options, trainer::Devices& devices,
   const Environment environment{stop, devices, FileSystem::posix(), reporter, limits, alone};
   const Vocabularies vocabularies(settings.train.vocabularies, {});
   const ModelConfig architecture = withSizes(settings.train.architecture, vocabularies);
-  ReplicaGroup replicas(devices, alone,
+  ReplicaGroup replicas(devices, alone, stop,
                         {architecture, settings.train.regularisation, settings.train.optimizer},
                         reporter.log);
   Replica& replica = replicas.replica();
   replica.model.parameters().initialise(1);
   replica.optimizer.reset();
-  replica.model.parameters().refreshOperands();
   TrainingState state;
+  replicas.start(chooseSplit({1}, settings.train.batchParts, state.batchParts, reporter.log));
+  replica.model.parameters().refreshOperands();
   TrainingData data(settings.train, environment, vocabularies, replica.model.config(),
-                    replica.model.precision(), state);
+                    replica.model.precision(), replicas.split().parts, state);
   data.open(state);
 
   const double withModel = gibibytesInUse(*gpu);

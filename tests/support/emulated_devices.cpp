@@ -8,7 +8,7 @@ namespace fermata::test {
 std::vector<DeviceKind> deviceKinds() {
   const auto emulated = [](const char* name, int reversed) {
     const auto prepare = [reversed] {
-      emulation::reboot({.gpus = 3, .reversed = reversed});
+      emulation::reboot({.gpus = 4, .reversed = reversed});
       ::setenv("FERMATA_EMULATE", reversed != 0 ? "reversed=1" : "", 1);
     };
     return DeviceKind{

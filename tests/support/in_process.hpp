@@ -40,6 +40,9 @@ class WatchedBackend : public kernels::Backend {
   }
   DeviceMemory* deviceMemory() override { return inner_->deviceMemory(); }
   void launch(const kernels::Operation& operation) override;
+  void addOnHost(std::span<float> sum, std::span<const float> addend) override {
+    inner_->addOnHost(sum, addend);
+  }
 
   std::function<void(const kernels::Operation&)> onLaunch;
   int allocations = 0;

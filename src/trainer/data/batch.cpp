@@ -120,11 +120,20 @@ class MicroBatchPacker {
 
 }  // namespace
 
-std::span<const MicroBatch> shardOf(std::span<const MicroBatch> microBatches, std::size_t shard,
-                                    std::size_t shards) {
-  const std::size_t each = microBatches.size() / shards;
-  const std::size_t over = microBatches.size() % shards;
-  return microBatches.subspan(shard * each + std::min(shard, over), each + (shard < over ? 1 : 0));
+void assignParts(Batch& batch, int parts) {
+  const int count = static_cast<int>(batch.microBatches.size());
+  for (int part = 0, next = 0; next < count; ++part) {
+    for (int left = count / parts + (part < count % parts ? 1 : 0); left > 0; --left)
+      batch.microBatches[next++].part = part;
+  }
+}
+
+std::span<const MicroBatch> microBatchesOf(std::span<const MicroBatch> microBatches, int firstPart,
+                                           int parts) {
+  const auto startOf = [&](int part) {
+    return std::ranges::lower_bound(microBatches, part, {}, &MicroBatch::part);
+  };
+  return {startOf(firstPart), startOf(firstPart + parts)};
 }
 
 Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const StopToken& stop,

@@ -42,6 +42,7 @@ struct MicroBatchLayout {
     int count;
   };
 
+  int part = 0;  ///< The part of the batch that it belongs to. Each part has its own gradient.
   int sentences = 0;
   Side source{}, target{};
   Offset labels = 0;
@@ -63,12 +64,15 @@ struct Batch {
   std::uint64_t links = 0;  ///< The number of links in the pairs' alignments.
 };
 
-/// Returns the micro-batches for number `shard` of `shards` ranks or devices. If they don't divide
-/// evenly, the first ranks or devices get one more.
-std::span<const MicroBatch> shardOf(std::span<const MicroBatch> microBatches, std::size_t shard,
-                                    std::size_t shards);
+/// Groups consecutive micro-batches into `parts` parts. If they don't divide evenly, the first
+/// parts get one more, so the last ones may be empty.
+void assignParts(Batch& batch, int parts);
 
-/// Splits `pairs` into `microBatches` parts of nearly equal work, or fewer if there are fewer
+/// Returns the micro-batches of `parts` parts, from number `firstPart` on.
+std::span<const MicroBatch> microBatchesOf(std::span<const MicroBatch> microBatches, int firstPart,
+                                           int parts);
+
+/// Splits `pairs` into `microBatches` runs of nearly equal work, or fewer if there are fewer
 /// pairs. Set `withSegments` to train on a back end that needs segments. Throws `Stopped`, or
 /// `InputError` if a micro-batch is too large to index.
 Batch packBatch(std::span<const SentencePair> pairs, int microBatches, const StopToken& stop,

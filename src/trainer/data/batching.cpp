@@ -96,11 +96,13 @@ Window<Batch> batchesOfWindow(std::vector<PackedPair> pairs, std::shared_ptr<con
                 std::span<const PackedPair>(held->pairs).subspan(plan.begin, plan.size);
             const std::uint64_t toFit = microBatchesToFit(some, config);
             const std::uint64_t each =
-                std::max<std::uint64_t>(config.microBatches, (toFit - 1) / config.devices + 1);
+                std::max<std::uint64_t>(config.microBatches, (toFit - 1) / config.parts + 1);
             std::vector<Token> tokens;
-            return packBatch(unpack(some, tokens, building),
-                             static_cast<int>(std::min(each * config.devices, plan.size)), building,
-                             config.withSegments);
+            Batch packed = packBatch(unpack(some, tokens, building),
+                                     static_cast<int>(std::min(each * config.parts, plan.size)),
+                                     building, config.withSegments);
+            assignParts(packed, config.parts);
+            return packed;
           }};
 }
 

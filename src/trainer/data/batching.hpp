@@ -38,12 +38,14 @@ struct Footprint {
 };
 
 struct BatchingConfig {
+  static constexpr int kMaxParts = 1 << 16;
+
   int miniBatch = 64;  ///< Sentences in a batch, unless one of the limits below is set.
   /// A window, whose sentences are sorted by length, has `maxiBatch` × `miniBatch` sentences.
   int maxiBatch = 100;
   Shuffle shuffle = Shuffle::Data;
   SortBy sortBy = SortBy::Target;
-  int microBatches = 1;  ///< The minimum number of micro-batches for each device.
+  int microBatches = 1;  ///< The minimum number of micro-batches in each part.
 
   std::uint64_t words = 0;  ///< A batch ends once it has more source tokens than this.
   /// If set, a batch instead has as many pairs as fit in this total `cost`.
@@ -55,7 +57,7 @@ struct BatchingConfig {
   /// If set, a batch is split until each micro-batch's `footprint` fits in this many bytes.
   std::uint64_t microBatchBytes = 0;
   Footprint footprint;
-  int devices = 1;  ///< The total over all ranks.
+  int parts = 1;  ///< A batch is split as if there were this many devices.
   bool withSegments = false;
 
   std::uint64_t windowSize() const { return static_cast<std::uint64_t>(miniBatch) * maxiBatch; }

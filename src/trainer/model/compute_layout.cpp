@@ -77,13 +77,15 @@ ComputeLayout::ComputeLayout(std::span<Parameter* const> tensors) : places(tenso
   std::stable_partition(panels.begin(), panels.end(),
                         [](const Panel& panel) { return !panel.gradientIsSet; });
   for (const Panel& panel : panels) {
+    const GradientRange range{
+        size, size + roundUpTo(static_cast<std::size_t>(panel.rows) * panel.cols, kPanelAlignment)};
     std::size_t offset = size;
     for (const std::size_t member : panel.members) {
-      places[member] = {offset, panel.cols};
+      places[member] = {offset, panel.cols, range};
       addTiles(tiles, *tensors[member], places[member]);
       offset += tensors[member]->value.cols;
     }
-    size += roundUpTo(static_cast<std::size_t>(panel.rows) * panel.cols, kPanelAlignment);
+    size = range.end;
     if (!panel.gradientIsSet) summedSize = size;
   }
 }

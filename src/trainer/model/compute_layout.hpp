@@ -15,6 +15,7 @@ struct ComputeLayout {
   struct Place {
     std::size_t offset;
     int stride;
+    GradientRange panel;
   };
 
   /// Each tensor's offset in the saved layout must already be set.

@@ -42,7 +42,9 @@ void Parameters::allocate(bool withGradients) {
   }
   for (std::size_t i = 0; i < declared_.size(); ++i) {
     Parameter& tensor = *declared_[i];
-    const auto [offset, stride] = layout.places[i];
+    const auto [offset, stride, panel] = layout.places[i];
+    tensor.computeOffset = offset;
+    tensor.panel = panel;
     if (rounds) {
       tensor.operand = {
           rounded_.data() + offset, std::max(tensor.value.rows, tensor.placement.paddedRows),
@@ -76,8 +78,19 @@ void Parameters::update(kernels::Adam adam) {
   backend_.launch(adam);
 }
 
-void Parameters::clearSummedGradients() {
-  backend_.launch(kernels::Zero{gradients(), summedSize_});
+void Parameters::beginGradients(float* array) {
+  for (Parameter* tensor : declared_) tensor->gradient.data = array + tensor->computeOffset;
+  backend_.launch(kernels::Zero{array, summedSize_});
+}
+
+GradientRange Parameters::setGradientsOf(std::size_t first, std::size_t end) const {
+  GradientRange range;
+  for (std::size_t i = first; i < end; ++i) {
+    if (!declared_[i]->placement.gradientIsSet) continue;
+    const GradientRange& panel = declared_[i]->panel;
+    range = {range.size() == 0 ? panel.begin : range.begin, std::max(range.end, panel.end)};
+  }
+  return range;
 }
 
 void Parameters::initialise(std::uint64_t seed) {

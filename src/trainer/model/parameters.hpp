@@ -25,6 +25,13 @@ struct Placement {
   int paddedCols = 0;
 };
 
+/// A stretch of the compute layout. Both ends are multiples of `Parameters::kPadding`.
+struct GradientRange {
+  std::size_t begin = 0, end = 0;
+
+  std::size_t size() const { return end - begin; }
+};
+
 struct Parameter {
   std::string name;
   kernels::Matrix value;     ///< The weights in float32, in the saved layout.
@@ -33,6 +40,8 @@ struct Parameter {
   Initial initial = Initial::Zeros;
   Placement placement;
   std::size_t offset = 0;  ///< The offset in the saved layout.
+  std::size_t computeOffset = 0;
+  GradientRange panel;  ///< It holds this tensor, those that are joined with it, and padding.
 };
 
 /// Holds a model's weights in one array, and its gradients in another.
@@ -68,8 +77,15 @@ class Parameters {
   /// Rounds the weights again if they have changed. Call it before each pass. Throws `Stopped`.
   void refreshOperands();
 
-  /// Zeroes the gradients that no product sets.
-  void clearSummedGradients();
+  /// Points each tensor's gradient into `array`, which is laid out like `gradients()` and has zeros
+  /// as its padding. It then zeroes the gradients that no product sets.
+  void beginGradients(float* array);
+
+  /// Returns the number of tensors that have been declared so far.
+  std::size_t declared() const { return declared_.size(); }
+  /// Returns where the gradients that products set are, among the tensors that were declared from
+  /// number `first` to before `end`. The range holds no other tensor, and may be empty.
+  GradientRange setGradientsOf(std::size_t first, std::size_t end) const;
 
   const std::map<std::string, Parameter>& byName() const { return byName_; }
   kernels::Backend& backend() const { return backend_; }

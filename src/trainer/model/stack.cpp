@@ -21,10 +21,12 @@ Stack::Stack(LayerContext& context, Kind kind)
     after.letters.erase(0, 1);
   }
 
+  declared_.push_back(context.parameters.declared());
   // The two names are those of the norms before and after the block.
   const auto add = [&](std::unique_ptr<Block> block, const std::string& beforeName,
                        const std::string& afterName) {
     blocks_.push_back(std::move(block));
+    declared_.push_back(context.parameters.declared());
     connections_.emplace_back(after, SublayerSteps(context, config.preprocess, beforeName, "_pre"),
                               ResidualConnection::Next::Block);
     after = SublayerSteps(context, config.postprocess, afterName, "");
@@ -77,9 +79,16 @@ void Stack::clearCache() {
   for (const auto& block : blocks_) block->clearCache();
 }
 
+std::vector<GradientRange> Stack::gradientsOfBlocks(const Parameters& parameters) const {
+  std::vector<GradientRange> ranges;
+  for (std::size_t i = blocks_.size(); i-- > 0;)
+    ranges.push_back(parameters.setGradientsOf(declared_[i], declared_[i + 1]));
+  return ranges;
+}
+
 // The gradient of each block's input is passed down in `dy`, or added to the residual's gradient if
 // the input is the residual. All other memory is temporary.
-void Stack::backward(const Pass& pass, const Matrix& dy) {
+void Stack::backward(const Pass& pass, const Matrix& dy, const std::function<void()>& afterBlock) {
   const Arena::Scope scope(pass.arena);
   ResidualConnection::Bypass bypass{pass.arena.like(dy),
                                     topAddsEmbeddings_ ? pass.arena.like(dy) : Matrix{}};
@@ -91,6 +100,7 @@ void Stack::backward(const Pass& pass, const Matrix& dy) {
     const bool joins = connections_[i].outputIsResidual() && std::exchange(bypass.pending, false);
     dx = joins ? bypass.residual : dy;
     block.backward(pass, dResult, dx, joins);
+    afterBlock();
   }
   dx = connections_[0].backward(pass, dx, nullptr, bypass);
   if (topAddsEmbeddings_)

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,8 +22,11 @@ class Stack {
   const Parameter& embeddings() const { return embeddings_; }
 
   Matrix forward(const Pass& pass);
-  /// Runs the backward pass, and overwrites `dy`.
-  void backward(const Pass& pass, const Matrix& dy);
+  /// Runs the backward pass, and overwrites `dy`. It calls `afterBlock` after each block.
+  void backward(const Pass& pass, const Matrix& dy, const std::function<void()>& afterBlock);
+  /// Returns the gradients that each block's backward pass sets, in the order of that pass. Nothing
+  /// later in the pass touches them.
+  std::vector<GradientRange> gradientsOfBlocks(const Parameters& parameters) const;
   /// Frees the keys and values that searches have cached.
   void clearCache();
 
@@ -33,6 +37,8 @@ class Stack {
   DropoutSite embeddingDropout_{};  // This is set if dropout is fused with the lookup.
   kernels::Embed embed_{};
   std::vector<std::unique_ptr<Block>> blocks_;
+  // The number of declared tensors before the first block, and after each.
+  std::vector<std::size_t> declared_;
   // There is one more connection than there are blocks.
   std::vector<ResidualConnection> connections_;
 };

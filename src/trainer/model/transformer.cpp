@@ -13,6 +13,7 @@ namespace fermata::trainer {
 Transformer::Layers::Layers(LayerContext context)
     : encoder(context, Stack::Kind::Encoder),
       decoder(context, Stack::Kind::Decoder),
+      declaredBeforeOutput(context.parameters.declared()),
       output(context, decoder.embeddings()),
       sourceWords(context.newDropoutSite(context.regularisation.sourceWordDropout)),
       targetWords(context.newDropoutSite(context.regularisation.targetWordDropout)) {}
@@ -28,48 +29,54 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
       totals_(backend, 2),
       layers_({config, regularisation.value_or(Regularisation{}), parameters_}) {
   parameters_.allocate(regularisation.has_value());
-}
-
-void Transformer::queueGradients(std::span<const MicroBatch> microBatches,
-                                 const Training& training) {
-  // These are the loss and the gradient's squared norm.
-  backend_.launch(kernels::Zero{totals_.data(), totals_.size()});
-  if (microBatches.empty()) {
-    backend_.launch(kernels::Zero{parameters_.gradients(), parameters_.gradientsSize()});
-  } else {
-    parameters_.clearSummedGradients();
+  if (!regularisation) return;
+  // The stages of the backward pass are the output layer, and then each block. A tied output layer
+  // declares no matrix of its own, so the embeddings are in no stage.
+  std::vector stages{
+      parameters_.setGradientsOf(layers_.declaredBeforeOutput, parameters_.declared())};
+  for (const Stack* stack : {&layers_.decoder, &layers_.encoder}) {
+    for (const GradientRange& range : stack->gradientsOfBlocks(parameters_))
+      stages.push_back(range);
   }
-  for (const MicroBatch& microBatch : microBatches)
-    addMicroBatch(microBatch, training, &microBatch == microBatches.data());
+  buckets_ = bucketsOf(stages, parameters_.gradientsSize());
 }
 
-void Transformer::queueNorm() {
-  backend_.launch(kernels::AddTotal{parameters_.gradients(), parameters_.gradientsSize(), true,
-                                    totals_.data() + 1});
+void Transformer::queueGradients(std::span<const MicroBatch> microBatches, const Training& training,
+                                 const Destination& destination, const BucketVisitor& onFinal) {
+  if (microBatches.empty()) {
+    backend_.launch(kernels::Zero{destination.gradients, parameters_.gradientsSize()});
+  } else {
+    parameters_.beginGradients(destination.gradients);
+  }
+  std::size_t stage = 0;
+  std::size_t bucket = 0;
+  const auto finishBuckets = [&](std::size_t end) {
+    while (bucket < end) onFinal(bucket++);
+  };
+  for (const MicroBatch& microBatch : microBatches) {
+    const auto afterStage = [&] {
+      if (&microBatch == &microBatches.back()) finishBuckets(buckets_.finalAfter[stage++]);
+    };
+    addMicroBatch(microBatch, training, &microBatch == microBatches.data(), destination.loss,
+                  std::ref(afterStage));
+  }
+  finishBuckets(buckets_.ranges.size());
 }
 
-BatchResult Transformer::awaitTotals() {
-  std::array<double, 2> totals{};
-  backend_.download(totals_.data(), std::as_writable_bytes(std::span(totals)));
-  return {totals[0], std::sqrt(totals[1])};
+void Transformer::queueSquaredNorm(double* total) {
+  backend_.launch(kernels::AddTotal{parameters_.gradients(), parameters_.gradientsSize(),
+                                    /*squares=*/true, total, /*ignoresStop=*/true});
 }
 
 BatchResult Transformer::computeGradients(std::span<const MicroBatch> batch,
                                           const Training& training) {
-  queueGradients(batch, training);
-  queueNorm();
-  return awaitTotals();
-}
-
-double Transformer::computeLocalGradients(std::span<const MicroBatch> microBatches,
-                                          const Training& training) {
-  queueGradients(microBatches, training);
-  return awaitTotals().loss;
-}
-
-double Transformer::gradientNorm() {
-  queueNorm();
-  return awaitTotals().gradientNorm;
+  backend_.launch(kernels::Zero{totals_.data(), totals_.size()});
+  queueGradients(batch, training, {parameters_.gradients(), totals_.data()},
+                 [](std::size_t /*bucket*/) {});
+  queueSquaredNorm(totals_.data() + 1);
+  std::array<double, 2> totals{};
+  backend_.download(totals_.data(), std::as_writable_bytes(std::span(totals)));
+  return {totals[0], std::sqrt(totals[1])};
 }
 
 std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {
@@ -114,27 +121,28 @@ Transformer::Passes Transformer::place(const MicroBatch& microBatch,
   decoding.crossPairs =
       pairsOf(microBatch.crossPairs, microBatch.target, microBatch.source, /*causal=*/false);
   if (const auto& links = microBatch.links)
-    decoding.alignment = {.links = {arrays + links->starts, arrays + links->keys},
-                          .loss = totals_.data()};
+    decoding.alignment = {.links = {arrays + links->starts, arrays + links->keys}};
   const auto& weights = microBatch.weights;
   return {encoding, decoding, arrays + microBatch.labels,
           weights ? reinterpret_cast<const float*>(arrays + *weights) : nullptr};
 }
 
-void Transformer::addMicroBatch(const MicroBatch& microBatch, const Training& training,
-                                bool first) {
+void Transformer::addMicroBatch(const MicroBatch& microBatch, const Training& training, bool first,
+                                double* loss, const std::function<void()>& afterStage) {
   auto [encoding, decoding, labels, weights] = place(microBatch, training);
   encoding.firstMicroBatch = decoding.firstMicroBatch = first;
+  decoding.alignment.loss = loss;
   encoding.wordDropout = encoding.dropout(layers_.sourceWords, encoding.rowsBefore);
   decoding.wordDropout = decoding.dropout(layers_.targetWords, decoding.rowsBefore);
 
   decoding.memory = layers_.encoder.forward(encoding);
   const Matrix y = layers_.decoder.forward(decoding);
-  const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, weights, totals_.data());
+  const Matrix dy = layers_.output.lossAndGradient(decoding, y, labels, weights, loss);
+  afterStage();
 
   decoding.dMemory = arena_.like(decoding.memory);
-  layers_.decoder.backward(decoding, dy);
-  layers_.encoder.backward(encoding, decoding.dMemory);
+  layers_.decoder.backward(decoding, dy, afterStage);
+  layers_.encoder.backward(encoding, decoding.dMemory, afterStage);
   backend_.launch(kernels::FinishSums{});
 }
 

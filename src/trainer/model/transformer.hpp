@@ -5,11 +5,13 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "trainer/data/batching.hpp"
+#include "trainer/model/gradient_buckets.hpp"
 #include "trainer/model/output_layer.hpp"
 #include "trainer/model/stack.hpp"
 
@@ -50,12 +52,23 @@ class Transformer {
   /// Sets the gradients to those of the batch's summed loss, and changes no other saved state. The
   /// micro-batches must have segments if the back end needs them.
   BatchResult computeGradients(std::span<const MicroBatch> batch, const Training& training);
-  /// Does the first half of `computeGradients`, and returns the loss. The caller can then sum the
-  /// gradients over several replicas before it calls `gradientNorm`.
-  double computeLocalGradients(std::span<const MicroBatch> microBatches, const Training& training);
-  /// Returns the gradient's norm. Call it only once after `computeLocalGradients`, because a second
-  /// call would add the squares again.
-  double gradientNorm();
+
+  /// Where the results of `queueGradients` go, in the back end's memory.
+  struct Destination {
+    float* gradients;  ///< It is set. See `Parameters::beginGradients`.
+    double* loss;      ///< It is added to.
+  };
+  using BucketVisitor = std::function<void(std::size_t bucket)>;
+
+  /// Queues the passes of `computeGradients`, and doesn't wait. It calls `onFinal` for each bucket
+  /// in turn, as soon as all the work that touches it is queued, even without any micro-batch.
+  void queueGradients(std::span<const MicroBatch> microBatches, const Training& training,
+                      const Destination& destination, const BucketVisitor& onFinal);
+  /// Queues the addition of the squares of `Parameters::gradients` to `*total`. A stop doesn't
+  /// interrupt it, so ranks that have agreed on an update all get to apply it.
+  void queueSquaredNorm(double* total);
+  /// The ranges that make up the gradients, in the order in which a backward pass finishes them.
+  const std::vector<GradientRange>& buckets() const { return buckets_.ranges; }
 
   /// Returns the natural log of the probability of each label.
   std::vector<float> score(const MicroBatch& microBatch);
@@ -85,12 +98,10 @@ class Transformer {
     const float* weights;  // The factor of each label's loss, or null.
   };
 
-  void queueGradients(std::span<const MicroBatch> microBatches, const Training& training);
-  void queueNorm();
-  BatchResult awaitTotals();
   Passes place(const MicroBatch& microBatch, const std::optional<Training>& training);
   std::int32_t* upload(std::span<const std::int32_t> words);
-  void addMicroBatch(const MicroBatch& microBatch, const Training& training, bool first);
+  void addMicroBatch(const MicroBatch& microBatch, const Training& training, bool first,
+                     double* loss, const std::function<void()>& afterStage);
   const float* positionEncodings(int positions);
 
   kernels::Backend& backend_;
@@ -99,7 +110,8 @@ class Transformer {
   Parameters parameters_;
   Arena arena_;
   kernels::Buffer<float> positionEncodings_;
-  kernels::Buffer<double> totals_;
+  kernels::Buffer<double> totals_;  // The loss and the squared norm of `computeGradients`.
+  GradientBuckets buckets_;
 
   struct Search {
     Matrix memory;
@@ -115,6 +127,7 @@ class Transformer {
     explicit Layers(LayerContext context);
     Stack encoder;
     Stack decoder;
+    std::size_t declaredBeforeOutput;
     Output output;
     DropoutSite sourceWords, targetWords;
   } layers_;

@@ -7,10 +7,10 @@
 
 namespace fermata::trainer {
 
-/// Sums one array from each member of a group, into all of them. The array is cut into chunks, and
-/// each chunk into one piece for each member, which owns it. The owner adds up the copies of its
-/// piece in the order of the members, and sends the sum to all. So the bits don't depend on how the
-/// members are connected. A derived class says how pieces are sent and added.
+/// Sums the arrays of a group's members, into all of them. The array is cut into chunks, and each
+/// chunk into one piece for each member, which owns it. The owner adds up the copies of its piece
+/// with `sumAsTree`, and sends the sum to all. So the bits don't depend on how the members are
+/// connected, or on how the array is cut. A derived class says how pieces are sent and added.
 class OrderedAllReduce {
  public:
   virtual ~OrderedAllReduce() = default;
@@ -20,15 +20,16 @@ class OrderedAllReduce {
   OrderedAllReduce(std::size_t members, std::size_t pieceSize, std::size_t alignment)
       : members_(members), chunkSize_(members * pieceSize), alignment_(alignment) {}
 
-  void reduce(std::size_t size) {
-    for (begin_ = 0; begin_ < size; begin_ += chunkSize_) {
-      units_ = std::min(chunkSize_, size - begin_) / alignment_;
+  void reduce(std::size_t begin, std::size_t end) {
+    for (begin_ = begin; begin_ < end; begin_ += chunkSize_) {
+      units_ = std::min(chunkSize_, end - begin_) / alignment_;
       scatter();
-      for (std::size_t member = 0; member < members_; ++member) accumulate(member);
+      addUp();
       gather();
     }
   }
 
+  std::size_t members() const { return members_; }
   std::size_t chunkSize() const { return chunkSize_; }
   /// Where an owner's piece of the current chunk lies in the array. It may be empty.
   std::size_t beginOf(std::size_t owner) const {
@@ -39,8 +40,8 @@ class OrderedAllReduce {
  private:
   /// Sends each piece to its owner.
   virtual void scatter() = 0;
-  /// Adds one member's copy to the sum of each piece that this process owns. Member 0 starts it.
-  virtual void accumulate(std::size_t member) = 0;
+  /// Adds up the copies of each piece that this process owns.
+  virtual void addUp() = 0;
   /// Sends each sum to all members.
   virtual void gather() = 0;
 

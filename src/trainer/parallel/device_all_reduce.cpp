@@ -1,5 +1,9 @@
 #include "trainer/parallel/device_all_reduce.hpp"
 
+#include <utility>
+
+#include "trainer/parallel/sum_tree.hpp"
+
 namespace fermata::trainer {
 namespace {
 
@@ -46,22 +50,21 @@ void DeviceAllReduce::exchange(bool toOwners) const {
   copier_.copy(copies);
 }
 
-void DeviceAllReduce::accumulate(std::size_t member) {
-  for (std::size_t owner = 0; member > 0 && owner < copies_.size(); ++owner) {
-    const kernels::Matrix sum = Parameters::asMatrix(addend(owner, 0), sizeOf(owner));
-    const kernels::Matrix next = Parameters::asMatrix(addend(owner, member), sizeOf(owner));
-    if (sum.rows > 0)
-      copies_[owner]->backend().launch(kernels::DropAndAdd{.in = sum, .addend = next, .out = sum});
+// The two sides of a sum can be swapped without changing a bit. That lets every sum with the
+// owner's own copy stay in its gradients, where the result belongs.
+void DeviceAllReduce::addUp() {
+  for (std::size_t owner = 0; owner < copies_.size(); ++owner) {
+    const std::size_t size = sizeOf(owner);
+    if (size == 0) continue;
+    const auto add = [&](float* sum, float* other) {
+      if (other == piece(owner, owner)) std::swap(sum, other);
+      copies_[owner]->backend().launch(
+          kernels::sumInto(Parameters::asMatrix(sum, size), Parameters::asMatrix(other, size)));
+      return sum;
+    };
+    sumAsTree(
+        static_cast<int>(members()), [&](int device) { return addend(owner, device); }, add);
   }
-}
-
-void DeviceAllReduce::gather() {
-  for (std::size_t owner = 1; owner < copies_.size(); ++owner) {
-    const kernels::Matrix sum = Parameters::asMatrix(addend(owner, 0), sizeOf(owner));
-    const kernels::Matrix own = Parameters::asMatrix(piece(owner, owner), sizeOf(owner));
-    if (sum.rows > 0) copies_[owner]->backend().launch(kernels::copyOf(sum, own));
-  }
-  exchange(/*toOwners=*/false);
 }
 
 }  // namespace fermata::trainer

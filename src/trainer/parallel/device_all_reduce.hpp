@@ -1,4 +1,4 @@
-// Sums the gradients of a model's replicas on the devices of one process.
+// Sums the gradients of a model's replicas on their own devices.
 
 #pragma once
 
@@ -19,12 +19,12 @@ class DeviceAllReduce final : OrderedAllReduce {
                   std::size_t mostFloats = std::size_t{1} << 24);
 
   /// Throws `Stopped`.
-  void run() { reduce(copies_[0]->gradientsSize()); }
+  void run() { reduce(0, copies_[0]->gradientsSize()); }
 
  private:
   void scatter() override { exchange(/*toOwners=*/true); }
-  void accumulate(std::size_t member) override;
-  void gather() override;
+  void addUp() override;
+  void gather() override { exchange(/*toOwners=*/false); }
   void exchange(bool toOwners) const;
   float* piece(std::size_t owner, std::size_t device) const;
   float* addend(std::size_t owner, std::size_t device) const;

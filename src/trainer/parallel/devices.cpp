@@ -44,12 +44,8 @@ kernels::Type Devices::choosePrecision(const ModelConfig& model, const LogSink& 
   return kernels::Type::Float32;
 }
 
-std::string Devices::describe(kernels::Type precision, int ranks) const {
-  std::string text = backends[0]->kind();
-  if (precision == kernels::Type::Bfloat16) text += ", in bfloat16";
-  if (backends.size() > 1) text += fmt::format(", {} times", backends.size());
-  if (ranks > 1) text += fmt::format(", on {} ranks", ranks);
-  return text;
+std::string Devices::describe(kernels::Type precision) const {
+  return backends[0]->kind() + (precision == kernels::Type::Bfloat16 ? ", in bfloat16" : "");
 }
 
 }  // namespace fermata::trainer

@@ -38,9 +38,9 @@ struct Devices {
   /// Returns the type of a model's activations, and logs the choice. It is bfloat16 if that was
   /// asked for and all the devices support it.
   kernels::Type choosePrecision(const ModelConfig& model, const LogSink& log) const;
-  /// Returns a text such as "CPU, on 2 ranks" or "NVIDIA L4, in bfloat16". Runs with different
-  /// texts round differently.
-  std::string describe(kernels::Type precision, int ranks) const;
+  /// Returns a text such as "CPU" or "NVIDIA L4, in bfloat16". Runs with different texts round
+  /// differently.
+  std::string describe(kernels::Type precision) const;
 };
 
 }  // namespace fermata::trainer

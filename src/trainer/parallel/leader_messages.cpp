@@ -33,8 +33,8 @@ void requireLeadersDevice(const std::string& leaders, const Devices& devices, co
 
 }  // namespace
 
-kernels::Type sendHandshake(Communicator& ranks, const Devices& devices,
-                            const std::string& optionsYaml, const Transformer& model) {
+RankDevices sendHandshake(Communicator& ranks, const Devices& devices,
+                          const std::string& optionsYaml, const Transformer& model) {
   MessageWriter handshake;
   handshake.list(std::string_view(FERMATA_VERSION))
       .list(optionsYaml)
@@ -42,12 +42,14 @@ kernels::Type sendHandshake(Communicator& ranks, const Devices& devices,
   handshake.value(model.config().sourceVocabulary).value(model.config().targetVocabulary);
   ranks.sendToOthers(kHandshakeTag, handshake.buffer());
 
-  kernels::Type widest = model.precision();
+  RankDevices all{model.precision(), {static_cast<int>(devices.backends.size())}};
   for (int rank = 1; rank < ranks.rankInfo().ranks; ++rank) {
-    const auto precision = MessageReader(ranks.receive(rank, kReadyTag)).value<kernels::Type>();
-    if (precision == kernels::Type::Float32) widest = precision;
+    MessageReader reply(ranks.receive(rank, kReadyTag));
+    if (reply.value<kernels::Type>() == kernels::Type::Float32)
+      all.widestPrecision = kernels::Type::Float32;
+    all.counts.push_back(reply.value<int>());
   }
-  return widest;
+  return all;
 }
 
 void receiveHandshake(Communicator& ranks, const Devices& devices, const std::string& optionsYaml,
@@ -61,22 +63,29 @@ void receiveHandshake(Communicator& ranks, const Devices& devices, const std::st
   architecture.targetVocabulary = handshake.value<int>();
 }
 
-void reportReady(Communicator& ranks, kernels::Type precision) {
-  ranks.send(Communicator::kLeader, kReadyTag, MessageWriter().value(precision).buffer());
+void reportReady(Communicator& ranks, const Devices& devices, kernels::Type precision) {
+  const int count = static_cast<int>(devices.backends.size());
+  ranks.send(Communicator::kLeader, kReadyTag,
+             MessageWriter().value(precision).value(count).buffer());
 }
 
-std::span<const MicroBatch> sendAssignments(Communicator& ranks, const Batch& batch,
-                                            const Step& step, const Training& training) {
-  const int count = ranks.rankInfo().ranks;
-  for (int rank = 1; rank < count; ++rank) {
-    const std::span<const MicroBatch> share = shardOf(batch.microBatches, rank, count);
+std::span<const MicroBatch> sendAssignments(Communicator& ranks, const BatchSplit& split,
+                                            const Batch& batch, const Step& step,
+                                            const Training& training) {
+  const int each = split.partsOfEach();
+  const auto shareOf = [&](int rank) {
+    return microBatchesOf(batch.microBatches, split.firstReplicaOf(rank) * each,
+                          split.devices[rank] * each);
+  };
+  for (int rank = 1; rank < ranks.rankInfo().ranks; ++rank) {
+    const std::span<const MicroBatch> share = shareOf(rank);
     MessageWriter message;
     message.value(step).value(training).value(share.size());
-    for (const MicroBatch& part : share) message.value<MicroBatchLayout>(part).list(part.arrays);
+    for (const MicroBatch& one : share) message.value<MicroBatchLayout>(one).list(one.arrays);
     ranks.send(rank, kAssignmentTag, message.buffer());
   }
   ranks.flush();
-  return shardOf(batch.microBatches, Communicator::kLeader, count);
+  return shareOf(Communicator::kLeader);
 }
 
 StepAssignment receiveAssignment(Communicator& ranks) {

@@ -1,5 +1,5 @@
-// Broadcasts and sums arrays across ranks. An array lies in a back end's memory, and has the same
-// size on every rank. All ranks must make the same calls.
+// Broadcasts and sums arrays across ranks, through the host. An array lies in a back end's memory,
+// and has the same size on every rank. All ranks must make the same calls.
 
 #pragma once
 
@@ -18,15 +18,13 @@ struct DeviceArray {
   float* data;
 };
 
-struct ReducedScalars {
-  double numbers = 0;  ///< The sum of the ranks' numbers.
-  double squares = 0;  ///< The sum of the squares of the summed array's elements.
-};
+/// Each rank contributes as many of its first `copies` as `addends` lists for it. This adds them
+/// with `sumAsTree`, and puts the sum in all copies. It goes on after a stop, and throws `Stopped`
+/// only if a rank then keeps it waiting for a second.
+void allReduce(Communicator& ranks, std::span<const DeviceArray> copies, std::size_t size,
+               std::span<const int> addends);
 
-/// Sums the first of each rank's `copies`, and puts the sum in all copies. It sums the ranks'
-/// `number`s too. It goes on after a stop, and throws `Stopped` only if a rank then keeps it
-/// waiting for a second.
-ReducedScalars allReduce(Communicator& ranks, std::span<const DeviceArray> copies, std::size_t size,
-                         double number);
+/// Returns the sum of all ranks' numbers, in the same tree. It treats a stop in the same way.
+double allReduce(Communicator& ranks, const std::vector<double>& numbers);
 
 }  // namespace fermata::trainer

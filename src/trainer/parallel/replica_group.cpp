@@ -1,7 +1,7 @@
 #include "trainer/parallel/replica_group.hpp"
 
-#include <cmath>
 #include <future>
+#include <utility>
 
 #include "trainer/parallel/tags.hpp"
 
@@ -19,16 +19,37 @@ std::vector<float*> arraysOf(Replica& replica) {
 
 }  // namespace
 
-ReplicaGroup::ReplicaGroup(const Devices& devices, Communicator& ranks,
+ReplicaGroup::ReplicaGroup(const Devices& devices, Communicator& ranks, StopSource& stop,
                            const Replica::Config& config, const LogSink& log)
-    : devices_(devices), ranks_(ranks) {
+    : devices_(devices), ranks_(ranks), stop_(stop), log_(log), losses_(devices.backends.size()) {
   const kernels::Type precision = devices_.choosePrecision(config.architecture, log);
-  std::vector<const Parameters*> copies;
   for (const auto& backend : devices_.backends) {
-    copies.push_back(&replicas_.emplace_back(*backend, config, precision).model.parameters());
-    gradients_.push_back({backend.get(), copies.back()->gradients()});
+    Replica& made = replicas_.emplace_back(*backend, config, precision);
+    gradients_.push_back({backend.get(), made.model.parameters().gradients()});
   }
-  if (copies.size() > 1) deviceAllReduce_.emplace(copies, *devices_.copier);
+}
+
+void ReplicaGroup::start(BatchSplit split) {
+  split_ = std::move(split);
+  broadcastSplit();
+  int number = split_.firstReplicaOf(ranks_.rankInfo().rank);
+  std::vector<const Parameters*> copies;
+  for (Replica& copy : replicas_) {
+    accumulators_.emplace_back(copy.model, number++ * split_.partsOfEach(), split_.partsOfEach());
+    copies.push_back(&copy.model.parameters());
+  }
+  broadcastState();
+  if (copies.size() > 1 && split_.ranksOwnSubtrees())
+    deviceAllReduce_.emplace(copies, *devices_.copier);
+}
+
+void ReplicaGroup::broadcastSplit() {
+  if (ranks_.leads()) {
+    return ranks_.sendToOthers(kSplitTag,
+                               MessageWriter().list(split_.devices).value(split_.parts).buffer());
+  }
+  MessageReader message(ranks_.receive(Communicator::kLeader, kSplitTag));
+  split_ = {message.list<std::vector<int>>(), message.value<int>()};
 }
 
 void ReplicaGroup::broadcastState() {
@@ -53,46 +74,49 @@ void ReplicaGroup::broadcastState() {
 
 /// Each device has a thread, because launching the work takes about as long as a GPU needs to do
 /// it.
-double ReplicaGroup::computeOnEach(std::span<const MicroBatch> microBatches,
-                                   const Training& training) {
+void ReplicaGroup::computeOnEach(std::span<const MicroBatch> microBatches,
+                                 const Training& training) {
   const auto computeOn = [&](std::size_t device) {
-    return replicas_[device].model.computeLocalGradients(
-        shardOf(microBatches, device, replicas_.size()), training);
+    accumulators_[device].queue(microBatches, training);
+    losses_[device] = accumulators_[device].await().loss;
   };
-  std::vector<std::future<double>> losses;
-  losses.reserve(replicas_.size());
+  std::vector<std::future<void>> shares;
+  shares.reserve(replicas_.size());
   for (std::size_t device = 0; device < replicas_.size(); ++device)
-    losses.push_back(
+    shares.push_back(
         std::async(device == 0 ? std::launch::deferred : std::launch::async, computeOn, device));
 
-  double loss = 0;
   bool stopped = false;
-  for (std::future<double>& share : losses) {
+  for (std::future<void>& share : shares) {
     try {
-      loss += share.get();
+      share.get();
     } catch (const Stopped&) {
       stopped = true;  // If another device has failed, that is the error to throw.
     }
   }
   if (stopped) throw Stopped();
-  return loss;
 }
 
 void ReplicaGroup::compute(std::span<const MicroBatch> microBatches, const Training& training) {
-  if (ranks_.isAlone() && !deviceAllReduce_) {
-    result_ = replica().model.computeGradients(microBatches, training);
+  if (split_.replicas() == 1) {  // The host then waits for the device only once.
+    accumulators_[0].queue(microBatches, training);
+    accumulators_[0].queueNorm();
+    result_ = accumulators_[0].await();
     return;
   }
-  result_ = {computeOnEach(microBatches, training)};
+  computeOnEach(microBatches, training);
   if (deviceAllReduce_) deviceAllReduce_->run();
-  if (ranks_.isAlone()) result_.gradientNorm = replica().model.gradientNorm();
 }
 
+// The norm comes from the whole sum, on a device, so that it is the same for any number of ranks.
 BatchResult ReplicaGroup::exchange() {
-  if (ranks_.isAlone()) return result_;
-  const ReducedScalars sums =
-      allReduce(ranks_, gradients_, replica().model.parameters().gradientsSize(), result_.loss);
-  return result_ = {sums.numbers, std::sqrt(sums.squares)};
+  if (split_.replicas() == 1) return result_;
+  if (!ranks_.isAlone()) {
+    allReduce(ranks_, gradients_, replica().model.parameters().gradientsSize(),
+              deviceAllReduce_ ? std::vector(split_.devices.size(), 1) : split_.devices);
+  }
+  accumulators_[0].queueNorm();
+  return result_ = {allReduce(ranks_, losses_), accumulators_[0].await().gradientNorm};
 }
 
 void ReplicaGroup::apply(const Step& step) {

@@ -8,10 +8,12 @@ namespace fermata::trainer {
 
 inline constexpr Tag kHandshakeTag = hostTag(0);
 inline constexpr Tag kReadyTag = hostTag(1);
-inline constexpr Tag kCorrectionsTag = hostTag(2);
-inline constexpr Tag kBroadcastTag = hostTag(3);
-inline constexpr Tag kAssignmentTag = hostTag(4);
-inline constexpr Tag kAddendTag = hostTag(5);
-inline constexpr Tag kSumTag = hostTag(6);
+inline constexpr Tag kSplitTag = hostTag(2);
+inline constexpr Tag kCorrectionsTag = hostTag(3);
+inline constexpr Tag kBroadcastTag = hostTag(4);
+inline constexpr Tag kAssignmentTag = hostTag(5);
+inline constexpr Tag kAddendTag = hostTag(6);
+inline constexpr Tag kSumTag = hostTag(7);
+inline constexpr Tag kNumbersTag = hostTag(8);
 
 }  // namespace fermata::trainer

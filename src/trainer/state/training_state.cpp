@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "checkpoint/versioned_yaml.hpp"
+#include "trainer/data/batching.hpp"
 #include "trainer/marian/file_names.hpp"
 
 namespace fermata::trainer {
@@ -22,6 +23,7 @@ void emitOwnPart(YAML::Emitter& out, const TrainingState& state) {
   out << YAML::EndSeq;
   out << "text-xxh3" << YAML::DoubleQuoted << state.textChecksum;
   out << "batch-bytes" << state.batchBytes;
+  out << "batch-parts" << state.batchParts;
   out << "marian-norm-gradient" << state.marianNormGradient;
   out << "skipped-updates" << state.skippedUpdates;
   out << "tracked-costs" << state.tallies.trackedCosts;
@@ -43,6 +45,9 @@ void parseOwnPart(const YAML::Node& ours, TrainingState& state) {
   state.textChecksum = required<std::string>(ours, "text-xxh3");
   if (state.textChecksum.empty()) throw YAML::Exception(ours.Mark(), "'text-xxh3' is empty");
   state.batchBytes = required<std::uint64_t>(ours, "batch-bytes");
+  state.batchParts = ours["batch-parts"] ? required<int>(ours, "batch-parts") : 0;
+  if (state.batchParts < 0 || state.batchParts > BatchingConfig::kMaxParts)
+    throw YAML::Exception(ours.Mark(), "'batch-parts' is out of range");
   state.marianNormGradient = required<bool>(ours, "marian-norm-gradient");
   state.skippedUpdates = ours["skipped-updates"].as<int>(0);
   state.tallies.trackedCosts = ours["tracked-costs"].as<std::uint64_t>(0);

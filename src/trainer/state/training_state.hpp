@@ -26,6 +26,8 @@ struct TrainingState : MarianProgress {
   /// The options that decide the order of batches. The saved position is valid only for these.
   OptionValues orderOptions;
   std::uint64_t batchBytes = 0;  ///< The cost that --mini-batch-fit fills a batch to, or 0.
+  /// The number of parts that a batch is split into, or 0 if the file has none.
+  int batchParts = 0;
   bool marianNormGradient = false;
   int skippedUpdates = 0;  ///< The updates that weren't finite, since the last one that was.
   std::string validationChecksum;  ///< Checksum of the text on which the best scores were reached.

@@ -61,10 +61,10 @@ Outcome follow(const TrainSettings& settings, const Environment& env) {
   receiveHandshake(env.ranks, env.devices, settings.optionsYaml, config.architecture,
                    env.reporter.log);
   const auto group =
-      std::make_shared<ReplicaGroup>(env.devices, env.ranks, config, env.reporter.log);
+      std::make_shared<ReplicaGroup>(env.devices, env.ranks, env.stop, config, env.reporter.log);
   ReplicaGroup& replicas = *group;
-  reportReady(env.ranks, replicas.replica().model.precision());
-  replicas.broadcastState();
+  reportReady(env.ranks, env.devices, replicas.replica().model.precision());
+  replicas.start();
 
   FollowerJob job(env, replicas);
   // The scheduler stops its source when the leader is done, and that must not look like a signal.

@@ -49,8 +49,9 @@ BatchSize TranslationJob::compute(const Batch& batch, const Step& step, const St
   const Training training{
       state_.seed, step.update, state_.marianNormGradient,
       static_cast<float>(scaled && links > 0 ? weight * labels / links : weight)};
-  parts_.replicas.compute(sendAssignments(parts_.environment.ranks, batch, step, training),
-                          training);
+  ReplicaGroup& replicas = parts_.replicas;
+  replicas.compute(
+      sendAssignments(parts_.environment.ranks, replicas.split(), batch, step, training), training);
   return batch.size;
 }
 

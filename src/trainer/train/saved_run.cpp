@@ -9,6 +9,19 @@
 #include "trainer/marian/tensor_files.hpp"
 
 namespace fermata::trainer {
+namespace {
+
+/// A run that has saved no count of parts split its batches by the numbers of devices and ranks,
+/// and its text for the device ends with them.
+std::string describeCounts(const Environment& env) {
+  std::string text;
+  if (const std::size_t devices = env.devices.backends.size(); devices > 1)
+    text += fmt::format(", {} times", devices);
+  if (!env.ranks.isAlone()) text += fmt::format(", on {} ranks", env.ranks.rankInfo().ranks);
+  return text;
+}
+
+}  // namespace
 
 std::vector<std::string> changesOfArchitecture(const OptionValues& described,
                                                const ModelConfig& config) {
@@ -126,7 +139,8 @@ void SavedRun::logChangesOfOptions() const {
     for (const char* name : {"dim-vocabs", "data-threads"}) before.erase(name);
     std::erase_if(before, [](const auto& option) { return option.second.empty(); });
   }
-  now.erase("seed");  // It can't have changed, however it is given.
+  now.erase("seed");         // It can't have changed, however it is given.
+  now.erase("batch-parts");  // The run keeps its count without it, and `chooseSplit` logs a change.
   for (const std::string& change : changedOptions(before, now)) env_->reporter.info(change);
 }
 
@@ -135,8 +149,8 @@ void SavedRun::load(Replica& replica) const {
   env_->reporter.info(fmt::format(
       "{} at update {} from '{}'", state_.fromMarian ? "Taking over Marian's run" : "Resuming",
       state_.progress.updates, (generation_ ? generation_->directory : settings_->model).string()));
-  const std::string devices =
-      env_->devices.describe(replica.model.precision(), env_->ranks.rankInfo().ranks);
+  std::string devices = env_->devices.describe(replica.model.precision());
+  if (state_.batchParts == 0) devices += describeCounts(*env_);
   if (!state_.device.empty() && state_.device != devices) {
     env_->reporter.warn(
         fmt::format("The device is '{}' but was '{}', so the run will differ from an undisturbed "

@@ -107,7 +107,7 @@ struct Start {
     }
     validator.emplace(settings.validation, validationText, *vocabularies, architecture,
                       env.reporter, stop);
-    replicas.emplace(env.devices, env.ranks,
+    replicas.emplace(env.devices, env.ranks, env.stop,
                      Replica::Config{architecture, settings.regularisation, settings.optimizer},
                      env.reporter.log);
     if (saved) saved->load(replicas->replica());
@@ -142,13 +142,16 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
   const Validator& validator = *start->validator;
   ReplicaGroup& replicas = *start->replicas;
   Replica& replica = replicas.replica();
-  const kernels::Type widest =
+  const RankDevices devices =
       sendHandshake(env.ranks, env.devices, settings.optionsYaml, replica.model);
   TrainingState state = stateToStartFrom(saved, vocabularies, settings, env.reporter);
-  state.device = env.devices.describe(replica.model.precision(), env.ranks.rankInfo().ranks);
+  state.device = env.devices.describe(replica.model.precision());
+  const BatchSplit split =
+      chooseSplit(devices.counts, settings.batchParts, state.batchParts, env.reporter.log);
   if (!saved) startAfresh(replica, state, run.initialWeights, settings, env);
 
-  TrainingData data(settings, env, vocabularies, architecture, widest, state);
+  TrainingData data(settings, env, vocabularies, architecture, devices.widestPrecision, split.parts,
+                    state);
   if (!run.wasFinished) run.recorder.recordStart();
   if (!state.progress.finished) env.watchStopFile();  // New input may have made it unfinished.
   planSaves(run, replica.optimizer);
@@ -169,7 +172,7 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
   const FileChecksums replaced =
       saved ? saved->takenOver() : run.publisher.takeOver(run.store, {}, stop);
 
-  replicas.broadcastState();
+  replicas.start(split);
   TranslationJob job({settings, env, replicas, validator, run.publisher, data.pairs()}, state,
                      replaced, tensorsAreSaved);
   env.reporter.info(fmt::format("Using seed {}", state.seed));

@@ -44,7 +44,8 @@ struct TrainSettings {
   VocabularyRecipe vocabularyRecipe;
   CorpusConfig corpus;
   std::array<double, 2> samplingAlphas{};  ///< For each side, 0 turns subword sampling off.
-  BatchingConfig batching;  ///< The limits that follow from `workspace` are filled in later.
+  BatchingConfig batching;        ///< The limits that follow from `workspace` are filled in later.
+  std::optional<int> batchParts;  ///< By default, the run keeps its saved count.
   /// The memory that batches must fit, in MiB. Below 0, it is how much of the device's memory to
   /// leave free.
   std::optional<int> workspace;

@@ -25,13 +25,12 @@ void restartEpoch(TrainingState& state) {
 
 TrainingData::TrainingData(const TrainSettings& settings, const Environment& environment,
                            const Vocabularies& vocabularies, const ModelConfig& model,
-                           kernels::Type precision, TrainingState& state)
+                           kernels::Type precision, int parts, TrainingState& state)
     : settings_(settings),
       env_(environment),
       vocabularies_(vocabularies),
       batching_(settings.batching) {
-  // Every rank is assumed to have as many devices as this one.
-  batching_.devices = static_cast<int>(env_.devices.backends.size()) * env_.ranks.rankInfo().ranks;
+  batching_.parts = parts;
   batching_.withSegments = environment.backend().needsSegments();
   if (settings.samplingAlphas != std::array<double, 2>{}) {
     batching_.resampler = std::make_shared<PairResampler>(vocabularies, settings.samplingAlphas,
@@ -121,7 +120,7 @@ void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precisio
 
   constexpr std::uint64_t kTypical = 25;
   const std::uint64_t wanted =
-      costToFill(model, workspace) * batching_.microBatches * batching_.devices;
+      costToFill(model, workspace) * batching_.microBatches * state.batchParts;
   if (state.fromMarian && state.progress.updates > 0) {
     // Marian doesn't record the size that it found to fit, so this estimates it from the mean
     // batch.
@@ -130,14 +129,14 @@ void TrainingData::fitWorkspace(const ModelConfig& model, kernels::Type precisio
   }
   if (state.batchBytes == 0) state.batchBytes = wanted;
   batching_.bytes = state.batchBytes;
-  env_.reporter.info(fmt::format(
-      "[batching] A batch holds {} pairs of {} tokens a side{}",
-      fmt::group_digits(
-          std::max<std::uint64_t>(1, batching_.bytes / batching_.cost.of(kTypical, kTypical))),
-      kTypical,
-      state.batchBytes == wanted
-          ? ""
-          : ", as it has so far; --workspace, --optimizer-delay and devices now only split it"));
+  env_.reporter.info(fmt::format("[batching] A batch holds {} pairs of {} tokens a side{}",
+                                 fmt::group_digits(std::max<std::uint64_t>(
+                                     1, batching_.bytes / batching_.cost.of(kTypical, kTypical))),
+                                 kTypical,
+                                 state.batchBytes == wanted
+                                     ? ""
+                                     : ", as it has so far; --workspace, --optimizer-delay and "
+                                       "--batch-parts now only split it"));
 }
 
 void TrainingData::findPlaceOfMarian(TrainingState& state) const {

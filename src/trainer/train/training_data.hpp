@@ -13,12 +13,12 @@ namespace fermata::trainer {
 /// A run's batches, and its position among them. It borrows all that it is given.
 class TrainingData {
  public:
-  /// Batches are cut to fit the workspace in `precision`. Throws `Stopped`, `SaveError` or
-  /// `InputError`. One cause of `InputError` is that the position in `state` has no meaning in this
-  /// data.
+  /// Batches are split into `parts`, and cut to fit the workspace in `precision`. Throws `Stopped`,
+  /// `SaveError` or `InputError`. One cause of `InputError` is that the position in `state` has no
+  /// meaning in this data.
   TrainingData(const TrainSettings& settings, const Environment& environment,
                const Vocabularies& vocabularies, const ModelConfig& model, kernels::Type precision,
-               TrainingState& state);
+               int parts, TrainingState& state);
 
   /// Prepares the corpus, unless it is a stream, and updates `state` to describe this data. It
   /// fails as the constructor does.

@@ -105,7 +105,23 @@ TEST_P(SeveralGpus, ARunMovesFromTwoToOneToAllOnTwoRanksWithTheSameBatches) {
   // NCCL allows a GPU to be in several communicators, but not to wait in two at once.
   ASSERT_THAT(ranks.train(arguments("run", fit + "--devices all --no-nccl")), testing::Each(0));
   EXPECT_THAT(log + ranks[0].process.log, hasCostsOf(logOf("whole", fit)));
-  EXPECT_THAT(log, testing::HasSubstr(", 2 times', so the run will differ"));
+  EXPECT_THAT(log, testing::Not(testing::HasSubstr("rounding")));
+  EXPECT_THAT(ranks[0].process.log, testing::HasSubstr("and so differs by rounding"));
+}
+
+TEST_P(SeveralGpus, GoingFromFourToTwoToOneToFourEndsWithTheBitsOfFour) {
+  if (kernels::cuda::countGpus() < 4) GTEST_SKIP() << "there are fewer than four GPUs";
+  const std::string whole = logOf("whole", "--devices 0 1 2 3");
+  std::string log;
+  for (const char* devices : {"0 1 2 3", "0 1", "0"}) {
+    test::InProcess process{test::stopBefore<kernels::Adam>(0)};
+    EXPECT_EQ(process.run(arguments("run", std::string("--devices ") + devices)).exitStatus(), 143);
+    log += process.log;
+  }
+  log += logOf("run", "--devices 0 1 2 3");
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+  EXPECT_EQ(test::trainingLines(log), test::trainingLines(whole));
+  EXPECT_THAT(log, testing::Not(testing::HasSubstr("rounding")));
 }
 
 }  // namespace

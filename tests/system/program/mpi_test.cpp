@@ -152,6 +152,20 @@ TEST_P(MpiRanks, SigtermsToRandomRanksAtRandomMomentsLeaveTheSameBitsAndTheSameL
   expectExactEnd(GetParam(), options, log);
 }
 
+// The toy task has dropout, clipping and smoothing.
+TEST_F(Mpi, SigtermsFromFourRanksToTwoToOneToFourLeaveTheBitsOfFour) {
+  std::string log;
+  for (const int ranks : {4, 2, 1}) {
+    MpiJob job(ranks, task.arguments("run"));
+    ASSERT_TRUE(job.await("Seen 80 samples"));
+    job.signalRank(ranks - 1, SIGTERM);
+    ASSERT_THAT(job.statuses(), Each(143)) << job.output();
+    log += job.output();
+  }
+  EXPECT_THAT(log, testing::Not(HasSubstr("rounding")));
+  expectExactEnd(4, "", log);
+}
+
 TEST_F(Mpi, GoingFromTwoRanksToOneToThreeSeesTheSameBatchesWithTheSameCosts) {
   std::string log = finish(2, "run", "--after 7u");
   log += finish(1, "run", "--after 13u");

@@ -63,7 +63,7 @@ TEST(Batch, SentencesAreConsecutiveAndMicroBatchesKnowWhatCameBefore) {
   EXPECT_EQ(packBatch(pairs, 10, {}).microBatches.size(), 3U);
 }
 
-TEST(Batch, MicroBatchesHaveNearlyEqualWorkAndEveryPairIsInOneShard) {
+TEST(Batch, MicroBatchesHaveNearlyEqualWorkAndEveryPairIsInOnePart) {
   std::mt19937 random(1);
   const std::vector<Token> longest(30, 1);
   for (int round = 0; round < 300; ++round) {
@@ -74,12 +74,15 @@ TEST(Batch, MicroBatchesHaveNearlyEqualWorkAndEveryPairIsInOneShard) {
               std::span(longest).first(1 + random() % 30)};
       tokens += static_cast<int>(pair.source.size() + 2 * pair.target.size());
     }
-    const Batch batch = packBatch(pairs, static_cast<int>(1 + random() % 8), {});
-    const std::size_t shards = 1 + random() % 5;
+    Batch batch = packBatch(pairs, static_cast<int>(1 + random() % 8), {});
+    const int parts = static_cast<int>(1 + random() % 5);
+    assignParts(batch, parts);
     const MicroBatch* next = batch.microBatches.data();
     std::size_t sentences = 0;
-    for (std::size_t shard = 0; shard < shards; ++shard) {
-      for (const MicroBatch& microBatch : shardOf(batch.microBatches, shard, shards)) {
+    for (int part = 0; part < parts; ++part) {
+      const auto ofPart = microBatchesOf(batch.microBatches, part, 1);
+      EXPECT_EQ(ofPart.size(), (batch.microBatches.size() + parts - 1 - part) / parts);
+      for (const MicroBatch& microBatch : ofPart) {
         ASSERT_TRUE(&microBatch == next++ && microBatch.sentences > 0);
         EXPECT_NEAR(microBatch.source.rows + 2 * microBatch.target.rows,
                     1.0 * tokens / batch.microBatches.size(), 90);

@@ -45,7 +45,8 @@ TEST(ComputeLayout, TilesTakeEachWeightToItsOwnPlaceOnceForAnySizes) {
       }
     }
     for (std::size_t t = 0; t < tensors.size(); ++t) {
-      const auto [offset, stride] = layout.places[t];
+      const auto [offset, stride, panel] = layout.places[t];
+      ASSERT_TRUE(panel.begin <= offset && offset + tensors[t]->value.size() <= panel.end);
       const std::size_t cols = tensors[t]->value.cols;
       ASSERT_EQ(offset >= layout.summedSize, tensors[t]->placement.gradientIsSet);
       for (std::size_t i = 0; i < tensors[t]->value.size(); ++i)

@@ -46,6 +46,23 @@ TEST_P(OnRanks, ThreeRanksHaveTheCostsOfOne) {
   EXPECT_THAT(test::trainingLines(ranks[1].process.log), testing::IsEmpty());
 }
 
+// The toy task has dropout, clipping and smoothing. Its fifth batch leaves two parts empty.
+TEST_P(OnRanks, GoingFromFourToTwoToOneToFourEndsWithTheBitsOfFour) {
+  ThreadedRanks whole(4);
+  ASSERT_THAT(whole.train(arguments("whole")), Each(0));
+  std::string log;
+  for (const auto& [count, updates] : {std::pair{4, 1}, {2, 2}, {1, 2}}) {
+    ThreadedRanks ranks(count);
+    ranks[count - 1].process.onLaunch = test::stopBefore<kernels::Adam>(updates - 1);
+    ASSERT_THAT(ranks.train(arguments("run")), Each(143));
+    log += ranks[0].process.log;
+  }
+  EXPECT_THAT(log, testing::AllOf(testing::HasSubstr("4 parts, 2 for each device"),
+                                  testing::HasSubstr("4 parts, 4 for each device"),
+                                  testing::Not(testing::HasSubstr("rounding"))));
+  expectItResumesExactly(4);
+}
+
 TEST_P(OnRanks, TwoRanksTrainAStudentAsOneDoesAndResumeItExactly) {
   const std::string more = task.student() + "--quantize-bits 16 --after 3u";
   test::InProcess alone;

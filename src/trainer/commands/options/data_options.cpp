@@ -29,7 +29,7 @@ const OptionGroup kDataOptions{
      {"mini-batch-words", Value, "N", "0",
       "Instead, end a batch once it has more than N source tokens"},
      {"mini-batch-fit", Flag, "", "false",
-      "Instead of either, make it as large as fits --workspace times delay times devices"},
+      "Instead of either, make it as large as fits --workspace times delay times parts"},
      {"workspace", Value, "MB", "2048",
       "Memory for --mini-batch-fit. Below 0, what to leave of the device's", 'w'},
      {"maxi-batch", Value, "N", "100", "Sort N times --mini-batch sentences by length together"},
@@ -93,6 +93,8 @@ void readDataOptions(const Options& options, Settings& settings) {
   batching.sortBy = options.choice<SortBy>(
       "maxi-batch-sort",
       {{"trg", SortBy::Target}, {"src", SortBy::Source}, {"none", SortBy::Nothing}});
+  if (options.has("batch-parts"))
+    train.batchParts = options.integer("batch-parts", 1, BatchingConfig::kMaxParts);
 
   const int workspace = options.integer("workspace", INT_MIN, INT_MAX);
   if (options.flag("mini-batch-fit")) {

@@ -21,7 +21,9 @@ const OptionGroup kDeviceOptions{
 
 const OptionGroup kRankOptions{
     "Several GPUs or ranks",
-    {{"no-nccl", Flag, "", nullptr, "Pass gradients between GPUs through the host"},
+    {{"batch-parts", Value, "N", nullptr,
+      "Split each batch as if for N devices. By default, as many as the run first had"},
+     {"no-nccl", Flag, "", nullptr, "Pass gradients between GPUs through the host"},
      {"no-mpi", Flag, "", nullptr,
       "Be a run of its own, even as one of the ranks that mpirun or srun starts"},
      {"rank-timeout", Value, "TIME", nullptr,

@@ -20,7 +20,7 @@ const OptionGroup kTrainingOptions{
      {"optimizer-params", Values, "B1 B2 EPS", "0.9 0.999 1e-08",
       "Adam's two decay rates and its epsilon"},
      {"optimizer-delay", Value, "N", "1",
-      "Compute each batch in N parts on each device, to save memory"},
+      "Compute each part of a batch in N passes, to save memory"},
      {"learn-rate", Value, "X", "0.0001", "The learning rate", 'l'},
      {"lr-warmup", Value, "AMOUNT", "0", "Raise the rate from 0 over this long"},
      {"lr-warmup-cycle", Flag, "", "false",
