@@ -29,7 +29,9 @@ TEST(RankGroup, WhicheverFallsSilentInAVoteOrASumAllEndWithStatus1) {
       const auto backend = kernels::cpu::makeBackend(1, {});
       std::array<float, 10> values{};
       try {
-        if (inSum) allReduce(ranks, {{{backend.get(), values.data()}}}, values.size(), 0);
+        if (inSum)
+          allReduce(ranks, {{{backend.get(), values.data()}}}, values.size(),
+                    std::vector(ranks.rankInfo().ranks, 1));
         EXPECT_TRUE(!inSum && ranks.agree({}).ends());
       } catch (const Stopped&) {
         // A lost rank is first noticed as a stop.
