@@ -18,4 +18,6 @@ int countGpus() { throwNoCuda(); }
 
 std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> /*gpus*/) { throwNoCuda(); }
 
+std::unique_ptr<RankLink> makeNcclLink(std::span<Backend* const> /*gpus*/) { throwNoCuda(); }
+
 }  // namespace fermata::kernels::cuda

@@ -10,6 +10,7 @@
 #include "kernels/backend.hpp"
 #include "kernels/cuda/cuda_errors.hpp"
 #include "kernels/peer_copier.hpp"
+#include "kernels/rank_link.hpp"
 
 namespace fermata::kernels::cuda {
 
@@ -35,5 +36,9 @@ int countGpus();
 /// Loads NCCL, and connects back ends from `open`, each on a different GPU. They must outlive the
 /// copier. Throws `Unavailable`, `Stopped`, or any of the back ends' errors.
 std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> gpus);
+
+/// Loads NCCL for such back ends, which must outlive the link. It is not yet connected. Throws
+/// `Unavailable` if NCCL is missing or older than 2.14, or any of the back ends' errors.
+std::unique_ptr<RankLink> makeNcclLink(std::span<Backend* const> gpus);
 
 }  // namespace fermata::kernels::cuda

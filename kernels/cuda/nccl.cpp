@@ -4,13 +4,11 @@
 
 #if __has_include(<nccl.h>)
 
-#include <nccl.h>
-
 #include <thread>
 #include <vector>
 
 #include "kernels/cuda/gpu.hpp"
-#include "kernels/cuda/library.hpp"
+#include "kernels/cuda/nccl_library.hpp"
 
 namespace fermata::kernels::cuda {
 namespace {
@@ -36,7 +34,7 @@ class NcclCopier final : public PeerCopier {
       enqueue(copies);
       await();
     } catch (...) {
-      closeBy(abort_);  // Otherwise the healthy GPUs would wait for the failed one for ever.
+      closeBy(nccl_.abort);  // Otherwise the healthy GPUs would wait for the failed one for ever.
       throw;
     }
   }
@@ -45,23 +43,23 @@ class NcclCopier final : public PeerCopier {
   static constexpr const char* kSharingByNccl = "sharing through NCCL";
 
   void check(ncclResult_t result, std::size_t gpu, const char* doing) const {
-    if (result != ncclSuccess) gpus_[gpu]->device().fail(doing, explain_(result));
+    if (result != ncclSuccess) gpus_[gpu]->device().fail(doing, nccl_.explain(result));
   }
 
   void enqueue(std::span<const PeerCopy> copies) const {
-    check(groupStart_(), 0, kSharingByNccl);
+    check(nccl_.groupStart(), 0, kSharingByNccl);
     ncclResult_t result = ncclSuccess;
     for (const auto& [sender, from, receiver, to, size] : copies) {
       if (result == ncclSuccess) {
-        result = send_(from, size, ncclFloat, static_cast<int>(receiver), comms_[sender],
-                       gpus_[sender]->stream().get());
+        result = nccl_.send(from, size, ncclFloat, static_cast<int>(receiver), comms_[sender],
+                            gpus_[sender]->stream().get());
       }
       if (result == ncclSuccess) {
-        result = receive_(to, size, ncclFloat, static_cast<int>(sender), comms_[receiver],
-                          gpus_[receiver]->stream().get());
+        result = nccl_.receive(to, size, ncclFloat, static_cast<int>(sender), comms_[receiver],
+                               gpus_[receiver]->stream().get());
       }
     }
-    const ncclResult_t ended = groupEnd_();
+    const ncclResult_t ended = nccl_.groupEnd();
     check(result != ncclSuccess ? result : ended, 0, kSharingByNccl);
   }
 
@@ -79,7 +77,7 @@ class NcclCopier final : public PeerCopier {
         gpus_[gpu]->device().enter();
         done = gpus_[gpu]->stream().isEmpty() && done;
         ncclResult_t state = ncclSuccess;
-        check(asyncError_(comms_[gpu], &state), gpu, kSharingByNccl);
+        check(nccl_.asyncError(comms_[gpu], &state), gpu, kSharingByNccl);
         check(state, gpu, kSharingByNccl);
       }
     }
@@ -88,21 +86,15 @@ class NcclCopier final : public PeerCopier {
   void closeBy(ncclResult_t (*close)(ncclComm_t)) noexcept {
     for (std::size_t gpu = 0; gpu < comms_.size(); ++gpu) {
       const ncclResult_t result = close(comms_[gpu]);
-      if (result != ncclSuccess) gpus_[gpu]->device().noteFailure("ending NCCL", explain_(result));
+      if (result != ncclSuccess)
+        gpus_[gpu]->device().noteFailure("ending NCCL", nccl_.explain(result));
     }
     comms_.clear();
   }
 
-  Library library_{"NCCL", "libnccl.so.2"};
-  decltype(ncclCommInitAll)* initAll_ = library_["ncclCommInitAll"];
-  decltype(ncclCommDestroy)* destroy_ = library_["ncclCommDestroy"];
-  decltype(ncclCommAbort)* abort_ = library_["ncclCommAbort"];
-  decltype(ncclCommGetAsyncError)* asyncError_ = library_["ncclCommGetAsyncError"];
-  decltype(ncclGetErrorString)* explain_ = library_["ncclGetErrorString"];
-  decltype(ncclGroupStart)* groupStart_ = library_["ncclGroupStart"];
-  decltype(ncclGroupEnd)* groupEnd_ = library_["ncclGroupEnd"];
-  decltype(ncclSend)* send_ = library_["ncclSend"];
-  decltype(ncclRecv)* receive_ = library_["ncclRecv"];
+  NcclLibrary nccl_;
+  decltype(ncclCommInitAll)* initAll_ = nccl_.library["ncclCommInitAll"];
+  decltype(ncclCommDestroy)* destroy_ = nccl_.library["ncclCommDestroy"];
   std::vector<Gpu*> gpus_;
   std::vector<ncclComm_t> comms_;
 };

@@ -64,7 +64,8 @@ std::vector<int> ThreadedRanks::each(const std::function<int(RankGroup&)>& body)
 std::vector<int> ThreadedRanks::train(const Arguments& arguments) {
   return each([&](RankGroup& ranks) {
     Rank& rank = ranks_[ranks.rankInfo().rank];
-    return rank.outcome.emplace(rank.process.run(arguments, rank.stop, ranks)).exitStatus();
+    return rank.outcome.emplace(rank.process.run(arguments + rank.ownArguments, rank.stop, ranks))
+        .exitStatus();
   });
 }
 

@@ -17,6 +17,7 @@ class ThreadedRanks {
  public:
   struct Rank {
     InProcess process;
+    Arguments ownArguments;  ///< `train` adds these for this rank alone.
     StopSource stop;
     /// While this is set, the rank neither sends nor receives, like a suspended or dead process.
     std::atomic<bool> cutOff = false;

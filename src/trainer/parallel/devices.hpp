@@ -32,6 +32,8 @@ struct MissingGpu {
 struct Devices {
   std::vector<std::unique_ptr<kernels::Backend>> backends;
   std::unique_ptr<kernels::PeerCopier> copier;  ///< It is set if several back ends train.
+  std::vector<kernels::Backend*> gpus;          ///< The back ends, if they are GPUs.
+  bool nccl = true;
   bool fp16 = false;  ///< The devices are GPUs that were opened for --fp16.
   std::optional<MissingGpu> missingGpu;
 

@@ -27,11 +27,8 @@ std::vector<int> gpusOf(const DeviceChoice& choice, const RankInfo& rankInfo) {
   return gpus;
 }
 
-std::unique_ptr<kernels::PeerCopier> makeGpuCopier(const Devices& devices, bool nccl,
-                                                   const LogSink& log) {
-  std::vector<kernels::Backend*> gpus;
-  gpus.reserve(devices.backends.size());
-  for (const auto& backend : devices.backends) gpus.push_back(backend.get());
+std::unique_ptr<kernels::PeerCopier> makeGpuCopier(const std::vector<kernels::Backend*>& gpus,
+                                                   bool nccl, const LogSink& log) {
   if (std::ranges::count(gpus, gpus[0]->kind(), &kernels::Backend::kind) < std::ssize(gpus)) {
     log(LogLevel::Warning,
         "The GPUs are not of one kind, so a resume may differ from an undisturbed run by rounding");
@@ -57,7 +54,7 @@ std::unique_ptr<kernels::PeerCopier> makeGpuCopier(const Devices& devices, bool 
 
 Devices openGpus(const DeviceChoice& choice, const RankInfo& rankInfo, const StopToken& stop,
                  const LogSink& log) {
-  Devices devices{.fp16 = choice.fp16};
+  Devices devices{.nccl = choice.nccl, .fp16 = choice.fp16};
   if (choice.kind != DeviceChoice::Kind::ListedGpus && rankInfo.localRank == 0 &&
       rankInfo.localRanks > 1) {
     const int visible = cuda::countGpus();
@@ -66,10 +63,11 @@ Devices openGpus(const DeviceChoice& choice, const RankInfo& rankInfo, const Sto
   }
   for (const int number : gpusOf(choice, rankInfo)) {
     const auto& gpu = devices.backends.emplace_back(cuda::open({number, choice.fp16}, stop, log));
+    devices.gpus.push_back(gpu.get());
     log(LogLevel::Info, fmt::format("Using GPU {} ({})", number, gpu->kind()));
   }
   if (devices.backends.size() > 1 && choice.sharesGradients)
-    devices.copier = makeGpuCopier(devices, choice.nccl, log);
+    devices.copier = makeGpuCopier(devices.gpus, choice.nccl, log);
   return devices;
 }
 

@@ -3,6 +3,7 @@
 #include <future>
 #include <utility>
 
+#include "trainer/parallel/link_ranks.hpp"
 #include "trainer/parallel/tags.hpp"
 
 namespace fermata::trainer {
@@ -32,15 +33,32 @@ ReplicaGroup::ReplicaGroup(const Devices& devices, Communicator& ranks, StopSour
 void ReplicaGroup::start(BatchSplit split) {
   split_ = std::move(split);
   broadcastSplit();
-  int number = split_.firstReplicaOf(ranks_.rankInfo().rank);
+  const int first = split_.firstReplicaOf(ranks_.rankInfo().rank);
+  int number = first;
   std::vector<const Parameters*> copies;
   for (Replica& copy : replicas_) {
     accumulators_.emplace_back(copy.model, number++ * split_.partsOfEach(), split_.partsOfEach());
     copies.push_back(&copy.model.parameters());
   }
   broadcastState();
-  if (copies.size() > 1 && split_.ranksOwnSubtrees())
+  stoppingOthersOnFailure([&] {
+    if (auto link = linkRanks(ranks_, devices_, split_, log_))
+      overlapped_.emplace(copies, replica().model.buckets(), std::move(link), first,
+                          split_.replicas());
+  });
+  if (!overlapped_ && copies.size() > 1 && split_.ranksOwnSubtrees())
     deviceAllReduce_.emplace(copies, *devices_.copier);
+}
+
+/// A rank that waits for NCCL reads no verdict, and only a stop ends its wait. Another rank's
+/// failure becomes a stop when it reaches the leader, but the leader's own doesn't.
+void ReplicaGroup::stoppingOthersOnFailure(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (...) {
+    if (ranks_.leads()) stop_.requestStop();
+    throw;
+  }
 }
 
 void ReplicaGroup::broadcastSplit() {
@@ -77,7 +95,9 @@ void ReplicaGroup::broadcastState() {
 void ReplicaGroup::computeOnEach(std::span<const MicroBatch> microBatches,
                                  const Training& training) {
   const auto computeOn = [&](std::size_t device) {
-    accumulators_[device].queue(microBatches, training);
+    accumulators_[device].queue(microBatches, training, [&](std::size_t /*bucket*/) {
+      if (overlapped_) overlapped_->announceBucket(device);
+    });
     losses_[device] = accumulators_[device].await().loss;
   };
   std::vector<std::future<void>> shares;
@@ -104,14 +124,16 @@ void ReplicaGroup::compute(std::span<const MicroBatch> microBatches, const Train
     result_ = accumulators_[0].await();
     return;
   }
-  computeOnEach(microBatches, training);
+  const auto computeAll = [&] { computeOnEach(microBatches, training); };
+  if (overlapped_) return stoppingOthersOnFailure([&] { overlapped_->run(computeAll); });
+  computeAll();
   if (deviceAllReduce_) deviceAllReduce_->run();
 }
 
 // The norm comes from the whole sum, on a device, so that it is the same for any number of ranks.
 BatchResult ReplicaGroup::exchange() {
   if (split_.replicas() == 1) return result_;
-  if (!ranks_.isAlone()) {
+  if (!ranks_.isAlone() && !overlapped_) {
     allReduce(ranks_, gradients_, replica().model.parameters().gradientsSize(),
               deviceAllReduce_ ? std::vector(split_.devices.size(), 1) : split_.devices);
   }

@@ -52,6 +52,17 @@ TEST_P(SeveralGpus, TwoAgreeWithOneAndHaveTheSameBitsWithOrWithoutNccl) {
 #endif
 }
 
+TEST_P(SeveralGpus, TwoRanksWithOneEachHaveTheBitsOfTwoInOneProcess) {
+  test::ThreadedRanks ranks(2);
+  for (const int rank : {0, 1}) ranks[rank].ownArguments = {"--devices", std::to_string(rank)};
+  ASSERT_THAT(ranks.train(arguments("ranks")), testing::Each(0)) << ranks[0].error;
+  logOf("two");
+  EXPECT_EQ(task.state("ranks"), task.state("two"));
+#if __has_include(<nccl.h>)
+  EXPECT_THAT(ranks[0].process.log, testing::HasSubstr("ranks share their gradients through NCCL"));
+#endif
+}
+
 TEST_P(SeveralGpus, TwoDecodeAsOneDoesWithAnEnsembleOfStudentsAndSampling) {
   logOf("run", task.student() + "--after 1u");
   const std::string model = task.model("run");

@@ -24,6 +24,10 @@ Machine machineFromEnvironment() {
       {"reversed", &Machine::reversed},
       {"failedCall", &Machine::failedCall},
       {"stallingGroup", &Machine::stallingGroup},
+      {"stalledGpu", &Machine::stalledGpu},
+      {"brokenGpu", &Machine::brokenGpu},
+      {"unconnectedGroup", &Machine::unconnectedGroup},
+      {"failedRankCall", &Machine::failedRankCall},
       {"hangingCall", &Machine::hangingCall},
       {"faultingKernel", &Machine::faultingKernel}};
   const char* given = std::getenv("FERMATA_EMULATE");

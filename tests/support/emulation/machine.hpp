@@ -38,6 +38,15 @@ struct Machine {
   std::int64_t faultingKernel = kNever;
   /// After this NCCL group, no stream is ever reported as empty, until NCCL is aborted.
   std::int64_t stallingGroup = kNever;
+
+  // These are faults of NCCL between ranks.
+  /// This GPU joins no communicator, and its transfers don't move. No error is reported.
+  std::int64_t stalledGpu = kNever;
+  std::int64_t brokenGpu = kNever;  ///< This GPU's transfers don't move, and it reports an error.
+  /// This group stays in progress, as one does whose connections can't be made.
+  std::int64_t unconnectedGroup = kNever;
+  /// This call that makes an id, joins, sends or receives returns an error.
+  std::int64_t failedRankCall = kNever;
 };
 
 /// Counts what has happened so far. `Machine` refers to calls and kernels by these numbers.
@@ -53,6 +62,9 @@ struct Counts {
   bool faulted = false;
   std::int64_t groups = 0;
   bool stalled = false;
+  std::int64_t rankGroups = 0;  ///< Groups of transfers between ranks, once for each GPU.
+  std::int64_t rankCalls = 0;
+  std::int64_t stalledPolls = 0;  ///< How often a fault between ranks has held something up.
   /// One bit for each GPU that was selected, since CUDA creates a context there.
   std::int64_t selectedGpus = 0;
 };

@@ -1,9 +1,12 @@
-// This file emulates the NCCL calls that the back end makes. Where real NCCL would hang, it aborts.
+// This file emulates the NCCL calls that the back end makes. Where real NCCL would hang within
+// one process, it aborts. nccl_ranks.hpp has the communicators that join several ranks.
 #if __has_include(<nccl.h>)
 
 #include <nccl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <set>
 #include <utility>
@@ -11,11 +14,13 @@
 
 #include "support/emulation/device_memory.hpp"
 #include "support/emulation/machine.hpp"
+#include "support/emulation/nccl_ranks.hpp"
 #include "support/emulation/runtime.hpp"
 
 struct ncclComm {  // NOLINT(readability-identifier-naming): NVIDIA's header declares it.
   int rank;
   int device;
+  std::shared_ptr<fermata::emulation::RankEndpoint> endpoint;  // It is null within one process.
 };
 
 namespace fermata::emulation {
@@ -35,12 +40,17 @@ struct Group {
   bool failed = false;
   std::vector<Half> sends;
   std::vector<Half> receives;
+  std::set<RankEndpoint*> endpoints;
 };
 
 thread_local Group group;
 
 ncclResult_t beginNcclCall() {
   return beginCall() == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+ncclResult_t beginRankCall() {
+  return counts().rankCalls++ == machine().failedRankCall ? ncclSystemError : beginNcclCall();
 }
 
 ncclResult_t addHalf(std::vector<Half>& halves, void* memory, std::size_t count,
@@ -50,9 +60,15 @@ ncclResult_t addHalf(std::vector<Half>& halves, void* memory, std::size_t count,
   require(type == ncclFloat && stream->device == comm->device &&
               holds(Space::Device, memory, count * sizeof(float), comm->device),
           "NCCL is given floats and a stream on the communicator's own GPU");
-  const ncclResult_t result = beginNcclCall();
+  const ncclResult_t result = comm->endpoint ? beginRankCall() : beginNcclCall();
   group.failed = group.failed || result != ncclSuccess;
-  halves.push_back({memory, count * sizeof(float), comm->rank, peer, stream->id});
+  if (comm->endpoint) {
+    comm->endpoint->addTransfer(&halves == &group.sends, memory, count * sizeof(float), peer,
+                                stream->id);
+    group.endpoints.insert(comm->endpoint.get());
+  } else {
+    halves.push_back({memory, count * sizeof(float), comm->rank, peer, stream->id});
+  }
   return result;
 }
 
@@ -88,9 +104,32 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
   return ncclSuccess;
 }
 
+ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
+  const auto lock = lockMachine();
+  const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+  *uniqueId = {};
+  ("fermata-nccl-" + std::to_string(::getpid()) + "-" + std::to_string(now))
+      .copy(uniqueId->internal, sizeof uniqueId->internal - 1);
+  return beginRankCall();
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t* config) {
+  const auto lock = lockMachine();
+  require(config->blocking == 0, "no call waits for another rank, since a stop couldn't end it");
+  require(group.open, "one thread's calls for several GPUs are in a group");
+  *comm = nullptr;
+  if (const ncclResult_t result = beginRankCall(); result != ncclSuccess) return result;
+  *comm = new ncclComm{rank, currentDevice(),
+                       std::make_shared<RankEndpoint>(commId.internal, rank, nranks)};
+  ++counts().resources;
+  return ncclInProgress;
+}
+
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   const auto lock = lockMachine();
   require(!counts().stalled, "a communicator that has stalled is aborted");
+  require(!comm->endpoint, "a communicator between ranks is aborted, since one may be lost");
   delete comm;
   --counts().resources;
   return beginNcclCall();
@@ -99,11 +138,17 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const auto lock = lockMachine();
   counts().stalled = false;
+  if (comm->endpoint) std::exchange(comm->endpoint, nullptr)->abort();
   return ncclCommDestroy(comm);
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t /*comm*/, ncclResult_t* asyncError) {
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
+  const auto lock = lockMachine();
   *asyncError = beginNcclCall();
+  if (!comm->endpoint || *asyncError != ncclSuccess) return ncclSuccess;
+  const RankEndpoint::State state = comm->endpoint->poll();
+  if (state == RankEndpoint::State::InProgress) *asyncError = ncclInProgress;
+  if (state == RankEndpoint::State::Broken) *asyncError = ncclRemoteError;
   return ncclSuccess;
 }
 
@@ -119,6 +164,8 @@ ncclResult_t ncclGroupEnd() {
   Group ended = std::exchange(group, {});
   require(ended.open, "only a group that was started is ended");
   if (beginNcclCall() != ncclSuccess || ended.failed) return ncclUnhandledCudaError;
+  for (RankEndpoint* endpoint : ended.endpoints) endpoint->endGroup();
+  if (!ended.endpoints.empty()) return ncclInProgress;
   enqueueGroup(std::move(ended));
   counts().stalled = counts().groups++ == machine().stallingGroup;
   return ncclSuccess;

@@ -13,6 +13,7 @@
 
 #include "support/emulation/device_memory.hpp"
 #include "support/emulation/machine.hpp"
+#include "support/emulation/nccl_ranks.hpp"
 #include "support/emulation/threads.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's headers declare it.
@@ -128,10 +129,11 @@ cudaError_t cudaSetDevice(int device) {
   return beginCall();
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   *prop = {.name = "Emulated", .totalGlobalMem = std::size_t{16} << 30};
   prop->major = static_cast<int>(machine().capability / 10);
   prop->minor = static_cast<int>(machine().capability % 10);
+  prop->pciBusID = device;
   prop->multiProcessorCount = 132;
   return beginCall();
 }
@@ -163,8 +165,15 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
 cudaError_t cudaMallocHost(void** ptr, size_t size) {
   return allocateInto(ptr, Space::Pinned, size);
 }
-// The real `cudaFree` may wait for the device, but doesn't promise to, so this one doesn't.
-cudaError_t cudaFree(void* devPtr) { return freeFrom(Space::Device, devPtr); }
+// The real `cudaFree` may wait for the device, but doesn't promise to, so this one waits only where
+// that can hang: for a transfer between ranks.
+cudaError_t cudaFree(void* devPtr) {
+  auto lock = lockMachine();
+  const Mark transfer = lastRankTransferOn(currentDevice());
+  lock.unlock();
+  blockUntil(transfer);
+  return freeFrom(Space::Device, devPtr);
+}
 cudaError_t cudaFreeHost(void* ptr) { return freeFrom(Space::Pinned, ptr); }
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
@@ -202,8 +211,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  const auto lock = lockMachine();
-  runUntil(endOf(idOf(stream)));
+  auto lock = lockMachine();
+  const Mark end = endOf(idOf(stream));
+  lock.unlock();
+  blockUntil(end);
   return beginCall();
 }
 
@@ -253,8 +264,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  const auto lock = lockMachine();
-  runUntil(event->mark);
+  auto lock = lockMachine();
+  const Mark mark = event->mark;
+  lock.unlock();
+  blockUntil(mark);
   return beginCall();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <thread>
 #include <utility>
 
 #include "support/emulation/device_memory.hpp"
@@ -11,11 +12,12 @@
 namespace fermata::emulation {
 namespace {
 
-/// A task either does some work or waits for a mark.
+/// A task does some work, waits for a mark, or is polled until it is done.
 struct Task {
   std::function<void()> work;
   Work kind = Work::Copy;
   Mark awaited;
+  std::function<bool()> advance;
 };
 
 struct Backlog {
@@ -26,14 +28,21 @@ struct Backlog {
 std::map<StreamId, Backlog> streams;
 StreamId lastStream = 0;
 
-/// Returns a stream that can run. One exists whenever something is queued, because a wait can refer
-/// only to earlier work.
-Backlog& nextToRun() {
-  const auto canRun = [](const auto& entry) {
-    return !entry.second.tasks.empty() && reached(entry.second.tasks.front().awaited);
-  };
-  return machine().reversed != 0 ? std::find_if(streams.rbegin(), streams.rend(), canRun)->second
-                                 : std::find_if(streams.begin(), streams.end(), canRun)->second;
+template <class Iterator>
+Backlog* firstThatCanRun(Iterator begin, Iterator end) {
+  const auto found = std::find_if(begin, end, [](auto& entry) {
+    if (entry.second.tasks.empty()) return false;
+    const Task& task = entry.second.tasks.front();
+    return reached(task.awaited) && (!task.advance || task.advance());
+  });
+  return found != end ? &found->second : nullptr;
+}
+
+/// Returns a stream that can run. A wait can refer only to earlier work, so if something is queued,
+/// there is none only while another rank is awaited.
+Backlog* nextToRun() {
+  return machine().reversed != 0 ? firstThatCanRun(streams.rbegin(), streams.rend())
+                                 : firstThatCanRun(streams.begin(), streams.end());
 }
 
 void dropEverything() {
@@ -90,12 +99,25 @@ void enqueueWait(StreamId stream, Mark mark) {
   streams.at(stream).tasks.push_back({.awaited = mark});
 }
 
-void runUntil(Mark mark) {
-  if (reached(mark)) return;
+void enqueuePolled(StreamId stream, std::function<bool()> advance) {
+  streams.at(stream).tasks.push_back({.advance = std::move(advance)});
+}
+
+bool runUntil(Mark mark) {
+  if (reached(mark)) return true;
   setDeviceMemoryMapped(true);
-  while (!reached(mark)) runFirstOf(nextToRun());
+  while (Backlog* next = reached(mark) ? nullptr : nextToRun()) runFirstOf(*next);
   setDeviceMemoryMapped(false);
+  if (!reached(mark)) return false;
   if (counts().queued == 0) ++counts().drains;
+  return true;
+}
+
+void blockUntil(Mark mark) {
+  while (true) {
+    if (const auto lock = lockMachine(); runUntil(mark)) return;
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
 }
 
 }  // namespace fermata::emulation

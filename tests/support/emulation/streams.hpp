@@ -25,8 +25,13 @@ bool reached(Mark mark);
 enum class Work { Kernel, Product, Fill, Copy };
 void enqueue(StreamId stream, Work kind, std::function<void()> work);
 void enqueueWait(StreamId stream, Mark mark);
+/// Queues work that depends on another rank. It holds up its stream until `advance` returns true.
+void enqueuePolled(StreamId stream, std::function<bool()> advance);
 
-/// Runs the streams until `mark` is reached. A fault drops all that is queued.
-void runUntil(Mark mark);
+/// Runs the streams until `mark` is reached, or returns false if they all wait for another rank. A
+/// fault drops all that is queued.
+bool runUntil(Mark mark);
+/// Waits for those ranks too. Call it without the machine's lock.
+void blockUntil(Mark mark);
 
 }  // namespace fermata::emulation

@@ -72,8 +72,9 @@ DeviceChoice deviceChoice(const Options& options, Words& remarks) {
     return {.fp16 = fp16};
   }
   using enum DeviceChoice::Kind;
-  if (!options.has("devices")) return {.kind = GpuOrCpu, .fp16 = fp16};
-  DeviceChoice choice{.kind = AllGpus, .fp16 = fp16, .nccl = !options.flag("no-nccl")};
+  DeviceChoice choice{.kind = GpuOrCpu, .fp16 = fp16, .nccl = !options.flag("no-nccl")};
+  if (!options.has("devices")) return choice;
+  choice.kind = AllGpus;
   if (options.list("devices", 1, SIZE_MAX) != Words{"all"}) {
     choice.kind = ListedGpus;
     choice.gpus = listedGpus(options);
