@@ -180,6 +180,7 @@ fermata_add_tests(emulated LABEL cuda
   SOURCES
   support/emulation/emulation_test.cpp
   kernels/cuda/faults_test.cpp
+  kernels/cuda/nccl_ranks_test.cpp
   kernels/cuda/queue_test.cpp
   system/program/gpu_choice_test.cpp
   support/emulated_devices.cpp)
