@@ -29,7 +29,7 @@ std::map<StreamId, Backlog> streams;
 StreamId lastStream = 0;
 
 template <class Iterator>
-Backlog* firstThatCanRun(Iterator begin, Iterator end) {
+Backlog* firstThatCanRun(const Iterator& begin, const Iterator& end) {
   const auto found = std::find_if(begin, end, [](auto& entry) {
     if (entry.second.tasks.empty()) return false;
     const Task& task = entry.second.tasks.front();
