@@ -4,6 +4,7 @@
 
 #include "cli/logger.hpp"
 #include "fermata/limits.hpp"
+#include "fermata/notices.hpp"
 #include "trainer/commands/config_files.hpp"
 #include "trainer/parallel/mpi_session.hpp"
 #include "trainer/parallel/open_devices.hpp"
@@ -16,6 +17,7 @@ struct Settings {
   StopTriggers::Options limits;
   std::chrono::milliseconds grace{0};  ///< It is 0 if there is no --grace.
   std::optional<int> stopFileStatus;
+  Cloud cloud = Cloud::None;  ///< The one whose notices stop the run.
   RankConfig ranks;
   LogConfig log;
   DeviceChoice device;

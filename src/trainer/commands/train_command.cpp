@@ -45,6 +45,7 @@ Exit status:
   0             Training is finished, or its stream has ended
   128 + signal  Stopped early: 143 for SIGTERM or a limit. Run the same command to resume
   74            The state could not be saved; the previous checkpoint stands
+  75            The state is saved on this machine, but has not reached the --mirror
   2             Bad options or input; nothing was changed
   1             Any other failure
 )";
@@ -122,6 +123,8 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
                    const Reporter& reporter) {
   if (settings.grace.count() > 0) enforceGrace(settings.grace, stop.token(), reporter);
   if (!ranks.isAlone()) reporter.info(fmt::format("Training on {} ranks", ranks.rankInfo().ranks));
+  const NoticeWatcher notices(stop, {.cloud = settings.cloud, .grace = settings.grace},
+                              reporter.log);
   TimeLimitPlanner timeLimit(settings.limits.deadline, stop, reporter.log);
   std::optional<StopTriggers> stopFile;
   const auto watchStopFile = [&] {
@@ -138,11 +141,12 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
   const auto settle = [&](const Outcome& outcome) {
     settledStatus = outcome.exitStatus() == kExitFinished ? 0 : settings.statusOf(stop.token());
   };
+  const auto settleWithoutMirror = [] { settledStatus = kExitNotMirrored; };
   try {
     *devices = openOrExit(settings, stop.token(), ranks, reporter);
-    const Outcome outcome =
-        train(settings.train, {stop, *devices, FileSystem::posix(), reporter, timeLimit, ranks,
-                               watchStopFile, settle, explainInTraining, release});
+    const Outcome outcome = train(
+        settings.train, {stop, *devices, FileSystem::posix(), reporter, timeLimit, ranks,
+                         watchStopFile, settle, explainInTraining, release, settleWithoutMirror});
     saved = outcome.progress.updates;
     if (outcome.exitStatus() == kExitFinished) {
       settle(outcome);

@@ -36,9 +36,12 @@ bool isOneOff(std::string_view name) {
       // These say what one start does with the saved run.
       "no-reload", "no-restore-corpus", "no-optimizer-reload", "valid-reset-stalled",
       "valid-reset-all", "dump-config",
+      // A copy of a run must not take over the original's mirror.
+      "mirror", "mirror-timeout",
       // These say how one process is stopped, and how much it logs.
       "sigterm", "sigint", "sighup", "sigusr1", "sigusr2", "stop-exit-code", "time-limit",
-      "stop-file", "stop-file-exit-code", "grace", "rank-timeout", "no-mpi", "quiet", "log-level"};
+      "stop-file", "stop-file-exit-code", "grace", "preemption-notice", "rank-timeout", "no-mpi",
+      "quiet", "log-level"};
   return kOneOffs.contains(name);
 }
 

@@ -135,6 +135,17 @@ void Publisher::passOver(const Generation& newest, const FileChecksums& checksum
   restored_ = PublishRecord{.checksums = checksums, .passesOver = newest.id};
 }
 
+void Publisher::makeWayFor(CheckpointStore& store, const Generation& fetched,
+                           const StopToken& stop) {
+  learnOurChecksums(store);
+  for (const auto& [name, record] : fetched.files) ours_.insert(record.checksum);
+  // As in `recover`, a missing file must not look as if the user had removed it.
+  writePublishRecord(files_, store_, {.checksums = readPublishRecord(files_, store_).checksums});
+  files_.syncDirectory(store_);
+  for (const std::string& file : kStateFiles) setAsideIfForeign(file, stop);
+  files_.syncDirectory(directoryOf(model_));
+}
+
 void Publisher::announceSave() const {
   if (restored_) return writePublishRecord(files_, store_, *restored_);
   supersedePublishRecord(files_, store_);

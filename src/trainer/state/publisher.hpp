@@ -45,6 +45,11 @@ class Publisher {
   /// choice must survive a kill during the run's first save.
   void passOver(const Generation& newest, const FileChecksums& checksums);
 
+  /// Call it before a generation from a mirror becomes the store's newest. It sets aside any other
+  /// save under the names, which would otherwise count as a restored backup. Throws `Stopped` or
+  /// `std::system_error`.
+  void makeWayFor(CheckpointStore& store, const Generation& fetched, const StopToken& stop);
+
   /// Makes the next publish set the model aside, even if it is ours.
   void keepPresentModel() { keepsModel_ = true; }
 

@@ -13,7 +13,6 @@ namespace fermata::trainer {
 namespace {
 
 constexpr int kWrittenListVersion = 1;
-constexpr const char* kWrittenListFile = "written.yml";
 
 }  // namespace
 
@@ -39,7 +38,7 @@ void setAsideUnlessSame(FileSystem& files, const Path& file, const std::string& 
 
 void setAsideUnlessOurs(FileSystem& files, const Path& model, const Path& store,
                         const NextVersion& next, const StopToken& stop, const LogSink& log) {
-  const Path listFile = store / kWrittenListFile;
+  const Path listFile = writtenListPath(store);
   YAML::Node list =
       readSealed(files, listFile, kWrittenListVersion).value_or(YAML::Node(YAML::NodeType::Map));
   const std::string& name = next.file.native();
@@ -78,8 +77,8 @@ void setAsideUnlessOurs(FileSystem& files, const Path& model, const Path& store,
   if (YAML::Dump(list) != before) writeSealed(files, listFile, kWrittenListVersion, list);
 }
 
-void forgetVersions(FileSystem& files, const Path& store) {
-  files.remove(store / kWrittenListFile);
-}
+Path writtenListPath(const Path& store) { return store / "written.yml"; }
+
+void forgetVersions(FileSystem& files, const Path& store) { files.remove(writtenListPath(store)); }
 
 }  // namespace fermata::trainer

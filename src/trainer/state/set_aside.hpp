@@ -42,6 +42,8 @@ struct NextVersion {
 /// run's own versions, and `next` is added to that list.
 void setAsideUnlessOurs(FileSystem& files, const Path& model, const Path& store,
                         const NextVersion& next, const StopToken& stop, const LogSink& log);
+/// Returns the path of that list.
+Path writtenListPath(const Path& store);
 /// Clears that list, for a new run in an old store.
 void forgetVersions(FileSystem& files, const Path& store);
 

@@ -28,6 +28,8 @@ struct Environment {
   /// Takes the run's memory once the outcome is saved. A process that is about to exit keeps it,
   /// and lets the kernel free it at once.
   std::function<void(std::shared_ptr<void>)> release = [](const std::shared_ptr<void>&) {};
+  /// It is called when all is saved on this machine, and only the upload remains.
+  std::function<void()> onWaitForMirror = [] {};
 
   kernels::Backend& backend() const { return *devices.backends.front(); }
 };

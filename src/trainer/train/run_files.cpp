@@ -10,6 +10,7 @@
 #include "trainer/state/model_repair.hpp"
 #include "trainer/state/staged_files.hpp"
 #include "trainer/train/fresh_start.hpp"
+#include "trainer/train/mirror_options.hpp"
 
 namespace fermata::trainer {
 namespace {
@@ -65,6 +66,27 @@ RunFiles::RunFiles(const TrainSettings& given, const Environment& environment)
       recorder(store, &env.timeLimit) {
   if (!modelLocks.empty())
     saving([&] { settleStagedFiles(env.files, settings.model, env.stop.token()); });
+  if (!settings.mirror.empty()) openMirror();
+}
+
+void RunFiles::openMirror() try {
+  if (settings.readOnly) {
+    return env.reporter.warn(
+        fmt::format("--mirror is not used, since '{}' or its folder is read-only",
+                    settings.storeFolder.string()));
+  }
+  MirrorOptions options = mirrorOptions(settings, env);
+  options.beforeInstall = [this](const Generation& fetched) {
+    publisher.makeWayFor(store, fetched, env.stop.token());
+  };
+  mirror.emplace(store, std::move(options));
+} catch (const std::runtime_error&) {
+  dropUnusedStore();
+  throw;
+}
+
+void RunFiles::awaitMirror() {
+  if (mirror) mirror->finish();
 }
 
 void RunFiles::findSavedRun(const std::function<void(std::optional<SavedRun>)>& use) {

@@ -61,11 +61,23 @@ void planSaves(RunFiles& run, const Optimizer& optimizer) {
                                (optimizer.quantizer ? 1 : 0);
   const std::uint64_t optimizerBytes = modelBytes * arrays;
   run.store.warnOfLackOfSpace(modelBytes + optimizerBytes, optimizerBytes);
-  run.env.timeLimit.expectSave(modelBytes + optimizerBytes, run.recorder.earlier().saveTime);
+  run.env.timeLimit.expectSave(modelBytes + optimizerBytes, run.recorder.earlier().saveTime,
+                               run.mirror.has_value());
+}
+
+void logWhatIsNotMirrored(const RunFiles& run, const std::optional<SavedRun>& saved) {
+  const Reporter& reporter = run.env.reporter;
+  if (run.mirror && !run.settings.overwrite) {
+    reporter.info("Numbered models are not mirrored, but the checkpoints of --keep-every are");
+  } else if (!run.mirror && saved && saved->generation() &&
+             !saved->generation()->origin.run.empty()) {
+    reporter.warn("The run has had a mirror, but without --mirror nothing is copied there");
+  }
 }
 
 Outcome foundFinished(RunFiles& run, const Progress& progress) {
   run.store.prune(run.env.stop.token());
+  run.awaitMirror();
   if (run.recorder.earlier().goesBeyond) {
     run.recorder.setGoesBeyond(std::nullopt);
     run.recorder.recordEnd(describeFinish(progress, run.settings));
@@ -172,6 +184,7 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
   const FileChecksums replaced =
       saved ? saved->takenOver() : run.publisher.takeOver(run.store, {}, stop);
 
+  logWhatIsNotMirrored(run, saved);
   replicas.start(split);
   TranslationJob job({settings, env, replicas, validator, run.publisher, data.pairs()}, state,
                      replaced, tensorsAreSaved);
@@ -217,6 +230,7 @@ Outcome train(const TrainSettings& settings, const Environment& environment) {
   } catch (const Stopped&) {
     if (run.recorder.hasStarted() || !run.wasFinished)
       run.recorder.recordEnd("stopped by " + environment.stop.token().reason().name());
+    run.awaitMirror();
     throw;
   } catch (const InputError& error) {
     if (run.recorder.hasStarted()) run.recorder.recordFailure(error);

@@ -30,6 +30,8 @@ struct TrainSettings {
   Path model;
   Path storeFolder;
   Path corpusFolder;
+  std::string mirror;  ///< It is empty if there is none.
+  std::optional<std::chrono::milliseconds> mirrorTimeout;
   Path pretrainedModel;    ///< It may be empty.
   bool overwrite = false;  ///< If it is set, no numbered models are kept.
   bool acceptNewData = false;

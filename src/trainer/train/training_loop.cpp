@@ -90,6 +90,7 @@ Outcome runTrainingLoop(RunFiles& run, TranslationJob& job, BatchSource<Batch> s
   env.reporter.info("Training started");
   const Outcome outcome = runScheduler(run, job, std::move(source), resumed);
   if (!outcome.progress.finished) throwIfRankFailed(env.ranks, outcome.progress);
+  run.awaitMirror();  // The scheduler hasn't waited for it if a stream has ended.
   env.onOutcome(outcome);
 
   if (outcome.progress.finished) {

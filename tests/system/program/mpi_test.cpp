@@ -82,6 +82,22 @@ TEST_F(Mpi, SigtermsFromFourRanksToTwoToOneToFourLeaveTheBitsOfFour) {
   expectExactEnd(4, "", log);
 }
 
+TEST_F(Mpi, AMirrorTakesARunToAnEmptyDiskWithOtherRanksAndAllHearOfItsFailure) {
+  const std::string mirror = task.scratch / "mirror";
+  const std::string options = "--mirror-timeout 0 --mirror " + mirror;
+  finish(2, "whole", "--after 9u");
+  finish(2, "first", options + " --after 4u");
+  EXPECT_THAT(finish(1, "run", options + " --after 9u"), HasSubstr("Resuming at update 4"));
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+
+  MpiJob job(2, task.arguments("last", options));
+  ASSERT_TRUE(job.await("Up. 11 "));
+  std::filesystem::rename(mirror, mirror + ".away");
+  overwrite(mirror, "");
+  job.signalRank(1, SIGTERM);
+  EXPECT_THAT(job.statuses(), Each(75)) << job.output();
+}
+
 TEST_F(Mpi, GoingFromTwoRanksToOneToThreeSeesTheSameBatchesWithTheSameCosts) {
   std::string log = finish(2, "run", "--after 7u");
   log += finish(1, "run", "--after 13u");

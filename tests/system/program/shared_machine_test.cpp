@@ -44,6 +44,8 @@ TEST_F(SharedMachine, AReaderSeesTheRunGoingOnAndFindsItFinished) {
 
   ASSERT_EQ(Process(task.arguments("run", "--after 1u" + log)).finish(), 0);
   asReader(task.arguments("run", "--after 1u" + log), 0);
+  EXPECT_THAT(asReader(task.arguments("run", "--after 1u --mirror unused" + log), 0),
+              testing::HasSubstr("--mirror is not used"));
   std::filesystem::remove_all(task.model("run").string() + ".checkpoints");
   asReader(task.arguments("run", "--after 1u" + log), 0);
 }

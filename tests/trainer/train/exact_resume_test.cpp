@@ -125,6 +125,23 @@ TEST_P(ExactResume, WithoutRoomForASnapshotAndWithCheckpointsKeptForGood) {
               stopBefore<kernels::Adam>(3), 4);
 }
 
+TEST_P(ExactResume, FromAMirrorAfterEachStopHasWipedTheDisk) {
+  const std::string options = device() + task.validation() +
+                              "--valid-freq 2 --save-freq 3 -l 1 --after 8u --early-stopping 0";
+  whole.run(task.arguments("whole", options));
+  const std::string mirrored = options + " --mirror " + (task.scratch / "mirror");
+  InProcess process;
+  for (std::uint64_t update = 2; update <= 8; update += 3) {
+    process.onLaunch = stopBefore<kernels::Adam>(update == 2 ? 1 : 2);
+    ASSERT_EQ(process.run(task.arguments("run", mirrored)).progress.updates, update);
+    std::filesystem::remove_all(task.scratch / "run");
+  }
+  process.onLaunch = {};
+  ASSERT_EQ(process.run(task.arguments("run", mirrored)).exitStatus(), 0);
+  EXPECT_EQ(task.state("run"), task.state("whole"));
+  EXPECT_EQ(test::trainingLines(process.log), test::trainingLines(whole.log));
+}
+
 TEST_P(ExactResume, WithBatchesThatFitTheWorkspaceOrCountWords) {
   expectExact(
       "--mini-batch-fit -w 1 --dim-emb 64 --transformer-dim-ffn 512 --mini-batch 18 --after 5u",

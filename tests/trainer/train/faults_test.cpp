@@ -157,5 +157,37 @@ TEST_P(TrainerFaults, AtAnyCallThePublishedFilesAreEnoughOnceTheCheckpointFolder
   EXPECT_GT(calls, 50);
 }
 
+// The faulty run fetches update 1, publishes it, trains, saves and uploads. Each checkpoint folder
+// stands for a new machine, but the model's own folder lasts.
+TEST_P(TrainerFaults, AtAnyCallOfAFetchOrAnUploadTheMirrorHasTheOldStateOrTheNew) {
+  for (const char* name : {"first", "second", "third"})
+    std::filesystem::create_directory(task.scratch / name);
+  for (int call = 0;; ++call) {
+    FaultyDisk disk(task, GetParam().links);
+    const auto moveTo = [&](const char* machine) {
+      disk.more = " --mirror-timeout 0 --mirror " + (task.scratch / "mirror") +
+                  " --checkpoint-dir " + (task.scratch / machine);
+    };
+    moveTo("first");
+    disk.run(1);
+    moveTo("second");
+    const std::uint64_t promised = disk.runInto(call, GetParam(), 2);
+    if (!disk.reached) break;
+    moveTo("third");
+    disk.run(2);
+    ASSERT_THAT(disk.log, testing::HasSubstr("Fetching checkpoint")) << call;
+    ASSERT_THAT(disk.log, testing::ContainsRegex(
+                              promised == 2 ? "ended at update 2"
+                                            : "Resuming at update [12] |ended at update 2"))
+        << call;
+    ASSERT_THAT(disk.log, testing::Not(testing::HasSubstr("damaged"))) << call;
+    for (const char* file :
+         {"model.npz", "model.npz.optimizer.npz", "model.npz.best-perplexity.npz"})
+      ASSERT_TRUE(disk.read(file) == expected.at(file)) << file << call;
+    calls = call;
+  }
+  EXPECT_GT(calls, 200);
+}
+
 }  // namespace
 }  // namespace fermata::trainer

@@ -35,6 +35,7 @@ std::optional<Column> columnOf(const Options& options, const char* name, const T
 }  // namespace
 
 bool namesNoFile(std::string_view name, const std::string& value) {
+  if (name == "mirror") return value.find(':') < value.find('/');
   return (name == "guided-alignment" || name == "data-weighting") &&
          (value == "none" || parseNumber<int>(value));
 }

@@ -51,7 +51,7 @@ std::optional<AlignmentFormat> alignmentFormat(const Options& options);
 
 // annotation_options.cpp
 extern const OptionGroup kAnnotationOptions;
-/// Whether this value of a file option stands for something else: for no file, or for a field.
+/// Whether this value of a file option stands for something else: for no file, a field or a URL.
 bool namesNoFile(std::string_view name, const std::string& value);
 /// Call it after `readDataOptions`.
 void readAnnotationOptions(const Options& options, TrainSettings& train);

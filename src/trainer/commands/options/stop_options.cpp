@@ -1,4 +1,4 @@
-// The options that say when and how a training process stops: signals, time limit and stop file.
+// The options that say when and how a training process stops: signals, notices and limits.
 #include <fmt/format.h>
 #include <csignal>
 
@@ -27,7 +27,9 @@ const OptionGroup kStopOptions{
      {"stop-file-exit-code", Value, "N", nullptr,
       "The exit status of a stop while that file exists, so that no scheduler restarts it"},
      {"grace", Value, "TIME", nullptr,
-      "End within this time of a stop, with status 74 if the save can't make it"}}};
+      "End within this time of a stop, with status 74 if the save can't make it"},
+     {"preemption-notice", Value, "CLOUD", nullptr,
+      "Stop when aws, gcp or azure gives notice that it takes this machine away"}}};
 
 namespace {
 
@@ -75,6 +77,10 @@ void readStopOptions(const Options& options, Settings& settings) {
   if (!settings.limits.file.empty()) requireFolderOf(options, "stop-file");
   settings.limits.deadline = deadline(options, settings.remarks);
   if (options.has("grace")) settings.grace = options.duration("grace");
+  if (options.has("preemption-notice")) {
+    settings.cloud =
+        options.parse("preemption-notice", parseCloud, options.text("preemption-notice"));
+  }
   if (!options.has("stop-file-exit-code")) return;
   if (!options.has("stop-file")) throw options.error("stop-file-exit-code", "needs a --stop-file");
   settings.stopFileStatus = options.integer("stop-file-exit-code", 0, 255);
