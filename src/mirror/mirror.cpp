@@ -73,6 +73,9 @@ class Mirror::Parts {
     } catch (const InputError&) {
       clearStaging();
       throw;
+    } catch (const std::exception&) {
+      clearStaging(/*keepsDownload=*/true);
+      throw;
     }
     clearStaging();
     queue.emplace(site, *uploader, stop);
@@ -97,7 +100,8 @@ class Mirror::Parts {
   }
 
   /// What a stop has left of a download is of no more use once the store has caught up.
-  void clearStaging() const try {
+  void clearStaging(bool keepsDownload = false) const try {
+    if (keepsDownload && site.files.exists(site.staging("down"))) return;
     detail::removeFromDraft(site.files, site.staging().parent_path());
   } catch (const std::system_error&) {
     // The next start clears it.

@@ -50,7 +50,8 @@ Variables settingsFor(const std::string& backend) {
     return setting.second.empty() || std::getenv(setting.first.c_str()) != nullptr;
   });
   // Some releases of rclone can't start while this is set, and all take it under their own name.
-  if (const std::string bundle = environmentVariable("AWS_CA_BUNDLE"); backend == "s3" && !bundle.empty()) {
+  if (const std::string bundle = environmentVariable("AWS_CA_BUNDLE");
+      backend == "s3" && !bundle.empty()) {
     settings["AWS_CA_BUNDLE"] = "";
     if (std::getenv("RCLONE_CA_CERT") == nullptr) settings["RCLONE_CA_CERT"] = bundle;
   }
@@ -88,8 +89,9 @@ class RcloneRemote final : public Remote {
   std::string name() const override { return url_; }
 
   ObjectSizes list(const StopToken& stop) override {
-    const SpawnResult result =
-        run({"lsf", "--recursive", "--files-only", "--format=sp", "--separator= ", "--low-level-retries=2", starts_}, stop);
+    const SpawnResult result = run({"lsf", "--recursive", "--files-only", "--format=sp",
+                                    "--separator= ", "--low-level-retries=2", starts_},
+                                   stop);
     constexpr int kDirectoryNotFound = 3;  // Within a bucket, every folder exists.
     if (result.status == kDirectoryNotFound)
       throw InputError("the bucket of the mirror '" + url_ + "' doesn't exist; create it first");

@@ -54,7 +54,9 @@ def report_stops(runs: Runs) -> None:
     print("|---|---|---|---|---|---|")
     with S3Server(ROOT / "build-s3/bin/weed", make_empty(runs.work / "s3")) as s3:
         for model in "tiny", "base":
-            mirrored, local, bare = [], [], []
+            mirrored: list[float] = []
+            local: list[float] = []
+            bare: list[float] = []
             for trial in range(TRIALS):
                 mirror = ["--mirror", f"s3://runs/{model}/{trial}"]
                 for times, more in (mirrored, mirror), (local, []):

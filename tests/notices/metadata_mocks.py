@@ -29,14 +29,16 @@ class MetadataMock:
         class Handler(http.server.BaseHTTPRequestHandler):
             def serve(self) -> None:
                 fault = mock.fault
-                status, body = fault() if fault else mock.reply(self.command, self.path, self.headers)
+                status, body = (
+                    fault() if fault else mock.reply(self.command, self.path, self.headers)
+                )
                 mock.requests += 1
                 self.send_response(status)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)
 
-            do_GET = do_PUT = do_POST = serve  # noqa: N815
+            do_GET = do_PUT = do_POST = serve
 
             def log_message(self, *_: object) -> None:
                 pass

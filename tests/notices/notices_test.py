@@ -61,7 +61,9 @@ class Notices(unittest.TestCase):
             mock.preempt(120)
             self.assertEqual(launcher.wait(60), 143, log())
             self.assertEqual(log().count("saves"), mock.cloud != "gcp", log())
-            self.assertRegex(log(), "; 30 s are left" if mock.cloud == "gcp" else r"; 1[12]\d s are")
+            self.assertRegex(
+                log(), "; 30 s are left" if mock.cloud == "gcp" else r"; 1[12]\d s are"
+            )
             self.assertNotIn("Warning", log())
             return mock
 

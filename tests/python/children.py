@@ -10,6 +10,7 @@ import logging
 import os
 import pickle
 import random
+import shutil
 import signal
 import sys
 import tempfile
@@ -175,9 +176,12 @@ def differences(one: object, other: object, path: str = "result") -> Iterator[st
 
 
 def expect_exact(job: Job, folder: Path, stops: int = 5, ranks: int = 1, kills: bool = True) -> str:
-    """Stops and kills the job at random ticks, and compares its end with an undisturbed run's."""
+    """Stops and kills the job at random ticks, and compares its end with an undisturbed run's. If
+    the job has `folder`/mirror as its mirror, each start gets an empty disk."""
     whole = finish(job, folder / "run", ranks)
     (folder / "run").rename(folder / "whole")
+    if is_mirrored := (folder / "mirror").exists():
+        shutil.rmtree(folder / "mirror")
     draw, log, stopped = random.Random(os.environ.get("FERMATA_SEED", "1")), "", 0
     for attempt in itertools.count():
         number = signal.SIGKILL if kills and attempt % 3 == 2 else signal.SIGTERM
@@ -187,6 +191,8 @@ def expect_exact(job: Job, folder: Path, stops: int = 5, ranks: int = 1, kills: 
             job, folder / "run", {tick if attempt else min(tick, whole.ticks // 3): number}, ranks
         )
         log += ending.log
+        if is_mirrored:
+            shutil.rmtree(folder / "run")
         if ending.status == 0:
             break
         assert ending.status == (143 if number == signal.SIGTERM else -number), log

@@ -87,6 +87,7 @@ def job_with(
     width=50,
     more=lambda: {},
     ckpt_path=None,
+    mirrored=False,
     **options,
 ):
     def job(folder, tick):
@@ -100,8 +101,11 @@ def job_with(
         }
         given = quiet | options | more()
         given["callbacks"] = [best, *given.get("callbacks", [])]
+        mirror = folder.parent / "mirror" if mirrored else None
         trainer = Trainer(
-            default_root_dir=folder, run_options=fermata.Options(save_every=2), **given
+            default_root_dir=folder,
+            run_options=fermata.Options(save_every=2, mirror=mirror),
+            **given,
         )
         trainer.fit(model, loader(), DataLoader(Data(12), 4), ckpt_path=ckpt_path)
         files = sorted(file.name for file in Path(best.dirpath).iterdir())
@@ -130,6 +134,8 @@ JOBS = {
     "two loaders": job_with(
         lambda: [DataLoader(Data(12), 4, shuffle=True), DataLoader(Data(), 4, num_workers=1)]
     ),
+    "mirror": job_with(mirrored=True, val_check_interval=3),
+    "mirror and logger": job_with(mirrored=True, logger=True),
     "reloading": job_with(reload_dataloaders_every_n_epochs=1, limit_train_batches=6),
 }
 

@@ -27,7 +27,9 @@ class Model(torch.nn.Module):
         return {"loss": loss_of(self.net, {"x": x, "labels": labels})}
 
 
-def job_with(data=Data, width=50, callbacks=list, kind=Trainer, resume=None, **options):
+def job_with(
+    data=Data, width=50, callbacks=list, kind=Trainer, resume=None, mirrored=False, **options
+):
     def job(folder, tick):
         model = Model(tick, width)
         given = {
@@ -42,8 +44,14 @@ def job_with(data=Data, width=50, callbacks=list, kind=Trainer, resume=None, **o
             "report_to": "none",
         }
         arguments = transformers.Seq2SeqTrainingArguments(str(folder), **given | options)
+        own = {"run_options": fermata.Options(mirror=folder.parent / "mirror")} if mirrored else {}
         trainer = kind(
-            model, arguments, train_dataset=data(), eval_dataset=Data(12), callbacks=callbacks()
+            model,
+            arguments,
+            train_dataset=data(),
+            eval_dataset=Data(12),
+            callbacks=callbacks(),
+            **own,
         )
         output = trainer.train(resume)
         history = [
@@ -56,7 +64,8 @@ def job_with(data=Data, width=50, callbacks=list, kind=Trainer, resume=None, **o
         ]
         trainer.accelerator.wait_for_everyone()
         exports = sorted(one.name for one in Path(folder).glob("checkpoint-*"))
-        return bits_of([model, history, output.training_loss, exports])
+        # Of Hugging Face's own checkpoints, a mirror has only the best.
+        return bits_of([model, history, output.training_loss, mirrored or exports])
 
     return job
 
@@ -79,6 +88,9 @@ JOBS = {
         eval_steps=5,
         callbacks=lambda: [transformers.EarlyStoppingCallback(3, 9)],
         **BEST,
+    ),
+    "mirror, with an early best model": job_with(
+        mirrored=True, eval_strategy="steps", eval_steps=5, greater_is_better=True, **BEST
     ),
     "stream": job_with(Stream, max_steps=11, gradient_accumulation_steps=2),
 }

@@ -5,4 +5,13 @@ from fermata.errors import Exit, InputError, NotMirrored, SaveError, Stopped
 from fermata.options import Options
 from fermata.run import Run
 
-__all__ = ["Exit", "InputError", "NotMirrored", "Options", "Run", "SaveError", "Stopped", "__version__"]
+__all__ = [
+    "Exit",
+    "InputError",
+    "NotMirrored",
+    "Options",
+    "Run",
+    "SaveError",
+    "Stopped",
+    "__version__",
+]

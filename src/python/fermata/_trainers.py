@@ -51,7 +51,9 @@ def store_for(options: Options, output_folder: PathLike) -> Iterator[tuple[Path,
     first = os.path.realpath(first)
     number = _finished[first] + 1
     if number > 1 and options.mirror:
-        options = dataclasses.replace(options, mirror=f"{os.fspath(options.mirror).rstrip('/')}/{number}")
+        options = dataclasses.replace(
+            options, mirror=f"{os.fspath(options.mirror).rstrip('/')}/{number}"
+        )
     yield Path(f"{first}-{number}" if number > 1 else first), options
     _finished[first] += 1
 

@@ -12,7 +12,7 @@ PORT = 8333
 
 
 class S3Server:
-    """Has the empty bucket `runs`. Its gateway is a process of its own, to be killed and started."""
+    """Has the empty bucket `runs`. Its gateway is its own process, to be killed and started."""
 
     def __init__(self, weed: Path, folder: Path) -> None:
         require_isolation()

@@ -1,5 +1,5 @@
-"""Preempts jobs whose disks vanish, against a real S3 server. scripts/check-spot runs it, and passes
-the program and SeaweedFS. With FERMATA_THOROUGH, each job is preempted 50 times."""
+"""Preempts jobs whose disks vanish, against a real S3 server. scripts/check-spot runs it, and
+passes the program and SeaweedFS. With FERMATA_THOROUGH, each job is preempted 50 times."""
 
 import contextlib
 import itertools
@@ -104,7 +104,7 @@ class SpotJob:
         return [{}]
 
     def preempt(self, how, draw):
-        """Returns the machine once it is gone, and whether it has promised a mirrored checkpoint."""
+        """Returns the machine once it is gone, and whether its status promises an upload."""
         if how == "down at the start":
             S3.kill_gateway()
         slow = {"RCLONE_BWLIMIT": "4M"} if "upload" in how else {}
@@ -160,7 +160,7 @@ class SpotJob:
         self.assertEqual([results[0][0], results[1]], [results[2][0], (results[2][0], 0)])
         self.check_mirror(S3.objects(self.prefix))
         print(
-            f"{PREEMPTIONS} preemptions in {reached + 30} updates; {torn} times an upload was torn; "
+            f"{PREEMPTIONS} preemptions in {reached + 30} updates; {torn} left a torn upload; "
             f"the mirror held at most {most:.1f} checkpoints' bytes",
             file=sys.stderr,
         )

@@ -91,7 +91,8 @@ TEST_F(BatchParts, ARunThatHasSavedNoCountTakesThePresentOne) {
   EXPECT_EQ(savedParts(), 2);
   for (const char* bad : {"  batch-parts: -1\n", "  batch-parts: many\n"}) {
     saveAs(bad);
-    EXPECT_THAT(test::messageOf<InputError>([&] { savedParts(); }), says("progress.yml' is malformed"));
+    EXPECT_THAT(test::messageOf<InputError>([&] { savedParts(); }),
+                says("progress.yml' is malformed"));
   }
 }
 

@@ -11,8 +11,9 @@ from fermata._types import Value
 _UNSAVED = ["_last_global_step_saved", "_last_checkpoint_saved", "_defer_save_until_validation"]
 
 
-def _best_models(callback: Value) -> list[str]:
-    return [path for path in (callback.best_model_path, *callback.best_k_models) if path]
+def _kept_models(callback: Value) -> list[str]:
+    paths = callback.best_model_path, callback.last_model_path, *callback.best_k_models
+    return [path for path in paths if path]
 
 
 class Exports:
@@ -30,8 +31,8 @@ class Exports:
         checkpointer.attach("exports.log", self._log)
         default = (trainer.loggers and trainer.loggers[0].save_dir) or trainer.default_root_dir
         for number, callback in enumerate(self._callbacks()):
-            best = functools.partial(_best_models, callback)
-            checkpointer.attach(f"best-{number}", callback.dirpath or default, best)
+            kept = functools.partial(_kept_models, callback)
+            checkpointer.attach(f"best-{number}", callback.dirpath or default, kept)
 
     def _callbacks(self) -> list[Value]:
         return [one for one in self._trainer.callbacks if isinstance(one, ModelCheckpoint)]
