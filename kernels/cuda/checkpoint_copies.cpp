@@ -81,10 +81,10 @@ std::shared_ptr<const std::byte> CheckpointCopies::snapshot(const void* from, st
 
   countSnapshots(1);
   void* memory = nullptr;
-  const cudaError_t status = cudaMalloc(&memory, size);
+  const cudaError_t status = device_.allocate(memory, size);
   std::shared_ptr<const std::byte> owner(static_cast<std::byte*>(memory), [this](std::byte* held) {
     device_.enterToCleanUp();
-    device_.checkCleanUp(cudaFree(held), "freeing a snapshot");
+    device_.free(held, "freeing a snapshot");
     countSnapshots(-1);
   });
   if (status == cudaErrorMemoryAllocation) return nullptr;

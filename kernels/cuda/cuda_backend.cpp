@@ -89,7 +89,7 @@ class CudaBackend final : public Gpu {
 
   void release(void* memory) noexcept override {
     drain();
-    device_.checkCleanUp(cudaFree(memory), "freeing memory");
+    device_.free(memory, "freeing memory");
   }
 
   void upload(std::span<const std::byte> from, void* to) override {

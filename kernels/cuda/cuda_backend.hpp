@@ -38,7 +38,7 @@ int countGpus();
 std::unique_ptr<PeerCopier> makeNcclCopier(std::span<Backend* const> gpus);
 
 /// Loads NCCL for such back ends, which must outlive the link. It is not yet connected. Throws
-/// `Unavailable` if NCCL is missing or older than 2.14, or any of the back ends' errors.
+/// `Unavailable` if NCCL is missing or older than 2.27, or any of the back ends' errors.
 std::unique_ptr<RankLink> makeNcclLink(std::span<Backend* const> gpus);
 
 }  // namespace fermata::kernels::cuda

@@ -62,6 +62,16 @@ void Device::enter() {
 
 void Device::enterToCleanUp() noexcept { checkCleanUp(cudaSetDevice(number_), "being selected"); }
 
+cudaError_t Device::allocate(void*& memory, std::size_t bytes) {
+  const auto lock = lockMemory();
+  return cudaMalloc(&memory, bytes);
+}
+
+void Device::free(void* memory, const char* doing) noexcept {
+  const auto lock = lockMemory();
+  checkCleanUp(cudaFree(memory), doing);
+}
+
 void Device::check(cudaError_t status, const char* doing) {
   switch (status) {
     case cudaSuccess: return;

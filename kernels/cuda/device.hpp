@@ -43,6 +43,12 @@ class Device {
   [[noreturn]] void failForMemory(const char* doing);
   void noteFailure(const char* doing, const char* cause) noexcept;
 
+  /// Hold this around each call that allocates or frees, and while NCCL launches a group. Such a
+  /// call may wait for the kernels of all GPUs, and keep NCCL from launching those that they await.
+  [[nodiscard]] std::unique_lock<std::mutex> lockMemory() { return std::unique_lock(memoryMutex_); }
+  cudaError_t allocate(void*& memory, std::size_t bytes);
+  void free(void* memory, const char* doing) noexcept;
+
   /// Waits for memory that is only on loan. It is called when an allocation has failed.
   std::function<void()> reclaimMemory = [] {};
 
@@ -53,6 +59,7 @@ class Device {
   std::string failure() const { return name() + " failed while " + doing_.load() + ": " + cause_; }
 
   int number_ = 0;
+  std::mutex memoryMutex_;
 
   LogSink log_ = discardLog;
   // Only the first failure is kept. After a fault every call fails, and one report is enough.

@@ -6,6 +6,7 @@ namespace fermata::kernels::cuda {
 
 template <class Handle>
 void Destroy<Handle>::operator()(Handle handle) const noexcept {
+  const auto lock = device->lockMemory();
   device->checkCleanUp(call(handle), "freeing a resource");
 }
 
@@ -15,10 +16,10 @@ template struct Destroy<cudaStream_t>;
 
 Memory deviceMemory(Device& device, std::size_t bytes) {
   void* memory = nullptr;
-  cudaError_t status = cudaMalloc(&memory, bytes);
+  cudaError_t status = device.allocate(memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
     device.reclaimMemory();
-    status = cudaMalloc(&memory, bytes);
+    status = device.allocate(memory, bytes);
   }
   device.check(status, "allocating memory");
   return {memory, {&device, cudaFree}};
@@ -26,6 +27,7 @@ Memory deviceMemory(Device& device, std::size_t bytes) {
 
 Memory pinnedMemory(Device& device, std::size_t bytes) {
   void* memory = nullptr;
+  const auto lock = device.lockMemory();
   device.check(cudaMallocHost(&memory, bytes), "pinning host memory");
   return {memory, {&device, cudaFreeHost}};
 }

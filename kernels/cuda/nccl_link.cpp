@@ -37,10 +37,20 @@ std::string nameOfMachine() {
   return host.data() + (" " + boot);
 }
 
+/// Earlier releases launch a group in the calling thread, where no abort can reach it, or keep it
+/// in that thread's own storage, which is gone when a stop has ended the thread.
+void requireRecentNccl(const Library& library) {
+  constexpr int kOldest = 2'27'00;
+  decltype(ncclGetVersion)* const getVersion = library["ncclGetVersion"];
+  if (int version = 0; getVersion(&version) != ncclSuccess || version < kOldest)
+    throw Unavailable("NCCL is older than 2.27");
+}
+
 class NcclLink final : public RankLink {
  public:
   explicit NcclLink(std::span<Backend* const> backends)
       : stop_(dynamic_cast<Gpu&>(*backends[0]).stop()), ending_(stop_) {
+    requireRecentNccl(nccl_.library);
     for (Backend* backend : backends) {
       Gpu& gpu = dynamic_cast<Gpu&>(*backend);
       gpu.device().enter();
@@ -185,6 +195,10 @@ class NcclLink final : public RankLink {
   /// be put on their streams until then.
   template <class Call>
   void callInGroup(std::size_t count, const Call& call) {
+    // These come first, since only the watchdog's abort may free a thread that holds one.
+    std::vector<std::unique_lock<std::mutex>> memory;
+    memory.reserve(ends_.size());
+    for (End& end : ends_) memory.push_back(end.gpu.device().lockMemory());
     std::unique_lock lock(mutex_);
     ending_.token().throwIfStopped();
     busy_ = true;

@@ -222,7 +222,7 @@ def test_workers_generators_agree_or_differ_as_they_would_without_a_run(tmp_path
 
 def test_loops_with_a_count_give_a_sampler_a_new_epoch_for_each_pass(tmp_path):
     def loader():
-        return DataLoader(Data(), 8, sampler=DistributedSampler(Data(), 1, 0))
+        return DataLoader(Data(), 8, sampler=DistributedSampler[int](Data(), 1, 0))
 
     expect_exact(reader_of(loader, count=7), tmp_path)
     seen = finish(reader_of(loader, count=7), tmp_path / "run").result

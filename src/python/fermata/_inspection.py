@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import types
+import typing
 from collections.abc import Iterator, Mapping, Sequence
 
 from fermata import _arrays, _generators
@@ -23,6 +24,8 @@ def parts_of(name: str, root: Value, leaving_out: Sequence[Value] = ()) -> dict[
     queue = [(name, root, 0)]
     for path, part, depth in queue:
         if id(part) in seen or isinstance(part, type | types.ModuleType | str | int | float):
+            continue
+        if typing.get_origin(part):  # An object that is made as `Sampler[int]()` has that type.
             continue
         seen.add(id(part))
         found[path] = part

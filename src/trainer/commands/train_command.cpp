@@ -133,7 +133,7 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
   if (!looksFinished(settings.train)) watchStopFile();
   // They may be slow to close, so that comes after the stop is logged, if at all.
   const auto devices = std::make_shared<Devices>();
-  const auto release = [&](std::shared_ptr<void> memory) {
+  const auto keepUntilExit = [&](std::shared_ptr<void> memory) {
     leaveToKernel(std::move(memory));
     leaveToKernel(devices);
   };
@@ -144,9 +144,10 @@ int trainAndReport(const Settings& settings, StopSource& stop, RankGroup& ranks,
   const auto settleWithoutMirror = [] { settledStatus = kExitNotMirrored; };
   try {
     *devices = openOrExit(settings, stop.token(), ranks, reporter);
-    const Outcome outcome = train(
-        settings.train, {stop, *devices, FileSystem::posix(), reporter, timeLimit, ranks,
-                         watchStopFile, settle, explainInTraining, release, settleWithoutMirror});
+    const Outcome outcome =
+        train(settings.train,
+              {stop, *devices, FileSystem::posix(), reporter, timeLimit, ranks, watchStopFile,
+               settle, explainInTraining, keepUntilExit, settleWithoutMirror});
     saved = outcome.progress.updates;
     if (outcome.exitStatus() == kExitFinished) {
       settle(outcome);

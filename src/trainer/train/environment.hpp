@@ -25,9 +25,9 @@ struct Environment {
   std::function<void(const Outcome&)> onOutcome = [](const Outcome&) {};
   /// Turns this rank's error into a message for the leader's log.
   std::function<std::string(const std::exception&)> explain = &std::exception::what;
-  /// Takes the run's memory once the outcome is saved. A process that is about to exit keeps it,
-  /// and lets the kernel free it at once.
-  std::function<void(std::shared_ptr<void>)> release = [](const std::shared_ptr<void>&) {};
+  /// Gets a share in the run's memory before training starts. A process that exits after the run
+  /// keeps it, since the kernel frees it at once, and closing NCCL after a failure may never end.
+  std::function<void(std::shared_ptr<void>)> keepUntilExit = [](const std::shared_ptr<void>&) {};
   /// It is called when all is saved on this machine, and only the upload remains.
   std::function<void()> onWaitForMirror = [] {};
 

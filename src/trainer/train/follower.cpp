@@ -64,6 +64,7 @@ Outcome follow(const TrainSettings& settings, const Environment& env) {
       std::make_shared<ReplicaGroup>(env.devices, env.ranks, env.stop, config, env.reporter.log);
   ReplicaGroup& replicas = *group;
   reportReady(env.ranks, env.devices, replicas.replica().model.precision());
+  env.keepUntilExit(group);
   replicas.start();
 
   FollowerJob job(env, replicas);
@@ -73,7 +74,6 @@ Outcome follow(const TrainSettings& settings, const Environment& env) {
     Outcome outcome = Scheduler({}, nullptr, env.ranks, own).follow(job, [&] { job.compute(); });
     outcome.progress.updates = job.updates();
     env.onOutcome(outcome);
-    env.release(group);
     return outcome;
   } catch (const PeerFailed&) {
     // This may be only the end of a stream. The leader reports it, and decides the exit status.

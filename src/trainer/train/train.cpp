@@ -185,14 +185,13 @@ Outcome startAndTrain(RunFiles& run, const TrainSettings& settings, const Enviro
       saved ? saved->takenOver() : run.publisher.takeOver(run.store, {}, stop);
 
   logWhatIsNotMirrored(run, saved);
+  env.keepUntilExit(start);
   replicas.start(split);
   TranslationJob job({settings, env, replicas, validator, run.publisher, data.pairs()}, state,
                      replaced, tensorsAreSaved);
   env.reporter.info(fmt::format("Using seed {}", state.seed));
-  const Outcome outcome = runTrainingLoop(run, job, data.source(state.seed),
-                                          saved ? std::optional(state.progress) : std::nullopt);
-  env.release(start);
-  return outcome;
+  return runTrainingLoop(run, job, data.source(state.seed),
+                         saved ? std::optional(state.progress) : std::nullopt);
 } catch (const Stopped&) {
   // During start-up, another rank's failure reaches the leader as a stop.
   env.ranks.throwIfFailed();

@@ -127,7 +127,7 @@ TEST_P(NcclRanks, AnyLayoutHasTheBitsOfOneGpuThroughNcclAndThroughTheHost) {
   }
 }
 
-TEST_P(NcclRanks, TheyGoThroughTheHostIfNcclIsMissingOrTwoShareAGpu) {
+TEST_P(NcclRanks, TheyGoThroughTheHostIfNcclIsMissingOrOldOrTwoShareAGpu) {
   GpuRanks sharing({"0", "1", "1"});
   ASSERT_THAT(sharing.train(arguments("sharing", "--after 1u")), Each(0));
   EXPECT_THAT(sharing.log(),
@@ -136,6 +136,10 @@ TEST_P(NcclRanks, TheyGoThroughTheHostIfNcclIsMissingOrTwoShareAGpu) {
   GpuRanks lacking;
   ASSERT_THAT(lacking.train(arguments("lacking", "--after 1u")), Each(0));
   EXPECT_THAT(lacking.log(), HasSubstr("which is slow, since on rank 0 NCCL can't be loaded"));
+  injectFault(&Machine::nccl, 2'26'05);
+  GpuRanks old;
+  ASSERT_THAT(old.train(arguments("old", "--after 1u")), Each(0));
+  EXPECT_THAT(old.log(), HasSubstr("which is slow, since on rank 0 NCCL is older than 2.27"));
   EXPECT_EQ(countNow(&Counts::rankCalls), 0);
 }
 
@@ -200,6 +204,28 @@ TEST_P(NcclRanks, AStopFreesAThreadThatCudaHoldsUpBehindATransfer) {
   stop.requestStop();
   freeing.get();
   EXPECT_THROW(link->await(), Stopped);  // The stream is empty now, but nothing has arrived.
+}
+
+TEST_P(NcclRanks, NoMemoryIsFreedWhileNcclLaunchesAGroup) {
+  StopSource stop;
+  const std::array gpus{kernels::cuda::open({0}, stop.token()),
+                        kernels::cuda::open({1}, stop.token())};
+  const kernels::Buffer<float> sent(*gpus[0], 1);
+  const kernels::Buffer<float> received(*gpus[1], 1);
+  void* spare = gpus[1]->allocate(1);
+  const auto link = kernels::cuda::makeNcclLink({{gpus[0].get(), gpus[1].get()}});
+  link->connect(link->newId(), 0, 2);
+  injectFault(&Machine::unconnectedGroup, countNow(&Counts::rankGroups));
+  auto copying = std::async(std::launch::async, [&] {
+    link->copy({{{0, sent.data(), 1, received.data(), 1}}});
+  });
+  awaitCountAbove(&Counts::stalledPolls);
+  auto freeing = std::async(std::launch::async, [&] { gpus[1]->release(spare); });
+  awaitCountAbove(&Counts::stalledPolls, countNow(&Counts::stalledPolls) + 500);
+  EXPECT_EQ(freeing.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  stop.requestStop();
+  freeing.get();
+  EXPECT_THROW(copying.get(), Stopped);
 }
 
 class NcclFaults : public NcclRanks {};

@@ -18,7 +18,7 @@ struct Machine {
   std::int64_t gpus = 1;
   std::int64_t driver = 99'000;   ///< The driver's CUDA version, or 0 for no driver.
   std::int64_t cublas = 1;        ///< This is 0 if cuBLAS isn't installed.
-  std::int64_t nccl = 1;          ///< This is 0 if NCCL isn't installed.
+  std::int64_t nccl = 2'27'00;    ///< NCCL's version, or 0 if it isn't installed.
   std::int64_t kernelImages = 1;  ///< This is 0 for a GPU that the build has no kernels for.
   std::int64_t capability = 90;
   std::int64_t compiledFor = 90;  ///< The compute capability that the kernels were built for.

@@ -95,6 +95,12 @@ extern "C" {
 
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "an emulated error"; }
 
+ncclResult_t ncclGetVersion(int* version) {
+  const auto lock = lockMachine();
+  *version = static_cast<int>(machine().nccl);
+  return ncclSuccess;
+}
+
 ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
   const auto lock = lockMachine();
   require(std::ssize(std::set(devlist, devlist + ndev)) == ndev, "no GPU is in NCCL twice");
