@@ -19,18 +19,18 @@ spec:
   template:
     spec:
       restartPolicy: Never
-      terminationGracePeriodSeconds: 30 # Keep both --grace options below it.
+      terminationGracePeriodSeconds: 120 # Keep both --grace options below it.
       containers:
         - name: trainer
           image: YOUR-IMAGE
           workingDir: /work
-          command: [fermata, run, --grace, "27", --]
+          command: [fermata, run, --grace, "117", --]
           args:
             - fermata
             - --config=/input/train.yml
             - --mirror=s3://YOUR-BUCKET/run1
             - --preemption-notice=aws
-            - --grace=25
+            - --grace=115
             - --stop-exit-code=143
           envFrom:
             - secretRef: { name: fermata-bucket }

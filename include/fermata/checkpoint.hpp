@@ -331,7 +331,8 @@ class CheckpointStore {
   bool drafting_ = false;
   std::unique_ptr<detail::SnapshotMemory> snapshots_;
   Mirror* mirror_ = nullptr;
-  Origin origin_;  // The next commit has this run, start and floor.
+  std::uint64_t leastId_ = 1;  // A mirror raises it above ids that this store has never seen.
+  Origin origin_;              // The next commit has this run, start and floor.
   bool goesBack_ = false;
 };
 

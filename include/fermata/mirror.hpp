@@ -61,8 +61,10 @@ struct MirrorOptions {
   /// Set this before `CheckpointStore::rollBack`. The start then fetches the generation of this
   /// number, unless the store has one, and not the latest. It removes no checkpoint.
   std::uint64_t rollbackTo = 0;
-  /// It is called just before a generation from the mirror becomes the store's newest.
-  std::function<void(const Generation&)> beforeInstall = {};
+  /// It is called before a downloaded generation becomes the store's newest, and may refuse it with
+  /// `InputError`. Files whose names are plain ASCII can be read in its directory. `dropsWork` says
+  /// that the store's own generation is further, but a later start has overtaken it.
+  std::function<void(const Generation&, bool dropsWork)> beforeInstall = {};
   /// It is called when `finish` has to wait.
   std::function<void()> beforeWaiting = {};
   FileSystem* fileSystem = &FileSystem::posix();  ///< That of a folder. It is borrowed.
@@ -78,7 +80,8 @@ class Mirror {
   ///
   /// Throws `Stopped`, or `InputError` for a bad destination, a lack of rclone, the mirror of
   /// another run, or one whose every checkpoint is damaged. Throws `std::runtime_error` if the
-  /// mirror can't be reached, so that a run never starts again unnoticed.
+  /// mirror can't be reached, so that a run never starts again unnoticed. A stop throws
+  /// `NotMirrored` instead of `Stopped` if the store's newest generation has yet to go up.
   Mirror(CheckpointStore& store, MirrorOptions options);
   Mirror(const Mirror&) = delete;
   Mirror& operator=(const Mirror&) = delete;

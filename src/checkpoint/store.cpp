@@ -177,7 +177,8 @@ Draft CheckpointStore::begin() {
   requireNoDraft();
   requireLock();
   Generation generation = saving([&] {
-    Generation empty = emptyDraft(detail::listStore(fileSystem(), directory_).nextId);
+    Generation empty =
+        emptyDraft(std::max(leastId_, detail::listStore(fileSystem(), directory_).nextId));
     fileSystem().makeDirectory(empty.directory);
     return empty;
   });

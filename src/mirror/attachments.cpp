@@ -1,6 +1,7 @@
 #include "mirror/attachments.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/paths.hpp"
@@ -93,11 +94,12 @@ bool Attachments::isDue(const std::string& name, bool replaces, const StopToken&
                           : !matchesRecord(site_.files, file, wanted, stop);
 }
 
-void Attachments::place(const std::string& name, const StopToken& stop) {
+void Attachments::place(const std::string& name, Outputs outputs, const StopToken& stop) {
   FileSystem& files = site_.files;
   const Path file = pathOfAttached(name, site_.options.attachments);
   const AttachedFile& attached = listed_.at(name);
-  if (files.isLink(file) || (files.exists(file) && unchanged(name, file) == nullptr)) {
+  const bool isOutdated = outputs == Outputs::Replace && unchanged(name, file) != nullptr;
+  if (files.isLink(file) || (files.exists(file) && !isOutdated)) {
     std::string old = file.native() + ".old";
     for (int number = 2; files.isLink(old) || files.exists(old); ++number)
       old = file.native() + ".old" + std::to_string(number);
@@ -111,8 +113,8 @@ void Attachments::place(const std::string& name, const StopToken& stop) {
   known_[name] = {files.stamp(file), attached.record};
 }
 
-void Attachments::restore(const MirroredGeneration& from, bool continuesFrom,
-                          const StopToken& stop) {
+void Attachments::restore(const MirroredGeneration& from, Outputs outputs, const StopToken& stop) {
+  const bool continuesFrom = outputs != Outputs::Keep;
   listed_ = from.attached;
   std::set<std::string> due;
   std::map<std::string, FileRecord> objects;
@@ -141,7 +143,7 @@ void Attachments::restore(const MirroredGeneration& from, bool continuesFrom,
       stop.throwIfStopped();
       site_.files.syncFile(downloadedPath(site_, listed_.at(name).object));
     }
-    for (const std::string& name : due) place(name, stop);
+    for (const std::string& name : due) place(name, outputs, stop);
   });
   const bool movesOn = continuesFrom && std::exchange(inStepWith_, from.position()) != inStepWith_;
   if (movesOn || !due.empty()) remember();
@@ -155,10 +157,15 @@ Attachments::Files Attachments::filesOf(const std::string& name, const Attachmen
     if (!files.exists(given)) return;
     const Path path = files.isLink(given) ? resolved(given) : given;
     if (!namesInFolder(files, path)) return void(found[key] = path);
+    // A folder may hold the store too, or the mirror itself.
+    const std::array own{resolved(site_.store) / "", resolved(site_.remote.name()) / ""};
+    const Path real = resolved(path);
     forEachFile(files, path, stop, [&](const std::string& inner) {
-      // A folder may hold the store too.
-      const bool isInStore = (path / inner).native().starts_with((site_.store / "").native());
-      if (!isInStore && !inner.ends_with(kTemporaryEnding)) found[key + "/" + inner] = path / inner;
+      const auto holdsIt = [&](const Path& folder) {
+        return (real / inner).native().starts_with(folder.native());
+      };
+      if (std::ranges::none_of(own, holdsIt) && !inner.ends_with(kTemporaryEnding))
+        found[key + "/" + inner] = path / inner;
     });
   };
   if (!attachment.only) add(name, attachment.path);

@@ -13,13 +13,20 @@ using Selection = std::map<std::string, Attachment>;
 /// One thread at a time may use it. Its calls throw `Stopped` or `std::runtime_error`.
 class Attachments {
  public:
+  /// What becomes of an output on this disk that differs from the mirror's.
+  enum class Outputs {
+    Keep,
+    /// The mirror's is its successor, so it is set aside only if it has never been uploaded.
+    Replace,
+    SetAside
+  };
+
   /// It borrows `site` and `catalog`. `start` names the folder to which files go.
   Attachments(const MirrorSite& site, const Catalog& catalog, std::string start);
 
-  /// Brings back what this disk lacks. If the run `continuesFrom` that generation, outputs are
-  /// replaced too, unless this disk has already been in step with it. Later uploads refer to the
-  /// generation's objects wherever they can.
-  void restore(const MirroredGeneration& from, bool continuesFrom, const StopToken& stop);
+  /// Brings back what this disk lacks. Outputs are always kept if this disk has already been in
+  /// step with that generation. Later uploads refer to its objects wherever they can.
+  void restore(const MirroredGeneration& from, Outputs outputs, const StopToken& stop);
 
   /// Returns what the next manifest lists. Files that the mirror lacks are copied to `root`, and
   /// added to `objects`.
@@ -45,7 +52,7 @@ class Attachments {
   std::optional<AttachedFile> stageFile(const std::string& name, const Path& file, const Path& root,
                                         ObjectNames& objects, const StopToken& stop);
   bool isDue(const std::string& name, bool replaces, const StopToken& stop);
-  void place(const std::string& name, const StopToken& stop);
+  void place(const std::string& name, Outputs outputs, const StopToken& stop);
   void remember() const;
 
   const MirrorSite& site_;

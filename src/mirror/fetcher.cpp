@@ -8,10 +8,21 @@
 #include "checkpoint/layout.hpp"
 #include "checkpoint/manifest.hpp"
 #include "mirror/download.hpp"
+#include "mirror/last_transfer.hpp"
 #include "mirror/local_files.hpp"
 #include "mirror/uploader.hpp"
 
 namespace fermata::detail {
+namespace {
+
+/// Ids count on from machine to machine, so a generation that descends from `local` has a higher
+/// one. A position has the id under which its generation was committed.
+bool isBehind(const MirroredGeneration& mirrored, const Generation& local) {
+  const auto idIn = [](const std::string& position) { return Path(position).filename(); };
+  return idIn(mirrored.position()) <= idIn(positionOf(local));
+}
+
+}  // namespace
 
 /// Another machine may have changed the mirror, so each later attempt lists it again.
 template <class Call>
@@ -48,6 +59,9 @@ Fetcher::Fetcher(const MirrorSite& site, Catalog& catalog, CheckpointStore& stor
     : site_(site), catalog_(catalog), stop_(std::move(stop)), local_(store.generations()) {
   retrying([&] { catalog_.refresh(stop_); });
   identifyRun();
+  // A claim makes a machine that is still running keep more, so a mistake shouldn't leave one.
+  const std::uint64_t wanted = site.options.rollbackTo;
+  if (wanted != 0 && !hasLocally(wanted) && !mirroredIds().contains(wanted)) throw lackOf(wanted);
   std::uint64_t last =
       catalog_.objects().empty() ? 0 : numberOfStart(catalog_.objects().rbegin()->first);
   for (const Generation& generation : local_)
@@ -63,13 +77,15 @@ Fetcher::Fetcher(const MirrorSite& site, Catalog& catalog, CheckpointStore& stor
 
 void Fetcher::identifyRun() {
   const std::vector<MirroredGeneration> mirrored = catalog_.generations();
-  const std::string own = local_.empty() ? "" : local_.front().origin.run;
+  std::string own = local_.empty() ? "" : local_.front().origin.run;
+  // A run that began without a mirror has no id in its generations until its next save.
+  if (own.empty() && !local_.empty()) own = runOfTransfer(site_, local_.front());
   if (mirrored.empty()) {
     run_ = own.empty() ? randomDigits() + randomDigits() : own;
     return;
   }
   run_ = mirrored.front().generation.origin.run;
-  // A run that began without a mirror has no id here until its next save.
+  // A kill may have come between its first upload and the record of that.
   const auto isLocal = [&](const MirroredGeneration& one) {
     return one.generation.origin.run == run_ && haveSameFiles(one.generation, local_.front());
   };
@@ -125,13 +141,26 @@ bool Fetcher::fetchLaterThan(const std::optional<Generation>& local, Attachments
       if (mirrored.position() < floor_ || (local && mirrored.position() <= positionOf(*local)))
         break;
       if (tried_.contains(mirrored.folder) || !download(mirrored)) continue;
-      attachments.restore(mirrored, /*continuesFrom=*/true, stop_);
+      const bool dropsWork = local && isBehind(mirrored, *local);
+      Generation downloaded = mirrored.generation;
+      downloaded.directory = downloadedPath(site_, mirrored.folder);
+      if (site_.options.beforeInstall)
+        saving([&] { site_.options.beforeInstall(downloaded, dropsWork); });
+      if (dropsWork) {
+        site_.log(LogLevel::Warning,
+                  "A later start has saved to " + site_.subject() +
+                      ", so the run goes on from there, although checkpoint " +
+                      std::to_string(local->id) +
+                      " on this disk may be further. To go on from that one, stop now and use "
+                      "fermata rollback");
+      }
+      using enum Attachments::Outputs;
+      attachments.restore(mirrored, dropsWork || !floor_.empty() ? SetAside : Replace, stop_);
       // It keeps its number if it can, so that a run's checkpoints count on from machine to
       // machine.
       const std::uint64_t next = listStore(site_.files, site_.store).nextId;
-      if (site_.options.beforeInstall)
-        saving([&] { site_.options.beforeInstall(mirrored.generation); });
       installGeneration(site_, mirrored, std::max(next, mirrored.generation.id), stop_);
+      recordTransfer(site_, mirrored);
       tried_.insert(mirrored.folder);
       return true;
     }
@@ -147,7 +176,7 @@ void Fetcher::catchUp(Attachments& attachments) {
                      " that the run could go on from is damaged. Go back to an earlier one with "
                      "fermata rollback, or give another mirror to start again");
   }
-  if (!local) return;
+  if (!local) return site_.log(LogLevel::Info, "There is no checkpoint yet in " + site_.subject());
   if (positionOf(*local) < floor_ && local->origin.floor < floor_) {
     throw InputError("the run has gone back since the last checkpoint in " + inQuotes(site_.store) +
                      ", and its later ones in " + site_.subject() +
@@ -160,27 +189,44 @@ void Fetcher::catchUp(Attachments& attachments) {
 void Fetcher::restoreWhatIsMissing(const std::string& position, Attachments& attachments) {
   retrying([&] {
     for (const MirroredGeneration& mirrored : ownGenerations()) {
-      if (catalog_.isWhole(mirrored))
-        return attachments.restore(mirrored, mirrored.position() == position, stop_);
+      if (!catalog_.isWhole(mirrored)) continue;
+      using enum Attachments::Outputs;
+      return attachments.restore(mirrored, mirrored.position() == position ? SetAside : Keep,
+                                 stop_);
     }
   });
 }
 
+bool Fetcher::hasLocally(std::uint64_t id) const {
+  return site_.files.exists(site_.store / StoreEntry{id}.name());
+}
+
+std::set<std::uint64_t> Fetcher::mirroredIds() const {
+  std::set<std::uint64_t> ids;
+  for (const MirroredGeneration& mirrored : catalog_.generations()) {
+    if (mirrored.generation.origin.run == run_ && catalog_.isWhole(mirrored))
+      ids.insert(mirrored.generation.id);
+  }
+  return ids;
+}
+
+InputError Fetcher::lackOf(std::uint64_t id) const {
+  std::string others;
+  for (const std::uint64_t other : mirroredIds()) others += " " + std::to_string(other);
+  return InputError("there is no sound checkpoint " + std::to_string(id) + " in " +
+                    inQuotes(site_.store) + " or in " + site_.subject() + ", which has" +
+                    (others.empty() ? " none" : others));
+}
+
 void Fetcher::prepareRollback(std::uint64_t id, Attachments& attachments) {
   restoreWhatIsMissing("", attachments);
-  if (site_.files.exists(site_.store / StoreEntry{id}.name())) return;
+  if (hasLocally(id)) return;
   retrying([&] {
-    std::set<std::uint64_t> ids;
     for (const MirroredGeneration& mirrored : ownGenerations()) {
       if (mirrored.generation.id == id && download(mirrored))
         return installGeneration(site_, mirrored, id, stop_);
-      if (catalog_.isWhole(mirrored)) ids.insert(mirrored.generation.id);
     }
-    std::string others;
-    for (const std::uint64_t other : ids) others += " " + std::to_string(other);
-    throw InputError("there is no sound checkpoint " + std::to_string(id) + " in " +
-                     inQuotes(site_.store) + " or in " + site_.subject() + ", which has" +
-                     (others.empty() ? " none" : others));
+    throw lackOf(id);
   });
 }
 

@@ -20,6 +20,8 @@ class Fetcher {
   const std::vector<Generation>& localGenerations() const { return local_; }
   /// No position before this one is in the run's past, because the run has gone back here.
   const std::string& floor() const { return floor_; }
+  /// The ids of the run's whole generations in the mirror.
+  std::set<std::uint64_t> mirroredIds() const;
 
   /// Makes the store's newest generation the latest of both places, and restores the attachments.
   void catchUp(Attachments& attachments);
@@ -34,6 +36,8 @@ class Fetcher {
   auto retrying(const Call& call);
   void identifyRun();
   void claim();
+  bool hasLocally(std::uint64_t id) const;
+  InputError lackOf(std::uint64_t id) const;
   bool download(const MirroredGeneration& mirrored);
   void restoreWhatIsMissing(const std::string& position, Attachments& attachments);
   std::vector<MirroredGeneration> ownGenerations() const;

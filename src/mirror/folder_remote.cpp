@@ -28,6 +28,8 @@ class FolderRemote final : public Remote {
 
   void upload(const Path& root, const ObjectNames& objects, const StopToken& stop) override {
     requireFolder();
+    if (!hasExisted_) makeFolders(files_, destination_, /*durably=*/true);
+    hasExisted_ = true;
     std::set<Path> folders;
     for (const std::string& object : objects) {
       const Path to = starts_ / object;
@@ -77,8 +79,6 @@ class FolderRemote final : public Remote {
                        " is missing or empty, as if its disk weren't mounted. Mount it, or for a "
                        "new run, make the mirror's folder first");
     }
-    makeFolders(files_, destination_, /*durably=*/true);
-    hasExisted_ = true;
   }
 
   const Path destination_;

@@ -13,6 +13,7 @@
 #include "checkpoint/manifest.hpp"
 #include "checkpoint/verification.hpp"
 #include "mirror/fetcher.hpp"
+#include "mirror/last_transfer.hpp"
 #include "mirror/shard_uploads.hpp"
 #include "mirror/upload_queue.hpp"
 
@@ -73,6 +74,14 @@ class Mirror::Parts {
     } catch (const InputError&) {
       clearStaging();
       throw;
+    } catch (const Stopped&) {
+      clearStaging(/*keepsDownload=*/true);
+      if (const std::optional<Generation> behind = unmirroredIn(store)) {
+        throw NotMirrored("checkpoint " + std::to_string(behind->id) +
+                          " is saved on this machine, but has not reached " + site.subject() +
+                          ": a stop came before the start had reached it");
+      }
+      throw;
     } catch (const std::exception&) {
       clearStaging(/*keepsDownload=*/true);
       throw;
@@ -99,6 +108,13 @@ class Mirror::Parts {
     }
   }
 
+  /// Returns the store's newest generation, unless the mirror is known to have had it.
+  std::optional<Generation> unmirroredIn(CheckpointStore& store) const {
+    const std::vector<Generation> all = store.generations();
+    if (all.empty() || !detail::runOfTransfer(site, all.front()).empty()) return std::nullopt;
+    return all.front();
+  }
+
   /// What a stop has left of a download is of no more use once the store has caught up.
   void clearStaging(bool keepsDownload = false) const try {
     if (keepsDownload && site.files.exists(site.staging("down"))) return;
@@ -110,7 +126,7 @@ class Mirror::Parts {
   const MirrorOptions options;
   std::mutex selectionMutex;  ///< A background save commits while the host selects.
   detail::Selection selection;
-  bool hasOffered = false;
+  std::atomic<bool> hasOffered = false;
   const std::unique_ptr<detail::Remote> remote;
   const detail::MirrorSite site;
   detail::Catalog catalog{site};
@@ -134,6 +150,10 @@ Mirror::Mirror(CheckpointStore& store, MirrorOptions options) : store_(store) {
   store.origin_ = {parts_->fetcher->run(), parts_->fetcher->start() + "/",
                    parts_->fetcher->floor()};
   store.mirror_ = this;
+  // The copy mustn't hide a checkpoint to which another rollback may go.
+  if (const auto ids = parts_->fetcher->mirroredIds();
+      parts_->options.rollbackTo != 0 && !ids.empty())
+    store.leastId_ = *ids.rbegin() + 1;
 }
 
 Mirror::~Mirror() {
@@ -154,7 +174,12 @@ Mirror::~Mirror() {
 }
 
 void Mirror::finish() {
-  if (parts_->queue) parts_->queue->finish();
+  if (!parts_->queue) return;
+  // The stop has come before the store could find its generation.
+  if (!parts_->hasOffered && store_.stop_.stopRequested() && parts_->options.rollbackTo == 0) {
+    if (const std::optional<Generation> behind = parts_->unmirroredIn(store_)) offer(*behind);
+  }
+  parts_->queue->finish();
 }
 
 void Mirror::startCaches() {
@@ -171,7 +196,7 @@ void Mirror::select(const std::string& attachment, std::vector<Path> only) {
 
 void Mirror::offer(const Generation& generation) {
   const std::lock_guard lock(parts_->selectionMutex);
-  if (!std::exchange(parts_->hasOffered, true)) {
+  if (!parts_->hasOffered.exchange(true)) {
     // An earlier start may not have had the time for these.
     const std::vector<Generation>& found = parts_->fetcher->localGenerations();
     for (auto kept = found.rbegin(); kept != found.rend(); ++kept) {

@@ -5,6 +5,7 @@
 #include "base/environment_variable.hpp"
 #include "base/number.hpp"
 #include "base/paths.hpp"
+#include "fermata/limits.hpp"
 #include "mirror/remote.hpp"
 #include "workers/exec_arguments.hpp"
 #include "workers/spawn.hpp"
@@ -83,15 +84,15 @@ class RcloneRemote final : public Remote {
   RcloneRemote(std::string url, std::string backend, const std::string& path)
       : url_(std::move(url)),
         backend_(std::move(backend)),
-        starts_(":" + backend_ + ":" + (Path(path) / kStartsFolder).native()),
+        starts_(":" + backend_ + ":" + (Path(path) / kStartsFolder).lexically_normal().native()),
         settings_(settingsFor(backend_)) {}
 
   std::string name() const override { return url_; }
 
   ObjectSizes list(const StopToken& stop) override {
-    const SpawnResult result = run({"lsf", "--recursive", "--files-only", "--format=sp",
-                                    "--separator= ", "--low-level-retries=2", starts_},
-                                   stop);
+    const SpawnResult result = runWatched({"lsf", "--recursive", "--files-only", "--format=sp",
+                                           "--separator= ", "--low-level-retries=2", starts_},
+                                          stop);
     constexpr int kDirectoryNotFound = 3;  // Within a bucket, every folder exists.
     if (result.status == kDirectoryNotFound)
       throw InputError("the bucket of the mirror '" + url_ + "' doesn't exist; create it first");
@@ -118,7 +119,7 @@ class RcloneRemote final : public Remote {
   /// S3 keeps the parts for ever, and charges for them. This aborts uploads older than a day. It
   /// may lack the permission, which costs only that storage.
   void cleanUp(const StopToken& stop) override {
-    if (backend_ == "s3") run({"cleanup", starts_}, stop);
+    if (backend_ == "s3") runWatched({"cleanup", starts_}, stop);
   }
 
  private:
@@ -140,34 +141,54 @@ class RcloneRemote final : public Remote {
     std::string list;
     for (const std::string& object : objects) list += object + '\n';
     words.insert(words.end(), {"--files-from-raw=-", "--no-traverse"});
+    requireSuccess(runWatched(std::move(words), stop, std::move(list)));
+  }
+
+  SpawnResult runWatched(std::vector<std::string> words, const StopToken& stop,
+                         std::string input = {}) const {
     StopSource stopOrDown(stop);
     WorkerGroup watch(stop);
     watch.add([&](const StopToken& end) { watchServer(stopOrDown, end); });
     try {
-      requireSuccess(run(std::move(words), stopOrDown.token(), std::move(list)));
+      return run(std::move(words), stopOrDown.token(), std::move(input));
     } catch (const Stopped&) {
       stop.throwIfStopped();
       std::rethrow_exception(watch.waitForAll().at(0).error);
     }
   }
 
-  /// With a server that is down, rclone tries each file again with ever longer pauses, and says
-  /// nothing for minutes. So a long transfer is ended once two small requests in a row have failed.
-  void watchServer(StopSource& transfer, const StopToken& end) const {
+  /// With a server that is down or silent, rclone tries again with ever longer pauses, and says
+  /// nothing for minutes. So a long call is ended once two small requests in a row have failed.
+  void watchServer(StopSource& call, const StopToken& end) const {
     using namespace std::chrono_literals;
-    const auto probe = [&] { return run({"lsf", "--low-level-retries=1", starts_}, end); };
     for (auto pause = 1500ms; end.sleepFor(pause); pause = 4000ms) {
-      if (probe().succeeded() || !end.sleepFor(500ms)) continue;
-      const SpawnResult second = probe();
-      if (!second.succeeded()) transfer.requestStop();
-      requireSuccess(second);
+      if (probe(end).empty() || !end.sleepFor(500ms)) continue;
+      if (const std::string failure = probe(end); !failure.empty()) {
+        call.requestStop();
+        throw std::runtime_error(failure);
+      }
     }
   }
 
-  static void requireSuccess(const SpawnResult& result) {
-    if (result.succeeded()) return;
+  /// Returns why a small listing has failed, or an empty text.
+  std::string probe(const StopToken& end) const try {
+    StopSource endOrLate(end);
+    const StopTriggers clock(endOrLate,
+                             {.deadline = StopTriggers::Clock::now() + std::chrono::seconds(10)});
+    return failureOf(run({"lsf", "--low-level-retries=1", starts_}, endOrLate.token()));
+  } catch (const Stopped&) {
+    end.throwIfStopped();
+    return "the server hasn't answered for 10 s";
+  }
+
+  static std::string failureOf(const SpawnResult& result) {
+    if (result.succeeded()) return "";
     const std::string message = lastMessageIn(result.errors);
-    throw std::runtime_error("rclone " + result.ending() + (message.empty() ? "" : ": ") + message);
+    return "rclone " + result.ending() + (message.empty() ? "" : ": ") + message;
+  }
+
+  static void requireSuccess(const SpawnResult& result) {
+    if (!result.succeeded()) throw std::runtime_error(failureOf(result));
   }
 
   std::string url_;
@@ -185,7 +206,8 @@ std::unique_ptr<Remote> rcloneRemote(const std::string& url) {
   const std::string path = colon == std::string::npos ? "" : url.substr(colon + 3);
   const std::string bucket = path.substr(0, path.find('/'));
   const bool isPlain =
-      std::ranges::none_of(path, [](unsigned char c) { return c < ' ' || c == '?' || c == '@'; });
+      std::ranges::none_of(path, [](unsigned char c) { return c < ' ' || c == '?' || c == '@'; }) &&
+      ("/" + path + "/").find("/../") == std::string::npos;
   // The text isn't repeated, since it may hold a credential.
   if (backend == backends.end() || bucket.empty() || bucket.find(':') != std::string::npos ||
       !isPlain) {

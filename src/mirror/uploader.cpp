@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "checkpoint/layout.hpp"
+#include "mirror/last_transfer.hpp"
 #include "mirror/local_files.hpp"
 #include "mirror/shard_uploads.hpp"
 
@@ -52,7 +53,15 @@ bool Uploader::upload(const Offer& offer, const StopToken& stop) {
     return other.position() == mirrored.position() && haveSameFiles(other.generation, generation) &&
            catalog_.isWhole(other);
   };
-  if (std::ranges::any_of(catalog_.generations(), isTheSame)) return false;
+  // One that is kept for good may go up after a later one.
+  const auto record = [&] {
+    latestId_ = std::max(latestId_, generation.id);
+    if (generation.id == latestId_) recordTransfer(site_, mirrored);
+  };
+  if (std::ranges::any_of(catalog_.generations(), isTheSame)) {
+    record();
+    return false;
+  }
   if (generation.keptForGood && !site_.files.exists(generation.directory)) return false;
 
   return staging([&](const Path& root) {
@@ -72,6 +81,7 @@ bool Uploader::upload(const Offer& offer, const StopToken& stop) {
     site_.remote.upload(root, {mirrored.manifestObject()}, stop);
     catalog_.noteUpload(mirrored);
     attachments_.noteUpload(mirrored);
+    record();
     return true;
   });
 }

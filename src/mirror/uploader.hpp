@@ -42,6 +42,7 @@ class Uploader {
   const std::string start_;
   Pruner pruner_;
   std::string lastRival_;
+  std::uint64_t latestId_ = 0;
 };
 
 }  // namespace fermata::detail

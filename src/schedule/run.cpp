@@ -75,8 +75,13 @@ class Run::Parts {
       store_.emplace(std::move(folder), stop_.token(), options_.store);
       if (options_.ranks.rank == 0) openMirror();
     });
-    const std::optional<Generation> saved = store_->resume(load, options_.ranks);
-    together([&] { continueFrom(saved); });
+    try {
+      const std::optional<Generation> saved = store_->resume(load, options_.ranks);
+      together([&] { continueFrom(saved); });
+    } catch (const Stopped&) {
+      awaitMirror();
+      throw;
+    }
   }
 
   ~Parts() {
@@ -162,10 +167,12 @@ class Run::Parts {
 
   /// The other ranks go on uploading their files while they wait for the vote.
   void awaitMirror() {
-    if (!mirror_) return;
+    if (options_.mirror.destination.empty()) return;
     statusIfCutShort_ = kExitNotMirrored;
     reportOutcome(folder_, kExitNotMirrored);
-    together([&] { mirror_->finish(); });
+    together([&] {
+      if (mirror_) mirror_->finish();
+    });
   }
 
   void continueFrom(const std::optional<Generation>& saved) {

@@ -43,6 +43,7 @@ class Mirroring : public testing::Test {
 
 TEST_F(Mirroring, AnEmptyDiskResumesWithTheAttachmentsAndCountsOn) {
   EXPECT_EQ(one.start(), "nothing");
+  EXPECT_THAT(one.log.text(), HasSubstr("There is no checkpoint yet in the mirror"));
   one.write("words", "w");
   one.write("best", "old");
   one.save("first");
@@ -129,6 +130,7 @@ TEST_F(Mirroring, AStaleDiskTakesTheLaterStartAndLosesNoFile) {
   one.write("words", "the user's");
 
   EXPECT_EQ(one.start(), "later start");
+  EXPECT_THAT(one.log.text(), HasSubstr("checkpoint 4 on this disk may be further"));
   EXPECT_EQ(one.read("best"), "2");
   EXPECT_EQ(one.read("best.old"), "never uploaded");
   EXPECT_EQ(one.read("words"), "the user's");
@@ -156,7 +158,8 @@ TEST_F(Mirroring, ARunThatBeganWithoutOneIsAdopted) {
   EXPECT_EQ(one.start(), "before");
   EXPECT_EQ(one.start(), "before");
   EXPECT_EQ(two.start(), "before");
-  two.save("after");
+  for (int start = 0; start < 3; ++start) two.replace(), two.save("after");
+  ASSERT_THAT(states(), Not(testing::Contains("before")));
   EXPECT_EQ(one.start(), "after");
 }
 
@@ -192,8 +195,9 @@ TEST_F(Mirroring, OneThatCannotBeReachedIsNeverAFreshStart) {
 }
 
 TEST_F(Mirroring, ABadDestinationIsRefusedWithoutRepeatingACredential) {
-  for (const char* bad : {"ftp://host/secret", "s3://key:secret@bucket/run",
-                          "az://c/run?sig=secret", "s3://", "s3:/secret", "remote:secret"}) {
+  for (const char* bad :
+       {"ftp://host/secret", "s3://key:secret@bucket/run", "az://c/run?sig=secret", "s3://",
+        "s3:/secret", "s3://a/../secret", "remote:secret"}) {
     one.options.destination = bad;
     EXPECT_THAT(test::messageOf<InputError>([&] { one.start(); }),
                 testing::AllOf(HasSubstr("s3://BUCKET/PATH"), Not(HasSubstr("secret"))));
@@ -258,12 +262,60 @@ TEST_F(Mirroring, AnEmptyDiskGoesBackToACheckpointThatIsKeptForGood) {
   EXPECT_THAT(test::messageOf<InputError>(
                   [&] { Mirror(store, {.destination = destination, .rollbackTo = 2}); }),
               HasSubstr("which has 1 3 4"));
+  EXPECT_EQ(objects("started").size(), 1U) << "a mistake must leave no claim";
   Mirror mirror(store, {.destination = destination, .rollbackTo = 1});
-  store.rollBack(1);
+  EXPECT_EQ(store.rollBack(1).id, 5U) << "the copy must hide no other checkpoint";
   mirror.finish();
   EXPECT_EQ(one.start(), "kept");
   EXPECT_EQ(two.start(), "kept");
   EXPECT_EQ(two.read("best"), "b");
+}
+
+TEST_F(Mirroring, AnOutputFromBeforeARollbackIsSetAsideThoughItWasOnceUploaded) {
+  one.start();
+  one.save("kept", /*forGood=*/true);
+  one.write("best", "the best of all");
+  one.save("second");
+  one.end();
+  two.start();
+  two.store->rollBack(2);
+  two.write("best", "worse");
+  for (const char* state : {"3", "4", "5"}) two.save(state);
+  EXPECT_EQ(one.start(), "5");
+  EXPECT_EQ(one.read("best") + ", " + one.read("best.old"), "worse, the best of all");
+}
+
+TEST_F(Mirroring, AFolderThatHoldsTheStoreAndTheMirrorGoesUpWithoutThem) {
+  one.options.attachments = {{"all", {scratch.path()}}};
+  scratch.write("notes", "n");
+  for (const char* state : {"1", "2", "3"}) one.start(), one.save(state);
+  EXPECT_EQ(objects("notes").size(), 1U);
+  EXPECT_EQ(objects("a").size(), states().size());
+}
+
+TEST_F(Mirroring, AStopDuringTheStartTellsWhetherTheLastCheckpointIsMirrored) {
+  const auto startStopped = [&](bool early) {
+    StopSource stop{StopToken()};
+    CheckpointStore store(one.home / "store", stop.token());
+    if (early) stop.requestStop();
+    Mirror mirror(store, one.options);
+    stop.requestStop();
+    mirror.finish();
+  };
+  one.start();
+  one.save("first");
+  one.end();
+  EXPECT_THROW(startStopped(true), Stopped);
+
+  const std::string given = std::exchange(one.options.destination, "");
+  one.start();
+  one.save("only here");
+  one.end();
+  one.options.destination = given;
+  EXPECT_THROW(startStopped(true), NotMirrored);
+  startStopped(false);
+  EXPECT_THROW(startStopped(true), Stopped);
+  EXPECT_EQ(two.start(), "only here");
 }
 
 TEST_F(Mirroring, UploadsThatFallBehindSkipAllButWhatIsKeptForGood) {
@@ -286,7 +338,8 @@ TEST_F(Mirroring, UploadsThatFallBehindSkipAllButWhatIsKeptForGood) {
   one.mirror->finish();
   one.end();
   EXPECT_THAT(one.log.text(),
-              testing::MatchesRegex("Mirrored checkpoint 1 [^\n]*\n(Saved on[^\n]*\n)?"
+              testing::MatchesRegex("There is no checkpoint yet[^\n]*\n"
+                                    "Mirrored checkpoint 1 [^\n]*\n(Saved on[^\n]*\n)?"
                                     "Mirrored checkpoint 7 [^\n]*\n(Saved on[^\n]*\n)?"
                                     "Mirrored checkpoint 3 [^\n]*\n(Saved on[^\n]*\n)?"));
 }

@@ -46,7 +46,7 @@ Exit status:
   128 + signal  Stopped early: 143 for SIGTERM or a limit. Run the same command to resume
   74            The state could not be saved; the previous checkpoint stands
   75            The state is saved on this machine, but has not reached the --mirror
-  2             Bad options or input; nothing was changed
+  2             Bad options or input; nothing was changed, except by a fetch from the --mirror
   1             Any other failure
 )";
 

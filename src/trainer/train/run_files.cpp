@@ -53,6 +53,20 @@ std::vector<std::unique_ptr<FileLock>> lockModel(const TrainSettings& settings,
   return locks;
 }
 
+/// An empty disk has no id of a run, so this is the only sign of a --mirror that was copied from
+/// another experiment.
+void requireSameModelName(const Generation& fetched, const TrainSettings& settings,
+                          const Environment& env) {
+  if (!fetched.files.contains(kOptionsFile))
+    throw InputError(fmt::format("--mirror '{}' belongs to another program", settings.mirror));
+  const Path saved = optionValuesOf(readFile(env.files, fetched.directory / kOptionsFile))["model"];
+  if (saved.filename() == settings.model.filename()) return;
+  throw InputError(fmt::format(
+      "--mirror '{}' belongs to another run, whose model is '{}'. Give this run a mirror of its "
+      "own, or give --model that name to resume the mirror's",
+      settings.mirror, saved.filename().string()));
+}
+
 }  // namespace
 
 RunFiles::RunFiles(const TrainSettings& given, const Environment& environment)
@@ -76,7 +90,9 @@ void RunFiles::openMirror() try {
                     settings.storeFolder.string()));
   }
   MirrorOptions options = mirrorOptions(settings, env);
-  options.beforeInstall = [this](const Generation& fetched) {
+  options.beforeInstall = [this](const Generation& fetched, bool dropsWork) {
+    if (store.generations().empty()) requireSameModelName(fetched, settings, env);
+    if (dropsWork) publisher.keepPresentModel();
     publisher.makeWayFor(store, fetched, env.stop.token());
   };
   mirror.emplace(store, std::move(options));

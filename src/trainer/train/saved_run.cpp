@@ -118,8 +118,9 @@ void SavedRun::requireSameModel(const ModelConfig& config, const Vocabularies& v
     changes.emplace_back("--vocabs list other tokens, or give them other ids");
   }
   if (!changes.empty()) {
-    throw InputError(fmt::format("cannot resume '{}': {}. Use the saved values, or a new --model",
-                                 settings_->model.string(), fmt::join(changes, "; ")));
+    throw InputError(fmt::format("cannot resume '{}': {}. Use the saved values, or a new --model{}",
+                                 settings_->model.string(), fmt::join(changes, "; "),
+                                 settings_->mirror.empty() ? "" : " and a new --mirror"));
   }
 }
 

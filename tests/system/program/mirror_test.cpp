@@ -96,6 +96,16 @@ TEST_F(MirroredTrainer, ADiskThatComesBackCatchesUpAndSetsNothingAside) {
   EXPECT_EQ(task.state("first"), task.state("whole"));
 }
 
+TEST_F(MirroredTrainer, AMachineThatALaterStartHasOvertakenKeepsItsModelAndIsWarned) {
+  train("first", "--after 2u");
+  trainAlone("first", "--after 9u --save-freq 1");
+  const std::string finished = slurp(task.model("first"));
+  train("second", "--after 3u");
+  EXPECT_THAT(train("first", "--after 4u"),
+              AllOf(HasSubstr("on this disk may be further"), HasSubstr("Resuming at update 3")));
+  EXPECT_TRUE(slurp(task.model("first").string() + ".old") == finished);
+}
+
 TEST_F(MirroredTrainer, ABackupThatTheUserRestoresStaysRestoredOnTheNextMachine) {
   train("first", "--after 2u");
   copySave("first", "backup");
@@ -155,6 +165,8 @@ TEST_F(MirroredTrainer, WhatWouldLoseARunIsRefusedAndLeavesNothing) {
   EXPECT_THAT(train("other", "--after 2u", 2), HasSubstr("belongs to another run"));
   EXPECT_THAT(train("second", "--no-reload", 2), HasSubstr("can't go with --mirror"));
   EXPECT_EQ(snapshot(mirror), before);
+  EXPECT_THAT(train("second", "-m " + (task.scratch / "second/other.npz"), 2),
+              HasSubstr("another run, whose model is 'model.npz'"));
   for (const std::string& bad :
        {std::string(), std::string("remote:path"), task.scratch / "no/such",
         task.model("second").string() + ".corpus"}) {

@@ -61,6 +61,9 @@ class S3Server:
         self._processes["s3"].kill()
         self._processes["s3"].wait()
 
+    def signal_gateway(self, number: int) -> None:
+        self._processes["s3"].send_signal(number)
+
     def rclone(self, *words: str | Path) -> subprocess.CompletedProcess[str]:
         """Runs rclone with its own defaults."""
         where = ["--s3-provider=Other", f"--s3-endpoint=http://127.0.0.1:{PORT}", "--s3-env-auth"]

@@ -243,6 +243,15 @@ class Trainer(SpotJob, unittest.TestCase):
         machine.signal(signal.SIGTERM)
         self.assertEqual(machine.statuses(), {75}, machine.log())
 
+    def test_a_stop_gives_up_on_a_server_that_is_silent(self):
+        machine = Machine(self, NO_END, self.mirror.replace("runs/", "runs//") + "//")
+        machine.train(3)
+        S3.signal_gateway(signal.SIGSTOP)
+        self.addCleanup(S3.signal_gateway, signal.SIGCONT)
+        machine.signal(signal.SIGTERM)
+        self.assertEqual(machine.statuses(), {75}, machine.log())
+        self.assertIn("the server hasn't answered", machine.log())
+
     def expect_job_to_come_back(self, words):
         """Runs a job file's command with our bucket and our input, and stops it by a notice."""
         options = [*self.command(NO_END, None), "--dump-config"]
