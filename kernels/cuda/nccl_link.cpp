@@ -40,9 +40,9 @@ std::string nameOfMachine() {
 /// Earlier releases launch a group in the calling thread, where no abort can reach it, or keep it
 /// in that thread's own storage, which is gone when a stop has ended the thread.
 void requireRecentNccl(const Library& library) {
-  constexpr int kOldest = 2'27'00;
+  constexpr int kOldestNccl = 2'27'00;
   decltype(ncclGetVersion)* const getVersion = library["ncclGetVersion"];
-  if (int version = 0; getVersion(&version) != ncclSuccess || version < kOldest)
+  if (int version = 0; getVersion(&version) != ncclSuccess || version < kOldestNccl)
     throw Unavailable("NCCL is older than 2.27");
 }
 

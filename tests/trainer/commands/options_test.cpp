@@ -262,8 +262,7 @@ TEST(Options, TheManualNamesEveryOptionOfMarianThatIsKnown) {
 
 TEST(Options, TheShippedConfigsAreValid) {
   for (const std::string& name : test::namesIn(test::sourcePath("configs"))) {
-    if (name == "kubernetes.yaml" || name.ends_with(".sbatch"))
-      continue;  // tests/system/clusters has those.
+    if (!name.ends_with(".yml")) continue;  // The job files are tested in tests/system.
     EXPECT_TRUE(settingsOf({"-c", test::sourcePath("configs") / name}).train.overwrite) << name;
   }
 }
