@@ -54,7 +54,7 @@ bool isHeldByFlock(const OpenFile& file) {
   return false;
 }
 
-std::string startOf(const OpenFile& file) {
+std::string firstBytesOf(const OpenFile& file) {
   std::array<char, 512> buffer{};
   const ssize_t count =
       retryInterrupted([&] { return ::pread(file.get(), buffer.data(), buffer.size(), 0); });
@@ -102,7 +102,7 @@ class PosixLock final : public FileLock {
   /// Writes this process's name into the lock file, unless the file holds something other than such
   /// a record. A full disk is not an error here.
   void writeHolder() {
-    const std::string before = startOf(*file_);
+    const std::string before = firstBytesOf(*file_);
     if (!before.empty() && !before.starts_with(kRecordStart)) return;
     ::fstat(file_->get(), &original_);
     const std::string record = recordOfThisProcess();
@@ -116,7 +116,7 @@ class PosixLock final : public FileLock {
     if (file_->get() < 0 || (countsLinks_ && hasNoLinks())) return true;
     try {
       // Opening the file again bypasses a network file system's cache.
-      const std::string now = startOf({file_->path(), O_RDONLY | O_NONBLOCK, "open"});
+      const std::string now = firstBytesOf({file_->path(), O_RDONLY | O_NONBLOCK, "open"});
       return !record_.empty() && now != record_;
     } catch (const std::system_error&) {
       return false;  // The save will show whether the file system works.
@@ -162,7 +162,7 @@ std::optional<std::string> holderOfPosixLock(const Path& file) {
   struct flock question = wholeFile(F_RDLCK);
   if (::fcntl(lock.get(), F_OFD_GETLK, &question) != 0) failToLock(file);
   if (question.l_type != F_WRLCK) return isHeldByFlock(lock) ? std::optional("") : std::nullopt;
-  const std::string record = startOf(lock);
+  const std::string record = firstBytesOf(lock);
   if (!record.starts_with(kRecordStart)) return "";
   return record.substr(0, record.find('\n')).substr(kRecordStart.size());
 }
