@@ -36,8 +36,10 @@ Variables settingsFor(const std::string& backend) {
                      {"RCLONE_S3_ENDPOINT", endpoint},
                      {"RCLONE_S3_REGION", firstVariableOf("AWS_REGION", "AWS_DEFAULT_REGION")},
                      {"RCLONE_S3_NO_CHECK_BUCKET", "true"},
-                     // Each part has an MD5 anyway. That of the whole file takes a pass of its own.
-                     {"RCLONE_S3_DISABLE_CHECKSUM", "true"}});
+                     // The server checks the MD5 of each request, and a start checks what it
+                     // fetches. Any further checksum takes a pass of its own.
+                     {"RCLONE_S3_DISABLE_CHECKSUM", "true"},
+                     {"RCLONE_IGNORE_CHECKSUM", "true"}});
   } else if (backend == "gcs") {
     settings.insert({{"RCLONE_GCS_ENV_AUTH", "true"},
                      {"RCLONE_GCS_BUCKET_POLICY_ONLY", "true"},

@@ -17,7 +17,7 @@ from setting import Setting, python
 
 ROOT = Path(__file__).resolve().parents[2]
 HELPERS = [ROOT / "tests" / folder for folder in ("notices", "system/clusters", "system/spot")]
-TRIALS = 5
+TRIALS = 9
 NOTICES = 10
 
 

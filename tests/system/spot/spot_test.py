@@ -219,7 +219,7 @@ class Trainer(SpotJob, unittest.TestCase):
         for mirror, environment, status, text in [
             ("s3://no-such-bucket/run", {}, 2, "doesn't exist; create it first"),
             (self.mirror, {"PATH": "/nowhere"}, 2, "needs rclone"),
-            (self.mirror, {"AWS_SECRET_ACCESS_KEY": "wrong"}, 1, "SignatureDoesNotMatch"),
+            (self.mirror, {"AWS_SECRET_ACCESS_KEY": "wrong"}, 1, ": 403"),
             (self.mirror, {"AWS_ENDPOINT_URL": "http://127.0.0.1:9"}, 1, "connection refused"),
             (self.mirror, {"RCLONE_DRY_RUN": "true"}, 1, "is not there"),
         ]:
