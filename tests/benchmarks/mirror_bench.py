@@ -17,7 +17,10 @@ from setting import Setting, python
 
 ROOT = Path(__file__).resolve().parents[2]
 HELPERS = [ROOT / "tests" / folder for folder in ("notices", "system/clusters", "system/spot")]
-TRIALS = 9
+TRIALS = 7
+# A virtual machine gives free memory back to its host after a few seconds, and touching it again is
+# slow. Without a pause, only the copy that follows a trainer's exit would find memory at hand.
+PAUSE = 5
 NOTICES = 10
 
 
@@ -59,11 +62,13 @@ def report_stops(runs: Runs) -> None:
             bare: list[float] = []
             for trial in range(TRIALS):
                 mirror = ["--mirror", f"s3://runs/{model}/{trial}"]
+                time.sleep(PAUSE)
                 for times, more in (mirrored, mirror), (local, []):
                     command = [*runs.program, *runs.new_run(model), *more]
                     times.append(seconds_to_exit(start(command, s3.environment)))
                     os.sync()
                 generation = runs.work / "run/model.npz.checkpoints/00000001"
+                time.sleep(PAUSE)
                 began = time.perf_counter()
                 s3.rclone("copy", generation, f":s3:runs/{model}/bare{trial}").check_returncode()
                 bare.append(time.perf_counter() - began)
