@@ -6,10 +6,12 @@ and go to the job's whole process group.
 
 import atexit
 import itertools
+import json
 import logging
 import os
 import pickle
 import random
+import re
 import shutil
 import signal
 import sys
@@ -175,6 +177,30 @@ def differences(one: object, other: object, path: str = "result") -> Iterator[st
         yield f"{path}: {str(one)[:300]} != {str(other)[:300]}"
 
 
+def without_timings(entry: dict[str, object]) -> dict[str, object]:
+    """Hugging Face's log has some."""
+    return {name: one for name, one in entry.items() if not re.search("runtime|_per_second", name)}
+
+
+def last_states(folder: Path) -> dict[str, object]:
+    """Returns each rank's state.json in the newest checkpoint, which `fermata drill` compares."""
+    return {
+        f"{file.parents[1].relative_to(folder)}/{file.name}": json.loads(
+            file.read_text(), object_hook=lambda one: without_timings(one) | {"keys": list(one)}
+        )
+        for file in sorted(folder.glob("**/[0-9]*[0-9]/state*.json"))
+    }
+
+
+def expect_same_end(ending: Ending, whole: Ending, folder: Path, log: str) -> None:
+    """Compares the results, and the checkpoints in `folder`/run and `folder`/whole."""
+    ends = (
+        [ending.result, last_states(folder / "run")],
+        [whole.result, last_states(folder / "whole")],
+    )
+    assert not (found := list(differences(*ends))), "\n".join([log, *found])
+
+
 def expect_exact(job: Job, folder: Path, stops: int = 5, ranks: int = 1, kills: bool = True) -> str:
     """Stops and kills the job at random ticks, and compares its end with an undisturbed run's. If
     the job has `folder`/mirror as its mirror, each start gets an empty disk."""
@@ -191,16 +217,16 @@ def expect_exact(job: Job, folder: Path, stops: int = 5, ranks: int = 1, kills: 
             job, folder / "run", {tick if attempt else min(tick, whole.ticks // 3): number}, ranks
         )
         log += ending.log
-        if is_mirrored:
-            shutil.rmtree(folder / "run")
         if ending.status == 0:
             break
+        if is_mirrored:
+            shutil.rmtree(folder / "run")
         assert ending.status == (143 if number == signal.SIGTERM else -number), log
         stopped += 1
     assert stopped > 0
-    assert ending.result == whole.result, "\n".join(
-        [log, *differences(ending.result, whole.result)]
-    )
+    expect_same_end(ending, whole, folder, log)
+    if is_mirrored:
+        shutil.rmtree(folder / "run")
     again = finish(job, folder / "run", ranks)
     assert (again.result, again.ticks) == (whole.result, 0), again.log
     return log

@@ -8,7 +8,9 @@ import time
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
+import transformers
 from children import bits_of, expect_exact, finish, start, stop
 from small_task import Data, sample
 from torch.utils.data import (
@@ -166,6 +168,19 @@ def test_a_loader_resumes_exactly(tmp_path, kind):
     assert ("since it has no state_dict" in log) == (
         kind.startswith("stream") or kind == "iterable"
     )
+
+
+def test_hugging_faces_masking_with_a_seed_resumes_exactly(tmp_path):
+    words = tokenizers.models.WordLevel({str(word): word for word in range(9)})
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer(words), mask_token="0", pad_token="1"
+    )
+
+    def loader():
+        masking = transformers.DataCollatorForLanguageModeling(tokenizer, seed=1)
+        return DataLoader([list(range(2, 9)) * 3] * 8, 2, collate_fn=masking)
+
+    expect_exact(reader_of(loader), tmp_path)
 
 
 def test_an_endless_sampler_resumes_exactly(tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from children import bits_of, expect_exact, finish, start, stop
+from children import bits_of, expect_exact, finish, start, stop, without_timings
 from small_task import Data, loss_of, network, sample
 
 import fermata
@@ -54,14 +54,7 @@ def job_with(
             **own,
         )
         output = trainer.train(resume)
-        history = [
-            {
-                name: value
-                for name, value in entry.items()
-                if "runtime" not in name and "second" not in name
-            }
-            for entry in trainer.state.log_history
-        ]
+        history = list(map(without_timings, trainer.state.log_history))
         trainer.accelerator.wait_for_everyone()
         exports = sorted(one.name for one in Path(folder).glob("checkpoint-*"))
         # Of Hugging Face's own checkpoints, a mirror has only the best.

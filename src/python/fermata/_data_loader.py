@@ -11,11 +11,13 @@ from fermata import (
     _ranks,
     _sample_order,
     _streams,
+    _watch,
     _workers,
 )
+from fermata._carryover import Values
 from fermata._fetching import Fetcher, Plan
 from fermata._generators import PrivateGenerators, seed_from
-from fermata._inspection import Carryover, length_of
+from fermata._inspection import length_of
 from fermata._source import Batches, Cursor, Pass
 from fermata._streams import IterableSource, StreamPosition
 from fermata._types import Json, Value, imported, is_a
@@ -89,13 +91,13 @@ class LoaderSource:
         loader, start = self._loader, this_pass.start
         done = start["done"] if start else 0
         sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
-        parts = _inspection.parts_of("sampler", sampler, [loader.dataset])
-        own = _inspection.generators_among(parts) | dict(this_pass.generators)
-        seeds = this_pass.seeds_for(own)
-        generators = PrivateGenerators(seeds, own)
         _inspection.set_epoch([loader.dataset], this_pass.epoch)
-        samplers = _inspection.iterables_among(parts)
-        with this_pass.carryover.during_pass(samplers, this_pass.epoch, loader.dataset):
+        with _watch.Watch(sampler, this_pass, loader.dataset).during_pass():
+            parts = _inspection.parts_of("sampler", sampler, [loader.dataset])
+            own = _inspection.generators_among(parts) | dict(this_pass.generators)
+            seeds = this_pass.seeds_for(own)
+            generators = PrivateGenerators(seeds, own)
+            samplers = _inspection.iterables_among(parts)
             data = self._describe()
             division = _sample_order.division_for(loader, start and start["detail"], done)
             if division and start and start["detail"]:
@@ -122,7 +124,7 @@ class LoaderSource:
 
     def _read_streams(self, this_pass: Pass) -> Batches:
         """Each worker has its own copy of the stream, and they take turns."""
-        loader, start, carryover = self._loader, this_pass.start, this_pass.carryover
+        loader, start = self._loader, this_pass.start
         data, count = self._describe(), loader.num_workers
         this_pass.require_same_data(data)
         own = _streams.own_generators(loader.dataset, {})
@@ -133,12 +135,11 @@ class LoaderSource:
             if name in seeds
         }
         plan = self._plan(this_pass, own_seeds=own_seeds)
-        # Only a worker that persists goes on from its last pass.
-        states = [*(carryover.get(loader.dataset, "states") or [])][:count]
-        states = (
-            states + [None] * (count - len(states)) if loader.persistent_workers else [None] * count
-        )
-        positions = [_streams.starting_with(state) for state in states]
+        owner = _watch.name_of(loader.dataset)
+        carried = this_pass.carryover.start_of(owner, this_pass.key)
+        earlier = carried.get("workers", []) if loader.persistent_workers else []
+        beginnings = [*earlier, *[_streams.starting_with(None)] * count][:count]
+        positions = list(beginnings)
         done, turn = 0, 0
         if start:
             done, turn, positions = (
@@ -149,47 +150,40 @@ class LoaderSource:
         _streams.log_skipping(loader.dataset, done)
 
         # PyTorch hands out jobs in turn from worker 0, so those before `turn` first skip one.
-        carried = carryover.values if loader.persistent_workers else {}
         jobs = itertools.chain(
             [(Fetcher.skip_turn,)] * turn,
             [
-                (Fetcher.next_in_stream, plan, positions[(turn + n) % count], carried)
-                for n in range(count)
+                (Fetcher.next_in_stream, plan, positions[n], beginnings[n]["carryover"])
+                for n in (*range(turn, count), *range(turn))
             ],
             itertools.repeat((Fetcher.next_in_stream, plan, None, None)),
         )
-        ends: dict[int, Value] = {}
-        try:
-            with contextlib.closing(self._run(jobs, plan, this_pass)) as results:
-                for number, (batch, position) in enumerate(
-                    itertools.islice(results, turn, None), turn
-                ):
-                    if batch:
-                        done, positions[number % count] = done + 1, position
-                        detail = {"positions": list(positions), "turn": (number + 1) % count}
-                        yield (
-                            batch[0],
-                            Cursor(done=done, length=None, data=data, seeds=seeds, detail=detail),
-                        )
-                        continue
-                    ends[number % count] = position
-                    if len(ends) == count:
-                        return
-        finally:
-            if loader.persistent_workers:
-                self._carry_over(carryover, positions, ends)
+        ended = set()
+        with (
+            this_pass.carryover.during_pass(
+                owner, this_pass.key, carried, lambda: self._left_by_workers(positions)
+            ),
+            contextlib.closing(self._run(jobs, plan, this_pass)) as results,
+        ):
+            for number, (batch, position) in enumerate(itertools.islice(results, turn, None), turn):
+                positions[number % count] = position
+                if batch:
+                    done += 1
+                    detail = {"positions": list(positions), "turn": (number + 1) % count}
+                    yield (
+                        batch[0],
+                        Cursor(done=done, length=None, data=data, seeds=seeds, detail=detail),
+                    )
+                    continue
+                ended.add(number % count)
+                if len(ended) == count:
+                    return
 
-    def _carry_over(
-        self, carryover: Carryover, positions: list[StreamPosition], ends: dict[int, Value]
-    ) -> None:
-        states = [
-            None if hasattr(self._loader.dataset, "set_epoch") else one["state"]
-            for one in positions
-        ]
-        for worker, end in ends.items():
-            states[worker] = end["state"]
-            carryover.values.update(end["carryover"])
-        carryover.keep(self._loader.dataset, "states", states if any(states) else None)
+    def _left_by_workers(self, positions: list[StreamPosition]) -> Values:
+        """Only a worker that persists goes on from its last pass."""
+        starts = [_streams.start_after(self._loader.dataset, one) for one in positions]
+        has_values = any(one["state"] is not None or one["carryover"] for one in starts)
+        return {"workers": starts} if self._loader.persistent_workers and has_values else {}
 
     def _pin(self, batch: Value) -> Value:
         if not self._loader.pin_memory or not imported("torch").cuda.is_available():

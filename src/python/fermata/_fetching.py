@@ -1,12 +1,15 @@
 """Builds a `DataLoader`'s batches, in a worker or in the process that trains."""
 
+import contextlib
+import copy
 import itertools
-from collections.abc import Iterator, Mapping
+import types
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from fermata import _arrays, _generators, _inspection, _streams
+from fermata._carryover import Carryover
 from fermata._generators import Seeding, seed_from
-from fermata._inspection import Carryover
 from fermata._source import Pass
 from fermata._streams import StreamPosition
 from fermata._types import Value, imported
@@ -34,9 +37,10 @@ class Fetcher:
         self._may_draw = not _runs_only_torchs_code(loader)
         self._start_as_user = loader.worker_init_fn
         self._plan_number = -1
-        self._seeding: Seeding | None = None
+        self._seeding: _OwnSeeding | None = None
         self._stream: Value = None
-        self._carryover = Carryover()
+        self._persists = loader.persistent_workers
+        self._collate_seeding = _OwnSeeding(self._collate, leaving_out=self.dataset)
 
     def start_worker(self, worker: int) -> None:
         # The user's code expects to find its own data set there.
@@ -61,10 +65,7 @@ class Fetcher:
         if plan.number != self._plan_number or not self._seeding:
             self._begin(plan)
             _inspection.set_epoch([self.dataset], plan.epoch)
-            parts = _inspection.parts_of("data", (self.dataset, self._collate))
-            own = _inspection.generators_among(parts)
-            names = (*_generators.on_the_host(), *own)
-            self._seeding = Seeding({name: seed_from(plan.seed, name) for name in names}, own)
+            self._seeding = _OwnSeeding((self.dataset, self._collate), plan.seed)
         return self._seeding.call(number, self._load, indices)
 
     def _load(self, indices: Value) -> Value:
@@ -86,35 +87,89 @@ class Fetcher:
         return seeds
 
     def next_in_stream(self, plan: Plan, start: StreamPosition | None, carried: Value) -> Value:
-        """Returns a batch in a list and the position after it, or None and what the pass leaves."""
+        """Returns a batch in a list, or None after the last, and the position that follows."""
         if self._begin(plan):
             assert start
             if self._stream:
                 self._stream.close()
-            else:
-                self._carryover = Carryover(carried)
-            this_pass = Pass(plan.epoch, None, None, self._carryover, should_leave=lambda: False)
+            self._stream = self._read_stream(plan, start, Carryover(carried))
+        return next(self._stream)
+
+    def _read_stream(self, plan: Plan, position: StreamPosition, carryover: Carryover) -> Value:
+        this_pass = Pass(plan.epoch, (plan.seed, 0), None, carryover, should_leave=lambda: False)
+
+        def with_carryover(position: StreamPosition) -> Value:
+            return position | {"carryover": carryover.saved() if self._persists else None}
+
+        with contextlib.ExitStack() as at_the_end:
+            watch = at_the_end.enter_context(_streams.prepared(self.dataset, this_pass))
+            # The worker reads ahead, but its next pass goes on from what the training has taken.
+            at_the_end.callback(watch.undo)
             seeds = self._seeds_for_stream(plan)
-            self._stream = _streams.read_stream(
-                self.dataset, self.take_batch, start, this_pass, seeds
+            batches = _streams.read_stream(
+                self.dataset, self.take_batch, position, this_pass, seeds
             )
-        for batch, position in self._stream:
-            return [batch], position
-        return None, {
-            "state": _streams.state_after_pass(self.dataset),
-            "carryover": self._carryover.values,
-        }
+            done = position["done"]
+            for batch, now in at_the_end.enter_context(contextlib.closing(batches)):
+                done = now["done"]
+                yield [batch], with_carryover(now)
+            end = with_carryover(_streams.position_of(self.dataset, done, is_at_end=True))
+            yield from itertools.repeat((None, end))
 
     def skip_turn(self) -> None:
         pass
 
     def take_batch(self, samples: Iterator[Value]) -> Value:
         if not self._is_batched:
-            return self._collate(next(samples))
+            return self._collate_from_stream(next(samples))
         batch = list(itertools.islice(samples, self._batch_size))
         if not batch or (self._drop_last and len(batch) < self._batch_size):
             raise StopIteration
-        return self._collate(batch)
+        return self._collate_from_stream(batch)
+
+    def _collate_from_stream(self, samples: Value) -> Value:
+        if isinstance(self._collate, types.FunctionType):
+            return self._collate(samples)
+        # The stream's reader has given PyTorch a seed for this batch.
+        number = imported("torch").initial_seed() % 2**56
+        return self._collate_seeding.call(number, self._collate, samples)
+
+
+class _OwnSeeding:
+    """A `Seeding` that takes in the generators among an object's attributes.
+
+    The object may make one only when it is first used. The first batch is then built again.
+    """
+
+    def __init__(self, root: Value, seed: int = 0, leaving_out: Value = None) -> None:
+        self._root, self._seed, self._leaving_out = root, seed, leaving_out
+        self._seeding: Seeding | None = None
+
+    def call(self, number: int, work: Callable[[Value], Value], items: Value) -> Value:
+        if self._seeding:
+            return self._seeding.call(number, work, items)
+        before, spare = self._own(), _copy_of_items(items)
+        self._seeding = self._seeding_of(before)
+        batch = self._seeding.call(number, work, items)
+        if (after := self._own()).keys() == before.keys():
+            return batch
+        self._seeding = self._seeding_of(after)
+        return self._seeding.call(number, work, spare)
+
+    def _own(self) -> dict[str, Value]:
+        parts = _inspection.parts_of("data", self._root, [self._leaving_out])
+        return _inspection.generators_among(parts)
+
+    def _seeding_of(self, own: Mapping[str, Value]) -> Seeding:
+        names = (*_generators.on_the_host(), *own)
+        return Seeding({name: seed_from(self._seed, name) for name in names}, own)
+
+
+def _copy_of_items(items: Value) -> Value:
+    """A `collate_fn` may take things out of its samples."""
+    if type(items) is list:
+        return list(map(_copy_of_items, items))
+    return copy.copy(items) if isinstance(items, Mapping) else items
 
 
 def _runs_only_torchs_code(loader: Value) -> bool:

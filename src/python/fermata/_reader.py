@@ -6,8 +6,8 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import NamedTuple
 
 from fermata import _arrays, _generators, _log
+from fermata._carryover import Carryover
 from fermata._data_loader import LoaderSource
-from fermata._inspection import Carryover
 from fermata._position import Place, Position
 from fermata._source import Batches, Cursor, Pass, Source
 from fermata._streams import IterableSource
@@ -131,6 +131,8 @@ class Reader:
         self, batches: Value, place: Place, goes_round: bool
     ) -> Generator[Fetched, None, None]:
         source, start = self._source_of(batches), place.cursor
+        # A stream with a state may be at its very end, and only find that out now.
+        may_be_empty = start is None
         first_epoch = self._position.epoch()
         if goes_round:
             first_epoch += self._position.extra_passes - place.passes
@@ -151,6 +153,6 @@ class Reader:
                     yield Fetched(batch, cursor, number)
             if not goes_round:
                 return
-            if is_empty:
+            if is_empty and not may_be_empty:
                 raise InputError(f"the data has no batch left, after {place.done} in this loop")
-            start = None
+            start, may_be_empty = None, False

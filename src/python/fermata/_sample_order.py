@@ -38,9 +38,12 @@ def draw(
         if done and should_leave():
             raise Interrupted
         generators.call(list, itertools.islice(indices, min(_CHUNK, skip - done)))
-    chunk: list[Value]
-    while chunk := generators.call(list, itertools.islice(indices, _CHUNK if is_fixed else 1)):
+    # A resume draws as far ahead as an undisturbed run.
+    size = _CHUNK if is_fixed else 1
+    chunk: list[Value] = generators.call(list, itertools.islice(indices, size - skip % size))
+    while chunk:
         yield from chunk
+        chunk = generators.call(list, itertools.islice(indices, size))
 
 
 def divisible_sampler(loader: Value) -> Value:

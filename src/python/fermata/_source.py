@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias, TypedDict
 
 from fermata import _generators
-from fermata._inspection import Carryover
+from fermata._carryover import Carryover, PassKey
 from fermata._types import Json, Value
 from fermata.errors import InputError
 
@@ -26,8 +26,7 @@ class Cursor(TypedDict):
 @dataclass
 class Pass:
     epoch: int
-    # Tells this pass from all others of the run.
-    key: Value
+    key: PassKey
     start: Cursor | None
     carryover: Carryover
     # Whether a wait should now raise `Interrupted`.

@@ -3,10 +3,10 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TypedDict
 
-from fermata import _generators, _inspection, _log, _ranks
+from fermata import _generators, _inspection, _log, _ranks, _watch
 from fermata._generators import Seeding
 from fermata._inspection import length_of
 from fermata._source import Batches, Cursor, Pass
@@ -20,10 +20,18 @@ class StreamPosition(TypedDict):
     state: Value
     # A last batch that is short has found the end, where a stream may set its state back.
     is_at_end: bool
+    # What a worker that persists would have for its next pass, if this one ended here.
+    carryover: Value
 
 
-def starting_with(state: Value) -> StreamPosition:
-    return {"done": 0, "state": state, "is_at_end": False}
+def starting_with(state: Value, carryover: Value = None) -> StreamPosition:
+    return {"done": 0, "state": state, "is_at_end": False, "carryover": carryover}
+
+
+def start_after(iterable: Value, position: StreamPosition) -> StreamPosition:
+    """Returns what the next pass goes on from. A stream with epochs of its own starts afresh."""
+    state = None if hasattr(iterable, "set_epoch") else position["state"]
+    return starting_with(state, position["carryover"])
 
 
 def is_stateful(iterable: Value) -> bool:
@@ -34,9 +42,19 @@ def state_of(iterable: Value) -> Value:
     return copy.deepcopy(iterable.state_dict()) if is_stateful(iterable) else None
 
 
-def state_after_pass(iterable: Value) -> Value:
-    """Returns what the next pass goes on from. A stream with epochs of its own starts afresh."""
-    return None if hasattr(iterable, "set_epoch") else state_of(iterable)
+def position_of(iterable: Value, done: int, is_at_end: bool) -> StreamPosition:
+    return {"done": done, "state": state_of(iterable), "is_at_end": is_at_end, "carryover": None}
+
+
+@contextlib.contextmanager
+def prepared(iterable: Value, this_pass: Pass) -> Iterator[_watch.Watch]:
+    watch = _watch.Watch(iterable, this_pass)
+    if is_stateful(iterable):
+        _inspection.set_epoch([iterable], this_pass.epoch)
+        yield watch
+    else:
+        with watch.during_pass():
+            yield watch
 
 
 def own_generators(iterable: Value, leaving_out: Mapping[str, Value]) -> dict[str, Value]:
@@ -56,21 +74,17 @@ def read_stream(
     start: StreamPosition,
     this_pass: Pass,
     seeds: Mapping[str, int],
-) -> Iterator[tuple[Value, StreamPosition]]:
-    """Runs in the process that trains, or in a worker. `take_batch` raises `StopIteration`."""
+) -> Generator[tuple[Value, StreamPosition], None, None]:
+    """Reads a `prepared` stream, here or in a worker. `take_batch` raises `StopIteration`."""
     seeding = Seeding(seeds, this_pass.generators)
     with contextlib.ExitStack() as at_the_end:
         done = 0
         if is_stateful(iterable):
-            _inspection.set_epoch([iterable], this_pass.epoch)
             if start["state"] is not None:
                 iterable.load_state_dict(copy.deepcopy(start["state"]))
             if start["is_at_end"]:
                 return
             done = start["done"]
-        else:
-            parts = _inspection.iterables_among(_inspection.parts_of("data", iterable))
-            at_the_end.enter_context(this_pass.carryover.during_pass(parts, this_pass.epoch))
         # These are seeded only once, since workers may rely on drawing the same order from them.
         for name, generator in own_generators(iterable, this_pass.generators).items():
             if name in seeds:
@@ -87,7 +101,7 @@ def read_stream(
                 return
             done += 1
             if done > start["done"]:
-                yield batch, {"done": done, "state": state_of(iterable), "is_at_end": bool(end)}
+                yield batch, position_of(iterable, done, is_at_end=bool(end))
             elif this_pass.should_leave():
                 raise Interrupted
 
@@ -123,18 +137,30 @@ class IterableSource:
         data = dict(self._loader or {"type": type(iterable).__name__, "length": length})
         data["number of ranks"] = _ranks.count()
         this_pass.require_same_data(data)
-        seeds = this_pass.seeds_for(own_generators(iterable, this_pass.generators))
-        carried = this_pass.carryover.take(iterable, "state")
-        position = start["detail"] if start else starting_with(carried)
-        log_skipping(iterable, position["done"])
-        try:
-            for batch, now in read_stream(iterable, self._take_batch, position, this_pass, seeds):
-                yield (
-                    batch,
-                    Cursor(done=now["done"], length=length, data=data, seeds=seeds, detail=now),
-                )
-        finally:
-            this_pass.carryover.keep(iterable, "state", state_after_pass(iterable))
+        with prepared(iterable, this_pass), self._carrying_state(this_pass) as carried:
+            seeds = this_pass.seeds_for(own_generators(iterable, this_pass.generators))
+            position = start["detail"] if start else starting_with(carried)
+            log_skipping(iterable, position["done"])
+            batches = read_stream(iterable, self._take_batch, position, this_pass, seeds)
+            with contextlib.closing(batches):
+                for batch, now in batches:
+                    yield (
+                        batch,
+                        Cursor(done=now["done"], length=length, data=data, seeds=seeds, detail=now),
+                    )
+
+    @contextlib.contextmanager
+    def _carrying_state(self, this_pass: Pass) -> Iterator[Value]:
+        """Gives the state that an earlier process has left for this pass, if there is one."""
+        iterable, carryover, key = self._iterable, this_pass.carryover, this_pass.key
+        if not is_stateful(iterable) or hasattr(iterable, "set_epoch"):
+            yield None
+            return
+        owner = _watch.name_of(iterable)
+        state = (carryover.take(owner, key) or {}).get("state")
+        start = carryover.start_of(owner, key)
+        with carryover.during_pass(owner, key, start, lambda: {"state": state_of(iterable)}):
+            yield state
 
     def close(self) -> None:
         pass

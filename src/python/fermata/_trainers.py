@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TypedDict
 
 from fermata import _ranks
+from fermata._carryover import Carryover
 from fermata._checkpointer import Checkpointer
-from fermata._inspection import Carryover
+from fermata._inspection import length_of
 from fermata._reader import source_for
 from fermata._saved_state import SavedState
-from fermata._source import Cursor, Pass
+from fermata._source import Batches, Cursor, Pass
 from fermata._types import Value
 from fermata._workers import Interrupted
 from fermata.errors import InputError
@@ -78,7 +79,11 @@ _START = LoaderPosition(count=0, passes=0, cursor=None)
 
 
 class ExactLoader:
-    """Stands in for a training's loader. It has batches only from `begin_epoch` to `end_epoch`."""
+    """Stands in for a training's loader. It has batches only from `begin_epoch` to `end_epoch`.
+
+    A trainer asks for no more batches than the loader's length. One that `looks_ahead` still lets
+    the data find its end, where it may prepare for the next pass.
+    """
 
     def __init__(
         self,
@@ -86,11 +91,13 @@ class ExactLoader:
         checkpointer: Checkpointer,
         may_leave: Callable[[], bool],
         reading: Value = None,
+        looks_ahead: bool = False,
     ) -> None:
         self._loader = loader
         self._source = source_for(loader if reading is None else reading)
         self._checkpointer = checkpointer
         self._may_leave = may_leave
+        self._looks_ahead = looks_ahead
         self._epoch: tuple[int, int, Carryover] | None = None
         self._positions = collections.deque([_START], maxlen=4)  # A trainer may read ahead.
         self._batches: Value = None
@@ -159,12 +166,20 @@ class ExactLoader:
         batches = self._source.read(
             Pass(epoch, key, start["cursor"], carryover, self._should_leave)
         )
+        length = length_of(self._loader) if self._looks_ahead else None
+        given = _looking_ahead(batches, length)
         try:
             with contextlib.closing(batches):
-                for count, (batch, cursor) in enumerate(batches, start["count"] + 1):
+                for count, (batch, cursor) in enumerate(given, start["count"] + 1):
                     self._positions.append(
                         {"count": count, "passes": start["passes"], "cursor": cursor}
                     )
                     yield batch
         except Interrupted:
             self._checkpointer.leave()
+
+
+def _looking_ahead(batches: Batches, length: int | None) -> Iterator[tuple[Value, Cursor]]:
+    """Asks for one more batch before it gives the one that should be the last."""
+    for batch, cursor in batches:
+        yield from [(batch, cursor), *itertools.islice(batches, int(cursor["done"] == length))]

@@ -8,10 +8,10 @@ from types import TracebackType
 from typing import TypeVar
 
 from fermata import _generators, _log, _ranks, _signals, _workers
+from fermata._carryover import Carryover
 from fermata._checkpointer import Checkpointer
 from fermata._draws import Draws
 from fermata._gradients import Gradients
-from fermata._inspection import Carryover
 from fermata._position import Place, Position
 from fermata._reader import Fetched, Reader
 from fermata._saved_state import SavedState
@@ -247,7 +247,7 @@ class Run:
             "extra_passes": self._position.extra_passes,
             "has_updated": self._has_updated,
             "due_tasks": self._due_tasks,
-            "carryover": self._reader.carryover.values,
+            "carryover": self._reader.carryover.saved(),
         }
 
     def _put_position(self, saved: Value) -> None:

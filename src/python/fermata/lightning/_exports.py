@@ -8,7 +8,13 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from fermata._checkpointer import Checkpointer
 from fermata._types import Value
 
-_UNSAVED = ["_last_global_step_saved", "_last_checkpoint_saved", "_defer_save_until_validation"]
+# Lightning doesn't restore these.
+_UNSAVED = [
+    "current_score",
+    "_last_global_step_saved",
+    "_last_checkpoint_saved",
+    "_defer_save_until_validation",
+]
 
 
 def _kept_models(callback: Value) -> list[str]:

@@ -8,9 +8,9 @@ from lightning.pytorch.loops.loop import _Loop
 from lightning.pytorch.trainer import call
 
 from fermata import _trainers
+from fermata._carryover import Carryover
 from fermata._checkpointer import Checkpointer
 from fermata._gradients import Gradients
-from fermata._inspection import Carryover
 from fermata._slots import Slot
 from fermata._structure import Structure
 from fermata._trainers import ExactLoader
@@ -39,7 +39,7 @@ class Fit:
         self.stage = "start"
         self.is_between_updates = True
         self.loaders: list[ExactLoader] = []
-        self._carryover = Carryover()
+        self._carryovers: list[Carryover] = []
         self._gradients = Gradients({})
         # Lightning's own checkpoint in three parts, as it was last taken or loaded.
         self._parts: dict[str, Value] = dict.fromkeys(["model", "optimizers", "trainer"])
@@ -140,7 +140,7 @@ class Fit:
             "loaders": [
                 loader.position_after(done) for loader in self.loaders if self.stage != "epoch"
             ],
-            "carryover": self._carryover.values,
+            "carryovers": [carryover.saved() for carryover in self._carryovers],
             "is_between_updates": self.is_between_updates,
             "should_stop": trainer.should_stop,
             "loaders_epoch": trainer.fit_loop._last_train_dl_reload_epoch,
@@ -151,7 +151,7 @@ class Fit:
     def _put_position(self, saved: Value) -> None:
         self._saved_position = saved
         self.stage, self.is_between_updates = saved["stage"], saved["is_between_updates"]
-        self._carryover = Carryover(saved["carryover"])
+        self._carryovers = list(map(Carryover, saved["carryovers"]))
         self._trainer.should_stop = saved["should_stop"]
 
     def put_progress(self, checkpoint: Value) -> None:
@@ -221,7 +221,10 @@ class Fit:
 
     def wrap(self, loader: Value) -> ExactLoader:
         return ExactLoader(
-            loader, self.checkpointer, lambda: self.is_running and self.is_between_updates
+            loader,
+            self.checkpointer,
+            lambda: self.is_running and self.is_between_updates,
+            looks_ahead=getattr(loader, "persistent_workers", False),
         )
 
     def use_loaders(self, loaders: list[ExactLoader]) -> None:
@@ -236,8 +239,9 @@ class Fit:
             self.stage = "batches"
         elif self.is_running:
             starts = self._saved_position["loaders"]
-        carryover = self._carryover if self.is_running else Carryover()
+        self._carryovers += [Carryover() for _ in self.loaders[len(self._carryovers) :]]
         for index, (loader, start) in enumerate(zip(self.loaders, starts, strict=True)):
+            carryover = self._carryovers[index] if self.is_running else Carryover()
             loader.begin_epoch(self._trainer.current_epoch, index, carryover, start)
 
     def end_batch(self) -> None:

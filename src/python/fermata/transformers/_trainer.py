@@ -10,7 +10,6 @@ from transformers.trainer_utils import sort_checkpoints
 
 from fermata import _log, _ranks, _trainers
 from fermata._checkpointer import Checkpointer
-from fermata._inspection import Carryover
 from fermata._trainers import ExactLoader
 from fermata._types import Value
 from fermata.errors import InputError
@@ -119,7 +118,7 @@ class Trainer(transformers.Trainer):
         )
         reading = loader.base_dataloader if is_plain else loader
         self._training.loader = ExactLoader(
-            loader, self._training.checkpointer, lambda: True, reading
+            loader, self._training.checkpointer, lambda: True, reading, looks_ahead=True
         )
         return model, self._training.loader
 
@@ -141,7 +140,7 @@ class Trainer(transformers.Trainer):
         elif given["resume_from_checkpoint"] and given["epoch"] == given["epochs_trained"]:
             skipped = given["steps_trained_in_current_epoch"]
             _log.info(f"Continuing from Hugging Face's checkpoint, by skipping {skipped} batches")
-            training.loader.begin_epoch(given["epoch"], 0, Carryover(), None)
+            training.loader.begin_epoch(given["epoch"], 0, training.carryover, None)
             training.checkpointer.mark()  # So a stop can leave the skipping.
             start = training.loader.skip(skipped)
         training.checkpointer.drop_mark()

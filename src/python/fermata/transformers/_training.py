@@ -6,8 +6,8 @@ import transformers
 from transformers.trainer_callback import ExportableState
 
 from fermata import _trainers
+from fermata._carryover import Carryover
 from fermata._checkpointer import Checkpointer
-from fermata._inspection import Carryover
 from fermata._slots import Slot, slot_for
 from fermata._structure import Structure
 from fermata._trainers import ExactLoader
@@ -105,7 +105,7 @@ class Training(transformers.TrainerCallback):
         if self.grad_norm is not None:
             self.position.grad_norm = float(self.grad_norm)
         arguments = {name: getattr(self.trainer.args, name) for name in _FIXED_ARGUMENTS}
-        return {**vars(self.position), "carryover": self.carryover.values, "arguments": arguments}
+        return {**vars(self.position), "carryover": self.carryover.saved(), "arguments": arguments}
 
     def _put_position(self, saved: Value) -> None:
         self.carryover = Carryover(saved.pop("carryover"))

@@ -1,0 +1,270 @@
+"""What one pass over the data leaves for the next survives a stop at the edges of an epoch, in a
+loop of one's own and under both trainers."""
+
+import itertools
+import os
+import random
+import shutil
+import signal
+import time
+
+import lightning
+import numpy as np
+import pytest
+import torch
+import transformers
+from children import expect_same_end, finish, start, stop
+from torch.utils.data import DataLoader, IterableDataset
+
+import fermata.lightning
+import fermata.transformers
+
+LENGTH, EPOCHS = 4, 3
+THOROUGH = "FERMATA_THOROUGH" in os.environ
+
+
+class Habits:
+    """Keeps one thing of each kind between its passes, and shows them all in every item."""
+
+    begun = 0
+
+    def __init__(self):
+        self.order, self.ended, self.helper = list(range(LENGTH)), 0, None
+        self.by_epoch = random.Random(0)
+
+    def __len__(self):
+        return LENGTH
+
+    def set_epoch(self, epoch):
+        self.by_epoch.seed(epoch)
+
+    def __iter__(self):
+        if self.helper is None:
+            self.helper, self.made_with_it = {"draw": np.random.default_rng(1)}, 1.0
+        self.begun += 1
+        self.remade = torch.Generator().manual_seed(self.begun)
+        random.shuffle(self.order)
+        for index in self.order:
+            draws = self.helper["draw"].random(), self.by_epoch.random()
+            yield (self.begun, self.ended, index, *draws, self.made_with_it)
+        self.ended += 1
+
+
+class Sampler(Habits):
+    made = None
+
+    def __iter__(self):
+        self.made = self.made or list(range(LENGTH))
+        random.shuffle(self.made)
+        return ((*item, self.made[item[2]]) for item in super().__iter__())
+
+
+class Stream(Habits, IterableDataset):
+    pass
+
+
+class StreamWithoutLength(IterableDataset):
+    """A trainer finds its end before the last step."""
+
+    passes = 0
+
+    def __iter__(self):
+        self.passes += 1
+        return ((self.passes, index) for index in range(LENGTH - 1))
+
+
+class StatefulStream(IterableDataset):
+    def __init__(self):
+        self.position, self.ended = 0, 0
+
+    def __len__(self):
+        return LENGTH
+
+    def __iter__(self):
+        while self.position < LENGTH:
+            self.position += 1
+            yield 0, self.ended, self.position
+        self.position, self.ended = 0, self.ended + 1
+
+    def state_dict(self):
+        return dict(vars(self))
+
+    def load_state_dict(self, saved):
+        vars(self).update(saved)
+
+
+class Noisy:
+    """A data set that makes its generator when it is first used."""
+
+    draw = None
+
+    def __len__(self):
+        return LENGTH
+
+    def __getitem__(self, item):
+        self.draw = self.draw or random.Random(3)
+        return {"item": (*item, self.draw.random())}
+
+
+def collate(samples):
+    items = [one.pop("item") if isinstance(one, dict) else one for one in samples]
+    return {"x": torch.tensor(items, dtype=torch.float64)}
+
+
+class NoisyCollator:
+    draw = None
+
+    def __call__(self, samples):
+        self.draw = self.draw or torch.Generator().manual_seed(1)
+        return {"x": torch.cat([collate(samples)["x"], torch.rand(1, 1, generator=self.draw)], 1)}
+
+
+def loader_of(data, workers):
+    given = {"sampler": Sampler()} if data is Noisy else {}
+    return DataLoader(
+        data(),
+        collate_fn=NoisyCollator(),
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        **given,
+    )
+
+
+class Recorder(torch.nn.Module):
+    def __init__(self, tick):
+        super().__init__()
+        self.tick, self.weight, self.seen = tick, torch.nn.Parameter(torch.ones(())), []
+
+    def get_extra_state(self):
+        return self.seen
+
+    def set_extra_state(self, saved):
+        self.seen = saved
+
+    def forward(self, x):
+        self.tick()
+        self.seen += x.tolist()
+        return {"loss": self.weight * 1}
+
+
+def own_loop(folder, model, loader, count=None):
+    run = fermata.Run(folder, model=model)
+    run.every(1, lambda: list(run.interruptible([1])))  # So a stop saves after a last batch too.
+    for _ in run.epochs(EPOCHS):
+        for _, batch in run.enumerate(loader, count):
+            model(**batch)
+
+
+def under_hugging_face(folder, model, loader):
+    class Trainer(fermata.transformers.Trainer):
+        def get_train_dataloader(self):
+            return self.accelerator.prepare(loader)
+
+    arguments = transformers.TrainingArguments(
+        str(folder),
+        max_steps=EPOCHS * 2,
+        gradient_accumulation_steps=2,
+        save_strategy="no",
+        use_cpu=True,
+        report_to="none",
+    )
+    Trainer(model, arguments).train()
+
+
+def under_lightning(folder, model, loader, **options):
+    class Module(lightning.LightningModule):
+        def training_step(self, batch):
+            return self.inner(**batch)["loss"]
+
+        def validation_step(self, batch):
+            pass
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    module = Module()
+    module.inner = model
+    fermata.lightning.Trainer(
+        default_root_dir=folder,
+        max_epochs=EPOCHS,
+        accelerator="cpu",
+        barebones=True,
+        **options,
+    ).fit(module, loader, DataLoader([0]))
+
+
+LOOPS = {
+    "own loop": own_loop,
+    "count": lambda *given: own_loop(*given, count=LENGTH),
+    "longer count": lambda *given: own_loop(*given, count=LENGTH + 1),
+    "Hugging Face": under_hugging_face,
+    "Lightning": under_lightning,
+    "Lightning with a limit": lambda *given: under_lightning(*given, limit_train_batches=2),
+}
+
+
+def job_with(loop, data, workers=0):
+    def job(folder, tick):
+        model = Recorder(tick)
+        LOOPS[loop](folder, model, loader_of(data, workers))
+        return model.seen
+
+    return job
+
+
+CASES = list(
+    itertools.product(LOOPS, [Noisy, Stream, StreamWithoutLength, StatefulStream], [0, 1, 2])
+)
+
+
+@pytest.mark.parametrize(("loop", "data", "workers"), CASES)
+def test_a_stop_at_the_edge_of_an_epoch_changes_nothing(tmp_path, loop, data, workers):
+    job = job_with(loop, data, workers)
+    whole = finish(job, tmp_path / "whole")
+    epoch = whole.ticks // EPOCHS
+    for tick in range(1, whole.ticks + 1) if THOROUGH else (epoch, 2 * epoch - 1):
+        stopped = start(job, tmp_path / "run", {tick: signal.SIGTERM})
+        expect_same_end(finish(job, tmp_path / "run"), whole, tmp_path, stopped.log)
+        shutil.rmtree(tmp_path / "run")
+
+
+@pytest.mark.parametrize("data", [Noisy, Stream, StatefulStream])
+@pytest.mark.parametrize(("loop", "workers"), [("Hugging Face", 0), ("Lightning", 1)])
+def test_the_code_after_a_last_yield_runs_as_it_would_without_fermata(
+    tmp_path, loop, workers, data
+):
+    seen = finish(job_with(loop, data, workers), tmp_path).result
+    assert [item[1] for item in seen] == [epoch for epoch in range(EPOCHS) for _ in range(LENGTH)]
+
+
+def test_a_generator_that_is_made_late_gives_new_numbers_in_each_epoch(tmp_path):
+    seen = finish(job_with("own loop", Noisy, workers=1), tmp_path).result
+    for column in 3, -2, -1:  # The sampler's, the data set's and the collator's.
+        assert len({item[column] for item in seen}) == EPOCHS * LENGTH
+
+
+@pytest.mark.parametrize(
+    ("loop", "batch"),
+    [*itertools.product(["own loop", "Hugging Face", "Lightning"], [0, 2]), ("longer count", 0)],
+)
+def test_a_stop_in_the_wait_for_a_worker_changes_nothing(tmp_path, loop, batch):
+    class Stalling(Noisy):
+        def __getitem__(self, item):
+            self.loaded = getattr(self, "loaded", 0) + (item[0] == 2)
+            if self.loaded == batch + 1 and (tmp_path / "stall").exists():
+                (tmp_path / "stall").unlink()
+                time.sleep(0.2)  # The training has then most likely come to wait.
+                os.kill(os.getppid(), signal.SIGTERM)
+                time.sleep(1000)
+            return super().__getitem__(item)
+
+    def job(folder, tick):
+        model = Recorder(tick)
+        loader = DataLoader(Stalling(), sampler=Sampler(), num_workers=1, collate_fn=collate)
+        LOOPS[loop](folder, model, loader)
+        return model.seen
+
+    whole = finish(job, tmp_path / "whole")
+    (tmp_path / "stall").touch()
+    stopped = stop(job, tmp_path / "run", tick=0)
+    expect_same_end(finish(job, tmp_path / "run"), whole, tmp_path, stopped.log)
