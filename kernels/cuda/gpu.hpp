@@ -2,6 +2,10 @@
 
 #pragma once
 
+#include <mutex>
+#include <span>
+#include <vector>
+
 #include "fermata/stop.hpp"
 #include "kernels/backend.hpp"
 #include "kernels/cuda/device.hpp"
@@ -18,5 +22,14 @@ class Gpu : public Backend {
   /// Returns the stream that operations run on.
   Stream& stream() { return queue().stream(); }
 };
+
+/// Holds `Device::lockMemory` for each of these GPUs.
+[[nodiscard]] inline std::vector<std::unique_lock<std::mutex>> lockMemory(
+    std::span<Gpu* const> gpus) {
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(gpus.size());
+  for (Gpu* gpu : gpus) locks.push_back(gpu->device().lockMemory());
+  return locks;
+}
 
 }  // namespace fermata::kernels::cuda

@@ -47,9 +47,7 @@ class NcclCopier final : public PeerCopier {
   }
 
   void enqueue(std::span<const PeerCopy> copies) const {
-    std::vector<std::unique_lock<std::mutex>> memory;
-    memory.reserve(gpus_.size());
-    for (Gpu* gpu : gpus_) memory.push_back(gpu->device().lockMemory());
+    const auto memory = lockMemory(gpus_);
     check(nccl_.groupStart(), 0, kSharingByNccl);
     ncclResult_t result = ncclSuccess;
     for (const auto& [sender, from, receiver, to, size] : copies) {

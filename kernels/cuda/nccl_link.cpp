@@ -54,6 +54,7 @@ class NcclLink final : public RankLink {
     for (Backend* backend : backends) {
       Gpu& gpu = dynamic_cast<Gpu&>(*backend);
       gpu.device().enter();
+      gpus_.push_back(&gpu);
       ends_.emplace_back(gpu);
     }
     watchdog_ = std::thread([this] { watch(); });
@@ -196,9 +197,7 @@ class NcclLink final : public RankLink {
   template <class Call>
   void callInGroup(std::size_t count, const Call& call) {
     // These come first, since only the watchdog's abort may free a thread that holds one.
-    std::vector<std::unique_lock<std::mutex>> memory;
-    memory.reserve(ends_.size());
-    for (End& end : ends_) memory.push_back(end.gpu.device().lockMemory());
+    const auto memory = lockMemory(gpus_);
     std::unique_lock lock(mutex_);
     ending_.token().throwIfStopped();
     busy_ = true;
@@ -281,6 +280,7 @@ class NcclLink final : public RankLink {
   decltype(ncclCommInitRankConfig)* initRank_ = nccl_.library["ncclCommInitRankConfig"];
   StopToken stop_;
   StopSource ending_;
+  std::vector<Gpu*> gpus_;
   std::deque<End> ends_;
   std::size_t first_ = 0;
 

@@ -4,6 +4,8 @@
 
 #include <fnmatch.h>
 
+#include <string_view>
+
 #include "fermata/file_system.hpp"
 
 namespace fermata {
@@ -33,6 +35,12 @@ inline Path resolved(Path path) {
 /// Whether a shell pattern, which may use the extensions of ksh, matches the whole path.
 inline bool matches(const std::string& pattern, const Path& file) {
   return ::fnmatch(pattern.c_str(), file.c_str(), FNM_EXTMATCH) == 0;
+}
+
+/// Whether a mirror's destination is a URL. rclone's own "remote:path" counts, since it must not
+/// pass for a folder on this machine.
+inline bool isRemote(std::string_view destination) {
+  return destination.find(':') < destination.find('/');
 }
 
 inline bool isSameFile(const Path& a, const Path& b) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/paths.hpp"
+#include "base/renaming.hpp"
 #include "base/save_error.hpp"
 #include "checkpoint/lane_reader.hpp"
 #include "checkpoint/layout.hpp"
@@ -99,14 +100,8 @@ void Attachments::place(const std::string& name, Outputs outputs, const StopToke
   const Path file = pathOfAttached(name, site_.options.attachments);
   const AttachedFile& attached = listed_.at(name);
   const bool isOutdated = outputs == Outputs::Replace && unchanged(name, file) != nullptr;
-  if (files.isLink(file) || (files.exists(file) && !isOutdated)) {
-    std::string old = file.native() + ".old";
-    for (int number = 2; files.isLink(old) || files.exists(old); ++number)
-      old = file.native() + ".old" + std::to_string(number);
-    files.rename(file, old);
-    site_.log(LogLevel::Warning,
-              inQuotes(file) + " is not the mirror's version, and is now " + inQuotes(old));
-  }
+  if (files.isLink(file) || (files.exists(file) && !isOutdated))
+    setAside(files, file, ".old", "not the mirror's version", site_.log);
   makeFolders(files, directoryOf(file), /*durably=*/true);
   linkIntoPlace(files, downloadedPath(site_, attached.object), file, stop);
   files.syncDirectory(directoryOf(file));

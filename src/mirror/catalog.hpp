@@ -28,6 +28,10 @@ struct MirrorSite {
   /// Returns a folder in which files wait to go up, or arrive.
   Path staging(const char* purpose = "") const { return store / "mirror.tmp" / purpose; }
   std::string subject() const { return "the mirror '" + remote.name() + "'"; }
+  std::string notReachedBy(std::uint64_t checkpoint, const std::string& reason) const {
+    return "checkpoint " + std::to_string(checkpoint) +
+           " is saved on this machine, but has not reached " + subject() + ": " + reason;
+  }
 };
 
 struct AttachedFile {

@@ -23,8 +23,7 @@ namespace {
 std::unique_ptr<detail::Remote> remoteFor(const MirrorOptions& options, CheckpointStore& store) {
   const std::string& destination = options.destination;
   if (destination.empty()) throw InputError("a mirror needs a destination");
-  // This also catches rclone's own "remote:path", which must not pass for a folder on this machine.
-  if (destination.find(':') < destination.find('/')) return detail::rcloneRemote(destination);
+  if (isRemote(destination)) return detail::rcloneRemote(destination);
   if (options.fileSystem == &store.fileSystem() &&
       (resolved(destination) / "")
           .native()
@@ -77,9 +76,8 @@ class Mirror::Parts {
     } catch (const Stopped&) {
       clearStaging(/*keepsDownload=*/true);
       if (const std::optional<Generation> behind = unmirroredIn(store)) {
-        throw NotMirrored("checkpoint " + std::to_string(behind->id) +
-                          " is saved on this machine, but has not reached " + site.subject() +
-                          ": a stop came before the start had reached it");
+        throw NotMirrored(
+            site.notReachedBy(behind->id, "a stop came before the start had reached it"));
       }
       throw;
     } catch (const std::exception&) {
@@ -150,9 +148,9 @@ Mirror::Mirror(CheckpointStore& store, MirrorOptions options) : store_(store) {
   store.origin_ = {parts_->fetcher->run(), parts_->fetcher->start() + "/",
                    parts_->fetcher->floor()};
   store.mirror_ = this;
+  if (parts_->options.rollbackTo == 0) return;
   // The copy mustn't hide a checkpoint to which another rollback may go.
-  if (const auto ids = parts_->fetcher->mirroredIds();
-      parts_->options.rollbackTo != 0 && !ids.empty())
+  if (const auto ids = parts_->fetcher->mirroredIds(); !ids.empty())
     store.leastId_ = *ids.rbegin() + 1;
 }
 

@@ -213,9 +213,7 @@ void UploadQueue::finish() {
   bool hasSaidSo = false;
   while (!pending_.empty()) {
     if (const std::string reason = reasonToGiveUp(began); !reason.empty()) {
-      givenUp_ = checkpointName(pending_.back()) +
-                 " is saved on this machine, but has not reached " + site_.subject() + ": " +
-                 reason;
+      givenUp_ = site_.notReachedBy(pending_.back().generation.id, reason);
       pending_.clear();
       pruneIsDue_ = false;
       interrupt();

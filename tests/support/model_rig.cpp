@@ -1,12 +1,24 @@
 #include "support/model_rig.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
 #include "kernels/cpu/cpu_backend.hpp"
 
 namespace fermata::test {
+
+trainer::BatchResult PlainGradients::compute(std::span<const trainer::MicroBatch> batch,
+                                             const trainer::Training& training) {
+  backend_.launch(kernels::Zero{totals_.data(), totals_.size()});
+  model_.queueGradients(batch, training, {model_.parameters().gradients(), totals_.data()},
+                        [](std::size_t /*bucket*/) {});
+  model_.queueSquaredNorm(totals_.data() + 1);
+  std::array<double, 2> totals{};
+  backend_.download(totals_.data(), std::as_writable_bytes(std::span(totals)));
+  return {totals[0], std::sqrt(totals[1])};
+}
 
 std::vector<float> fetch(kernels::Backend& backend, const float* data, std::size_t size) {
   std::vector<float> values(size);
@@ -72,9 +84,8 @@ void ModelRig::uploadWeights() {
 
 trainer::BatchResult ModelRig::compute(int microBatches, std::uint64_t update) {
   uploadWeights();
-  return model.computeGradients(
-      packBatch(pairs, microBatches, {}, backend.needsSegments()).microBatches,
-      {1, update, false, 0.7F});
+  return plain.compute(packBatch(pairs, microBatches, {}, backend.needsSegments()).microBatches,
+                       {1, update, false, 0.7F});
 }
 
 std::vector<float> ModelRig::score() {

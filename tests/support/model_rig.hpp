@@ -30,6 +30,21 @@ inline trainer::ModelConfig student(trainer::ModelConfig config) {
   return config;
 }
 
+/// Sets a model's gradients to those of a batch's summed loss, in one sum and without any parts.
+class PlainGradients {
+ public:
+  PlainGradients(kernels::Backend& backend, trainer::Transformer& model)
+      : backend_(backend), model_(model), totals_(backend, 2) {}
+
+  trainer::BatchResult compute(std::span<const trainer::MicroBatch> batch,
+                               const trainer::Training& training);
+
+ private:
+  kernels::Backend& backend_;
+  trainer::Transformer& model_;
+  kernels::Buffer<double> totals_;  // The loss and the squared norm.
+};
+
 /// A model with every kind of dropout, and random sentences for it. The sentences and weights
 /// follow from the model's sizes, so two rigs on different devices can be compared.
 class ModelRig {
@@ -67,6 +82,7 @@ class ModelRig {
 
   WatchedBackend backend;
   trainer::Transformer model;
+  PlainGradients plain{backend, model};
   std::vector<float> weights;  ///< They have the saved layout, and start uniform in ±0.5.
   std::vector<trainer::SentencePair> pairs;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 
 #include "trainer/model/footprint.hpp"
 #include "trainer/model/position_encodings.hpp"
@@ -26,7 +25,6 @@ Transformer::Transformer(kernels::Backend& backend, const ModelConfig& config,
       footprints_{footprintOf(config, precision), footprintOf(config, precision, true)},
       parameters_(backend, precision),
       arena_(backend),
-      totals_(backend, 2),
       layers_({config, regularisation.value_or(Regularisation{}), parameters_}) {
   parameters_.allocate(regularisation.has_value());
   if (!regularisation) return;
@@ -66,17 +64,6 @@ void Transformer::queueGradients(std::span<const MicroBatch> microBatches, const
 void Transformer::queueSquaredNorm(double* total) {
   backend_.launch(kernels::AddTotal{parameters_.gradients(), parameters_.gradientsSize(),
                                     /*squares=*/true, total, /*ignoresStop=*/true});
-}
-
-BatchResult Transformer::computeGradients(std::span<const MicroBatch> batch,
-                                          const Training& training) {
-  backend_.launch(kernels::Zero{totals_.data(), totals_.size()});
-  queueGradients(batch, training, {parameters_.gradients(), totals_.data()},
-                 [](std::size_t /*bucket*/) {});
-  queueSquaredNorm(totals_.data() + 1);
-  std::array<double, 2> totals{};
-  backend_.download(totals_.data(), std::as_writable_bytes(std::span(totals)));
-  return {totals[0], std::sqrt(totals[1])};
 }
 
 std::int32_t* Transformer::upload(std::span<const std::int32_t> words) {

@@ -49,10 +49,6 @@ class Transformer {
   Parameters& parameters() { return parameters_; }
   const Parameters& parameters() const { return parameters_; }
 
-  /// Sets the gradients to those of the batch's summed loss, and changes no other saved state. The
-  /// micro-batches must have segments if the back end needs them.
-  BatchResult computeGradients(std::span<const MicroBatch> batch, const Training& training);
-
   /// Where the results of `queueGradients` go, in the back end's memory.
   struct Destination {
     float* gradients;  ///< It is set. See `Parameters::beginGradients`.
@@ -60,8 +56,10 @@ class Transformer {
   };
   using BucketVisitor = std::function<void(std::size_t bucket)>;
 
-  /// Queues the passes of `computeGradients`, and doesn't wait. It calls `onFinal` for each bucket
-  /// in turn, as soon as all the work that touches it is queued, even without any micro-batch.
+  /// Queues the gradients of the summed loss, and doesn't wait. It changes no other saved state.
+  /// The micro-batches must have segments if the back end needs them. It calls `onFinal` for each
+  /// bucket in turn, as soon as all the work that touches it is queued, even without any
+  /// micro-batch.
   void queueGradients(std::span<const MicroBatch> microBatches, const Training& training,
                       const Destination& destination, const BucketVisitor& onFinal);
   /// Queues the addition of the squares of `Parameters::gradients` to `*total`. A stop doesn't
@@ -110,7 +108,6 @@ class Transformer {
   Parameters parameters_;
   Arena arena_;
   kernels::Buffer<float> positionEncodings_;
-  kernels::Buffer<double> totals_;  // The loss and the squared norm of `computeGradients`.
   GradientBuckets buckets_;
 
   struct Search {

@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/renaming.hpp"
 #include "base/save_error.hpp"
 #include "trainer/formats/npz.hpp"
 #include "trainer/marian/file_names.hpp"

@@ -1,10 +1,9 @@
 #include "trainer/state/set_aside.hpp"
 
-#include <fmt/format.h>
-
 #include <map>
 
 #include "base/digest.hpp"
+#include "base/renaming.hpp"
 #include "checkpoint/versioned_yaml.hpp"
 #include "trainer/state/file_identity.hpp"
 #include "trainer/state/training_state.hpp"
@@ -15,16 +14,6 @@ namespace {
 constexpr int kWrittenListVersion = 1;
 
 }  // namespace
-
-Path setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
-              const LogSink& log) {
-  std::string name = file.string() + ending;
-  for (int number = 2; files.isLink(name) || files.exists(name); ++number)
-    name = fmt::format("{}{}{}", file.string(), ending, number);
-  files.rename(file, name);
-  log(LogLevel::Warning, fmt::format("'{}' is {}, and is now '{}'", file.string(), what, name));
-  return name;
-}
 
 void setForeignAside(FileSystem& files, const Path& file, const LogSink& log) {
   setAside(files, file, ".old", files.isLink(file) ? "a link" : "not known to be this run's", log);

@@ -13,10 +13,6 @@
 
 namespace fermata::trainer {
 
-/// Renames `file` to a free name, by adding `ending` and perhaps a number. It warns that the file
-/// is `what`, and returns the new name.
-Path setAside(FileSystem& files, const Path& file, const char* ending, const char* what,
-              const LogSink& log);
 /// Sets aside a file or a link that this run didn't write.
 void setForeignAside(FileSystem& files, const Path& file, const LogSink& log);
 

@@ -16,8 +16,8 @@ std::map<std::string, Attachment> attachmentsOf(const TrainSettings& settings) {
       // Without it, a run that has gone back would overwrite its later best model.
       {"written.yml", {writtenListPath(settings.storeFolder), Output}}};
   if (target != source) all["target-vocabulary"] = {target, Input};
+  if (!settings.validation.keepBest) return all;
   for (const Metric& metric : settings.validation.metrics) {
-    if (!settings.validation.keepBest) break;
     const Path best = bestModelPath(settings.model, metric.name);
     all["best-" + metric.name + ".npz"] = {best, Output};
     all["best-" + metric.name + ".npz.decoder.yml"] = {publishedPath(best, kDecoderFile), Output};

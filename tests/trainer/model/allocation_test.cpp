@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "support/in_process.hpp"
+#include "support/model_rig.hpp"
 #include "trainer/model/optimizer.hpp"
 #include "trainer/model/transformer.hpp"
 
@@ -33,6 +33,7 @@ TEST(Allocation, ASteadyStateStepAllocatesNothing) {
   test::WatchedBackend backend(2, {});
   Transformer model(backend, {300, 300, 128, 256, 4, 2, 2},
                     Regularisation{0.1, 0.1, 0.1, 0.1, 0.1, 0.1});
+  test::PlainGradients plain(backend, model);
   Optimizer optimizer(model.parameters(), {.clipNorm = 1, .smoothing = 0.01});
   model.parameters().initialise(1);
   optimizer.reset();
@@ -41,7 +42,7 @@ TEST(Allocation, ASteadyStateStepAllocatesNothing) {
   const Batch large = packBatch(std::vector<SentencePair>(60, {sentence, sentence}), 2, {});
   const Batch small = packBatch(std::vector<SentencePair>(7, {sentence, sentence}), 2, {});
   const auto step = [&](const Batch& batch) {
-    optimizer.apply({1, 1e-3}, model.computeGradients(batch.microBatches, {1, 1}).gradientNorm);
+    optimizer.apply({1, 1e-3}, plain.compute(batch.microBatches, {1, 1}).gradientNorm);
   };
   step(large);
 

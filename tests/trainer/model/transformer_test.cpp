@@ -179,13 +179,14 @@ TEST(Footprint, ABatchThatFitsAWorkspaceUsesMostOfItAndNoMore) {
     MeteredBackend backend;
     Transformer model(backend, config, kAllOn);
     model.parameters().initialise(1);
+    test::PlainGradients plain(backend, model);
     const std::size_t before = backend.used;
     const std::vector<Token> sentence(100, 5);
     const std::vector<SentencePair> pairs(
         costToFill(config, kWorkspace) / batchCostOf(config).of(source, target),
         {std::span(sentence).first(source), std::span(sentence).first(target)});
     for (int round = 0; round < 2; ++round)
-      model.computeGradients(packBatch(pairs, 1, {}).microBatches, {1, 1});
+      plain.compute(packBatch(pairs, 1, {}).microBatches, {1, 1});
     EXPECT_LE(backend.used - before, kWorkspace);
     EXPECT_GT(backend.used - before, kWorkspace * 3 / 4);
   }

@@ -108,8 +108,7 @@ TEST(PartAccumulator, AddsWhatEachPartWouldGiveAloneAndNamesEachBucketOnceItIsFi
     const std::span gradients(rig.parameters().gradients(), rig.parameters().gradientsSize());
     std::vector<double> losses;
     const auto alone = [&](int part) {
-      losses.push_back(
-          rig.model.computeGradients(microBatchesOf(batch.microBatches, part, 1), {1, 1}).loss);
+      losses.push_back(rig.plain.compute(microBatchesOf(batch.microBatches, part, 1), {1, 1}).loss);
       return std::vector(gradients.begin(), gradients.end());
     };
     std::vector<float> expected = sumAsTree(parts, alone, added);

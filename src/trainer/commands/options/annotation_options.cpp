@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/number.hpp"
+#include "base/paths.hpp"
 #include "trainer/commands/options/option_groups.hpp"
 
 namespace fermata::trainer {
@@ -35,7 +36,7 @@ std::optional<Column> columnOf(const Options& options, const char* name, const T
 }  // namespace
 
 bool namesNoFile(std::string_view name, const std::string& value) {
-  if (name == "mirror") return value.find(':') < value.find('/');
+  if (name == "mirror") return isRemote(value);
   return (name == "guided-alignment" || name == "data-weighting") &&
          (value == "none" || parseNumber<int>(value));
 }
