@@ -268,3 +268,180 @@ def test_a_stop_in_the_wait_for_a_worker_changes_nothing(tmp_path, loop, batch):
     (tmp_path / "stall").touch()
     stopped = stop(job, tmp_path / "run", tick=0)
     expect_same_end(finish(job, tmp_path / "run"), whole, tmp_path, stopped.log)
+
+
+class Shuffling:
+    def __init__(self, seed=0):
+        self.seed, self.order, self.draw = seed, list(range(LENGTH)), None
+
+    def __iter__(self):
+        self.draw = self.draw or random.Random(self.seed)
+        self.draw.shuffle(self.order)
+        return iter(self.order)
+
+
+class WithPosition:
+    """Its position would stay where a resume's first draws have put it."""
+
+    def __init__(self):
+        self.position = self.step = 0
+        self.draw = None
+
+    def __iter__(self):
+        if self.draw is None:
+            self.draw, self.step = random.Random(1), 2
+        while self.position < 3 * self.step:
+            self.position += self.step
+            yield self.position + self.draw.randrange(50)
+        self.position = 0
+
+
+class Pool:
+    """Each pass takes half of it. Its length varies, and can't be asked before `set_epoch`."""
+
+    def __init__(self):
+        self.pool = []
+
+    def set_epoch(self, epoch):
+        self.pool = self.pool or random.Random(epoch).sample(range(50), 5)
+        self.length = min(3, len(self.pool))
+
+    def __len__(self):
+        return self.length
+
+    def __iter__(self):
+        return iter([self.pool.pop() for _ in range(self.length)])
+
+
+class Endless(IterableDataset):
+    def __init__(self, count=0):
+        self.count = count
+
+    def __len__(self):
+        return LENGTH
+
+    def __iter__(self):
+        while True:
+            self.count += 1
+            yield (self.count,)
+
+    def state_dict(self):
+        return {"count": self.count}
+
+    def load_state_dict(self, saved):
+        self.count = saved["count"]
+
+
+def sampled_by(sampler):
+    return DataLoader(range(99), sampler=sampler)
+
+
+def always(*loaders):
+    return lambda epoch: loaders
+
+
+def setting_the_order():
+    sampler = Shuffling()
+
+    def loaders(epoch):
+        sampler.order = [10 * epoch + index for index in range(LENGTH)]
+        return [sampled_by(sampler)]
+
+    return loaders
+
+
+# Each gives a function that returns an epoch's loaders.
+SCRIPTS = {
+    "a new sampler for each epoch": lambda: lambda epoch: [sampled_by(Shuffling(epoch))],
+    "an order that the script sets": setting_the_order,
+    "a position": lambda: always(sampled_by(WithPosition())),
+    "a pool": lambda: always(sampled_by(Pool())),
+    "a new stream for each epoch": lambda: lambda epoch: [DataLoader(Endless(10 * epoch))],
+    "two streams of one class": lambda: always(DataLoader(Endless()), DataLoader(Endless(50))),
+    "one stream in two loops": lambda: always(*[DataLoader(Endless())] * 2),
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_resume_hands_each_thing_to_its_own_object(tmp_path, script):
+    def job(folder, tick):
+        seen, loaders = [], SCRIPTS[script]()
+        run = fermata.Run(folder, seen=seen)
+        for epoch in run.epochs(EPOCHS):
+            for loader in loaders(epoch):
+                for _, batch in run.enumerate(loader, 2 if "stream" in script else None):
+                    tick()
+                    seen.append(int(batch[0]))
+        return seen
+
+    whole = finish(job, tmp_path / "whole")
+    for tick in range(1, whole.ticks):
+        stop(job, tmp_path / str(tick), tick)
+        assert finish(job, tmp_path / str(tick)).result == whole.result, tick
+
+
+class Share:
+    """It works out its rank's batches when it is first used."""
+
+    def __init__(self, size):
+        self.size, self.batches = size, None
+
+    def __iter__(self):
+        rank, ranks = (int(os.environ.get(*one)) for one in [("RANK", 0), ("WORLD_SIZE", 1)])
+        self.batches = self.batches or np.arange(8)[rank::ranks].reshape(-1, self.size).tolist()
+        return iter(self.batches)
+
+
+@pytest.mark.parametrize(
+    ("size", "ranks", "expected"),
+    [(4, 1, [[0, 1, 2, 3], [4, 5, 6, 7]]), (2, 2, [[[0, 2], [4, 6]], [[1, 3], [5, 7]]])],
+)
+def test_a_list_of_another_batch_size_or_of_other_ranks_stays_behind(
+    tmp_path, size, ranks, expected
+):
+    def job_for(size):
+        def job(folder, tick):
+            run, seen = fermata.Run(folder), []
+            loader = DataLoader(range(8), batch_sampler=Share(size))
+            for _ in run.epochs(2):
+                seen = [batch.tolist() for _, batch in run.enumerate(loader)]
+                tick()
+            return seen
+
+        return job
+
+    stop(job_for(2), tmp_path, 1)
+    assert finish(job_for(size), tmp_path, ranks).result == expected
+
+
+@pytest.mark.parametrize(
+    ("loop", "workers"), [("Hugging Face", 0), ("Hugging Face", 1), ("Lightning", 1)]
+)
+def test_a_stream_that_is_longer_than_it_says_loses_no_batch(tmp_path, loop, workers):
+    job = job_with(loop, Endless, workers)
+    stop(job, tmp_path, LENGTH)
+    assert [item[0] for item in finish(job, tmp_path).result] == [*range(1, EPOCHS * LENGTH + 1)]
+
+
+def test_a_collator_sees_each_sample_unchanged_and_draws_anew_on_each_rank(tmp_path):
+    class Words(IterableDataset):
+        def __iter__(self):
+            for word in range(LENGTH):
+                torch.manual_seed(0)
+                yield {"words": [word]}
+
+    class Ending:
+        draw = None
+
+        def __call__(self, sample):
+            self.draw = self.draw or random.Random(0)
+            sample["words"].append(self.draw.random())
+            return sample["words"]
+
+    def job(folder, tick):
+        loader = DataLoader(Words(), None, collate_fn=Ending())
+        return [batch for _, batch in fermata.Run(folder).enumerate(loader)]
+
+    batches = list(itertools.chain(*finish(job, tmp_path, ranks=2).result))
+    assert [batch[:-1] for batch in batches] == [[word] for word in range(LENGTH)] * 2
+    assert len({batch[-1] for batch in batches}) == 2 * LENGTH

@@ -5,6 +5,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias, TypedDict
 
+from fermata._lasting import Lasting
 from fermata._types import Value
 
 Values: TypeAlias = dict[str, Value]
@@ -24,11 +25,15 @@ class Carryover:
     that the pass began with, and those that it would leave if it ended now."""
 
     def __init__(self, saved: Mapping[str, _Record] | None = None) -> None:
-        self._records = dict(saved or {})
-        self._untaken = set(self._records)
+        self.load(saved or {})
         self._open: dict[str, Callable[[], Values]] = {}
+        self.lasting: Lasting | None = None
         # Numbers that the last pass has changed, and that the script may yet set back.
         self.undecided: dict[tuple[int, str], int] = {}
+
+    def load(self, saved: Mapping[str, _Record]) -> None:
+        self._records = dict(saved)
+        self._untaken = set(saved)
 
     def saved(self) -> dict[str, _Record]:
         records = self._records | {
@@ -36,6 +41,14 @@ class Carryover:
             for owner, left in self._open.items()
         }
         return {owner: records[owner] for owner in sorted(records) if _has_values(records[owner])}
+
+    def untaken_classes(self) -> set[str]:
+        return {owner.split()[0] for owner in self._untaken}
+
+    def lasting_before(self, key: PassKey) -> Lasting | None:
+        """What the script builds or sets for a new pass replaces what the last one has left."""
+        has_begun = any(repr(key) in record["starts"] for record in self._records.values())
+        return None if has_begun else self.lasting
 
     def take(self, owner: str, key: PassKey) -> Values | None:
         """Returns what this pass begins with, if an earlier process has left it."""
@@ -68,6 +81,30 @@ class Carryover:
         finally:
             self._open.pop(owner, None)
             self._records[owner] = _Record(starts=starts, left=copy.deepcopy(left()))
+
+
+class Carryovers:
+    """One for each of a run's loaders, by a number that tells apart those which look alike."""
+
+    def __init__(self, saved: Mapping[str, Value] | None = None) -> None:
+        self._all = {int(number): Carryover(one) for number, one in (saved or {}).items()}
+        self._epochs_begun = 0
+
+    def __getitem__(self, number: int) -> Carryover:
+        return self._all.setdefault(number, Carryover())
+
+    def saved(self) -> dict[str, Value]:
+        saved = {str(number): one.saved() for number, one in sorted(self._all.items())}
+        return {number: records for number, records in saved.items() if records}
+
+    def begin_epoch(self) -> None:
+        """Call it before the script's own code. A resumed epoch may have no pass left, so the one
+        after it counts too."""
+        self._epochs_begun += 1
+        classes = {name for one in self._all.values() for name in one.untaken_classes()}
+        lasting = Lasting(classes) if classes and self._epochs_begun <= 2 else None
+        for one in self._all.values():
+            one.lasting = lasting
 
 
 def _has_values(record: _Record) -> bool:

@@ -92,13 +92,14 @@ class LoaderSource:
         done = start["done"] if start else 0
         sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
         _inspection.set_epoch([loader.dataset], this_pass.epoch)
-        with _watch.Watch(sampler, this_pass, loader.dataset).during_pass():
+        data = self._describe()
+        size = data["number of samples"], _ranks.count()
+        with _watch.Watch(sampler, this_pass, size, loader.dataset).during_pass():
             parts = _inspection.parts_of("sampler", sampler, [loader.dataset])
             own = _inspection.generators_among(parts) | dict(this_pass.generators)
             seeds = this_pass.seeds_for(own)
             generators = PrivateGenerators(seeds, own)
             samplers = _inspection.iterables_among(parts)
-            data = self._describe()
             division = _sample_order.division_for(loader, start and start["detail"], done)
             if division and start and start["detail"]:
                 this_pass.require_same_data(data, "type", "number of samples")
@@ -135,7 +136,7 @@ class LoaderSource:
             if name in seeds
         }
         plan = self._plan(this_pass, own_seeds=own_seeds)
-        owner = _watch.name_of(loader.dataset)
+        owner = _watch.name_of(loader.dataset, data["number of samples"])
         carried = this_pass.carryover.start_of(owner, this_pass.key)
         earlier = carried.get("workers", []) if loader.persistent_workers else []
         beginnings = [*earlier, *[_streams.starting_with(None)] * count][:count]
@@ -161,7 +162,7 @@ class LoaderSource:
         ended = set()
         with (
             this_pass.carryover.during_pass(
-                owner, this_pass.key, carried, lambda: self._left_by_workers(positions)
+                owner, this_pass.key, carried, lambda: self._left_by_workers(this_pass, positions)
             ),
             contextlib.closing(self._run(jobs, plan, this_pass)) as results,
         ):
@@ -179,8 +180,10 @@ class LoaderSource:
                 if len(ended) == count:
                     return
 
-    def _left_by_workers(self, positions: list[StreamPosition]) -> Values:
+    def _left_by_workers(self, this_pass: Pass, positions: list[StreamPosition]) -> Values:
         """Only a worker that persists goes on from its last pass."""
+        if this_pass.reached:
+            positions = this_pass.reached["detail"]["positions"]
         starts = [_streams.start_after(self._loader.dataset, one) for one in positions]
         has_values = any(one["state"] is not None or one["carryover"] for one in starts)
         return {"workers": starts} if self._loader.persistent_workers and has_values else {}

@@ -4,10 +4,10 @@ import contextlib
 import copy
 import itertools
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import NamedTuple
 
-from fermata import _arrays, _generators, _inspection, _streams
+from fermata import _arrays, _generators, _inspection, _ranks, _streams
 from fermata._carryover import Carryover
 from fermata._generators import Seeding, seed_from
 from fermata._source import Pass
@@ -39,8 +39,10 @@ class Fetcher:
         self._plan_number = -1
         self._seeding: _OwnSeeding | None = None
         self._stream: Value = None
+        self._carryover = Carryover()
+        self._ranks = _ranks.count()
         self._persists = loader.persistent_workers
-        self._collate_seeding = _OwnSeeding(self._collate, leaving_out=self.dataset)
+        self._collate_seeding = _OwnSeeding(self._collate, _ranks.rank(), leaving_out=self.dataset)
 
     def start_worker(self, worker: int) -> None:
         # The user's code expects to find its own data set there.
@@ -92,17 +94,21 @@ class Fetcher:
             assert start
             if self._stream:
                 self._stream.close()
-            self._stream = self._read_stream(plan, start, Carryover(carried))
+            self._carryover.load(carried or {})
+            self._stream = self._read_stream(plan, start)
         return next(self._stream)
 
-    def _read_stream(self, plan: Plan, position: StreamPosition, carryover: Carryover) -> Value:
+    def _read_stream(self, plan: Plan, position: StreamPosition) -> Value:
+        carryover = self._carryover
         this_pass = Pass(plan.epoch, (plan.seed, 0), None, carryover, should_leave=lambda: False)
 
         def with_carryover(position: StreamPosition) -> Value:
             return position | {"carryover": carryover.saved() if self._persists else None}
 
         with contextlib.ExitStack() as at_the_end:
-            watch = at_the_end.enter_context(_streams.prepared(self.dataset, this_pass))
+            watch = at_the_end.enter_context(
+                _streams.prepared(self.dataset, this_pass, self._ranks)
+            )
             # The worker reads ahead, but its next pass goes on from what the training has taken.
             at_the_end.callback(watch.undo)
             seeds = self._seeds_for_stream(plan)
@@ -111,6 +117,8 @@ class Fetcher:
             )
             done = position["done"]
             for batch, now in at_the_end.enter_context(contextlib.closing(batches)):
+                if done == position["done"]:
+                    watch.stop_searching()
                 done = now["done"]
                 yield [batch], with_carryover(now)
             end = with_carryover(_streams.position_of(self.dataset, done, is_at_end=True))
@@ -120,19 +128,17 @@ class Fetcher:
         pass
 
     def take_batch(self, samples: Iterator[Value]) -> Value:
-        if not self._is_batched:
-            return self._collate_from_stream(next(samples))
-        batch = list(itertools.islice(samples, self._batch_size))
-        if not batch or (self._drop_last and len(batch) < self._batch_size):
-            raise StopIteration
-        return self._collate_from_stream(batch)
-
-    def _collate_from_stream(self, samples: Value) -> Value:
-        if isinstance(self._collate, types.FunctionType):
-            return self._collate(samples)
         # The stream's reader has given PyTorch a seed for this batch.
         number = imported("torch").initial_seed() % 2**56
-        return self._collate_seeding.call(number, self._collate, samples)
+        if self._is_batched:
+            batch = list(itertools.islice(samples, self._batch_size))
+            if not batch or (self._drop_last and len(batch) < self._batch_size):
+                raise StopIteration
+        else:
+            batch = next(samples)
+        if isinstance(self._collate, types.FunctionType):
+            return self._collate(batch)
+        return self._collate_seeding.call(number, self._collate, batch)
 
 
 class _OwnSeeding:
@@ -141,7 +147,7 @@ class _OwnSeeding:
     The object may make one only when it is first used. The first batch is then built again.
     """
 
-    def __init__(self, root: Value, seed: int = 0, leaving_out: Value = None) -> None:
+    def __init__(self, root: Value, seed: int, leaving_out: Value = None) -> None:
         self._root, self._seed, self._leaving_out = root, seed, leaving_out
         self._seeding: Seeding | None = None
 
@@ -166,10 +172,14 @@ class _OwnSeeding:
 
 
 def _copy_of_items(items: Value) -> Value:
-    """A `collate_fn` may take things out of its samples."""
-    if type(items) is list:
-        return list(map(_copy_of_items, items))
-    return copy.copy(items) if isinstance(items, Mapping) else items
+    """A `collate_fn` may change its samples. Objects of other classes may refuse to be copied."""
+    if type(items) in (list, tuple):
+        return type(items)(map(_copy_of_items, items))
+    if isinstance(items, MutableMapping):
+        copied = copy.copy(items)
+        copied.update({key: _copy_of_items(value) for key, value in items.items()})
+        return copied
+    return _arrays.copy_of(items) if _arrays.is_array(items) else items
 
 
 def _runs_only_torchs_code(loader: Value) -> bool:

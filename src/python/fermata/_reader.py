@@ -2,12 +2,14 @@
 
 import contextlib
 import itertools
+import weakref
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import NamedTuple
 
 from fermata import _arrays, _generators, _log
-from fermata._carryover import Carryover
+from fermata._carryover import Carryover, Carryovers
 from fermata._data_loader import LoaderSource
+from fermata._inspection import length_of
 from fermata._position import Place, Position
 from fermata._source import Batches, Cursor, Pass, Source
 from fermata._streams import IterableSource
@@ -96,17 +98,24 @@ class Reader:
     def __init__(
         self, position: Position, generators: Mapping[str, Value], should_leave: Callable[[], bool]
     ) -> None:
-        self.carryover = Carryover()
+        self.carryovers = Carryovers()
+        # The data of this epoch's loops so far, by its class and length.
+        self._alike: dict[Value, list[weakref.ref[Value]]] = {}
         self._position = position
         self._generators = generators
         self._should_leave = should_leave
         self._sources: dict[int, tuple[Value, Source]] = {}
         self._loop: Generator[Fetched, None, None] | None = None
 
+    def begin_epoch(self) -> None:
+        self._alike.clear()
+        self.carryovers.begin_epoch()
+
     def begin_loop(
         self, batches: Value, place: Place, goes_round: bool
     ) -> Generator[Fetched, None, None]:
-        self._loop = self._read(batches, place, goes_round)
+        carryover = self.carryovers[self._number_among_alike(batches)]
+        self._loop = self._read(batches, place, goes_round, carryover)
         return self._loop
 
     def end_loop(self) -> None:
@@ -120,6 +129,17 @@ class Reader:
             _, (_, source) = self._sources.popitem()
             source.close()
 
+    def _number_among_alike(self, batches: Value) -> int:
+        """A resume finds the same number, as it is given the data of the loops that it skips."""
+        data = batches.iterable if is_a(batches, "tqdm", "tqdm") else batches
+        data = data.dataset if is_a(data, "torch.utils.data", "DataLoader") else data
+        if self._position.depth == 1 or not type(data).__weakrefoffset__:
+            return 0
+        alike = self._alike.setdefault((type(data), length_of(data)), [])
+        if not any(one() is data for one in alike):
+            alike.append(weakref.ref(data))
+        return next(number for number, one in enumerate(alike) if one() is data)
+
     def _source_of(self, batches: Value) -> Source:
         if id(batches) not in self._sources:
             if len(self._sources) == _MOST_SOURCES:
@@ -128,7 +148,7 @@ class Reader:
         return self._sources[id(batches)][1]
 
     def _read(
-        self, batches: Value, place: Place, goes_round: bool
+        self, batches: Value, place: Place, goes_round: bool, carryover: Carryover
     ) -> Generator[Fetched, None, None]:
         source, start = self._source_of(batches), place.cursor
         # A stream with a state may be at its very end, and only find that out now.
@@ -142,7 +162,7 @@ class Reader:
                 first_epoch + number,
                 key,
                 start,
-                self.carryover,
+                carryover,
                 self._should_leave,
                 self._generators,
             )

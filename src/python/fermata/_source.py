@@ -33,6 +33,8 @@ class Pass:
     should_leave: Callable[[], bool]
     # The generators that are part of the run's state.
     generators: Mapping[str, Value] = field(default_factory=dict)
+    # The position that the training has reached, while its loader holds a batch beyond the epoch.
+    reached: Cursor | None = None
 
     def seeds_for(self, own: Mapping[str, Value]) -> dict[str, int]:
         """Draws a seed from the state of each generator: the global ones, the run's and `own`.

@@ -47,8 +47,8 @@ def position_of(iterable: Value, done: int, is_at_end: bool) -> StreamPosition:
 
 
 @contextlib.contextmanager
-def prepared(iterable: Value, this_pass: Pass) -> Iterator[_watch.Watch]:
-    watch = _watch.Watch(iterable, this_pass)
+def prepared(iterable: Value, this_pass: Pass, size: Value) -> Iterator[_watch.Watch]:
+    watch = _watch.Watch(iterable, this_pass, size)
     if is_stateful(iterable):
         _inspection.set_epoch([iterable], this_pass.epoch)
         yield watch
@@ -137,7 +137,11 @@ class IterableSource:
         data = dict(self._loader or {"type": type(iterable).__name__, "length": length})
         data["number of ranks"] = _ranks.count()
         this_pass.require_same_data(data)
-        with prepared(iterable, this_pass), self._carrying_state(this_pass) as carried:
+        size = data.get("number of samples", length)
+        with (
+            prepared(iterable, this_pass, (size, _ranks.count())),
+            self._carrying_state(this_pass, size) as carried,
+        ):
             seeds = this_pass.seeds_for(own_generators(iterable, this_pass.generators))
             position = start["detail"] if start else starting_with(carried)
             log_skipping(iterable, position["done"])
@@ -150,17 +154,27 @@ class IterableSource:
                     )
 
     @contextlib.contextmanager
-    def _carrying_state(self, this_pass: Pass) -> Iterator[Value]:
+    def _carrying_state(self, this_pass: Pass, size: Value) -> Iterator[Value]:
         """Gives the state that an earlier process has left for this pass, if there is one."""
         iterable, carryover, key = self._iterable, this_pass.carryover, this_pass.key
         if not is_stateful(iterable) or hasattr(iterable, "set_epoch"):
             yield None
             return
-        owner = _watch.name_of(iterable)
-        state = (carryover.take(owner, key) or {}).get("state")
+        owner = _watch.name_of(iterable, size)
+        lasting = carryover.lasting_before(key)
+        taken = None if lasting and not lasting.has(iterable) else carryover.take(owner, key)
         start = carryover.start_of(owner, key)
-        with carryover.during_pass(owner, key, start, lambda: {"state": state_of(iterable)}):
-            yield state
+
+        def left() -> Value:
+            reached = this_pass.reached
+            return {"state": reached["detail"]["state"] if reached else state_of(iterable)}
+
+        with carryover.during_pass(owner, key, start, left):
+            try:
+                yield taken["state"] if taken else None
+            finally:
+                if this_pass.reached:  # The next pass is to give the batch that was held.
+                    iterable.load_state_dict(copy.deepcopy(left()["state"]))
 
     def close(self) -> None:
         pass

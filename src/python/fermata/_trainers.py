@@ -163,11 +163,10 @@ class ExactLoader:
         self, start: LoaderPosition, epoch: int, index: int, carryover: Carryover
     ) -> Iterator[Value]:
         key = epoch, index, start["passes"]
-        batches = self._source.read(
-            Pass(epoch, key, start["cursor"], carryover, self._should_leave)
-        )
+        this_pass = Pass(epoch, key, start["cursor"], carryover, self._should_leave)
+        batches = self._source.read(this_pass)
         length = length_of(self._loader) if self._looks_ahead else None
-        given = _looking_ahead(batches, length)
+        given = _looking_ahead(batches, length, this_pass)
         try:
             with contextlib.closing(batches):
                 for count, (batch, cursor) in enumerate(given, start["count"] + 1):
@@ -179,7 +178,13 @@ class ExactLoader:
             self._checkpointer.leave()
 
 
-def _looking_ahead(batches: Batches, length: int | None) -> Iterator[tuple[Value, Cursor]]:
+def _looking_ahead(
+    batches: Batches, length: int | None, this_pass: Pass
+) -> Iterator[tuple[Value, Cursor]]:
     """Asks for one more batch before it gives the one that should be the last."""
     for batch, cursor in batches:
-        yield from [(batch, cursor), *itertools.islice(batches, int(cursor["done"] == length))]
+        beyond = list(itertools.islice(batches, int(cursor["done"] == length)))
+        this_pass.reached = cursor if beyond else None
+        yield batch, cursor
+        this_pass.reached = None
+        yield from beyond

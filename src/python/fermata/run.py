@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import TypeVar
 
 from fermata import _generators, _log, _ranks, _signals, _workers
-from fermata._carryover import Carryover
+from fermata._carryover import Carryovers
 from fermata._checkpointer import Checkpointer
 from fermata._draws import Draws
 from fermata._gradients import Gradients
@@ -130,6 +130,7 @@ class Run:
                 self._begin_stretch()
                 if not self._checkpointer.saved:
                     self._checkpointer.mark()
+                self._reader.begin_epoch()
                 yield place.done
                 self._reader.end_loop()
                 if self._position.end_epoch(place):
@@ -247,14 +248,14 @@ class Run:
             "extra_passes": self._position.extra_passes,
             "has_updated": self._has_updated,
             "due_tasks": self._due_tasks,
-            "carryover": self._reader.carryover.saved(),
+            "carryover": self._reader.carryovers.saved(),
         }
 
     def _put_position(self, saved: Value) -> None:
         self._position.aim_at(saved["loops"])
         self._position.extra_passes = saved["extra_passes"]
         self._has_updated, self._due_tasks = saved["has_updated"], saved["due_tasks"]
-        self._reader.carryover = Carryover(saved["carryover"])
+        self._reader.carryovers = Carryovers(saved["carryover"])
 
     def _load(self, saved: SavedState) -> None:
         self._gradients.accepts_saved = saved.ranks == _ranks.count()

@@ -8,7 +8,7 @@ from lightning.pytorch.loops.loop import _Loop
 from lightning.pytorch.trainer import call
 
 from fermata import _trainers
-from fermata._carryover import Carryover
+from fermata._carryover import Carryover, Carryovers
 from fermata._checkpointer import Checkpointer
 from fermata._gradients import Gradients
 from fermata._slots import Slot
@@ -39,7 +39,7 @@ class Fit:
         self.stage = "start"
         self.is_between_updates = True
         self.loaders: list[ExactLoader] = []
-        self._carryovers: list[Carryover] = []
+        self._carryovers = Carryovers()
         self._gradients = Gradients({})
         # Lightning's own checkpoint in three parts, as it was last taken or loaded.
         self._parts: dict[str, Value] = dict.fromkeys(["model", "optimizers", "trainer"])
@@ -140,7 +140,7 @@ class Fit:
             "loaders": [
                 loader.position_after(done) for loader in self.loaders if self.stage != "epoch"
             ],
-            "carryovers": [carryover.saved() for carryover in self._carryovers],
+            "carryover": self._carryovers.saved(),
             "is_between_updates": self.is_between_updates,
             "should_stop": trainer.should_stop,
             "loaders_epoch": trainer.fit_loop._last_train_dl_reload_epoch,
@@ -151,7 +151,7 @@ class Fit:
     def _put_position(self, saved: Value) -> None:
         self._saved_position = saved
         self.stage, self.is_between_updates = saved["stage"], saved["is_between_updates"]
-        self._carryovers = list(map(Carryover, saved["carryovers"]))
+        self._carryovers = Carryovers(saved["carryover"])
         self._trainer.should_stop = saved["should_stop"]
 
     def put_progress(self, checkpoint: Value) -> None:
@@ -188,6 +188,7 @@ class Fit:
 
     def before_epoch(self) -> None:
         """In mid-epoch, its first hooks now run again, since they may set up what isn't saved."""
+        self._carryovers.begin_epoch()
         if not self.resumes_mid_epoch:
             if self.checkpointer.saved:
                 self.arrive()
@@ -239,7 +240,6 @@ class Fit:
             self.stage = "batches"
         elif self.is_running:
             starts = self._saved_position["loaders"]
-        self._carryovers += [Carryover() for _ in self.loaders[len(self._carryovers) :]]
         for index, (loader, start) in enumerate(zip(self.loaders, starts, strict=True)):
             carryover = self._carryovers[index] if self.is_running else Carryover()
             loader.begin_epoch(self._trainer.current_epoch, index, carryover, start)

@@ -140,13 +140,14 @@ class Trainer(transformers.Trainer):
         elif given["resume_from_checkpoint"] and given["epoch"] == given["epochs_trained"]:
             skipped = given["steps_trained_in_current_epoch"]
             _log.info(f"Continuing from Hugging Face's checkpoint, by skipping {skipped} batches")
-            training.loader.begin_epoch(given["epoch"], 0, training.carryover, None)
+            training.loader.begin_epoch(given["epoch"], 0, training.carryovers[0], None)
             training.checkpointer.mark()  # So a stop can leave the skipping.
             start = training.loader.skip(skipped)
         training.checkpointer.drop_mark()
         position.epoch, position.stage, position.loader = given["epoch"], "step", start
-        training.loader.begin_epoch(given["epoch"], 0, training.carryover, start)
+        training.loader.begin_epoch(given["epoch"], 0, training.carryovers[0], start)
         super()._run_epoch(**given)
+        training.carryovers.begin_epoch()  # The next one's callbacks come before this method.
 
     def _is_over(self, given: Value) -> bool:
         """Whether the epoch in which an earlier training ended has nothing more to give."""

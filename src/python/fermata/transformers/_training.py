@@ -6,7 +6,7 @@ import transformers
 from transformers.trainer_callback import ExportableState
 
 from fermata import _trainers
-from fermata._carryover import Carryover
+from fermata._carryover import Carryovers
 from fermata._checkpointer import Checkpointer
 from fermata._slots import Slot, slot_for
 from fermata._structure import Structure
@@ -55,7 +55,7 @@ class Training(transformers.TrainerCallback):
         self.trainer = trainer
         self.checkpointer = checkpointer
         self.position = _Position()
-        self.carryover = Carryover()
+        self.carryovers = Carryovers()
         self.loader: ExactLoader | None = None
         self.is_resumed = False
         self.is_at_epoch_end = False
@@ -105,10 +105,10 @@ class Training(transformers.TrainerCallback):
         if self.grad_norm is not None:
             self.position.grad_norm = float(self.grad_norm)
         arguments = {name: getattr(self.trainer.args, name) for name in _FIXED_ARGUMENTS}
-        return {**vars(self.position), "carryover": self.carryover.saved(), "arguments": arguments}
+        return {**vars(self.position), "carryover": self.carryovers.saved(), "arguments": arguments}
 
     def _put_position(self, saved: Value) -> None:
-        self.carryover = Carryover(saved.pop("carryover"))
+        self.carryovers = Carryovers(saved.pop("carryover"))
         self._saved_arguments = saved.pop("arguments")
         self.position = _Position(**saved)
 
@@ -160,6 +160,7 @@ class Training(transformers.TrainerCallback):
     def on_train_begin(self, *_: Value, **__: Value) -> None:
         if self.is_resumed and self.position.stage == "epoch" and not self.position.is_due:
             self.arrive()
+        self.carryovers.begin_epoch()
 
     def on_epoch_end(self, *_: Value, **__: Value) -> None:
         self.is_at_epoch_end = True
