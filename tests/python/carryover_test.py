@@ -1,6 +1,7 @@
 """What one pass over the data leaves for the next survives a stop at the edges of an epoch, in a
 loop of one's own and under both trainers."""
 
+import gc
 import itertools
 import os
 import random
@@ -15,6 +16,7 @@ import torch
 import transformers
 from children import expect_same_end, finish, start, stop
 from torch.utils.data import DataLoader, IterableDataset
+from tqdm import tqdm
 
 import fermata.lightning
 import fermata.transformers
@@ -313,6 +315,69 @@ class Pool:
         return iter([self.pool.pop() for _ in range(self.length)])
 
 
+class Buckets:
+    """Every pass empties its buckets and makes its generator anew, so it hands nothing on."""
+
+    def __init__(self):
+        self.buckets = [[], []]
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        self.draw = random.Random(self.epoch)
+        for index in self.draw.sample(range(8), 8):
+            self.buckets[index % 2].append(index)
+            if len(self.buckets[index % 2]) == 2:
+                batch, self.buckets[index % 2] = self.buckets[index % 2], []
+                yield batch
+
+
+class Balanced:
+    def __init__(self):
+        self.classes = {"even": [0, 2, 4], "odd": [1, 3, 5]}
+
+    def __iter__(self):
+        for indices in self.classes.values():
+            random.shuffle(indices)
+        return map(list, zip(*self.classes.values(), strict=True))
+
+
+class OwnIterator:
+    def __init__(self):
+        self.passes = 0
+
+    def __iter__(self):
+        self.passes, self.left = self.passes + 1, [1, 2, 3]
+        return self
+
+    def __next__(self):
+        if not self.left:
+            raise StopIteration
+        return np.array([10 * self.passes + self.left.pop()] * 2)
+
+
+class CountingAtItsEnd(IterableDataset):
+    def __init__(self):
+        self.passes = 0
+
+    def __iter__(self):
+        yield from [10 * self.passes] * 2
+        self.passes += 1
+
+
+class AskedItsLength:
+    order = None
+
+    def __len__(self):
+        self.order = self.order or list(range(LENGTH))
+        return LENGTH
+
+    def __iter__(self):
+        random.shuffle(self.order)
+        return iter(self.order)
+
+
 class Endless(IterableDataset):
     def __init__(self, count=0):
         self.count = count
@@ -332,8 +397,28 @@ class Endless(IterableDataset):
         self.count = saved["count"]
 
 
-def sampled_by(sampler):
-    return DataLoader(range(99), sampler=sampler)
+def sampled_by(sampler, length=99):
+    return DataLoader(range(length), sampler=sampler)
+
+
+def batched_by(sampler):
+    return DataLoader(range(99), batch_sampler=sampler)
+
+
+def over_growing_data():
+    sampler = Shuffling()
+    return lambda epoch: [sampled_by(sampler, 10 + epoch)]
+
+
+def with_a_progress_bar():
+    loader = sampled_by(AskedItsLength())
+    return lambda epoch: [tqdm(loader)]
+
+
+def frozen():
+    loaders = always(sampled_by(Shuffling()))
+    gc.freeze()
+    return loaders
 
 
 def always(*loaders):
@@ -356,6 +441,13 @@ SCRIPTS = {
     "an order that the script sets": setting_the_order,
     "a position": lambda: always(sampled_by(WithPosition())),
     "a pool": lambda: always(sampled_by(Pool())),
+    "buckets": lambda: always(batched_by(Buckets())),
+    "a list for each class": lambda: always(batched_by(Balanced())),
+    "its own iterator": lambda: always(batched_by(OwnIterator()), OwnIterator()),
+    "two samplers of one class": lambda: always(*map(sampled_by, [Shuffling(1), Shuffling(2)])),
+    "growing data": over_growing_data,
+    "a progress bar": with_a_progress_bar,
+    "a frozen heap": frozen,
     "a new stream for each epoch": lambda: lambda epoch: [DataLoader(Endless(10 * epoch))],
     "two streams of one class": lambda: always(DataLoader(Endless()), DataLoader(Endless(50))),
     "one stream in two loops": lambda: always(*[DataLoader(Endless())] * 2),
@@ -378,6 +470,28 @@ def test_a_resume_hands_each_thing_to_its_own_object(tmp_path, script):
     for tick in range(1, whole.ticks):
         stop(job, tmp_path / str(tick), tick)
         assert finish(job, tmp_path / str(tick)).result == whole.result, tick
+
+
+def test_persistent_workers_find_the_end_of_a_stream_that_a_count_has_just_used_up(tmp_path):
+    def job(folder, tick):
+        run = fermata.Run(folder)
+        loader = DataLoader(CountingAtItsEnd(), None, num_workers=1, persistent_workers=True)
+        return [batch for _ in run.epochs(EPOCHS) for _, batch in run.enumerate(loader, 2)]
+
+    assert finish(job, tmp_path).result == [0, 0, 10, 10, 20, 20]
+
+
+def test_an_object_that_is_its_own_iterator_begins_once_in_each_pass(tmp_path):
+    def job(folder, tick):
+        run, loaders = fermata.Run(folder), (batched_by(OwnIterator()), OwnIterator())
+        return [
+            int(batch[0])
+            for _ in run.epochs(1)
+            for one in loaders
+            for _, batch in run.enumerate(one, 4)
+        ]
+
+    assert finish(job, tmp_path).result == [13, 12, 11, 23] * 2
 
 
 class Share:

@@ -123,6 +123,19 @@ def test_a_checkpoint_of_hugging_faces_counts_only_for_the_first_start(tmp_path)
     assert finish(job_with(resume=True), tmp_path).ticks == 30 - 5 - 2
 
 
+def test_the_skipping_to_a_checkpoint_of_hugging_faces_is_part_of_one_pass(tmp_path):
+    class Counting(Stream):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            assert self.passes == 1
+            return super().__iter__()
+
+    finish(job_with(Stream, kind=transformers.Trainer, max_steps=5), tmp_path)
+    assert finish(job_with(Counting, resume=True, max_steps=7), tmp_path).ticks == 2
+
+
 def test_a_stop_leaves_the_skipping_to_a_checkpoint_of_hugging_faces(tmp_path):
     def job(folder, tick):
         class Ticking(Data):

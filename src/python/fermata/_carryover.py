@@ -24,23 +24,30 @@ class Carryover:
     """A save can't know whether its pass will go on, so it holds the values for both cases: those
     that the pass began with, and those that it would leave if it ended now."""
 
-    def __init__(self, saved: Mapping[str, _Record] | None = None) -> None:
-        self.load(saved or {})
+    def __init__(self, saved: Value = None) -> None:
+        self.load(saved)
         self._open: dict[str, Callable[[], Values]] = {}
         self.lasting: Lasting | None = None
         # Numbers that the last pass has changed, and that the script may yet set back.
         self.undecided: dict[tuple[int, str], int] = {}
 
-    def load(self, saved: Mapping[str, _Record]) -> None:
-        self._records = dict(saved)
-        self._untaken = set(saved)
+    def load(self, saved: Value) -> None:
+        self._records: dict[str, _Record] = dict(saved["owners"]) if saved else {}
+        self._first_lengths: dict[str, Value] = dict(saved["lengths"]) if saved else {}
+        self._untaken = set(self._records)
 
-    def saved(self) -> dict[str, _Record]:
+    def saved(self) -> Value:
+        """Returns None if no pass leaves anything."""
         records = self._records | {
             owner: _Record(starts=self._records[owner]["starts"], left=left())
             for owner, left in self._open.items()
         }
-        return {owner: records[owner] for owner in sorted(records) if _has_values(records[owner])}
+        owners = {name: records[name] for name in sorted(records) if _has_values(records[name])}
+        return {"owners": owners, "lengths": dict(self._first_lengths)} if owners else None
+
+    def first_length(self, series: str | None, length: Value) -> Value:
+        """Data is known by the length that it had in the first epoch of a series."""
+        return length if series is None else self._first_lengths.setdefault(series, length)
 
     def untaken_classes(self) -> set[str]:
         return {owner.split()[0] for owner in self._untaken}
@@ -102,9 +109,10 @@ class Carryovers:
         after it counts too."""
         self._epochs_begun += 1
         classes = {name for one in self._all.values() for name in one.untaken_classes()}
-        lasting = Lasting(classes) if classes and self._epochs_begun <= 2 else None
-        for one in self._all.values():
-            one.lasting = lasting
+        if not classes or self._epochs_begun <= 2:
+            lasting = Lasting(classes) if classes else None
+            for one in self._all.values():
+                one.lasting = lasting
 
 
 def _has_values(record: _Record) -> bool:

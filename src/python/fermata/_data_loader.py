@@ -18,7 +18,7 @@ from fermata._carryover import Values
 from fermata._fetching import Fetcher, Plan
 from fermata._generators import PrivateGenerators, seed_from
 from fermata._inspection import length_of
-from fermata._source import Batches, Cursor, Pass
+from fermata._source import Batches, Cursor, Pass, looking_ahead
 from fermata._streams import IterableSource, StreamPosition
 from fermata._types import Json, Value, imported, is_a
 from fermata.errors import InputError
@@ -59,7 +59,10 @@ class LoaderSource:
         if not self._is_stream:
             return self._read_samples(this_pass)
         if loader.num_workers > 0:
-            return self._read_streams(this_pass)
+            batches = self._read_streams(this_pass)
+            if loader.persistent_workers:
+                return looking_ahead(batches, this_pass, lambda _: True)
+            return batches
         source = IterableSource(
             loader.dataset,
             lambda samples: self._pin(self._fetcher.take_batch(samples)),
@@ -93,8 +96,8 @@ class LoaderSource:
         sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
         _inspection.set_epoch([loader.dataset], this_pass.epoch)
         data = self._describe()
-        size = data["number of samples"], _ranks.count()
-        with _watch.Watch(sampler, this_pass, size, loader.dataset).during_pass():
+        size = data["number of samples"]
+        with _watch.Watch(sampler, this_pass, size, _ranks.count(), loader.dataset).during_pass():
             parts = _inspection.parts_of("sampler", sampler, [loader.dataset])
             own = _inspection.generators_among(parts) | dict(this_pass.generators)
             seeds = this_pass.seeds_for(own)

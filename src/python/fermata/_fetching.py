@@ -94,7 +94,7 @@ class Fetcher:
             assert start
             if self._stream:
                 self._stream.close()
-            self._carryover.load(carried or {})
+            self._carryover.load(carried)
             self._stream = self._read_stream(plan, start)
         return next(self._stream)
 
@@ -107,7 +107,7 @@ class Fetcher:
 
         with contextlib.ExitStack() as at_the_end:
             watch = at_the_end.enter_context(
-                _streams.prepared(self.dataset, this_pass, self._ranks)
+                _streams.prepared(self.dataset, this_pass, None, self._ranks)
             )
             # The worker reads ahead, but its next pass goes on from what the training has taken.
             at_the_end.callback(watch.undo)

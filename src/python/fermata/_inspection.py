@@ -1,8 +1,9 @@
 """Finds the parts of samplers and data sets, among their attributes."""
 
+import itertools
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from fermata import _arrays, _generators
 from fermata._types import Value, imported
@@ -61,6 +62,12 @@ def set_epoch(parts: Sequence[Value], epoch: int) -> None:
     for part in parts:
         if callable(getattr(part, "set_epoch", None)):
             part.set_epoch(epoch)
+
+
+def iterator_of(iterable: Value) -> Iterator[Value]:
+    """An object that is its own iterator may start again at each `iter`, as `islice` calls it."""
+    items = iter(iterable)
+    return map(next, itertools.repeat(items)) if items is iterable else items
 
 
 def length_of(thing: Value) -> int | None:

@@ -16,6 +16,7 @@ class _Order(TypedDict):
     order: Value
     # The list's length before any pass, or None if a pass has made it.
     first_length: int | None
+    data_length: int | None
 
 
 def _is_made(value: int | _Order) -> bool:
@@ -27,16 +28,20 @@ def lacks_a_list(part: Value, values: Values) -> bool:
     return any(not _orders.may_be_an_order(part.__dict__.get(name)) for name in made)
 
 
-def put(part: Value, values: Values) -> None:
+def has_same_items(part: Value, name: str, value: int | _Order) -> bool:
+    if isinstance(value, int) or not _orders.may_be_an_order(live := part.__dict__.get(name)):
+        return False
+    return _orders.items_in(live) == _orders.items_in(_orders.unpacked(value["order"]))
+
+
+def put(part: Value, values: Values, data_length: int | None) -> None:
     for name, value in values.items():
         if isinstance(value, int):
             part.__dict__[name] = value
-        elif _fits(
-            order := _orders.unpacked(value["order"]),
-            value["first_length"],
-            part.__dict__.get(name),
-        ):
-            part.__dict__[name] = order
+        elif value["data_length"] == data_length or not _is_made(value):
+            order = _orders.unpacked(value["order"])
+            if _fits(order, value["first_length"], part.__dict__.get(name)):
+                part.__dict__[name] = order
 
 
 def _fits(order: Value, first_length: int | None, live: Value) -> bool:
@@ -53,9 +58,15 @@ class KeptAttributes:
     has been handed on so far."""
 
     def __init__(
-        self, part: Value, kept: Values, data: Value, undecided: dict[tuple[int, str], int]
+        self,
+        part: Value,
+        kept: Values,
+        data: Value,
+        data_length: int | None,
+        undecided: dict[tuple[int, str], int],
     ) -> None:
         self._part, self._data, self._undecided = part, data, undecided
+        self._data_length = data_length
         self._before = dict(part.__dict__)
         self._orders = {
             name: _orders.copy_of(value, deeply=data is not None)
@@ -83,28 +94,27 @@ class KeptAttributes:
                 left |= self._describe(name, new)
         return dict(sorted(left.items()))
 
-    def numbers(self) -> dict[str, int]:
-        return {name: one for name, one in self._part.__dict__.items() if type(one) is int}
-
     def end(self) -> None:
-        for name, number in self.numbers().items():
+        for name, number in self._numbers().items():
             if self._rise_of(name):
                 self._undecided[id(self._part), name] = number
         if self._data is None:
             self._undo_shuffles()
 
-    def undo(self, earlier: dict[str, int] | None = None) -> None:
-        """Takes back the counts and shuffles, and each number that has moved since `earlier`."""
-        for name, number in self.numbers().items():
-            has_moved = earlier is not None and earlier.get(name) != number
-            if has_moved or name in self.start or self._rise_of(name) == 1:
+    def undo(self) -> None:
+        """Takes back the counts and the shuffles."""
+        for name, number in self._numbers().items():
+            if name in self.start or self._rise_of(name) == 1:
                 self._part.__dict__[name] = number - self._rise_of(name)
         self._undo_shuffles()
+
+    def _numbers(self) -> dict[str, int]:
+        return {name: one for name, one in self._part.__dict__.items() if type(one) is int}
 
     def _undo_shuffles(self) -> None:
         for name, old in self._orders.items():
             new = self._part.__dict__.get(name)
-            if not _orders.is_same(new, old) and _orders.is_shuffled(new, old):
+            if _orders.is_shuffled(new, old):
                 self._before[name][:] = old
                 self._part.__dict__[name] = self._before[name]
 
@@ -126,4 +136,10 @@ class KeptAttributes:
     def _describe(self, name: str, order: Value) -> dict[str, _Order]:
         if (packed := _orders.packed(order)) is None:
             return {}
-        return {name: _Order(order=packed, first_length=self._first_lengths.get(name))}
+        return {
+            name: _Order(
+                order=packed,
+                first_length=self._first_lengths.get(name),
+                data_length=self._data_length,
+            )
+        }

@@ -27,7 +27,14 @@ class Lasting:
         }
 
     def has(self, part: Value) -> bool:
-        return id(part) in self._objects
+        if id(part) in self._objects:
+            return True
+        # After `gc.freeze`, what existed then is no longer listed.
+        return bool(gc.get_freeze_count()) and id(part) not in map(id, gc.get_objects())
+
+    def was_empty(self, part: Value, name: str) -> bool:
+        """Such an attribute may have been filled by the object itself, as when asked its length."""
+        return id(part) in self._attributes and self._attributes[id(part)].get(name) is None
 
     def was_set(self, part: Value, name: str) -> bool:
         """Whether the script has given the attribute another value since."""

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from fermata import _arrays, _generators, _log
 from fermata._carryover import Carryover, Carryovers
 from fermata._data_loader import LoaderSource
-from fermata._inspection import length_of
 from fermata._position import Place, Position
 from fermata._source import Batches, Cursor, Pass, Source
 from fermata._streams import IterableSource
@@ -30,6 +29,18 @@ def source_for(batches: Value) -> Source:
     if isinstance(batches, Sequence) or _arrays.is_array(batches):
         return _SequenceSource(batches)
     return IterableSource(batches)
+
+
+def _keeper_in(batches: Value) -> Value:
+    """Returns the user's own object that may keep something from pass to pass."""
+    if is_a(batches, "tqdm", "tqdm"):
+        return _keeper_in(batches.iterable)
+    if not is_a(batches, "torch.utils.data", "DataLoader"):
+        return batches
+    if is_a(batches.dataset, "torch.utils.data", "IterableDataset"):
+        return batches.dataset
+    is_plain = batches.batch_sampler is None or batches.batch_size is not None
+    return batches.sampler if is_plain else batches.batch_sampler
 
 
 class _SequenceSource:
@@ -99,8 +110,8 @@ class Reader:
         self, position: Position, generators: Mapping[str, Value], should_leave: Callable[[], bool]
     ) -> None:
         self.carryovers = Carryovers()
-        # The data of this epoch's loops so far, by its class and length.
-        self._alike: dict[Value, list[weakref.ref[Value]]] = {}
+        # The samplers and streams of this epoch's loops so far, by their class.
+        self._alike: dict[type, list[weakref.ref[Value]]] = {}
         self._position = position
         self._generators = generators
         self._should_leave = should_leave
@@ -131,11 +142,10 @@ class Reader:
 
     def _number_among_alike(self, batches: Value) -> int:
         """A resume finds the same number, as it is given the data of the loops that it skips."""
-        data = batches.iterable if is_a(batches, "tqdm", "tqdm") else batches
-        data = data.dataset if is_a(data, "torch.utils.data", "DataLoader") else data
+        data = _keeper_in(batches)
         if self._position.depth == 1 or not type(data).__weakrefoffset__:
             return 0
-        alike = self._alike.setdefault((type(data), length_of(data)), [])
+        alike = self._alike.setdefault(type(data), [])
         if not any(one() is data for one in alike):
             alike.append(weakref.ref(data))
         return next(number for number, one in enumerate(alike) if one() is data)
@@ -154,6 +164,7 @@ class Reader:
         # A stream with a state may be at its very end, and only find that out now.
         may_be_empty = start is None
         first_epoch = self._position.epoch()
+        series = str(self._position.key()[0]) if self._position.depth > 1 else None
         if goes_round:
             first_epoch += self._position.extra_passes - place.passes
         for number in itertools.count(place.passes):
@@ -165,6 +176,7 @@ class Reader:
                 carryover,
                 self._should_leave,
                 self._generators,
+                series,
             )
             is_empty = start is None
             with contextlib.closing(source.read(this_pass)) as reading:

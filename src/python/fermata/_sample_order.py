@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypedDict
 
 from fermata._generators import PrivateGenerators
+from fermata._inspection import iterator_of
 from fermata._types import Value, is_a
 from fermata._workers import Interrupted
 
@@ -33,7 +34,7 @@ def draw(
     """Skipping draws the earlier indices again, but loads no sample."""
     # A user's own sampler may follow the training, so it isn't asked ahead of time.
     is_fixed = all(type(part).__module__.startswith(("torch.", "accelerate.")) for part in parts)
-    indices = generators.call(iter, sampler)
+    indices = generators.call(iterator_of, sampler)
     for done in range(0, skip, _CHUNK):
         if done and should_leave():
             raise Interrupted

@@ -1,5 +1,6 @@
 """What all sources of batches share: a pass over the data that can start at any batch."""
 
+import contextlib
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias, TypedDict
@@ -33,7 +34,9 @@ class Pass:
     should_leave: Callable[[], bool]
     # The generators that are part of the run's state.
     generators: Mapping[str, Value] = field(default_factory=dict)
-    # The position that the training has reached, while its loader holds a batch beyond the epoch.
+    # The same for all epochs of one loop over epochs, and None outside such a loop.
+    series: str | None = None
+    # The position that the training has reached, while the batch after it is being held.
     reached: Cursor | None = None
 
     def seeds_for(self, own: Mapping[str, Value]) -> dict[str, int]:
@@ -60,6 +63,21 @@ class Pass:
 
 
 Batches: TypeAlias = Generator[tuple[Value, Cursor], None, None]
+
+
+def looking_ahead(
+    batches: Batches, this_pass: Pass, is_wanted: Callable[[Cursor], bool]
+) -> Batches:
+    """Asks for the next batch before it gives one for which that `is_wanted`. So data whose last
+    batch ends a loop still finds its end, where it may prepare for the next pass."""
+    with contextlib.closing(batches):
+        held = next(batches, None)
+        while held:
+            looks, this_pass.reached = is_wanted(held[1]), None
+            ahead = next(batches, None) if looks else None
+            this_pass.reached = held[1] if ahead else None
+            yield held
+            held = ahead if looks else next(batches, None)
 
 
 class Source(Protocol):

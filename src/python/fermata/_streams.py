@@ -47,8 +47,8 @@ def position_of(iterable: Value, done: int, is_at_end: bool) -> StreamPosition:
 
 
 @contextlib.contextmanager
-def prepared(iterable: Value, this_pass: Pass, size: Value) -> Iterator[_watch.Watch]:
-    watch = _watch.Watch(iterable, this_pass, size)
+def prepared(iterable: Value, this_pass: Pass, size: Value, ranks: int) -> Iterator[_watch.Watch]:
+    watch = _watch.Watch(iterable, this_pass, size, ranks)
     if is_stateful(iterable):
         _inspection.set_epoch([iterable], this_pass.epoch)
         yield watch
@@ -93,7 +93,9 @@ def read_stream(
                 _generators.reseed(generator, seeds[name])
 
         end: list[bool] = []
-        items = itertools.chain(seeding.call(0, iter, iterable), _noting_end(end))
+        items = itertools.chain(
+            seeding.call(0, _inspection.iterator_of, iterable), _noting_end(end)
+        )
         while True:
             try:
                 batch = seeding.call(done + 1, take_batch, items)
@@ -139,7 +141,7 @@ class IterableSource:
         this_pass.require_same_data(data)
         size = data.get("number of samples", length)
         with (
-            prepared(iterable, this_pass, (size, _ranks.count())),
+            prepared(iterable, this_pass, size, _ranks.count()),
             self._carrying_state(this_pass, size) as carried,
         ):
             seeds = this_pass.seeds_for(own_generators(iterable, this_pass.generators))

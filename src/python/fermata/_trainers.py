@@ -15,7 +15,7 @@ from fermata._checkpointer import Checkpointer
 from fermata._inspection import length_of
 from fermata._reader import source_for
 from fermata._saved_state import SavedState
-from fermata._source import Batches, Cursor, Pass
+from fermata._source import Cursor, Pass, looking_ahead
 from fermata._types import Value
 from fermata._workers import Interrupted
 from fermata.errors import InputError
@@ -82,7 +82,7 @@ class ExactLoader:
     """Stands in for a training's loader. It has batches only from `begin_epoch` to `end_epoch`.
 
     A trainer asks for no more batches than the loader's length. One that `looks_ahead` still lets
-    the data find its end, where it may prepare for the next pass.
+    the data find its end, as persistent workers do anyway.
     """
 
     def __init__(
@@ -97,7 +97,8 @@ class ExactLoader:
         self._source = source_for(loader if reading is None else reading)
         self._checkpointer = checkpointer
         self._may_leave = may_leave
-        self._looks_ahead = looks_ahead
+        self._looks_ahead = looks_ahead and not getattr(reading, "persistent_workers", False)
+        self._has_skipped = False
         self._epoch: tuple[int, int, Carryover] | None = None
         self._positions = collections.deque([_START], maxlen=4)  # A trainer may read ahead.
         self._batches: Value = None
@@ -140,14 +141,19 @@ class ExactLoader:
         return next((one for one in known if count is None or one["count"] <= count), _START)
 
     def skip(self, count: int) -> LoaderPosition:
-        """Reads batches that a checkpoint of the framework's own has behind it."""
+        """Reads batches that a checkpoint of the framework's own has behind it. The next iteration
+        goes on with the same pass."""
         for _ in itertools.islice(self, count):
             self._checkpointer.leave_if_stopped()
+        self._has_skipped = True
         return self.position_after()
 
     def __iter__(self) -> Iterator[Value]:
         if self._epoch is None:
             return iter(())
+        if self._has_skipped:
+            self._has_skipped = False
+            return iter(self._batches)
         start = self._positions[-1]
         if self._batches:
             self._batches.close()
@@ -163,28 +169,17 @@ class ExactLoader:
         self, start: LoaderPosition, epoch: int, index: int, carryover: Carryover
     ) -> Iterator[Value]:
         key = epoch, index, start["passes"]
-        this_pass = Pass(epoch, key, start["cursor"], carryover, self._should_leave)
+        this_pass = Pass(epoch, key, start["cursor"], carryover, self._should_leave, series="")
         batches = self._source.read(this_pass)
-        length = length_of(self._loader) if self._looks_ahead else None
-        given = _looking_ahead(batches, length, this_pass)
+        if self._looks_ahead:
+            length = length_of(self._loader)
+            batches = looking_ahead(batches, this_pass, lambda cursor: cursor["done"] == length)
         try:
             with contextlib.closing(batches):
-                for count, (batch, cursor) in enumerate(given, start["count"] + 1):
+                for count, (batch, cursor) in enumerate(batches, start["count"] + 1):
                     self._positions.append(
                         {"count": count, "passes": start["passes"], "cursor": cursor}
                     )
                     yield batch
         except Interrupted:
             self._checkpointer.leave()
-
-
-def _looking_ahead(
-    batches: Batches, length: int | None, this_pass: Pass
-) -> Iterator[tuple[Value, Cursor]]:
-    """Asks for one more batch before it gives the one that should be the last."""
-    for batch, cursor in batches:
-        beyond = list(itertools.islice(batches, int(cursor["done"] == length)))
-        this_pass.reached = cursor if beyond else None
-        yield batch, cursor
-        this_pass.reached = None
-        yield from beyond

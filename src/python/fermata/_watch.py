@@ -2,11 +2,10 @@
 
 import collections
 import contextlib
-import dataclasses
 from collections.abc import Iterator
 
-from fermata import _generators, _inspection, _kept_attributes
-from fermata._carryover import Carryover, Values
+from fermata import _generators, _inspection, _kept_attributes, _rehearsal
+from fermata._carryover import Values
 from fermata._kept_attributes import KeptAttributes
 from fermata._source import Pass
 from fermata._types import Value
@@ -18,12 +17,15 @@ def name_of(part: Value, size: Value) -> str:
 
 
 class Watch:
-    """Watches one pass over `root`, which is a sampler of `data`, or else a stream. `size` has the
-    number of ranks too, since a part may keep what belongs to one of them."""
+    """Watches one pass over `root`, which is a sampler of `data`, or else a stream. The data has
+    this `length`, if that is known. On other `ranks`, a part starts afresh."""
 
-    def __init__(self, root: Value, this_pass: Pass, size: Value, data: Value = None) -> None:
-        self._root, self._pass, self._size, self._data = root, this_pass, size, data
-        self._owner_of_generators = f"generators of {name_of(root, size)}"
+    def __init__(
+        self, root: Value, this_pass: Pass, length: Value, ranks: int, data: Value = None
+    ) -> None:
+        self._root, self._pass, self._length, self._data = root, this_pass, length, data
+        self._size = this_pass.carryover.first_length(this_pass.series, length), ranks
+        self._owner_of_generators = f"generators of {name_of(root, self._size)}"
         self._attributes: list[KeptAttributes] = []
         self._lasting = this_pass.carryover.lasting_before(this_pass.key)
         self._last_found: dict[str, Value] | None = None
@@ -39,13 +41,15 @@ class Watch:
             _kept_attributes.lacks_a_list(part, taken[owner])
             for owner, part in self._owners().items()
         ):
-            self._rehearse()
+            _rehearsal.rehearse(self._root, self._pass, self._parts())
         owners = self._owners()
         with contextlib.ExitStack() as at_the_end:
             for owner, part in owners.items():
-                _kept_attributes.put(part, taken.get(owner, carryover.take(owner, key) or {}))
+                _kept_attributes.put(
+                    part, taken.get(owner, carryover.take(owner, key) or {}), self._length
+                )
                 kept = carryover.start_of(owner, key)
-                one = KeptAttributes(part, kept, self._data, carryover.undecided)
+                one = KeptAttributes(part, kept, self._data, self._length, carryover.undecided)
                 at_the_end.enter_context(carryover.during_pass(owner, key, one.start, one.left))
                 at_the_end.callback(one.end)
                 self._attributes.append(one)
@@ -100,23 +104,7 @@ class Watch:
             name: value
             for name, value in values.items()
             if not (lasting and lasting.was_set(part, name))
+            or (
+                lasting.was_empty(part, name) and _kept_attributes.has_same_items(part, name, value)
+            )
         }
-
-    def _rehearse(self) -> None:
-        """Begins a pass and drops it, since the code that makes a thing may set up more. A number
-        that the second item moves is a position, and no part of that setting up."""
-        rehearsal = dataclasses.replace(self._pass, start=None, carryover=Carryover())
-        watch = Watch(self._root, rehearsal, self._size, self._data)
-
-        def draw_twice() -> list[dict[str, int]]:
-            items = iter(self._root)
-            next(items, None)
-            numbers = [one.numbers() for one in watch._attributes]
-            next(items, None)
-            return numbers
-
-        with watch.during_pass():
-            own = self._generators() | dict(rehearsal.generators)
-            numbers = _generators.PrivateGenerators(rehearsal.seeds_for(own), own).call(draw_twice)
-            for one, earlier in zip(watch._attributes, numbers, strict=True):
-                one.undo(earlier)

@@ -222,10 +222,7 @@ class Fit:
 
     def wrap(self, loader: Value) -> ExactLoader:
         return ExactLoader(
-            loader,
-            self.checkpointer,
-            lambda: self.is_running and self.is_between_updates,
-            looks_ahead=getattr(loader, "persistent_workers", False),
+            loader, self.checkpointer, lambda: self.is_running and self.is_between_updates
         )
 
     def use_loaders(self, loaders: list[ExactLoader]) -> None:

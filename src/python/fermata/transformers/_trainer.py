@@ -126,6 +126,7 @@ class Trainer(transformers.Trainer):
         training = self._training
         position = training.position
         start = None
+        is_foreign = given["resume_from_checkpoint"] and given["epoch"] == given["epochs_trained"]
         if training.checkpointer.saved:
             training.arrive()
             if position.is_due:
@@ -137,15 +138,14 @@ class Trainer(transformers.Trainer):
             given["resume_from_checkpoint"] = training.checkpointer.folder
             if self.control.should_training_stop or self.control.should_epoch_stop:
                 given["num_update_steps_per_epoch"] = 0
-        elif given["resume_from_checkpoint"] and given["epoch"] == given["epochs_trained"]:
+        training.loader.begin_epoch(given["epoch"], 0, training.carryovers[0], start)
+        if is_foreign:
             skipped = given["steps_trained_in_current_epoch"]
             _log.info(f"Continuing from Hugging Face's checkpoint, by skipping {skipped} batches")
-            training.loader.begin_epoch(given["epoch"], 0, training.carryovers[0], None)
             training.checkpointer.mark()  # So a stop can leave the skipping.
             start = training.loader.skip(skipped)
         training.checkpointer.drop_mark()
         position.epoch, position.stage, position.loader = given["epoch"], "step", start
-        training.loader.begin_epoch(given["epoch"], 0, training.carryovers[0], start)
         super()._run_epoch(**given)
         training.carryovers.begin_epoch()  # The next one's callbacks come before this method.
 
