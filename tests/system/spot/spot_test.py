@@ -76,7 +76,9 @@ class Machine:
         wait_until(lambda: re.search(pattern, self.log()), self.log)
 
     def updates(self):
-        return [int(update) for update in re.findall(r"Up\. (\d+) ", self.log())]
+        """A validation that a stop has left runs again, under the last update's number."""
+        training = re.sub(r"\[valid\].*", "", self.log())
+        return [int(update) for update in re.findall(r"Up\. (\d+) ", training)]
 
     def train(self, updates):
         wait_until(lambda: (seen := self.updates()) and seen[-1] - seen[0] >= updates, self.log)
@@ -156,7 +158,7 @@ class SpotJob:
         for mirror in self.mirror, self.mirror, None:
             machine = Machine(self, reached + 30, mirror)
             self.assertEqual(machine.statuses(), {0}, machine.log())
-            results.append((self.result(machine.disk), len(machine.updates())))
+            results.append((self.result(machine.disk), machine.log().count("Up. ")))
         self.assertEqual([results[0][0], results[1]], [results[2][0], (results[2][0], 0)])
         self.check_mirror(S3.objects(self.prefix))
         print(
