@@ -49,14 +49,14 @@ fermata_add_tests(component SOURCES ${sources})
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 function(fermata_add_script name label file)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300)
+  # It starts programs dozens of times, and ThreadSanitizer would wait a second at each exit.
+  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 300
+                       ENVIRONMENT TSAN_OPTIONS=atexit_sleep_ms=0)
 endfunction()
 
 get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
 foreach(example ${examples})
   fermata_add_script(Example.${example} component system/manual/examples_test.py $<TARGET_FILE:${example}>)
-  # It is started dozens of times, and ThreadSanitizer would wait a second at each exit.
-  set_property(TEST Example.${example} PROPERTY ENVIRONMENT TSAN_OPTIONS=atexit_sleep_ms=0)
 endforeach()
 
 fermata_add_script(Layout.FollowsTheDesign component system/layout_test.py)

@@ -1,6 +1,8 @@
 // These tests fail each call that a mirror makes, to its own disk and to the machine's.
 #include <gmock/gmock.h>
 
+#include <cstdlib>
+
 #include "support/memory_file_system.hpp"
 #include "support/mirrored_machine.hpp"
 
@@ -74,13 +76,22 @@ bool mirrorSurvives(const MirrorFault& fault, int call) {
   return reached;
 }
 
+/// ThreadSanitizer makes a sweep seven times as slow, so it gets a sample of the calls. The stride
+/// is odd, so that disks with links and without still take turns.
+int sweepStride() {
+#ifdef __SANITIZE_THREAD__
+  if (std::getenv("FERMATA_THOROUGH") == nullptr) return 5;
+#endif
+  return 1;
+}
+
 void sweepMirror(bool onMirror) {
   using enum test::MemoryFileSystem::Loss;
   for (const MirrorFault& fault :
        {MirrorFault{onMirror, false, Nothing, 3}, MirrorFault{onMirror, true, Data, 0},
         MirrorFault{onMirror, true, DataAndNames, 3}}) {
     int call = 0;
-    while (mirrorSurvives(fault, call) && !testing::Test::HasFailure()) ++call;
+    while (mirrorSurvives(fault, call) && !testing::Test::HasFailure()) call += sweepStride();
     EXPECT_GT(call, 50);
   }
 }
